@@ -1,0 +1,83 @@
+//! The epoll backend: readiness, then `recvmmsg` and `sendmmsg`.
+
+mod event_loop;
+
+use std::sync::OnceLock;
+
+use super::{BackendInfo, Driver, Equipment, Feature, Load};
+use crate::param::{Kind, Param, Params};
+use crate::reactor::Reactor;
+use crate::sys::epoll::Epoll;
+use crate::{Error, Report, Result, Worker};
+
+const TRIGGER: Param = Param::new(
+    "epoll_trigger",
+    Kind::Choice(&["edge", "level"]),
+    "Whether a socket is reported when data arrives, or for as long as it has any",
+)
+.default("edge");
+
+const BATCH: Param = Param::new(
+    "epoll_batch",
+    Kind::Count(1, 1024),
+    "Datagrams for each recvmmsg or sendmmsg; 1 uses recv and sendto",
+)
+.default("32");
+
+const SPIN: Param =
+    Param::new("epoll_spin", Kind::Switch, "Poll in place of sleeping").default("off");
+
+pub(crate) struct Config {
+    edge: bool,
+    batch: usize,
+    spin: bool,
+    precise_timers: bool,
+}
+
+impl Driver for Config {
+    const INFO: BackendInfo = BackendInfo {
+        name: "epoll",
+        about: "epoll with batched receives and sends",
+        params: &[TRIGGER, BATCH, SPIN],
+        probe: || probe().map(|timers| vec![timers]),
+    };
+
+    fn configure(params: &Params, _: Load, report: &mut Report) -> Result<Self> {
+        let missing = probe()?.missing;
+        if let Some(cause) = &missing {
+            report.warn(format!(
+                "epoll's timers are rounded up to milliseconds, as epoll_pwait2 failed: {cause}; it \
+                 needs Linux 5.11, and a seccomp profile that allows it"
+            ));
+        }
+        report.set_effective("epoll_precise_timers", missing.is_none());
+        Ok(Self {
+            edge: params.required(&TRIGGER, Params::text)? == "edge",
+            batch: params.required(&BATCH, Params::number)? as usize,
+            spin: params.required(&SPIN, Params::switch)?,
+            precise_timers: missing.is_none(),
+        })
+    }
+
+    fn most_unanswered(&self, _sockets: usize) -> usize {
+        self.batch
+    }
+
+    fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
+        reactor.spins = self.spin;
+        event_loop::run(self, &mut reactor, equipment.sockets)?;
+        Ok(reactor)
+    }
+}
+
+fn probe() -> Result<Feature> {
+    static TIMERS: OnceLock<Result<Feature>> = OnceLock::new();
+    let try_timers = || {
+        let mut epoll = Epoll::new(true).map_err(|error| {
+            Error::Unavailable(format!("epoll is refused: {error}; allow epoll_create1"))
+        })?;
+        let missing = epoll.wait(1).err().map(|error| error.to_string());
+        Ok(Feature { name: "epoll_precise_timers", missing })
+    };
+    TIMERS.get_or_init(try_timers).clone()
+}

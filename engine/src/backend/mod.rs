@@ -1,0 +1,144 @@
+//! The ways of doing I/O. Each owns its loop, and drives the same [`Reactor`].
+
+mod epoll;
+#[cfg(feature = "sim")]
+pub mod sim;
+mod tasks;
+mod uring;
+
+use std::net::UdpSocket;
+
+use crate::param::{Param, Params};
+use crate::reactor::Reactor;
+use crate::{Error, Report, Result, Worker};
+
+/// A backend as the command line sees it.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct BackendInfo {
+    /// The value of `--backend`.
+    pub name: &'static str,
+    /// One line for `--help`.
+    pub about: &'static str,
+    /// Its own options.
+    pub params: &'static [Param],
+    /// Tries the backend, and then each of its features that depend on the kernel.
+    pub probe: fn() -> Result<Vec<Feature>>,
+}
+
+/// Something that a backend uses where the kernel has it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Feature {
+    /// What it is called.
+    pub name: &'static str,
+    /// Why it doesn't work here, if it doesn't.
+    pub missing: Option<String>,
+}
+
+/// A blocking socket that a worker opened. Its [`SocketId`](crate::SocketId) is its index.
+pub(crate) struct Socket {
+    pub udp: UdpSocket,
+    pub sources: bool,
+}
+
+/// What a core hands to its backend, apart from the reactor.
+pub(crate) struct Equipment {
+    pub sockets: Vec<Socket>,
+    /// The CPU for the core's kernel thread, if the backend asked for one.
+    pub poller_cpu: Option<usize>,
+}
+
+/// What one core should be sized for. More must still work.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Load {
+    pub sockets: usize,
+    pub datagrams_per_turn: usize,
+}
+
+/// A backend with its options settled.
+trait Driver: Sized + Send + Sync {
+    const INFO: BackendInfo;
+
+    /// Whether each core has a kernel thread that needs a CPU of its own.
+    fn has_pollers(_params: &Params) -> bool {
+        false
+    }
+
+    /// Settles the options, and notes in `report` what is in effect.
+    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self>;
+
+    /// The most datagrams that may be delivered before the first answer to them has left.
+    fn most_unanswered(&self, sockets: usize) -> usize;
+
+    /// Whether the loop counts its system calls.
+    fn counts_syscalls(&self) -> bool {
+        true
+    }
+
+    /// Runs one core, on its pinned thread, until the reactor says to stop.
+    fn run<W: Worker>(&self, reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>>;
+}
+
+/// Makes the tables and the dispatch for a list of drivers.
+macro_rules! backends {
+    ($($variant:ident($driver:ty),)*) => {
+        /// Every backend.
+        pub const BACKENDS: &[BackendInfo] = &[$(<$driver>::INFO),*];
+
+        pub(crate) const NAMES: [&str; BACKENDS.len()] = [$(<$driver>::INFO.name),*];
+
+        pub(crate) enum Backend {
+            $($variant($driver)),*
+        }
+
+        impl Backend {
+            pub fn has_pollers(name: &str, params: &Params) -> bool {
+                $((name == <$driver>::INFO.name && <$driver>::has_pollers(params)))||*
+            }
+
+            pub fn configure(
+                name: &str,
+                params: &Params,
+                load: Load,
+                report: &mut Report,
+            ) -> Result<Self> {
+                $(if name == <$driver>::INFO.name {
+                    return <$driver>::configure(params, load, report).map(Self::$variant);
+                })*
+                Err(unknown(name))
+            }
+
+            pub fn most_unanswered(&self, sockets: usize) -> usize {
+                match self { $(Self::$variant(driver) => driver.most_unanswered(sockets)),* }
+            }
+
+            pub fn counts_syscalls(&self) -> bool {
+                match self { $(Self::$variant(driver) => driver.counts_syscalls()),* }
+            }
+
+            pub fn run<W: Worker>(
+                &self,
+                reactor: Reactor<W>,
+                equipment: Equipment,
+            ) -> Result<Reactor<W>> {
+                match self { $(Self::$variant(driver) => driver.run(reactor, equipment)),* }
+            }
+        }
+    };
+}
+
+backends! {
+    Epoll(epoll::Config),
+    Uring(uring::Config),
+    Tokio(tasks::Tokio),
+    TokioUring(tasks::TokioUring),
+}
+
+pub(crate) fn info(name: &str) -> Result<&'static BackendInfo> {
+    BACKENDS.iter().find(|info| info.name == name).ok_or_else(|| unknown(name))
+}
+
+fn unknown(name: &str) -> Error {
+    Error::Usage(format!("there is no backend '{name}'; choose one of {}", NAMES.join(", ")))
+}

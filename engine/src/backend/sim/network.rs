@@ -1,0 +1,148 @@
+//! The simulator's sockets, and the datagrams between them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::net::SocketAddr;
+
+use super::Faults;
+use crate::{Address, Nanos, SocketId, UdpOptions};
+
+/// As on Linux: the default buffer, and about what a datagram costs on top of its bytes.
+const DEFAULT_BUFFER: usize = 212_992;
+const OVERHEAD: usize = 1024;
+
+/// What the simulated network did, to check a workload's books against.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// Sends that it accepted.
+    pub sent: u64,
+    /// Datagrams that it handed to workers.
+    pub delivered: u64,
+    /// Datagrams that sockets dropped.
+    pub dropped: u64,
+    /// Datagrams that vanished.
+    pub lost: u64,
+}
+
+pub(super) struct Datagram {
+    pub socket: SocketId,
+    pub bytes: Vec<u8>,
+    pub source: Option<Address>,
+}
+
+struct Socket {
+    address: Address,
+    sources: bool,
+    /// What is left of its buffer. As on Linux, the last datagram may overdraw it.
+    room: isize,
+    drops: u32,
+}
+
+#[derive(Default)]
+struct Core {
+    sockets: Vec<Socket>,
+    /// By time of arrival, and then in the order of sending.
+    arrivals: BTreeMap<(Nanos, u64), Datagram>,
+}
+
+pub(super) struct Network {
+    pub traffic: Traffic,
+    cores: Vec<Core>,
+    routes: HashMap<Address, (usize, SocketId)>,
+    faults: Faults,
+    rng: fastrand::Rng,
+    serial: u64,
+}
+
+impl Network {
+    pub fn new(cores: usize, faults: Faults, rng: fastrand::Rng) -> Self {
+        let cores = (0..cores).map(|_| Core::default()).collect();
+        Self { traffic: Traffic::default(), cores, routes: HashMap::new(), faults, rng, serial: 0 }
+    }
+
+    pub fn bind(&mut self, core: usize, options: &UdpOptions) -> (SocketAddr, usize) {
+        let address = SocketAddr::new(options.address.ip(), 1024 + self.routes.len() as u16);
+        let buffer = options.receive_buffer.map_or(DEFAULT_BUFFER, |asked| 2 * asked);
+        let sockets = &mut self.cores[core].sockets;
+        self.routes.insert(address.into(), (core, SocketId(sockets.len() as u32)));
+        let (sources, room) = (options.sources, buffer as isize);
+        sockets.push(Socket { address: address.into(), sources, room, drops: 0 });
+        (address, buffer)
+    }
+
+    pub fn drops(&self, core: usize, socket: SocketId) -> u32 {
+        self.cores[core].sockets[socket.index()].drops
+    }
+
+    pub fn send(
+        &mut self,
+        core: usize,
+        socket: SocketId,
+        bytes: &[u8],
+        to: Address,
+        now: Nanos,
+    ) -> io::Result<()> {
+        if SocketAddr::from(to).port() == 0 || self.happens(self.faults.send_error) {
+            return Err(io::Error::from_raw_os_error(libc::EINVAL));
+        }
+        self.traffic.sent += 1;
+        let route = self.routes.get(&to).copied();
+        let Some(route) = route.filter(|_| !self.happens(self.faults.loss)) else {
+            self.traffic.lost += 1;
+            return Ok(());
+        };
+        let mut bytes = bytes.to_vec();
+        if !bytes.is_empty() && self.happens(self.faults.corruption) {
+            let bit = self.rng.usize(..8 * bytes.len());
+            bytes[bit / 8] ^= 1 << (bit % 8);
+        }
+        if self.happens(self.faults.truncation) {
+            bytes.pop();
+        }
+        let source = self.cores[core].sockets[socket.index()].address;
+        if self.happens(self.faults.duplication) {
+            self.enqueue(route, bytes.clone(), source, now);
+        }
+        self.enqueue(route, bytes, source, now);
+        Ok(())
+    }
+
+    fn enqueue(
+        &mut self,
+        (core, id): (usize, SocketId),
+        bytes: Vec<u8>,
+        from: Address,
+        now: Nanos,
+    ) {
+        let (dropped, held_up) =
+            (self.happens(self.faults.drop), self.happens(self.faults.reordering));
+        let core = &mut self.cores[core];
+        let socket = &mut core.sockets[id.index()];
+        if dropped || socket.room <= 0 {
+            socket.drops += 1;
+            self.traffic.dropped += 1;
+            return;
+        }
+        socket.room -= (bytes.len() + OVERHEAD) as isize;
+        let arrival = now + 5_000 + if held_up { self.rng.u64(..500_000) } else { 0 };
+        self.serial += 1;
+        let source = socket.sources.then_some(from);
+        core.arrivals.insert((arrival, self.serial), Datagram { socket: id, bytes, source });
+    }
+
+    pub fn next_arrival(&self, core: usize) -> Option<Nanos> {
+        self.cores[core].arrivals.first_key_value().map(|(&(time, _), _)| time)
+    }
+
+    pub fn receive(&mut self, core: usize, now: Nanos) -> Option<Datagram> {
+        let core = &mut self.cores[core];
+        let datagram = core.arrivals.first_entry().filter(|first| first.key().0 <= now)?.remove();
+        core.sockets[datagram.socket.index()].room += (datagram.bytes.len() + OVERHEAD) as isize;
+        self.traffic.delivered += 1;
+        Some(datagram)
+    }
+
+    fn happens(&mut self, probability: f64) -> bool {
+        probability > 0.0 && self.rng.f64() < probability
+    }
+}

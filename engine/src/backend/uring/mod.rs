@@ -1,0 +1,85 @@
+//! The io_uring backend.
+//!
+//! Memory that a request names belongs to the kernel until that request's last completion, even
+//! after a cancel. So the loop cancels and reaps everything before any of it is freed, on errors
+//! and panics too. A send without a completion is the exception; `sends` explains it.
+
+mod buffers;
+mod event_loop;
+mod files;
+mod message;
+mod options;
+mod probe;
+mod receives;
+mod refusal;
+mod ring;
+mod sends;
+
+use options::Modes;
+pub(super) use probe::basics;
+pub(super) use refusal::refused;
+
+use super::{BackendInfo, Driver, Equipment, Load};
+use crate::param::Params;
+use crate::reactor::Reactor;
+use crate::{Report, Result, Worker};
+
+/// The most completions that the kernel lets a ring hold.
+pub(super) const LARGEST_CQ: usize = 65536;
+
+pub(crate) struct Config {
+    modes: Modes,
+    sq_entries: u32,
+    cq_entries: u32,
+    /// In the buffer ring, if there is one.
+    buffers: usize,
+}
+
+impl Driver for Config {
+    const INFO: BackendInfo = BackendInfo {
+        name: "io_uring",
+        about: "io_uring, with every tuning that the kernel has",
+        params: options::PARAMS,
+        probe: probe::features,
+    };
+
+    fn has_pollers(params: &Params) -> bool {
+        params.switch(&options::SQPOLL) == Some(true)
+    }
+
+    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
+        options::refuse_conflicts(params)?;
+        let no_iowait = probe::basics()?.no_iowait;
+        let modes = options::resolve(params, probe::missing, report)?;
+
+        // A multishot receive takes one more buffer to find that its socket is empty.
+        let enough = (load.datagrams_per_turn + 1).next_power_of_two().min(options::MOST_ENTRIES);
+        let buffers = params.number(&options::BUFFERS).map_or(enough, |asked| asked as usize);
+        let (sq_entries, cq_entries) = if let Some(asked) = params.number(&options::ENTRIES) {
+            (asked as usize, 4 * asked as usize)
+        } else {
+            // Rings count against the locked-memory limit, which all cores share.
+            let sq = (load.datagrams_per_turn + load.sockets).next_power_of_two().clamp(64, 512);
+            let sends = if modes.skip_success { 0 } else { buffers };
+            (sq, (buffers + sends + load.sockets + 1).next_power_of_two().max(2 * sq))
+        };
+        let cq_entries = cq_entries.min(LARGEST_CQ);
+        report.set_effective(options::ENTRIES.name, sq_entries);
+        report.set_effective("uring_cq_entries", cq_entries);
+        report.set_effective(options::BUFFERS.name, modes.buffer_ring.then_some(buffers));
+        report.set_effective("uring_no_iowait", no_iowait);
+        Ok(Self { modes, sq_entries: sq_entries as u32, cq_entries: cq_entries as u32, buffers })
+    }
+
+    fn most_unanswered(&self, sockets: usize) -> usize {
+        let per_turn = if self.modes.multishot { self.buffers } else { sockets };
+        // A kernel thread may be a turn behind.
+        per_turn * if self.modes.sqpoll { 2 } else { 1 }
+    }
+
+    fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
+        reactor.spins = self.modes.spin;
+        event_loop::run(self, &mut reactor, &equipment)?;
+        Ok(reactor)
+    }
+}

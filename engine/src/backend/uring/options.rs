@@ -1,0 +1,223 @@
+//! The backend's options, and what becomes of them on a given kernel.
+
+use crate::param::{Kind, Param, Params};
+use crate::{Error, Report, Result};
+
+/// The most entries of a submission queue or a buffer ring.
+pub(super) const MOST_ENTRIES: usize = 32768;
+
+const fn tuning(name: &'static str, help: &'static str) -> Param {
+    Param::new(name, Kind::Switch, help).auto()
+}
+
+pub(super) const SINGLE_ISSUER: Param =
+    tuning("uring_single_issuer", "Promise the kernel that one thread uses each ring");
+pub(super) const DEFER_TASKRUN: Param =
+    tuning("uring_defer_taskrun", "Do completion work only when the loop asks for it");
+pub(super) const REGISTERED_FILES: Param =
+    tuning("uring_registered_files", "Register the sockets with the ring");
+pub(super) const BUFFER_RING: Param =
+    tuning("uring_buffer_ring", "Receive into a ring of provided buffers");
+pub(super) const MULTISHOT: Param =
+    tuning("uring_multishot", "Let one request receive many datagrams");
+pub(super) const SKIP_SUCCESS: Param =
+    tuning("uring_skip_success", "Ask for no completion of a UDP send that succeeds");
+pub(super) const PLAIN_SEND: Param =
+    tuning("uring_plain_send", "Use send with an address, in place of sendmsg");
+
+const BATCH_SUBMIT: Param = Param::new(
+    "uring_batch_submit",
+    Kind::Switch,
+    "One system call for each loop turn, in place of one for each request",
+)
+.default("on");
+
+pub(super) const SQPOLL: Param = Param::new(
+    "uring_sqpoll",
+    Kind::Switch,
+    "Let a kernel thread submit, on a CPU of its own for each core",
+)
+.default("off");
+
+const SPIN: Param =
+    Param::new("uring_spin", Kind::Switch, "Poll in place of sleeping").default("off");
+
+pub(super) const ENTRIES: Param = Param::new(
+    "uring_entries",
+    Kind::Count(1, MOST_ENTRIES as u64),
+    "Submission queue size, a power of two; the completion queue gets four times as many",
+)
+.auto();
+
+pub(super) const BUFFERS: Param = Param::new(
+    "uring_buffers",
+    Kind::Count(1, MOST_ENTRIES as u64),
+    "Buffers in each core's buffer ring, a power of two",
+)
+.auto();
+
+pub(super) const PARAMS: &[Param] = &[
+    SINGLE_ISSUER,
+    DEFER_TASKRUN,
+    REGISTERED_FILES,
+    BUFFER_RING,
+    MULTISHOT,
+    SKIP_SUCCESS,
+    PLAIN_SEND,
+    BATCH_SUBMIT,
+    SQPOLL,
+    SPIN,
+    ENTRIES,
+    BUFFERS,
+];
+
+/// The first option can't be in use while the second has this value, for this reason.
+const CONFLICTS: [(Param, Param, bool, &str); 5] = [
+    (DEFER_TASKRUN, SINGLE_ISSUER, false, "the kernel defers work only for a single issuer"),
+    (DEFER_TASKRUN, SQPOLL, true, "the kernel thread does that work itself"),
+    (SKIP_SUCCESS, SQPOLL, true, "nothing would then say when a send's buffer is free"),
+    (MULTISHOT, BUFFER_RING, false, "a multishot receive takes its buffers from that ring"),
+    (BUFFERS, BUFFER_RING, false, "it is the size of that ring"),
+];
+
+/// The switches in effect.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Modes {
+    pub single_issuer: bool,
+    pub defer_taskrun: bool,
+    pub registered_files: bool,
+    pub buffer_ring: bool,
+    pub multishot: bool,
+    pub skip_success: bool,
+    pub plain_send: bool,
+    pub batch_submit: bool,
+    pub sqpoll: bool,
+    pub spin: bool,
+}
+
+/// Refuses what no kernel could do.
+pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
+    for (option, other, value, reason) in &CONFLICTS {
+        let in_use = params.switch(option) == Some(true) || params.number(option).is_some();
+        if in_use && params.switch(other) == Some(*value) {
+            let (option, other, value) = (option.flag(), other.flag(), spell(*value));
+            return Err(Error::Usage(format!(
+                "--{option} can't be combined with --{other} {value}, as {reason}; leave \
+                 --{option} at auto"
+            )));
+        }
+    }
+    for option in [ENTRIES, BUFFERS] {
+        if let Some(size) = params.number(&option).filter(|size| !size.is_power_of_two()) {
+            let (option, larger) = (option.flag(), size.next_power_of_two());
+            return Err(Error::Usage(format!(
+                "--{option} {size} is no power of two; use {} or {larger}",
+                larger / 2
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Settles each switch. `missing` says why this kernel can't do an option, if it can't.
+///
+/// `auto` is on, unless the kernel lacks the option or another that was asked for rules it out.
+pub(super) fn resolve(
+    params: &Params,
+    missing: impl Fn(&Param) -> Option<String>,
+    report: &mut Report,
+) -> Result<Modes> {
+    let mut settle = |option: Param| {
+        let ruled_out = CONFLICTS.iter().any(|(first, other, value, _)| {
+            first.name == option.name && params.switch(other) == Some(*value)
+        });
+        let asked = params.switch(&option);
+        let wanted = asked.unwrap_or(!ruled_out);
+        let cause = wanted.then(|| missing(&option)).flatten();
+        report.set_effective(option.name, wanted && cause.is_none());
+        let Some(cause) = cause else { return Ok(wanted) };
+        let flag = option.flag();
+        if asked.is_some() {
+            return Err(Error::Unavailable(format!(
+                "--{flag} doesn't work here: {cause}; use a kernel that has it, or leave it out"
+            )));
+        }
+        report.warn(format!("--{flag} is off, as it doesn't work here: {cause}"));
+        Ok(false)
+    };
+    Ok(Modes {
+        single_issuer: settle(SINGLE_ISSUER)?,
+        defer_taskrun: settle(DEFER_TASKRUN)?,
+        registered_files: settle(REGISTERED_FILES)?,
+        buffer_ring: settle(BUFFER_RING)?,
+        multishot: settle(MULTISHOT)?,
+        skip_success: settle(SKIP_SUCCESS)?,
+        plain_send: settle(PLAIN_SEND)?,
+        batch_submit: settle(BATCH_SUBMIT)?,
+        sqpoll: settle(SQPOLL)?,
+        spin: settle(SPIN)?,
+    })
+}
+
+fn spell(on: bool) -> &'static str {
+    if on { "on" } else { "off" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn point(given: &[(Param, &str)]) -> Params {
+        let mut params = Params::default();
+        let defaults = PARAMS.iter().map(|param| (*param, param.default.unwrap()));
+        for (param, text) in defaults.chain(given.iter().copied()) {
+            params.set(param.name, param.parse(text).unwrap());
+        }
+        params
+    }
+
+    fn linux_5_19(option: &Param) -> Option<String> {
+        let later = [SINGLE_ISSUER, DEFER_TASKRUN, MULTISHOT, PLAIN_SEND];
+        later.iter().any(|later| later.name == option.name).then(|| "too old".to_owned())
+    }
+
+    #[test]
+    fn on_an_old_kernel_a_default_gives_way_with_a_warning() {
+        let mut report = Report::default();
+        let modes = resolve(&point(&[]), linux_5_19, &mut report).unwrap();
+        assert!(modes.buffer_ring && modes.skip_success && modes.registered_files);
+        assert!(!modes.multishot && !modes.defer_taskrun);
+        assert_eq!(report.effective["uring_multishot"], false);
+        assert_eq!(report.warnings.len(), 4);
+        assert!(report.warnings.iter().any(|warning| warning.contains("--uring-multishot is off")));
+    }
+
+    #[test]
+    fn on_an_old_kernel_an_option_that_was_asked_for_is_an_error() {
+        let error = resolve(&point(&[(MULTISHOT, "on")]), linux_5_19, &mut Report::default());
+        assert!(matches!(error, Err(Error::Unavailable(why)) if why.contains("--uring-multishot")));
+    }
+
+    #[test]
+    fn a_default_gives_way_to_what_was_asked_for() {
+        let mut report = Report::default();
+        let params = point(&[(SQPOLL, "on"), (BUFFER_RING, "off")]);
+        refuse_conflicts(&params).unwrap();
+        let modes = resolve(&params, |_| None, &mut report).unwrap();
+        assert!(modes.sqpoll && modes.single_issuer);
+        assert!(!modes.defer_taskrun && !modes.skip_success && !modes.multishot);
+        assert_eq!(report.effective["uring_defer_taskrun"], false);
+        assert!(report.warnings.is_empty());
+    }
+
+    #[test]
+    fn conflicts_are_refused_with_both_names() {
+        for (option, other, value, _) in CONFLICTS {
+            let params = point(&[(option, "1"), (other, spell(value))]);
+            let Err(Error::Usage(why)) = refuse_conflicts(&params) else { panic!("{params:?}") };
+            assert!(why.contains(&option.flag()) && why.contains(&other.flag()), "{why}");
+        }
+        let odd = refuse_conflicts(&point(&[(ENTRIES, "4k")])).unwrap_err();
+        assert!(odd.to_string().contains("2048 or 4096"), "{odd}");
+    }
+}

@@ -1,0 +1,152 @@
+//! Finding what this kernel's io_uring can do, by trying it. A version number would mislead, as
+//! vendors backport features and sandboxes take them away.
+//!
+//! Probes use Unix sockets, so that the kernel's UDP counters show only a trial's datagrams.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::OnceLock;
+
+use io_uring::types::Fd;
+use io_uring::{cqueue, opcode, squeue};
+
+use super::buffers::{Buffers, GROUP};
+use super::options::{self, Modes};
+use super::refusal::refused;
+use super::ring::{Completion, Op, Ring};
+use crate::param::Param;
+use crate::sys::process;
+use crate::{Error, Feature, Result};
+
+/// An option, the first Linux that had it, and a way to try it.
+type Probe = (Param, &'static str, fn() -> io::Result<()>);
+
+const PROBES: [Probe; 8] = [
+    (options::SINGLE_ISSUER, "6.0", || {
+        try_modes(Modes { single_issuer: true, ..Modes::default() })
+    }),
+    (options::DEFER_TASKRUN, "6.1", || {
+        try_modes(Modes { single_issuer: true, defer_taskrun: true, ..Modes::default() })
+    }),
+    (options::REGISTERED_FILES, "5.1", try_registered_files),
+    (options::BUFFER_RING, "5.19", || try_buffer_ring(false)),
+    (options::MULTISHOT, "6.0", || try_buffer_ring(true)),
+    (options::SKIP_SUCCESS, "5.17", try_skip_success),
+    (options::PLAIN_SEND, "6.1", try_plain_send),
+    (options::SQPOLL, "5.13", || try_modes(Modes { sqpoll: true, ..Modes::default() })),
+];
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Basics {
+    pub no_iowait: bool,
+}
+
+/// Fails unless a plain ring works.
+pub(crate) fn basics() -> Result<Basics> {
+    static BASICS: OnceLock<Result<Basics>> = OnceLock::new();
+    let try_basics = || {
+        let mut ring = small_ring(Modes::default()).map_err(|error| refused(&error))?;
+        let params = ring.uring.params().clone();
+        if !params.is_feature_ext_arg() {
+            return Err(Error::Unavailable(
+                "this kernel's io_uring has no timed waits, which came with Linux 5.11; use a \
+                 newer kernel, or --backend epoll"
+                    .to_owned(),
+            ));
+        }
+        // SAFETY: a no-op points at nothing.
+        unsafe { complete(&mut ring, opcode::Nop::new().build()) }
+            .map_err(|error| refused(&error))?;
+        Ok(Basics { no_iowait: params.is_feature_no_iowait() })
+    };
+    BASICS.get_or_init(try_basics).clone()
+}
+
+/// Why an option doesn't work here, if it doesn't. Each is tried at most once.
+pub(super) fn missing(option: &Param) -> Option<String> {
+    static FOUND: [OnceLock<Option<String>>; PROBES.len()] = [const { OnceLock::new() }; _];
+    let index = PROBES.iter().position(|(probed, ..)| probed.name == option.name)?;
+    let (_, since, attempt) = PROBES[index];
+    let explain = |error| format!("{error}; it came with Linux {since}");
+    FOUND[index].get_or_init(|| attempt().err().map(explain)).clone()
+}
+
+pub(super) fn features() -> Result<Vec<Feature>> {
+    let iowait = (!basics()?.no_iowait)
+        .then(|| "waits count as iowait; that can be avoided since Linux 6.15".to_owned());
+    let options =
+        PROBES.iter().map(|(option, ..)| Feature { name: option.name, missing: missing(option) });
+    Ok(options.chain([Feature { name: "uring_no_iowait", missing: iowait }]).collect())
+}
+
+fn small_ring(modes: Modes) -> io::Result<Ring> {
+    Ring::new(modes, 4, 8, None)
+}
+
+/// Runs one request to its first completion, and then ends it.
+///
+/// # Safety
+///
+/// What `entry` points at must outlive the call, and be leaked if that fails.
+unsafe fn complete(ring: &mut Ring, entry: squeue::Entry) -> io::Result<Completion> {
+    let give_up = process::now() + 5_000_000_000;
+    // SAFETY: the caller's promise.
+    unsafe { ring.push(entry, Op::Receive, 0)? };
+    while ring.completions.is_empty() && process::now() < give_up {
+        ring.turn(100_000_000)?;
+    }
+    let first = ring.completions.first().copied();
+    ring.quiesce(&[(Op::Receive, 0)])?;
+    first.ok_or_else(|| io::ErrorKind::TimedOut.into())
+}
+
+fn try_modes(modes: Modes) -> io::Result<()> {
+    // SAFETY: a no-op points at nothing.
+    unsafe { complete(&mut small_ring(modes)?, opcode::Nop::new().build())? }.outcome().map(drop)
+}
+
+fn try_registered_files() -> io::Result<()> {
+    let socket = UnixDatagram::unbound()?;
+    small_ring(Modes::default())?.uring.submitter().register_files(&[socket.as_raw_fd()])
+}
+
+fn try_skip_success() -> io::Result<()> {
+    let known = small_ring(Modes::default())?.uring.params().is_feature_skip_cqe_on_success();
+    if known { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+}
+
+fn try_buffer_ring(multishot: bool) -> io::Result<()> {
+    let (near, far) = UnixDatagram::pair()?;
+    far.send(b"?")?;
+    let mut ring = small_ring(Modes::default())?;
+    let buffers = Box::leak(Box::new(Buffers::new(2, 8)?));
+    let fd = Fd(near.as_raw_fd());
+    let receive = if multishot {
+        opcode::RecvMulti::new(fd, GROUP).build()
+    } else {
+        let receive = opcode::Recv::new(fd, std::ptr::null_mut(), 8).buf_group(GROUP);
+        receive.build().flags(squeue::Flags::BUFFER_SELECT)
+    };
+    // SAFETY: the buffers are leaked.
+    let completion = unsafe {
+        buffers.register(&ring.uring)?;
+        complete(&mut ring, receive)?
+    };
+    let as_asked = completion.outcome()? == 1 && cqueue::more(completion.flags) == multishot;
+    if as_asked { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+}
+
+/// A kernel that ignores the address fails too, as the socket is not connected.
+fn try_plain_send() -> io::Result<()> {
+    let name = format!("ringlab-probe-{}-{}", std::process::id(), process::now());
+    let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
+    let address = Box::leak(Box::new(socket2::SockRef::from(&socket).local_addr()?));
+    let send = opcode::Send::new(Fd(socket.as_raw_fd()), b"?".as_ptr(), 1)
+        .dest_addr(address.as_ptr().cast())
+        .dest_addr_len(address.len());
+    // SAFETY: the byte is static and the address is leaked.
+    unsafe { complete(&mut small_ring(Modes::default())?, send.build())? }.outcome().map(drop)
+}

@@ -1,0 +1,233 @@
+//! One ring: submitting, waiting, and knowing when the kernel holds nothing more.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::time::Duration;
+
+use io_uring::types::{SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
+
+use super::options::Modes;
+use crate::Nanos;
+use crate::sys::process;
+
+/// How long a SQPOLL thread polls an empty queue before it sleeps.
+const POLLER_IDLE_MS: u32 = 1000;
+
+/// What a request is for. It travels in `user_data`, above the index of a socket or a slot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Op {
+    Receive,
+    Send,
+    /// A send that completes only if it fails.
+    SilentSend,
+    Doorbell,
+    Cancel,
+}
+
+impl Op {
+    const ALL: [Self; 5] =
+        [Self::Receive, Self::Send, Self::SilentSend, Self::Doorbell, Self::Cancel];
+
+    #[inline]
+    fn user_data(self, index: u32) -> u64 {
+        (self as u64) << 32 | u64::from(index)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Completion {
+    pub op: Op,
+    pub index: u32,
+    pub result: i32,
+    pub flags: u32,
+}
+
+impl Completion {
+    #[inline]
+    pub fn outcome(&self) -> io::Result<usize> {
+        usize::try_from(self.result).map_err(|_| io::Error::from_raw_os_error(-self.result))
+    }
+}
+
+/// What the ring has had to do, since someone last took these counts.
+#[derive(Debug, Default)]
+pub(super) struct Effort {
+    pub enters: u64,
+    pub sq_full: u64,
+    pub cq_overflows: u64,
+}
+
+pub(super) struct Ring {
+    pub uring: IoUring,
+    pub effort: Effort,
+    /// What has been read from the completion queue, and not yet handled.
+    pub completions: Vec<Completion>,
+    sqpoll: bool,
+    batch_submit: bool,
+    wait_flags: EnterFlags,
+    /// Requests whose last completion has yet to be read.
+    outstanding: usize,
+}
+
+impl Ring {
+    /// The calling thread must be the only one to use it.
+    pub fn new(modes: Modes, sq: u32, cq: u32, poller_cpu: Option<usize>) -> io::Result<Self> {
+        let mut builder = IoUring::builder();
+        builder.setup_cqsize(cq);
+        if modes.single_issuer {
+            builder.setup_single_issuer();
+        }
+        if modes.defer_taskrun {
+            builder.setup_defer_taskrun().setup_taskrun_flag();
+        }
+        if modes.sqpoll {
+            builder.setup_sqpoll(POLLER_IDLE_MS);
+        }
+        if let Some(cpu) = poller_cpu {
+            builder.setup_sqpoll_cpu(cpu as u32);
+        }
+        let uring = builder.build(sq)?;
+        let mut wait_flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
+        // Waiting for the network is not iowait, which would also keep the CPU's clock up.
+        wait_flags.set(EnterFlags::NO_IOWAIT, uring.params().is_feature_no_iowait());
+        Ok(Self {
+            uring,
+            effort: Effort::default(),
+            completions: Vec::new(),
+            sqpoll: modes.sqpoll,
+            batch_submit: modes.batch_submit,
+            wait_flags,
+            outstanding: 0,
+        })
+    }
+
+    /// Queues a request.
+    ///
+    /// # Safety
+    ///
+    /// All that it points at must stay in place until its last completion has been collected, or
+    /// [`Self::quiesce`] has succeeded.
+    #[inline]
+    pub unsafe fn push(&mut self, entry: squeue::Entry, op: Op, index: u32) -> io::Result<()> {
+        let entry = entry.user_data(op.user_data(index));
+        // SAFETY: the caller's promise.
+        while unsafe { self.uring.submission().push(&entry) }.is_err() {
+            self.make_room()?;
+        }
+        self.outstanding += usize::from(op != Op::SilentSend);
+        if self.batch_submit { Ok(()) } else { self.enter(EnterFlags::empty(), 0) }
+    }
+
+    #[cold]
+    fn make_room(&mut self) -> io::Result<()> {
+        self.effort.sq_full += 1;
+        self.enter(if self.sqpoll { EnterFlags::SQ_WAIT } else { EnterFlags::empty() }, 0)
+    }
+
+    /// Submits what is queued, waits at most `timeout` for a completion, and collects all of them.
+    #[inline]
+    pub fn turn(&mut self, timeout: Nanos) -> io::Result<()> {
+        let idle = self.completions.is_empty() && self.uring.completion().is_empty();
+        if timeout > 0 && idle {
+            self.enter(self.wait_flags, timeout)?;
+        } else {
+            let queue = self.uring.submission();
+            let has_work = queue.taskrun() || (!self.sqpoll && !queue.is_empty());
+            drop(queue);
+            self.enter(if has_work { EnterFlags::GETEVENTS } else { EnterFlags::empty() }, 0)?;
+        }
+        self.collect();
+        if self.uring.submission().cq_overflow() {
+            self.collect_overflow()?;
+        }
+        Ok(())
+    }
+
+    /// The kernel keeps what doesn't fit, and hands it over at the next enter.
+    #[cold]
+    fn collect_overflow(&mut self) -> io::Result<()> {
+        self.effort.cq_overflows += 1;
+        while self.uring.submission().cq_overflow() {
+            self.enter(EnterFlags::GETEVENTS, 0)?;
+            self.collect();
+        }
+        match self.uring.completion().overflow() {
+            0 => Ok(()),
+            lost => Err(io::Error::other(format!("the kernel lost {lost} completions"))),
+        }
+    }
+
+    /// Whether the kernel has taken every request.
+    #[inline]
+    pub fn has_submitted_all(&mut self) -> bool {
+        self.uring.submission().is_empty()
+    }
+
+    #[inline]
+    fn collect(&mut self) {
+        for entry in self.uring.completion() {
+            let (op, index) =
+                (Op::ALL[(entry.user_data() >> 32) as usize], entry.user_data() as u32);
+            let (result, flags) = (entry.result(), entry.flags());
+            self.outstanding -= usize::from(op != Op::SilentSend && !cqueue::more(flags));
+            self.completions.push(Completion { op, index, result, flags });
+        }
+    }
+
+    /// Makes a system call only if there is something for it to do.
+    #[inline]
+    fn enter(&mut self, mut flags: EnterFlags, timeout: Nanos) -> io::Result<()> {
+        let queue = self.uring.submission();
+        let queued = queue.len() as u32;
+        if self.sqpoll && queued > 0 && queue.need_wakeup() {
+            flags |= EnterFlags::SQ_WAKEUP;
+        }
+        drop(queue);
+        if flags.is_empty() && (self.sqpoll || queued == 0) {
+            return Ok(());
+        }
+        self.effort.enters += 1;
+        let timespec = Timespec::from(Duration::from_nanos(timeout));
+        let args = SubmitArgs::new().timespec(&timespec);
+        let args = flags.contains(EnterFlags::EXT_ARG).then_some(&args);
+        let wanted = u32::from(timeout > 0);
+        // SAFETY: `args` is there exactly if the flags say so, and outlives the call.
+        let entered = unsafe { self.uring.submitter().enter(queued, wanted, flags.bits(), args) };
+        match entered.as_ref().map_err(io::Error::raw_os_error) {
+            Err(Some(libc::ETIME | libc::EINTR)) => {}
+            // Older kernels take no more requests while completions are backed up.
+            Err(Some(libc::EBUSY | libc::EAGAIN)) => {
+                self.collect();
+                if !flags.contains(EnterFlags::GETEVENTS) {
+                    self.enter(EnterFlags::GETEVENTS, 0)?;
+                }
+            }
+            _ => drop(entered?),
+        }
+        Ok(())
+    }
+
+    /// Cancels `requests`, which must name all that could wait, and reaps every completion.
+    pub fn quiesce(&mut self, requests: &[(Op, u32)]) -> io::Result<()> {
+        const ROUND: Nanos = 100_000_000;
+        self.turn(0)?;
+        // A cancel misses a request that is between two attempts, so it may take another round.
+        for _ in 0..50 {
+            for &(op, index) in requests {
+                let cancel = opcode::AsyncCancel::new(op.user_data(index)).build();
+                // SAFETY: a cancel points at nothing.
+                unsafe { self.push(cancel, Op::Cancel, 0)? };
+            }
+            let round_end = process::now() + ROUND;
+            while self.outstanding > 0 && process::now() < round_end {
+                self.completions.clear();
+                self.turn(ROUND)?;
+            }
+            if self.outstanding == 0 {
+                return Ok(());
+            }
+        }
+        Err(io::Error::other(format!("{} requests would not end", self.outstanding)))
+    }
+}

@@ -1,0 +1,108 @@
+//! Handing the outbox to the kernel, and taking its slots back.
+//!
+//! An ordinary send lends its slot until its completion. A silent one has no completion unless it
+//! fails, so it carries `MSG_DONTWAIT`: it then ends, one way or the other, inside the enter that
+//! submits it. Once that enter's completions are read, the slots that none of them named are free.
+#![allow(unsafe_code)]
+
+use std::io;
+
+use io_uring::{opcode, squeue};
+
+use super::files::Files;
+use super::message::Message;
+use super::options::Modes;
+use super::ring::{Completion, Op, Ring};
+use crate::Worker;
+use crate::reactor::{Count, Outbox, Reactor, Slot};
+
+pub(super) struct Sends {
+    /// How a send is first tried.
+    first_try: Op,
+    /// The slots of silent sends.
+    silent: Vec<Slot>,
+    /// One for each slot, if sends use `sendmsg`.
+    messages: Option<Box<[Message]>>,
+}
+
+impl Sends {
+    pub fn new(modes: Modes, slots: usize) -> Self {
+        Self {
+            first_try: if modes.skip_success { Op::SilentSend } else { Op::Send },
+            silent: Vec::with_capacity(slots),
+            messages: (!modes.plain_send).then(|| Message::many(slots)),
+        }
+    }
+
+    /// Whether slots are lent that no completion will bring back.
+    #[inline]
+    pub fn has_silent(&self) -> bool {
+        !self.silent.is_empty()
+    }
+
+    #[inline]
+    pub fn flush(&mut self, ring: &mut Ring, files: &Files, outbox: &mut Outbox) -> io::Result<()> {
+        while let Some(slot) = outbox.take() {
+            self.push(ring, files, outbox, slot, self.first_try)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn push(
+        &mut self,
+        ring: &mut Ring,
+        files: &Files,
+        outbox: &Outbox,
+        slot: Slot,
+        op: Op,
+    ) -> io::Result<()> {
+        let (fd, (bytes, to)) = (files.get(outbox.socket(slot)), outbox.datagram(slot));
+        let (how, flags) = if op == Op::SilentSend {
+            self.silent.push(slot);
+            (libc::MSG_DONTWAIT, files.flags | squeue::Flags::SKIP_SUCCESS)
+        } else {
+            (0, files.flags)
+        };
+        let entry = if let Some(messages) = &mut self.messages {
+            let message = messages[slot.0 as usize].for_sending(bytes, to);
+            opcode::SendMsg::new(fd, message).flags(how as u32).build()
+        } else {
+            let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(how);
+            send.dest_addr(to.as_ptr()).dest_addr_len(to.len()).build()
+        };
+        // SAFETY: a slot and its message never move, and are not reused before they are released.
+        unsafe { ring.push(entry.flags(flags), op, slot.0) }
+    }
+
+    /// Takes back every slot that the kernel is done with, given all completions of an enter.
+    #[inline]
+    pub fn settle<W: Worker>(
+        &mut self,
+        completions: &[Completion],
+        ring: &mut Ring,
+        files: &Files,
+        reactor: &mut Reactor<W>,
+    ) -> io::Result<()> {
+        let all_tried = ring.has_submitted_all();
+        for completion in completions.iter().filter(|c| matches!(c.op, Op::Send | Op::SilentSend)) {
+            let slot = Slot(completion.index);
+            if completion.op == Op::SilentSend {
+                self.silent.retain(|&other| other != slot);
+            }
+            match completion.outcome() {
+                Ok(_) => reactor.cx.outbox.release(slot),
+                // This time the kernel may wait for room.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    reactor.cx.counters.add(Count::SendsBlocked, 1);
+                    self.push(ring, files, &reactor.cx.outbox, slot, Op::Send)?;
+                }
+                Err(error) => reactor.send_failed(slot, error),
+            }
+        }
+        if all_tried {
+            self.silent.drain(..).for_each(|slot| reactor.cx.outbox.release(slot));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! Why a trial has no result.
+
+use std::{fmt, io};
+
+/// The engine's result type.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Each message names the cause and, where there is one, the remedy.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Error {
+    /// No machine could run these parameters.
+    Usage(String),
+    /// This machine can't run them. A sweep skips the point.
+    Unavailable(String),
+    /// The trial began and went wrong.
+    Failed(String),
+}
+
+impl Error {
+    /// For `map_err` on a system call, with `action` worded to follow "could not".
+    pub(crate) fn os<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> Self {
+        move |error| Self::Failed(format!("could not {action}: {}", error.into()))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Usage(message) | Self::Unavailable(message) | Self::Failed(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,107 @@
+//! What the host's own counters say. Much network work is charged to no process, and shows only here.
+
+mod cgroup;
+mod cpu_times;
+mod network;
+mod tasks;
+
+use std::fs;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub use cgroup::cpu_quota;
+pub(crate) use cpu_times::{CpuTime, tick};
+pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
+
+use crate::Nanos;
+use crate::sys::perf;
+
+/// Why cycles and instructions can't be counted here, if they can't, with the remedy.
+pub fn missing_hardware_counters() -> Option<&'static str> {
+    static MISSING: OnceLock<Option<String>> = OnceLock::new();
+    let try_both = || {
+        let both = [perf::CYCLES, perf::INSTRUCTIONS];
+        let error = both.into_iter().find_map(|event| perf::Counter::open(event).err())?;
+        Some(match error.raw_os_error() {
+            Some(libc::EACCES | libc::EPERM) => format!(
+                "{error}; counting the kernel's work needs kernel.perf_event_paranoid at 1 or less, \
+                 or CAP_PERFMON"
+            ),
+            _ => format!("the machine offers none ({error}); a virtual one needs a virtual PMU"),
+        })
+    };
+    MISSING.get_or_init(try_both).as_deref()
+}
+
+/// Watches for a while, and gives each CPU's number with the share of it that was busy or stolen.
+pub fn cpu_load(time: Duration) -> Vec<(usize, f64)> {
+    let sampler = Sampler::new(&[]);
+    let start = sampler.sample();
+    std::thread::sleep(time);
+    let load = |cpu: &CpuTime| (cpu.cpu, (cpu.busy() + cpu.steal) as f64 / cpu.elapsed as f64);
+    sampler.sample().since(&start).cpus.iter().map(load).collect()
+}
+
+/// The counters at one moment, or their growth over a time. What a sandbox hides is `None`.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Sample {
+    pub cpus: Vec<CpuTime>,
+    /// The CPU time of `ksoftirqd` on each of the trial's CPUs where it can be seen.
+    pub ksoftirqd: Vec<(usize, Nanos)>,
+    pub softnet_drops: Option<u64>,
+    pub interface_drops: Option<u64>,
+    pub tcp_retransmits: Option<u64>,
+    pub throttled_periods: Option<u64>,
+}
+
+/// Knows where the counters are.
+pub(crate) struct Sampler {
+    ksoftirqd: Vec<(usize, TaskClock)>,
+    cgroups: cgroup::Chain,
+}
+
+impl Sampler {
+    pub fn new(cpus: &[usize]) -> Self {
+        Self { ksoftirqd: tasks::find_ksoftirqd(cpus), cgroups: cgroup::Chain::find() }
+    }
+
+    pub fn sample(&self) -> Sample {
+        let read = |path| fs::read_to_string(path).ok();
+        let running = |(cpu, clock): &(usize, TaskClock)| Some((*cpu, clock.read()?.running));
+        Sample {
+            cpus: read("/proc/stat").map_or_else(Vec::new, |text| cpu_times::parse(&text, tick())),
+            ksoftirqd: self.ksoftirqd.iter().filter_map(running).collect(),
+            softnet_drops: read("/proc/net/softnet_stat").and_then(|t| network::softnet_drops(&t)),
+            interface_drops: read("/proc/net/dev").and_then(|text| network::interface_drops(&text)),
+            tcp_retransmits: read("/proc/net/snmp")
+                .and_then(|text| network::tcp_retransmits(&text)),
+            throttled_periods: self.cgroups.throttled_periods(),
+        }
+    }
+}
+
+impl Sample {
+    pub fn since(&self, earlier: &Self) -> Self {
+        // A counter that went back has wrapped, or has lost an interface.
+        let growth = |get: fn(&Self) -> Option<u64>| get(self)?.checked_sub(get(earlier)?);
+        let cpu = |now: &CpuTime| Some(now.since(earlier.cpu(now.cpu)?));
+        let ksoftirqd =
+            |&(cpu, now): &(usize, Nanos)| Some((cpu, now - earlier.ksoftirqd_on(cpu)?));
+        Self {
+            cpus: self.cpus.iter().filter_map(cpu).collect(),
+            ksoftirqd: self.ksoftirqd.iter().filter_map(ksoftirqd).collect(),
+            softnet_drops: growth(|sample| sample.softnet_drops),
+            interface_drops: growth(|sample| sample.interface_drops),
+            tcp_retransmits: growth(|sample| sample.tcp_retransmits),
+            throttled_periods: growth(|sample| sample.throttled_periods),
+        }
+    }
+
+    pub fn cpu(&self, id: usize) -> Option<&CpuTime> {
+        self.cpus.iter().find(|time| time.cpu == id)
+    }
+
+    pub fn ksoftirqd_on(&self, id: usize) -> Option<Nanos> {
+        self.ksoftirqd.iter().find(|(cpu, _)| *cpu == id).map(|&(_, time)| time)
+    }
+}

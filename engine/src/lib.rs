@@ -1,0 +1,29 @@
+//! ringlab's engine: one pinned thread per core, each driving a [`Worker`] over one backend.
+//!
+//! The engine knows no workload. A workload implements [`Workload`] and [`Worker`], and
+//! [`Entry::of`] turns it into something that the harness can check and run.
+
+mod backend;
+pub mod cpu;
+mod entry;
+mod error;
+pub mod histogram;
+pub mod host;
+pub mod metric;
+pub mod param;
+mod reactor;
+mod report;
+mod sys;
+mod trial;
+mod workload;
+
+#[cfg(feature = "sim")]
+pub use backend::sim;
+pub use backend::{BACKENDS, BackendInfo, Feature};
+pub use entry::Entry;
+pub use error::{Error, Result};
+pub use reactor::{Context, Nanos, Phase, Setup, SocketId, UdpOptions, UdpSocketInfo};
+pub use report::{Interval, Report};
+pub use sys::Address;
+pub use trial::options;
+pub use workload::{Datagram, Info, Limits, Outcome, Trial, Worker, Workload};

@@ -1,0 +1,152 @@
+//! Declarations of what a trial measures, and the metrics that every workload has.
+
+use serde::{Deserialize, Serialize};
+
+/// What a figure is counted in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    /// Nanoseconds.
+    Ns,
+    /// Bytes.
+    Bytes,
+    /// Events a second.
+    PerS,
+    /// A part of a whole, from 0 to 1.
+    Share,
+    /// A plain number.
+    #[serde(other)]
+    Count,
+}
+
+/// Which way a metric improves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Better {
+    /// More is better.
+    Higher,
+    /// Less is better.
+    Lower,
+    /// It describes a trial and doesn't rank it.
+    #[serde(other)]
+    Neither,
+}
+
+/// One figure of a trial.
+#[derive(Debug, Clone, Copy)]
+pub struct Metric {
+    /// Its key in records, ending in its unit.
+    pub name: &'static str,
+    /// Its heading in tables.
+    pub label: &'static str,
+    /// Its unit.
+    pub unit: Unit,
+    /// Which way is better.
+    pub better: Better,
+    /// Whether tables have it without being asked.
+    pub shown: bool,
+}
+
+impl Metric {
+    /// A metric that is recorded, and not shown by default.
+    pub const fn new(name: &'static str, label: &'static str, unit: Unit, better: Better) -> Self {
+        Self { name, label, unit, better, shown: false }
+    }
+
+    /// Puts the metric in the default tables.
+    pub const fn shown(self) -> Self {
+        Self { shown: true, ..self }
+    }
+}
+
+const fn lower(name: &'static str, label: &'static str, unit: Unit) -> Metric {
+    Metric::new(name, label, unit, Better::Lower)
+}
+
+const fn fact(name: &'static str, label: &'static str, unit: Unit) -> Metric {
+    Metric::new(name, label, unit, Better::Neither)
+}
+
+/// The metrics that are read off the `latency` histogram, each with its quantile.
+pub const LATENCIES: [(Metric, f64); 5] = [
+    (lower("latency_p50_ns", "p50", Unit::Ns).shown(), 0.5),
+    (lower("latency_p90_ns", "p90", Unit::Ns).shown(), 0.9),
+    (lower("latency_p99_ns", "p99", Unit::Ns).shown(), 0.99),
+    (lower("latency_p999_ns", "p99.9", Unit::Ns).shown(), 0.999),
+    (lower("latency_max_ns", "max", Unit::Ns).shown(), 1.0),
+];
+
+/// A total over the window, and the same for each operation.
+pub(crate) struct Cost {
+    pub total: Metric,
+    pub each: Metric,
+}
+
+/// A total grows with the work done, so only the figure for each operation ranks a trial.
+macro_rules! cost {
+    ($name:literal, $suffix:literal, $label:literal, $unit:expr) => {
+        Cost {
+            total: fact(concat!($name, $suffix), $label, $unit),
+            each: lower(concat!($name, "_per_op", $suffix), concat!($label, "/op"), $unit),
+        }
+    };
+    ($name:literal, $label:literal) => {
+        cost!($name, "", $label, Unit::Count)
+    };
+}
+
+impl Cost {
+    const fn shown(self) -> Self {
+        Self { each: self.each.shown(), ..self }
+    }
+}
+
+pub(crate) const ELAPSED: Metric = fact("elapsed_ns", "elapsed", Unit::Ns).shown();
+pub(crate) const IDLE: Metric = fact("idle_share", "idle", Unit::Share).shown();
+pub(crate) const TURNS: Metric = fact("turns", "turns", Unit::Count);
+pub(crate) const OPS_PER_TURN: Metric = fact("ops_per_turn", "ops/turn", Unit::Count).shown();
+pub(crate) const MAX_RSS: Metric = lower("max_rss_bytes", "peak memory", Unit::Bytes);
+
+pub(crate) const CPU: Cost = cost!("cpu", "_ns", "CPU", Unit::Ns).shown();
+pub(crate) const CPU_USER: Cost = cost!("cpu_user", "_ns", "user CPU", Unit::Ns);
+pub(crate) const CPU_SYSTEM: Cost = cost!("cpu_system", "_ns", "system CPU", Unit::Ns);
+pub(crate) const SYSCALLS: Cost = cost!("syscalls", "syscalls").shown();
+pub(crate) const CONTEXT_SWITCHES: Cost = cost!("context_switches", "switches");
+pub(crate) const WAKEUPS: Cost = cost!("wakeups", "wake-ups");
+pub(crate) const CYCLES: Cost = cost!("cycles", "cycles");
+pub(crate) const INSTRUCTIONS: Cost = cost!("instructions", "instructions");
+
+pub(crate) const MAIL_WAKEUPS: Cost = cost!("mail_wakeups", "mail wake-ups");
+pub(crate) const MAIL_DELAYED: Cost = cost!("mail_delayed", "mail delayed");
+pub(crate) const BUFFER_EXHAUSTIONS: Cost = cost!("buffer_exhaustions", "out of buffers");
+pub(crate) const CQ_OVERFLOWS: Cost = cost!("cq_overflows", "CQ overflows");
+pub(crate) const SQ_FULL: Cost = cost!("sq_full", "SQ full");
+pub(crate) const SENDS_REFUSED: Cost = cost!("sends_refused", "sends refused");
+pub(crate) const SENDS_BLOCKED: Cost = cost!("sends_blocked", "sends blocked");
+pub(crate) const SOCKET_DROPS: Cost = cost!("socket_drops", "socket drops");
+
+pub(crate) const HOST_BUSY: Cost = cost!("host_busy", "_ns", "host CPU", Unit::Ns);
+pub(crate) const HOST_IRQ: Cost = cost!("host_irq", "_ns", "irq", Unit::Ns);
+pub(crate) const HOST_SOFTIRQ: Cost = cost!("host_softirq", "_ns", "softirq", Unit::Ns);
+pub(crate) const SOFTNET_DROPS: Cost = cost!("softnet_drops", "softnet drops");
+pub(crate) const INTERFACE_DROPS: Cost = cost!("interface_drops", "interface drops");
+pub(crate) const TCP_RETRANSMITS: Cost = cost!("tcp_retransmits", "retransmits");
+
+pub(crate) const STEAL: Metric = fact("steal_ns", "stolen", Unit::Ns);
+pub(crate) const DISPLACED: Metric = fact("displaced_ns", "displaced", Unit::Ns);
+pub(crate) const THROTTLED: Metric = fact("throttled_periods", "throttled", Unit::Count);
+
+/// The metrics that the engine reports for every workload.
+pub(crate) fn common() -> impl Iterator<Item = Metric> {
+    let process =
+        [CPU, CPU_USER, CPU_SYSTEM, SYSCALLS, CONTEXT_SWITCHES, WAKEUPS, CYCLES, INSTRUCTIONS];
+    let queues = [MAIL_WAKEUPS, MAIL_DELAYED, BUFFER_EXHAUSTIONS, CQ_OVERFLOWS, SQ_FULL];
+    let sockets = [SENDS_REFUSED, SENDS_BLOCKED, SOCKET_DROPS];
+    let host = [HOST_BUSY, HOST_IRQ, HOST_SOFTIRQ, SOFTNET_DROPS, INTERFACE_DROPS, TCP_RETRANSMITS];
+    let costs = process.into_iter().chain(queues).chain(sockets).chain(host);
+    [ELAPSED]
+        .into_iter()
+        .chain(LATENCIES.map(|(metric, _)| metric))
+        .chain(costs.flat_map(|cost| [cost.total, cost.each]))
+        .chain([TURNS, OPS_PER_TURN, IDLE, MAX_RSS, STEAL, DISPLACED, THROTTLED])
+}

@@ -1,0 +1,223 @@
+//! Parameters. One declaration serves flags, help, sweeps and records.
+
+mod quantity;
+mod values;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+pub use values::{Params, Value};
+
+use crate::cpu;
+
+/// Keeps a mistyped range from filling the memory.
+const LONGEST_RANGE: u64 = 100_000;
+
+/// The word of a parameter that lets the kernel or the engine choose.
+pub(crate) const AUTO: &str = "auto";
+
+/// What values a parameter takes.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A number between two bounds, where `k` is 1,000.
+    Count(u64, u64),
+    /// Bytes between two bounds, where `k` is 1,024.
+    Size(u64, u64),
+    /// A time between two bounds.
+    Duration(Duration, Duration),
+    /// On or off.
+    Switch,
+    /// One of these names.
+    Choice(&'static [&'static str]),
+    /// A list of CPUs in `taskset` syntax. It is one value, and so doesn't sweep.
+    Cpus,
+}
+
+/// The declaration of one parameter.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Param {
+    /// Its name in records, in snake_case.
+    pub name: &'static str,
+    /// What it takes.
+    pub kind: Kind,
+    /// One line for `--help`.
+    pub help: &'static str,
+    /// Its default, as a user would type it.
+    pub default: Option<&'static str>,
+    /// A word that may stand for a value, such as `auto`.
+    pub word: Option<&'static str>,
+    /// A parameter that this one replaces, so that only one of the two can be given.
+    pub instead_of: Option<&'static str>,
+    /// Other spellings of its choices, each with the choice that it means.
+    pub aliases: &'static [(&'static str, &'static str)],
+}
+
+impl Param {
+    /// A parameter that is absent unless it is given.
+    pub const fn new(name: &'static str, kind: Kind, help: &'static str) -> Self {
+        Self { name, kind, help, default: None, word: None, instead_of: None, aliases: &[] }
+    }
+
+    /// Gives it a default.
+    pub const fn default(self, text: &'static str) -> Self {
+        Self { default: Some(text), ..self }
+    }
+
+    /// Lets it be `auto`, which is then its default.
+    pub const fn auto(self) -> Self {
+        Self { word: Some(AUTO), ..self.default(AUTO) }
+    }
+
+    /// Makes it an alternative to `other`.
+    pub const fn instead_of(self, other: &Self) -> Self {
+        Self { instead_of: Some(other.name), ..self }
+    }
+
+    /// Its name on the command line, without the dashes in front.
+    pub fn flag(&self) -> String {
+        self.name.replace('_', "-")
+    }
+
+    /// Reads a comma list of values and ranges. An error says what is wrong, not with which flag.
+    pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
+        if matches!(self.kind, Kind::Cpus) {
+            return Ok(vec![self.parse(text)?]);
+        }
+        let mut values = Vec::new();
+        for (position, item) in text.split(',').map(str::trim).enumerate() {
+            if position > 0 && is_group_of_thousands(item) {
+                return Err(format!(
+                    "a comma separates the values of a sweep; write one number as {}",
+                    text.replace(',', "_")
+                ));
+            }
+            self.push_item(item, &mut values)?;
+        }
+        let mut seen = HashSet::new();
+        match values.iter().find(|value| !seen.insert(*value)) {
+            Some(twice) => Err(format!("{twice} is listed twice; list each value once")),
+            None => Ok(values),
+        }
+    }
+
+    fn push_item(&self, item: &str, values: &mut Vec<Value>) -> Result<(), String> {
+        let range = item.split_once('-').filter(|(first, _)| !first.is_empty());
+        let (Kind::Count(..) | Kind::Size(..), Some((first, last))) = (self.kind, range) else {
+            values.push(self.parse(item)?);
+            return Ok(());
+        };
+        match (self.parse(first)?, self.parse(last)?) {
+            (Value::Number(first), Value::Number(last)) if first <= last => {
+                if values.len() as u64 + (last - first) >= LONGEST_RANGE {
+                    return Err(format!("{item} makes over {LONGEST_RANGE} values; list fewer"));
+                }
+                values.extend((first..=last).map(Value::Number));
+                Ok(())
+            }
+            _ => {
+                Err(format!("'{item}' is no range; write two numbers, the lower first, as in 1-4"))
+            }
+        }
+    }
+
+    /// Reads one value into its only spelling, so that equal values compare equal.
+    pub fn parse(&self, text: &str) -> Result<Value, String> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Err(format!("a value is missing; expected {}", self.expected()));
+        }
+        if let Some(word) = self.word.filter(|word| word.eq_ignore_ascii_case(text)) {
+            return Ok(Value::from(word));
+        }
+        let value = match self.kind {
+            Kind::Count(min, max) => {
+                quantity::count(text).filter(|n| (min..=max).contains(n)).map(Value::Number)
+            }
+            Kind::Size(min, max) => {
+                quantity::size(text).filter(|n| (min..=max).contains(n)).map(Value::Number)
+            }
+            Kind::Duration(min, max) => quantity::duration(text)
+                .filter(|time| (min..=max).contains(time))
+                .map(|time| Value::Text(quantity::spell_duration(time))),
+            Kind::Switch => match text.to_ascii_lowercase().as_str() {
+                "on" | "true" | "yes" | "1" => Some(Value::Switch(true)),
+                "off" | "false" | "no" | "0" => Some(Value::Switch(false)),
+                _ => None,
+            },
+            Kind::Choice(choices) => {
+                let plain = |name: &str| name.to_ascii_lowercase().replace('_', "-");
+                let names = choices.iter().map(|&name| (name, name));
+                let mut spellings = names.chain(self.aliases.iter().copied());
+                spellings.find(|(name, _)| plain(name) == plain(text)).map(|(_, name)| name.into())
+            }
+            Kind::Cpus => Some(Value::Text(cpu::spell_list(&cpu::parse_list(text)?))),
+        };
+        value.ok_or_else(|| format!("'{text}' is not {}", self.expected()))
+    }
+
+    fn expected(&self) -> String {
+        let values = match self.kind {
+            Kind::Count(min, max) => format!("a whole number from {min} to {max}"),
+            Kind::Size(min, max) => format!("a size from {min} to {max} bytes, such as 256 or 4k"),
+            Kind::Duration(min, max) => format!(
+                "a time from {} to {} with its unit, such as 500ms, 2s or 1m",
+                quantity::spell_duration(min),
+                quantity::spell_duration(max)
+            ),
+            Kind::Switch => "on or off".to_owned(),
+            Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
+            Kind::Cpus => "a list of CPUs such as 0-3,8".to_owned(),
+        };
+        match self.word {
+            Some(word) => format!("{values}, or '{word}'"),
+            None => values,
+        }
+    }
+}
+
+/// Whether `item` looks like the `024` of `1,024`, which nobody means as a value of its own.
+fn is_group_of_thousands(item: &str) -> bool {
+    item.len() == 3 && item.starts_with('0') && item.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COUNT: Param = Param::new("n", Kind::Count(1, 1 << 40), "").auto();
+
+    #[test]
+    fn lists_mix_values_ranges_and_the_word() {
+        let values = COUNT.parse_list("1-3, 4k,AUTO").unwrap();
+        let numbers = [1, 2, 3, 4000].map(Value::Number);
+        assert_eq!(values, [&numbers[..], &["auto".into()]].concat());
+    }
+
+    #[test]
+    fn a_bad_list_says_what_is_wrong() {
+        for (text, cause) in [
+            ("1,024", "1_024"),
+            ("3,000,000", "3_000_000"),
+            ("4-1", "lower first"),
+            ("1-auto", "no range"),
+            ("1,,2", "missing"),
+            ("1k,1000", "twice"),
+            ("0", "from 1 to"),
+            ("-1", "from 1 to"),
+            ("1-1G", "list fewer"),
+        ] {
+            let error = COUNT.parse_list(text).unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn equal_times_have_one_spelling() {
+        let time = Param::new("t", Kind::Duration(Duration::ZERO, Duration::MAX), "");
+        assert_eq!(time.parse("2000ms"), Ok("2s".into()));
+        assert_eq!(time.parse("0.5 s"), Ok("500ms".into()));
+        assert!(time.parse("2").unwrap_err().contains("with its unit"));
+    }
+}

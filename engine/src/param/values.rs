@@ -1,0 +1,100 @@
+//! The values of parameters, as records hold them.
+
+use std::fmt;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Param, quantity};
+
+/// One parameter's value.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Value {
+    /// On or off.
+    Switch(bool),
+    /// A count, or a size in bytes.
+    Number(u64),
+    /// A choice, a time with its unit, a list of CPUs, or a word such as `auto`.
+    Text(String),
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Switch(on) => f.write_str(if *on { "on" } else { "off" }),
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Text(text) => f.write_str(text),
+        }
+    }
+}
+
+/// A point: one value for each parameter that applies.
+///
+/// The typed getters give `None` for a parameter that is absent or is set to its word.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Params(IndexMap<String, Value>);
+
+impl Params {
+    /// Sets a value.
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.0.insert(name.to_owned(), value);
+    }
+
+    /// A value of any kind.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.get(name)
+    }
+
+    /// All names and values, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// Reads a parameter that every point has, with one of the getters below.
+    pub fn required<'a, T>(
+        &'a self,
+        param: &Param,
+        getter: impl FnOnce(&'a Self, &Param) -> Option<T>,
+    ) -> crate::Result<T> {
+        let missing = || crate::Error::Usage(format!("the point has no value for {}", param.name));
+        getter(self, param).ok_or_else(missing)
+    }
+
+    /// A count or a size.
+    pub fn number(&self, param: &Param) -> Option<u64> {
+        match self.get(param.name)? {
+            Value::Number(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// A switch.
+    pub fn switch(&self, param: &Param) -> Option<bool> {
+        match self.get(param.name)? {
+            Value::Switch(on) => Some(*on),
+            _ => None,
+        }
+    }
+
+    /// A choice.
+    pub fn text(&self, param: &Param) -> Option<&str> {
+        match self.get(param.name)? {
+            Value::Text(text) if param.word != Some(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// A time.
+    pub fn duration(&self, param: &Param) -> Option<Duration> {
+        quantity::duration(self.text(param)?)
+    }
+}

@@ -1,0 +1,41 @@
+//! One core's counts of what its loop did.
+
+use std::ops::Index;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Count {
+    Syscalls,
+    Turns,
+    MailWakeups,
+    MailDelayed,
+    BufferExhaustions,
+    CqOverflows,
+    SqFull,
+    SendsRefused,
+    SendsBlocked,
+    SocketDrops,
+    /// Nanoseconds in turns of a spinning loop that found nothing.
+    SpinIdle,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Counters([u64; Count::SpinIdle as usize + 1]);
+
+impl Counters {
+    #[inline]
+    pub fn add(&mut self, count: Count, more: u64) {
+        self.0[count as usize] += more;
+    }
+
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self(std::array::from_fn(|count| self.0[count] - earlier.0[count]))
+    }
+}
+
+impl Index<Count> for Counters {
+    type Output = u64;
+
+    fn index(&self, count: Count) -> &u64 {
+        &self.0[count as usize]
+    }
+}

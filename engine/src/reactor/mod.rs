@@ -1,0 +1,227 @@
+//! What all backends share: turns, phases, the outbox, mail and counters.
+//!
+//! A backend owns the loop, and calls the [`Reactor`] in this order:
+//!
+//! ```text
+//! wait_for_start
+//! loop { begin_turn; deliver, …; end_turn; hand the outbox to the kernel; pause }
+//! ```
+
+mod context;
+mod counters;
+mod drop_watch;
+mod mail;
+mod outbox;
+mod recorder;
+mod setup;
+mod shared;
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+pub use context::Context;
+pub(crate) use counters::{Count, Counters};
+pub(crate) use drop_watch::DropProbe;
+use drop_watch::DropWatch;
+pub(crate) use outbox::{Outbox, Slot};
+pub(crate) use recorder::Recorder;
+pub use setup::{Setup, SocketId, UdpOptions, UdpSocketInfo};
+pub(crate) use shared::{Schedule, Shared};
+
+use crate::{Address, Datagram, Error, Limits, Result, Worker};
+
+/// Nanoseconds. As a point in time, on this host's monotonic clock.
+pub type Nanos = u64;
+
+/// The stages of a trial, in order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Every socket is open. The load runs and nothing is recorded.
+    Warmup,
+    /// The window, which all cores share.
+    Measure,
+    /// No new load; what is under way comes to its end.
+    Drain,
+}
+
+/// What a backend does after a turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pause {
+    Stop,
+    /// Wait for sockets or the doorbell, at most this long. Zero means only to look.
+    AtMost(Nanos),
+}
+
+/// Whoever runs a core hears of its milestones, on the core's own thread.
+pub(crate) trait Observer: Send {
+    /// The backend has all that it needs.
+    fn ready(&mut self) -> Result<()>;
+    /// A phase is about to be announced.
+    fn phase(&mut self, phase: Phase, counters: &Counters);
+}
+
+/// One core's worker, with all that it needs but I/O.
+pub(crate) struct Reactor<W: Worker> {
+    pub worker: W,
+    pub cx: Context<W::Mail>,
+    /// Whether the backend polls in place of sleeping.
+    pub spins: bool,
+    observer: Box<dyn Observer>,
+    drops: DropWatch,
+    datagram_size: usize,
+    phase: Option<Phase>,
+    drained: bool,
+    deadline: Nanos,
+    /// Datagrams and mail so far, and as of the start of this turn.
+    events: u64,
+    events_before: u64,
+    turn_start: Nanos,
+}
+
+impl<W: Worker> Reactor<W> {
+    pub fn new(
+        worker: W,
+        cx: Context<W::Mail>,
+        sockets: &[UdpSocketInfo],
+        limits: &Limits,
+        probe: DropProbe,
+        observer: Box<dyn Observer>,
+    ) -> Self {
+        Self {
+            worker,
+            cx,
+            spins: false,
+            observer,
+            drops: DropWatch::new(sockets, limits.datagram_size, probe),
+            datagram_size: limits.datagram_size,
+            phase: None,
+            drained: false,
+            deadline: 0,
+            events: 0,
+            events_before: 0,
+            turn_start: Nanos::MAX,
+        }
+    }
+
+    /// One byte more than any datagram should have, so that a longer one shows.
+    pub fn receive_capacity(&self) -> usize {
+        self.datagram_size + 1
+    }
+
+    /// A blocking eventfd that is written to end this core's sleep.
+    pub fn doorbell(&self) -> BorrowedFd<'_> {
+        self.cx.shared.doorbell(self.cx.core())
+    }
+
+    /// Says that this core is ready, and returns when all are and the trial starts.
+    pub fn wait_for_start(&mut self) -> Result<()> {
+        self.observer.ready()?;
+        let schedule = self.cx.shared.wait_for_start();
+        self.cx.follow(schedule.ok_or_else(|| Error::Failed("another core failed".to_owned()))?);
+        Ok(())
+    }
+
+    /// Announces new phases and hands over the mail.
+    #[inline]
+    pub fn begin_turn(&mut self) {
+        let now = self.cx.now();
+        self.cx.counters.add(Count::Turns, 1);
+        if self.spins && self.events == self.events_before {
+            self.cx.counters.add(Count::SpinIdle, now.saturating_sub(self.turn_start));
+        }
+        (self.turn_start, self.events_before) = (now, self.events);
+        self.cx.wake();
+        if self.phase != Some(self.cx.phase_at(now)) {
+            self.announce_up_to(self.cx.phase_at(now));
+        }
+        // Bounded, so that a busy sender can't keep this core from its sockets.
+        for _ in 0..shared::MAILBOX {
+            let Some(mail) = self.cx.shared.take_mail(self.cx.core()) else { break };
+            self.events += 1;
+            self.worker.on_mail(mail, &mut self.cx);
+        }
+    }
+
+    #[cold]
+    fn announce_up_to(&mut self, last: Phase) {
+        for phase in [Phase::Warmup, Phase::Measure, Phase::Drain] {
+            if Some(phase) > self.phase && phase <= last {
+                self.phase = Some(phase);
+                self.observer.phase(phase, &self.cx.counters);
+                if phase == Phase::Drain {
+                    self.drops.watch_all();
+                }
+                self.worker.on_phase(phase, &mut self.cx);
+            }
+        }
+    }
+
+    /// Hands over a datagram that was read into [`Self::receive_capacity`] bytes or more.
+    #[inline]
+    pub fn deliver(&mut self, socket: SocketId, bytes: &[u8], source: Option<&Address>) {
+        self.events += 1;
+        self.drops.note_arrival(socket);
+        let truncated = bytes.len() > self.datagram_size;
+        let bytes = &bytes[..bytes.len().min(self.datagram_size)];
+        self.worker.on_datagram(Datagram { socket, bytes, truncated, source }, &mut self.cx);
+    }
+
+    /// Ends a send that the kernel refused.
+    #[cold]
+    pub fn send_failed(&mut self, slot: Slot, error: io::Error) {
+        let socket = self.cx.outbox.socket(slot);
+        self.cx.outbox.release(slot);
+        (self.deadline, self.drained) = (0, false);
+        self.worker.on_send_error(socket, error, &mut self.cx);
+    }
+
+    /// Reports drops, and lets the worker do what is due.
+    #[inline]
+    pub fn end_turn(&mut self) -> Result<()> {
+        if self.turn_start >= self.drops.due() {
+            let (worker, cx) = (&mut self.worker, &mut self.cx);
+            let report = |socket, count| {
+                cx.counters.add(Count::SocketDrops, count);
+                worker.on_dropped(socket, count, cx);
+            };
+            let probes = self.drops.check(self.turn_start, report);
+            let probes = probes.map_err(Error::os("read a socket's count of drops"))?;
+            self.cx.counters.add(Count::Syscalls, probes);
+        }
+        self.deadline = self.worker.end_turn(&mut self.cx).unwrap_or(Nanos::MAX);
+        self.cx.retry_mail();
+        self.drained = self.phase == Some(Phase::Drain) && self.worker.is_drained();
+        self.cx.shared.report_progress(self.cx.core(), self.events);
+        Ok(())
+    }
+
+    /// Whether the end of a send is all that the next turn, or the stop, waits for.
+    pub fn waits_for_sends(&self) -> bool {
+        self.drained || self.cx.outbox.is_wanted()
+    }
+
+    /// Decides how long the backend may sleep. If at all, other cores will ring from now on.
+    #[inline]
+    pub fn pause(&mut self) -> Pause {
+        let cx = &mut self.cx;
+        let settled = self.drained && cx.outbox.is_idle();
+        if cx.shared.is_aborted() || (settled && !cx.has_mail_waiting()) {
+            return Pause::Stop;
+        }
+        if self.spins || (cx.outbox.is_wanted() && cx.outbox.has_spare()) {
+            return Pause::AtMost(0);
+        }
+        let deadline = self.deadline.min(self.drops.due()).min(cx.end_of(self.phase));
+        let mut timeout = deadline.saturating_sub(cx.now());
+        if cx.has_mail_waiting() {
+            timeout = timeout.min(mail::RETRY);
+        }
+        Pause::AtMost(if timeout > 0 && cx.may_sleep() { timeout } else { 0 })
+    }
+
+    /// What the cores share and this core's number, for a backend that holds them apart.
+    pub fn shared(&self) -> (Arc<Shared<W::Mail>>, usize) {
+        (Arc::clone(&self.cx.shared), self.cx.core())
+    }
+}

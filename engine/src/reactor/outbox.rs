@@ -1,0 +1,127 @@
+//! A core's pool of datagrams to send.
+//!
+//! A slot is free, then queued by the worker, then taken by the backend, which releases it once
+//! the kernel is done with it. The pool never grows, so a slot's bytes and address never move.
+
+use std::collections::VecDeque;
+
+use crate::{Address, Limits, SocketId};
+
+/// The place of one datagram in the pool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Slot(pub u32);
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Envelope {
+    to: Address,
+    socket: SocketId,
+    len: u32,
+    in_use: bool,
+}
+
+pub(crate) struct Outbox {
+    memory: Box<[u8]>,
+    envelopes: Box<[Envelope]>,
+    /// A stack, so that the slot used next is the one that is most likely in the cache.
+    free: Vec<Slot>,
+    queue: VecDeque<Slot>,
+    datagram_size: usize,
+    stride: usize,
+    /// Slots that are kept for answers to datagrams.
+    reserve: usize,
+    wanted: bool,
+}
+
+impl Outbox {
+    pub fn new(limits: &Limits, reserve: usize) -> Self {
+        let (slots, datagram_size) = (reserve + limits.datagrams_per_turn, limits.datagram_size);
+        let stride = datagram_size.next_multiple_of(64);
+        Self {
+            memory: vec![0; slots * stride].into(),
+            envelopes: vec![Envelope::default(); slots].into(),
+            free: (0..slots as u32).rev().map(Slot).collect(),
+            queue: VecDeque::with_capacity(slots),
+            datagram_size,
+            stride,
+            reserve,
+            wanted: false,
+        }
+    }
+
+    pub fn slots(&self) -> usize {
+        self.envelopes.len()
+    }
+
+    pub fn slots_in_use(&self) -> impl Iterator<Item = Slot> {
+        (0..self.slots() as u32).map(Slot).filter(|slot| self.envelopes[slot.0 as usize].in_use)
+    }
+
+    /// Queues a datagram, and returns its bytes for the worker to fill.
+    #[inline]
+    pub(super) fn push(&mut self, socket: SocketId, to: &Address, len: usize) -> Option<&mut [u8]> {
+        assert!(len <= self.datagram_size, "a datagram is longer than the workload's limit");
+        let slot = self.free.pop()?;
+        let index = slot.0 as usize;
+        self.envelopes[index] = Envelope { to: *to, socket, len: len as u32, in_use: true };
+        self.queue.push_back(slot);
+        Some(&mut self.memory[index * self.stride..][..len])
+    }
+
+    /// Takes the oldest queued datagram.
+    #[inline]
+    pub fn take(&mut self) -> Option<Slot> {
+        self.queue.pop_front()
+    }
+
+    /// Takes the oldest queued datagram if it is to leave from `socket`.
+    #[inline]
+    pub fn take_from(&mut self, socket: SocketId) -> Option<Slot> {
+        let next = *self.queue.front()?;
+        (self.socket(next) == socket).then(|| self.take())?
+    }
+
+    #[inline]
+    pub fn release(&mut self, slot: Slot) {
+        let in_use = std::mem::take(&mut self.envelopes[slot.0 as usize].in_use);
+        assert!(in_use, "a send slot was released twice");
+        self.free.push(slot);
+    }
+
+    #[inline]
+    pub fn socket(&self, slot: Slot) -> SocketId {
+        self.envelopes[slot.0 as usize].socket
+    }
+
+    #[inline]
+    pub fn datagram(&self, slot: Slot) -> (&[u8], &Address) {
+        let envelope = &self.envelopes[slot.0 as usize];
+        (&self.memory[slot.0 as usize * self.stride..][..envelope.len as usize], &envelope.to)
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        !self.free.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn has_spare(&self) -> bool {
+        self.free.len() > self.reserve
+    }
+
+    /// Whether nothing is queued or with the kernel.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.free.len() == self.envelopes.len()
+    }
+
+    /// Whether the worker has lacked room in this turn.
+    #[inline]
+    pub(super) fn is_wanted(&self) -> bool {
+        self.wanted
+    }
+
+    #[inline]
+    pub(super) fn set_wanted(&mut self, wanted: bool) {
+        self.wanted = wanted;
+    }
+}

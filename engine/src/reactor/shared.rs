@@ -1,0 +1,179 @@
+//! The little that cores share: the window, and each core's mailbox and doorbell.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::time::Duration;
+
+use crossbeam::queue::ArrayQueue;
+use crossbeam::utils::CachePadded;
+use rustix::event::{EventfdFlags, eventfd};
+
+use crate::sys::process;
+use crate::{Error, Nanos, Result};
+
+/// How much mail a core's queue holds.
+pub(super) const MAILBOX: usize = 1024;
+
+/// When the phases begin.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Schedule {
+    pub warmup: Nanos,
+    pub measure: Nanos,
+    /// `Nanos::MAX` if a count is to end the window.
+    pub drain: Nanos,
+}
+
+impl Schedule {
+    pub fn new(start: Nanos, warmup: Duration, duration: Option<Duration>) -> Self {
+        let measure = start + warmup.as_nanos() as Nanos;
+        let drain = duration.map_or(Nanos::MAX, |duration| measure + duration.as_nanos() as Nanos);
+        Self { warmup: start, measure, drain }
+    }
+}
+
+struct Port<M> {
+    mailbox: ArrayQueue<M>,
+    doorbell: OwnedFd,
+    sleeping: CachePadded<AtomicBool>,
+    progress: CachePadded<AtomicU64>,
+}
+
+pub(crate) struct Shared<M> {
+    ports: Box<[Port<M>]>,
+    /// `None` if the trial was given up before it started.
+    schedule: OnceLock<Option<Schedule>>,
+    window_end: AtomicU64,
+    aborted: AtomicBool,
+}
+
+impl<M> Shared<M> {
+    pub fn new(cores: usize) -> Result<Self> {
+        let port = |_| {
+            Ok(Port {
+                mailbox: ArrayQueue::new(MAILBOX),
+                doorbell: eventfd(0, EventfdFlags::CLOEXEC)
+                    .map_err(Error::os("make an eventfd"))?,
+                sleeping: CachePadded::default(),
+                progress: CachePadded::default(),
+            })
+        };
+        Ok(Self {
+            ports: (0..cores).map(port).collect::<Result<_>>()?,
+            schedule: OnceLock::new(),
+            window_end: AtomicU64::new(Nanos::MAX),
+            aborted: AtomicBool::new(false),
+        })
+    }
+
+    pub fn cores(&self) -> usize {
+        self.ports.len()
+    }
+
+    pub fn start(&self, schedule: Schedule) {
+        self.window_end.store(schedule.drain, SeqCst);
+        self.schedule.get_or_init(|| Some(schedule));
+    }
+
+    pub(super) fn wait_for_start(&self) -> Option<Schedule> {
+        let schedule = (*self.schedule.wait())?;
+        process::sleep_until(schedule.warmup);
+        Some(schedule)
+    }
+
+    #[inline]
+    pub fn window_end(&self) -> Nanos {
+        self.window_end.load(Relaxed)
+    }
+
+    /// Ends the window at `now`, unless it has ended before.
+    pub fn close_window(&self, now: Nanos) {
+        if self.window_end.fetch_min(now, SeqCst) > now {
+            self.wake_all();
+        }
+    }
+
+    /// Makes every core stop after its turn, drained or not.
+    pub fn abort(&self) {
+        self.aborted.store(true, SeqCst);
+        self.schedule.get_or_init(|| None);
+        self.wake_all();
+    }
+
+    #[inline]
+    pub(super) fn is_aborted(&self) -> bool {
+        self.aborted.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn report_progress(&self, core: usize, events: u64) {
+        self.ports[core].progress.store(events, Relaxed);
+    }
+
+    /// Datagrams and mail that all workers have been given.
+    pub fn progress(&self) -> u64 {
+        self.ports.iter().map(|port| port.progress.load(Relaxed)).sum()
+    }
+
+    /// Says whether that took a system call. A full mailbox hands the mail back.
+    #[inline]
+    pub(super) fn post(&self, core: usize, mail: M) -> std::result::Result<bool, M> {
+        self.ports[core].mailbox.push(mail)?;
+        Ok(self.wake(core))
+    }
+
+    #[inline]
+    pub(super) fn take_mail(&self, core: usize) -> Option<M> {
+        let mailbox = &self.ports[core].mailbox;
+        if mailbox.is_empty() { None } else { mailbox.pop() }
+    }
+
+    /// Announces sleep, and only then looks for news. In the other order, news that came between
+    /// the look and the announcement would ring no bell, and the core would sleep through it.
+    #[inline]
+    pub(super) fn may_sleep(&self, core: usize, known_end: Nanos) -> bool {
+        let port = &self.ports[core];
+        port.sleeping.store(true, Relaxed);
+        fence(SeqCst);
+        port.mailbox.is_empty() && self.window_end() == known_end && !self.is_aborted()
+    }
+
+    #[inline]
+    pub(super) fn set_awake(&self, core: usize) {
+        self.ports[core].sleeping.store(false, Relaxed);
+    }
+
+    /// Whether a core has announced sleep and nobody has rung since.
+    #[cfg(feature = "sim")]
+    pub fn is_sleeping(&self, core: usize) -> bool {
+        self.ports[core].sleeping.load(Relaxed)
+    }
+
+    /// Rings only for a sleeping core, and only once for each sleep.
+    #[inline]
+    fn wake(&self, core: usize) -> bool {
+        let sleeping = &self.ports[core].sleeping;
+        fence(SeqCst);
+        let rings = sleeping.load(Relaxed) && sleeping.swap(false, Relaxed);
+        if rings {
+            self.ring(core);
+        }
+        rings
+    }
+
+    fn wake_all(&self) {
+        for core in 0..self.cores() {
+            self.wake(core);
+        }
+    }
+
+    pub fn ring(&self, core: usize) {
+        let rung = rustix::io::write(self.doorbell(core), &1_u64.to_ne_bytes());
+        rung.expect("an eventfd takes every write until its count nears 2^64");
+    }
+
+    pub fn doorbell(&self, core: usize) -> BorrowedFd<'_> {
+        self.ports[core].doorbell.as_fd()
+    }
+}

@@ -1,0 +1,66 @@
+//! What one trial found.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Nanos;
+use crate::metric::Metric;
+
+/// The figures of one trial, and what was in effect while they were taken.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Why the figures can't be used, if they can't.
+    pub failure: Option<String>,
+    /// What a reader must know before using them.
+    pub warnings: Vec<String>,
+    /// Figures by name. One that is undefined is null.
+    pub metrics: Map<String, Value>,
+    /// What the machine made of the parameters.
+    pub effective: Map<String, Value>,
+    /// Each core's own figures.
+    pub cores: Vec<Map<String, Value>>,
+    /// Where each of the host's CPUs spent the window, whoever was charged for it.
+    pub host_cpus: Vec<Map<String, Value>>,
+    /// Histograms by name, as [`crate::histogram::encode`] writes them.
+    pub histograms: IndexMap<String, String>,
+    /// The window, cut into parts.
+    pub intervals: Vec<Interval>,
+}
+
+/// One part of the measuring window.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Interval {
+    /// Its start, from the start of the window.
+    pub start_ns: Nanos,
+    /// Its length.
+    pub elapsed_ns: Nanos,
+    /// The operations in it.
+    pub count: u64,
+    /// Their latencies to one significant digit, if any were measured.
+    pub latency: Option<String>,
+}
+
+impl Report {
+    /// Sets a metric. `None`, NaN and infinity all become null.
+    pub fn set(&mut self, metric: &Metric, figure: impl Into<Value>) {
+        self.metrics.insert(metric.name.to_owned(), figure.into());
+    }
+
+    /// Notes what was really in effect.
+    pub fn set_effective(&mut self, name: &str, value: impl Into<Value>) {
+        self.effective.insert(name.to_owned(), value.into());
+    }
+
+    /// Adds a warning.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.push(warning.into());
+    }
+
+    /// Fails the trial. The first cause is kept, as later ones tend to follow from it.
+    pub fn fail(&mut self, cause: impl Into<String>) {
+        self.failure.get_or_insert_with(|| cause.into());
+    }
+}

@@ -1,0 +1,18 @@
+//! System calls, behind a safe surface. With the io_uring backend, the only home of `unsafe`.
+
+mod address;
+pub(crate) mod async_fd;
+pub(crate) mod datagrams;
+pub(crate) mod epoll;
+pub(crate) mod perf;
+pub(crate) mod process;
+pub(crate) mod socket;
+
+use std::io;
+
+pub use address::Address;
+
+/// Turns a C return value into a count or the thread's errno.
+fn checked(result: isize) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}

@@ -1,0 +1,106 @@
+//! This process's clocks, limits and use of the machine.
+#![allow(unsafe_code)]
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+use std::{fs, io};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::{Error, Nanos, Result};
+
+#[inline]
+fn read_clock(clock: ClockId) -> Nanos {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The monotonic clock, which all CPUs of a host share.
+#[inline]
+pub(crate) fn now() -> Nanos {
+    read_clock(ClockId::Monotonic)
+}
+
+/// The CPU time of the calling thread.
+pub(crate) fn thread_cpu_time() -> Nanos {
+    read_clock(ClockId::ThreadCPUTime)
+}
+
+pub(crate) fn sleep_until(time: Nanos) {
+    std::thread::sleep(Duration::from_nanos(time.saturating_sub(now())));
+}
+
+/// What a process or a thread has used so far.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Usage {
+    pub user: Nanos,
+    pub system: Nanos,
+    pub sleeps: u64,
+    pub preemptions: u64,
+}
+
+/// The use of all threads, io_uring's kernel threads included.
+pub(crate) fn usage() -> Usage {
+    // The kernel adds up a running thread's time only at its ticks, unless its clock is read.
+    thread_cpu_time();
+    usage_of(libc::RUSAGE_SELF)
+}
+
+pub(crate) fn thread_usage() -> Usage {
+    usage_of(libc::RUSAGE_THREAD)
+}
+
+fn usage_of(who: libc::c_int) -> Usage {
+    // SAFETY: all zeros is a valid `rusage`, and the call only fills it in. With these arguments
+    // it can't fail.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(who, &raw mut usage);
+        usage
+    };
+    let nanos =
+        |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    Usage {
+        user: nanos(usage.ru_utime),
+        system: nanos(usage.ru_stime),
+        sleeps: usage.ru_nvcsw as u64,
+        preemptions: usage.ru_nivcsw as u64,
+    }
+}
+
+/// The value of a line such as `Seccomp: 2` in the text of a `status` file under `/proc`.
+pub(crate) fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+}
+
+/// Peak resident memory. `ru_maxrss` won't do, as it survives exec and so may be the parent's.
+pub(crate) fn peak_memory() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kib: u64 = status_field(&status, "VmHWM")?.strip_suffix(" kB")?.parse().ok()?;
+    Some(kib * 1024)
+}
+
+/// Ends the calling thread's timed waits on time. The default lets epoll's run 50 µs over.
+pub(crate) fn remove_timer_slack() -> io::Result<()> {
+    Ok(rustix::thread::set_current_timer_slack(NonZeroU64::new(1))?)
+}
+
+/// Raises the soft limit on open files so that `more` can be opened.
+pub(crate) fn allow_open_files(more: usize) -> Result<()> {
+    let open = fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+    // Rounded up, so that the number holds for the trial's process as well as for the planner's.
+    let needed = (more + open + 16).next_multiple_of(16) as u64;
+    let limit = getrlimit(Resource::Nofile);
+    if let Some(hard) = limit.maximum.filter(|&hard| hard < needed) {
+        return Err(Error::Unavailable(format!(
+            "this trial needs {needed} open files, and the hard limit is {hard}; raise it \
+             (ulimit -Hn, nofile in limits.conf, or a container's --ulimit), or use fewer sockets"
+        )));
+    }
+    if limit.current.is_some_and(|soft| soft < needed) {
+        let raised = Rlimit { current: limit.maximum.or(Some(needed)), ..limit };
+        setrlimit(Resource::Nofile, raised).map_err(Error::os("raise the limit on open files"))?;
+    }
+    Ok(())
+}

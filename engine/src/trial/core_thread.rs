@@ -1,0 +1,119 @@
+//! The life of one core's thread.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::thread;
+
+use super::meter::{Clocks, Edge, Meter};
+use super::plan::Plan;
+use crate::backend::{Equipment, Socket};
+use crate::host::{self, TaskClock};
+use crate::reactor::{Context, Counters, Observer, Outbox, Reactor, Recorder, Shared};
+use crate::sys::{process, socket};
+use crate::{Error, Phase, Result, Setup, SocketId, UdpOptions, Worker, Workload, cpu};
+
+/// What a core tells the supervisor. It sends each at most once.
+pub(super) enum Event<W> {
+    Ready,
+    Draining,
+    Ended(usize, Result<(W, Box<Recorder>)>),
+}
+
+/// All that a core's thread holds in common with the supervisor.
+pub(super) struct Link<W: Workload> {
+    pub core: usize,
+    pub plan: Arc<Plan<W>>,
+    pub shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
+    pub meter: Arc<Meter>,
+    pub events: SyncSender<Event<W::Worker>>,
+}
+
+/// The thread is not joined, as a stuck one must not keep the trial from ending.
+pub(super) fn spawn<W: Workload>(link: Link<W>) -> Result<()> {
+    let builder = thread::Builder::new().name(format!("ringlab-{}", link.core));
+    let spawned = builder.spawn(move || {
+        let ended = panic::catch_unwind(AssertUnwindSafe(|| run(&link))).unwrap_or_else(|cause| {
+            let text = cause.downcast_ref::<String>().map(String::as_str);
+            let text =
+                text.or_else(|| cause.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            Err(Error::Failed(format!("core {} panicked, which is a bug: {text}", link.core)))
+        });
+        tell(&link.events, Event::Ended(link.core, ended));
+    });
+    spawned.map(drop).map_err(|error| {
+        Error::Unavailable(format!(
+            "could not start a thread: {error}; raise ulimit -u or the cgroup's pids.max, or use \
+             fewer --cores"
+        ))
+    })
+}
+
+/// Pins first, so that all memory is taken from this core's own NUMA node.
+fn run<W: Workload>(link: &Link<W>) -> Result<(W::Worker, Box<Recorder>)> {
+    let (plan, seat) = (&link.plan, link.plan.seats[link.core]);
+    cpu::pin(seat.cpu.id)?;
+    process::remove_timer_slack().map_err(Error::os("remove the timer slack"))?;
+
+    let mut sockets = Vec::new();
+    let mut bind = |options: &UdpOptions| {
+        let (udp, address, buffer) = socket::bind_udp(options)?;
+        sockets.push(Socket { udp, sources: options.sources });
+        Ok((address, buffer))
+    };
+    let mut setup = Setup::new(link.core, &mut bind);
+    let worker = plan.workload.worker(&mut setup)?;
+    let opened = setup.sockets;
+
+    // Backends keep their sockets open for as long as they run turns.
+    let descriptors: Vec<RawFd> = sockets.iter().map(|socket| socket.udp.as_raw_fd()).collect();
+    let probe = Box::new(move |id: SocketId| socket::drops(descriptors[id.index()]));
+    let poller_cpu = seat.poller.map(|cpu| cpu.id);
+    let observer = Box::new(CoreObserver {
+        core: link.core,
+        poller_cpu,
+        clocks: Clocks { worker: TaskClock::of_this_thread(), poller: None },
+        meter: Arc::clone(&link.meter),
+        events: link.events.clone(),
+    });
+    let outbox = Outbox::new(&plan.limits, plan.backend.most_unanswered(sockets.len()));
+    let cx = Context::new(link.core, Arc::clone(&link.shared), outbox);
+    let reactor = Reactor::new(worker, cx, &opened, &plan.limits, probe, observer);
+
+    let reactor = plan.backend.run(reactor, Equipment { sockets, poller_cpu })?;
+    cpu::check_pinned(seat.cpu.id)?;
+    Ok((reactor.worker, Box::new(reactor.cx.recorder)))
+}
+
+fn tell<W>(events: &SyncSender<Event<W>>, event: Event<W>) {
+    // A supervisor that is gone has failed the trial already, with its own cause.
+    drop(events.send(event));
+}
+
+struct CoreObserver<W> {
+    core: usize,
+    poller_cpu: Option<usize>,
+    clocks: Clocks,
+    meter: Arc<Meter>,
+    events: SyncSender<Event<W>>,
+}
+
+impl<W: Send> Observer for CoreObserver<W> {
+    fn ready(&mut self) -> Result<()> {
+        self.clocks.poller = self.poller_cpu.map(host::find_poller).transpose()?;
+        tell(&self.events, Event::Ready);
+        Ok(())
+    }
+
+    fn phase(&mut self, phase: Phase, counters: &Counters) {
+        match phase {
+            Phase::Warmup => {}
+            Phase::Measure => self.meter.read(self.core, Edge::Start, &self.clocks, counters),
+            Phase::Drain => {
+                self.meter.read(self.core, Edge::End, &self.clocks, counters);
+                tell(&self.events, Event::Draining);
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Whether something other than the backend shaped a trial's figures.
+
+use super::meter::Window;
+use crate::cpu::spell_list;
+use crate::host::{self, CpuTime, TaskTime};
+use crate::reactor::Count;
+use crate::{Nanos, Report, metric};
+
+/// A CPU may lose this share of the window without a warning.
+const TOLERANCE: f64 = 0.02;
+
+const OVERFLOWS: [(Count, &str, &str); 4] = [
+    (Count::CqOverflows, "the completion queue overflowed", "; raise --uring-entries"),
+    (Count::BufferExhaustions, "the buffer ring ran out", "; raise --uring-buffers"),
+    (Count::SendsRefused, "the pool of sends ran out", ", as the kernel took them too slowly"),
+    (Count::MailDelayed, "mail between cores found a full queue", ""),
+];
+
+/// One of the trial's threads, and its CPU, over the window.
+#[derive(Debug, Clone, Copy)]
+struct Thread {
+    time: TaskTime,
+    cpu: CpuTime,
+    /// `None` where kernel threads can't be seen.
+    ksoftirqd: Option<Nanos>,
+}
+
+impl Thread {
+    /// How long other processes kept it from its CPU.
+    ///
+    /// Its waiting alone would also count slow wake-ups, and the CPU's other work alone would
+    /// count interrupts, so the two must agree. `ksoftirqd` does the trial's own work.
+    fn displaced(&self) -> Nanos {
+        let lost = self.time.waiting.min(self.cpu.busy().saturating_sub(self.time.running));
+        if let Some(ksoftirqd) = self.ksoftirqd {
+            return lost.saturating_sub(ksoftirqd);
+        }
+        // Unseen, it can have had all softirq time. But it has no user time, and a thread that
+        // drives sockets spends well under half of its own there.
+        let foreign_user = self.cpu.user.saturating_sub(self.time.running / 2);
+        lost.saturating_sub(self.cpu.softirq).max(lost.min(foreign_user))
+    }
+}
+
+pub(super) fn report(window: &Window, oversubscribed: bool, report: &mut Report) {
+    let host = &window.host;
+    let threads =
+        window.cores.iter().zip(&window.seats).flat_map(|(core, seat)| {
+            [core.worker.zip(Some(seat.cpu)), core.poller.zip(seat.poller)]
+        });
+    let threads = threads.flatten().filter_map(|(time, cpu)| {
+        Some(Thread { time, cpu: *host.cpu(cpu.id)?, ksoftirqd: host.ksoftirqd_on(cpu.id) })
+    });
+    // Threads that share CPUs displace each other, and that has its own warning.
+    let displaced: Vec<_> = threads
+        .filter(|_| !oversubscribed)
+        .map(|thread| (thread.cpu, thread.displaced()))
+        .collect();
+    let is_ours = |time: &&CpuTime| {
+        let mut cpus = window.seats.iter().flat_map(|seat| [Some(seat.cpu), seat.poller]);
+        cpus.any(|cpu| cpu.is_some_and(|cpu| cpu.id == time.cpu))
+    };
+    let stolen: Vec<_> = host.cpus.iter().filter(is_ours).map(|time| (*time, time.steal)).collect();
+
+    for (metric, losses, thief, remedy) in [
+        (metric::DISPLACED, displaced, "other processes", "stop them, or choose other --cpus"),
+        (metric::STEAL, stolen, "the hypervisor", "use dedicated CPUs"),
+    ] {
+        report.set(&metric, losses.iter().map(|&(_, lost)| lost).reduce(|sum, lost| sum + lost));
+        if let Some(loss) = describe_loss(&losses) {
+            report.warn(format!("disturbed: {thief} took {loss}; {remedy}"));
+        }
+    }
+    report.set(&metric::THROTTLED, host.throttled_periods);
+    if let Some(periods @ 1..) = host.throttled_periods {
+        report.warn(format!(
+            "disturbed: the cgroup's CPU quota throttled {periods} periods; raise the quota"
+        ));
+    }
+    for (count, what, remedy) in OVERFLOWS {
+        if let times @ 1.. = window.total(count) {
+            report.warn(format!("overflow: {what} {times} times{remedy}"));
+        }
+    }
+}
+
+/// Names the CPUs that lost more than is tolerated, and more than the counters can resolve.
+fn describe_loss(losses: &[(CpuTime, Nanos)]) -> Option<String> {
+    let share = |&(cpu, lost): &(CpuTime, Nanos)| {
+        let share = lost as f64 / cpu.elapsed as f64;
+        (share > TOLERANCE && lost > host::tick()).then_some((cpu.cpu, share))
+    };
+    let (cpus, shares): (Vec<_>, Vec<_>) = losses.iter().filter_map(share).unzip();
+    let worst = 100.0 * shares.into_iter().reduce(f64::max)?.min(1.0);
+    let up_to = if cpus.len() > 1 { "up to " } else { "" };
+    Some(format!("{up_to}{worst:.0}% of CPU {}", spell_list(&cpus)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Nanos = 1_000_000;
+
+    /// A second on CPU 3, in milliseconds.
+    fn warning(ran: u64, waited: u64, cpu: [u64; 3], ksoftirqd: Option<u64>) -> Option<String> {
+        let [idle, user, softirq] = cpu.map(|time| time * MS);
+        let thread = Thread {
+            time: TaskTime { running: ran * MS, waiting: waited * MS },
+            cpu: CpuTime { cpu: 3, elapsed: 1000 * MS, idle, user, softirq, ..CpuTime::default() },
+            ksoftirqd: ksoftirqd.map(|time| time * MS),
+        };
+        describe_loss(&[(thread.cpu, thread.displaced())])
+    }
+
+    #[test]
+    fn another_process_is_a_disturbance() {
+        assert_eq!(warning(700, 300, [0, 340, 250], Some(0)).unwrap(), "30% of CPU 3");
+        assert_eq!(warning(500, 500, [0, 530, 150], None).unwrap(), "35% of CPU 3");
+    }
+
+    #[test]
+    fn the_trials_own_kernel_work_is_none() {
+        assert_eq!(warning(700, 300, [0, 40, 450], Some(295)), None);
+        assert_eq!(warning(700, 300, [0, 40, 450], None), None);
+    }
+
+    #[test]
+    fn slow_wake_ups_and_interrupts_are_none() {
+        assert_eq!(warning(600, 80, [400, 40, 200], Some(0)), None);
+        assert_eq!(warning(600, 2, [250, 40, 350], Some(0)), None);
+    }
+}

@@ -1,0 +1,146 @@
+//! From readings to the metrics of a report.
+
+use serde_json::{Map, Value, json};
+
+use super::meter::{CoreReading, Window};
+use crate::host::{self, CpuTime};
+use crate::metric::{self, Cost};
+use crate::reactor::{Count, Recorder};
+use crate::{Nanos, Outcome, Report, histogram};
+
+/// Reports what the workers recorded.
+pub(crate) fn report_operations(
+    recorders: impl Iterator<Item = Recorder>,
+    elapsed: Nanos,
+    report: &mut Report,
+) -> Outcome {
+    let merge = |mut all: Recorder, core| {
+        all.merge(core);
+        all
+    };
+    let mut all = recorders.reduce(merge).expect("a trial has a core");
+    report.set(&metric::ELAPSED, elapsed);
+    for (metric, quantile) in &metric::LATENCIES {
+        report.set(metric, histogram::quantile(&all.latency, *quantile));
+    }
+    if !all.latency.is_empty() {
+        report.histograms.insert("latency".to_owned(), histogram::encode(&all.latency));
+    }
+    if all.clamped > 0 {
+        report.warn(format!("{} latencies were above 60 s, and count as 60 s", all.clamped));
+    }
+    report.intervals = all.intervals(elapsed);
+    Outcome { elapsed, operations: all.operations }
+}
+
+/// Reports what the operations cost.
+pub(super) fn report_costs(
+    window: &Window,
+    outcome: &Outcome,
+    syscalls: bool,
+    report: &mut Report,
+) {
+    let (usage, host) = (&window.usage, &window.host);
+    let on_host = |part: fn(&CpuTime) -> Nanos| {
+        is_resolved(&host.cpus).then(|| host.cpus.iter().map(part).sum())
+    };
+    let counted = |count| Some(window.total(count));
+    for (cost, total) in [
+        (metric::CPU, Some(usage.user + usage.system)),
+        (metric::CPU_USER, Some(usage.user)),
+        (metric::CPU_SYSTEM, Some(usage.system)),
+        (metric::SYSCALLS, counted(Count::Syscalls).filter(|_| syscalls)),
+        (metric::CONTEXT_SWITCHES, Some(usage.sleeps + usage.preemptions)),
+        (metric::WAKEUPS, Some(window.cores.iter().map(|core| core.sleeps).sum())),
+        (metric::CYCLES, window.cycles),
+        (metric::INSTRUCTIONS, window.instructions),
+        (metric::MAIL_WAKEUPS, counted(Count::MailWakeups)),
+        (metric::MAIL_DELAYED, counted(Count::MailDelayed)),
+        (metric::BUFFER_EXHAUSTIONS, counted(Count::BufferExhaustions)),
+        // A runtime deals with these out of sight.
+        (metric::CQ_OVERFLOWS, counted(Count::CqOverflows).filter(|_| syscalls)),
+        (metric::SQ_FULL, counted(Count::SqFull).filter(|_| syscalls)),
+        (metric::SENDS_BLOCKED, counted(Count::SendsBlocked).filter(|_| syscalls)),
+        (metric::SENDS_REFUSED, counted(Count::SendsRefused)),
+        (metric::SOCKET_DROPS, counted(Count::SocketDrops)),
+        (metric::HOST_BUSY, on_host(CpuTime::busy)),
+        (metric::HOST_IRQ, on_host(|time| time.irq)),
+        (metric::HOST_SOFTIRQ, on_host(|time| time.softirq)),
+        (metric::SOFTNET_DROPS, host.softnet_drops),
+        (metric::INTERFACE_DROPS, host.interface_drops),
+        (metric::TCP_RETRANSMITS, host.tcp_retransmits),
+    ] {
+        let Cost { total: name, each } = cost;
+        report.set(&name, total);
+        report.set(&each, total.and_then(|total| ratio(total, outcome.operations)));
+    }
+    let turns = window.total(Count::Turns);
+    report.set(&metric::TURNS, turns);
+    report.set(&metric::OPS_PER_TURN, ratio(outcome.operations, turns));
+    report.set(&metric::MAX_RSS, window.peak_memory);
+    report_cores(window, outcome, report);
+    if is_resolved(&host.cpus) {
+        report.host_cpus = host.cpus.iter().map(host_cpu).collect();
+    }
+}
+
+/// Whether the window was long enough for counters that tick every 10 ms to say anything.
+fn is_resolved(cpus: &[CpuTime]) -> bool {
+    cpus.first().is_some_and(|time| time.elapsed >= 10 * host::tick())
+}
+
+fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
+    let (mut all_idle, mut all_time) = (0, 0);
+    for (index, (core, seat)) in window.cores.iter().zip(&window.seats).enumerate() {
+        let idle = idle_time(core, window.host.cpu(seat.cpu.id));
+        (all_idle, all_time) = (all_idle + idle, all_time + core.time);
+        report.cores.push(object(json!({
+            "core": index,
+            "cpu": seat.cpu.id,
+            "operations": window.operations[index],
+            "work_share": ratio(window.operations[index], outcome.operations),
+            "idle_ns": idle,
+            "idle_share": ratio(idle, core.time),
+            "cpu_ns": core.cpu_time,
+        })));
+    }
+    report.set(&metric::IDLE, ratio(all_idle, all_time));
+}
+
+/// The time in which a core had nothing to do: asleep, or spinning in vain.
+fn idle_time(core: &CoreReading, cpu: Option<&CpuTime>) -> Nanos {
+    let waiting = core.worker.map_or(0, |time| time.waiting);
+    let stolen = cpu.map_or(0, |time| time.steal);
+    let asleep = if core.sleeps == 0 {
+        0
+    } else {
+        core.time.saturating_sub(core.cpu_time + waiting + stolen)
+    };
+    (asleep + core.counters[Count::SpinIdle]).min(core.time)
+}
+
+fn host_cpu(time: &CpuTime) -> Map<String, Value> {
+    object(json!({
+        "cpu": time.cpu,
+        "elapsed_ns": time.elapsed,
+        "busy_ns": time.busy(),
+        "irq_ns": time.irq,
+        "softirq_ns": time.softirq,
+        "steal_ns": time.steal,
+    }))
+}
+
+fn object(value: Value) -> Map<String, Value> {
+    let Value::Object(fields) = value else { unreachable!("only objects are passed") };
+    fields
+}
+
+fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+impl Window {
+    pub fn total(&self, count: Count) -> u64 {
+        self.cores.iter().map(|core| core.counters[count]).sum()
+    }
+}

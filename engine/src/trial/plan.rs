@@ -1,0 +1,117 @@
+//! All that is settled before a thread starts, and so all that can be refused early.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::options::{
+    BACKEND, CORES, CPUS, DURATION, HARDWARE_COUNTERS, OVERSUBSCRIBE, PLACEMENT, WARMUP,
+};
+use crate::backend::{Backend, Load};
+use crate::cpu::{self, Placement, Request, Seat, Topology};
+use crate::param::Params;
+use crate::sys::process;
+use crate::{Error, Limits, Report, Result, Trial, Workload, host};
+
+/// What a core opens besides its sockets: a doorbell, a ring or epoll, a runtime's own, and clocks.
+const FILES_PER_CORE: usize = 10;
+
+pub(super) struct Plan<W> {
+    pub workload: W,
+    pub limits: Limits,
+    pub backend: Backend,
+    pub seats: Vec<Seat>,
+    pub oversubscribed: bool,
+    pub warmup: Duration,
+    pub duration: Option<Duration>,
+    pub hardware_counters: bool,
+}
+
+impl<W: Workload> Plan<W> {
+    /// Wrong usage is found first, as no other machine would mend it.
+    pub fn new(params: &Params, seed: u64, report: &mut Report) -> Result<Self> {
+        static TOPOLOGY: OnceLock<Result<Topology>> = OnceLock::new();
+        let topology = TOPOLOGY.get_or_init(Topology::detect).as_ref().map_err(Error::clone)?;
+        let name = params.required(&BACKEND, Params::text)?;
+        let request = request(params, Backend::has_pollers(name, params))?;
+        let cores = request.cores_on(topology);
+
+        let workload = W::new(&Trial { params, cores, seed })?;
+        let limits = workload.limits();
+        let sockets = limits.sockets.div_ceil(cores);
+        let load = Load { sockets, datagrams_per_turn: limits.datagrams_per_turn };
+        report.set_effective(CORES.name, cores);
+        let backend = Backend::configure(name, params, load, report)?;
+        let seating = cpu::place(topology, &request)?;
+        process::allow_open_files(limits.sockets + FILES_PER_CORE * cores)?;
+
+        report.set_effective("threads", threads(&seating.seats));
+        report.warnings.extend(seating.warning.clone());
+        let plan = Self {
+            workload,
+            limits,
+            backend,
+            seats: seating.seats,
+            oversubscribed: seating.warning.is_some(),
+            warmup: params.required(&WARMUP, Params::duration)?,
+            duration: params.duration(&DURATION),
+            hardware_counters: hardware_counters(params)?,
+        };
+        report.set_effective(HARDWARE_COUNTERS.name, plan.hardware_counters);
+        report.warnings.extend(quota_warning(plan.cpus().len()));
+        Ok(plan)
+    }
+
+    /// The CPUs of all threads, each once.
+    pub fn cpus(&self) -> Vec<usize> {
+        let cpus = self.seats.iter().flat_map(|seat| [Some(seat.cpu), seat.poller]).flatten();
+        let mut ids: Vec<usize> = cpus.map(|cpu| cpu.id).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids
+    }
+}
+
+fn request(params: &Params, pollers: bool) -> Result<Request> {
+    Ok(Request {
+        cores: params.number(&CORES).map(|cores| cores as usize),
+        cpus: params.text(&CPUS).map(cpu::parse_list).transpose().map_err(Error::Usage)?,
+        placement: match params.text(&PLACEMENT) {
+            Some("spread") => Placement::Spread,
+            Some("smt") => Placement::Smt,
+            _ => Placement::Compact,
+        },
+        pollers,
+        oversubscribe: params.required(&OVERSUBSCRIBE, Params::switch)?,
+    })
+}
+
+fn threads(seats: &[Seat]) -> Vec<serde_json::Value> {
+    let threads = seats.iter().enumerate().flat_map(|(core, seat)| {
+        let thread = |kind, cpu: cpu::Cpu| {
+            json!({"kind": kind, "core": core, "cpu": cpu.id, "node": cpu.node})
+        };
+        [Some(thread("worker", seat.cpu)), seat.poller.map(|cpu| thread("sqpoll", cpu))]
+    });
+    threads.flatten().collect()
+}
+
+fn hardware_counters(params: &Params) -> Result<bool> {
+    match params.switch(&HARDWARE_COUNTERS) {
+        Some(false) => Ok(false),
+        None => Ok(host::missing_hardware_counters().is_none()),
+        Some(true) => host::missing_hardware_counters().map_or(Ok(true), |cause| {
+            Err(Error::Unavailable(format!("--hardware-counters can't be had: {cause}")))
+        }),
+    }
+}
+
+fn quota_warning(cpus: usize) -> Option<String> {
+    static QUOTA: OnceLock<Option<f64>> = OnceLock::new();
+    let quota = QUOTA.get_or_init(host::cpu_quota).filter(|&quota| quota < cpus as f64)?;
+    Some(format!(
+        "the trial has {cpus} CPUs, and its cgroup's quota is {quota:.2}; raise the quota or use \
+         fewer --cores"
+    ))
+}

@@ -1,0 +1,140 @@
+//! What a workload implements, and what every backend promises it.
+
+use std::io;
+use std::time::Duration;
+
+use crate::metric::Metric;
+use crate::param::{Param, Params};
+use crate::{Address, Context, Nanos, Phase, Report, Result, Setup, SocketId};
+
+/// A workload as the command line and the reports see it.
+#[derive(Debug, Clone, Copy)]
+pub struct Info {
+    /// The word after `ringlab run`.
+    pub name: &'static str,
+    /// One line for `--help`.
+    pub about: &'static str,
+    /// Its own parameters.
+    pub params: &'static [Param],
+    /// The one of `params` that ends the window after a number of operations, in place of
+    /// `--duration`. The workload counts, and calls [`Context::close_window`].
+    pub count: Option<&'static Param>,
+    /// Its own metrics, the headline first.
+    pub metrics: &'static [Metric],
+}
+
+/// What a workload is asked to do.
+#[derive(Debug, Clone, Copy)]
+pub struct Trial<'a> {
+    /// The point, with defaults filled in.
+    pub params: &'a Params,
+    /// How many workers there will be.
+    pub cores: usize,
+    /// Everything random in a trial comes from this.
+    pub seed: u64,
+}
+
+/// The bounds from which the engine sizes its memory, before the clock starts.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// Sockets on all cores together.
+    pub sockets: usize,
+    /// The longest datagram to send or receive, in bytes.
+    pub datagram_size: usize,
+    /// How many datagrams one core should be able to take in one turn. More wait in the kernel.
+    pub datagrams_per_turn: usize,
+}
+
+/// What the engine measured, for a workload to derive its own metrics from.
+#[derive(Debug, Clone, Copy)]
+pub struct Outcome {
+    /// The length of the measuring window.
+    pub elapsed: Nanos,
+    /// Calls of [`Context::record`] on all cores.
+    pub operations: u64,
+}
+
+impl Outcome {
+    /// Operations a second, unless the window was empty.
+    pub fn rate(&self) -> Option<f64> {
+        (self.elapsed > 0).then(|| self.operations as f64 * 1e9 / self.elapsed as f64)
+    }
+}
+
+/// One trial of a workload: what its cores share.
+pub trait Workload: Sized + Send + Sync + 'static {
+    /// The state machine that each core runs.
+    type Worker: Worker;
+
+    /// Its name, parameters and metrics.
+    const INFO: Info;
+
+    /// A trial fails once no worker has been given a datagram or mail for this long.
+    const PATIENCE: Duration = Duration::from_secs(5);
+
+    /// Reads and checks the parameters. This also runs when a plan is checked, so keep it cheap.
+    fn new(trial: &Trial<'_>) -> Result<Self>;
+
+    /// The bounds that this trial needs.
+    fn limits(&self) -> Limits;
+
+    /// Opens one core's sockets and builds its worker, on that core's pinned thread.
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker>;
+
+    /// Adds the workload's metrics and warnings after the drain, or fails the trial.
+    fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report);
+}
+
+/// A received datagram, borrowed for the length of one call.
+#[derive(Debug, Clone, Copy)]
+pub struct Datagram<'a> {
+    /// Where it arrived.
+    pub socket: SocketId,
+    /// Its bytes, which may be none, and are at most [`Limits::datagram_size`].
+    pub bytes: &'a [u8],
+    /// Whether it was longer than that, and the rest is gone.
+    pub truncated: bool,
+    /// Its sender, if the socket was opened to learn that.
+    pub source: Option<&'a Address>,
+}
+
+/// One core's part of a workload: a state machine that does no I/O.
+///
+/// Every backend keeps this contract, and the simulator uses all the freedom that it leaves.
+///
+/// - Work comes in turns: new phases, then mail, then what happened on sockets, then
+///   [`end_turn`](Self::end_turn). A turn may be empty, and may come before any deadline.
+/// - Each phase is announced once and in order, even one of no length. The first precedes every
+///   other call, and follows the opening of every core's sockets.
+/// - An accepted send is handed to the kernel without waiting for further sends, or is reported to
+///   [`on_send_error`](Self::on_send_error). Datagrams may be lost, duplicated or reordered.
+/// - After a send was refused, another turn follows as soon as there is room.
+/// - Mail is never lost, and that of one sender arrives in order.
+/// - A turn follows each deadline, never early and as soon as the backend's timers allow.
+/// - A core stops once its worker is drained and all that it sent has left. Its sockets close then.
+pub trait Worker: Send + 'static {
+    /// What workers send to each other.
+    type Mail: Send + 'static;
+
+    /// A phase has begun.
+    fn on_phase(&mut self, phase: Phase, cx: &mut Context<Self::Mail>);
+
+    /// A datagram has arrived.
+    fn on_datagram(&mut self, datagram: Datagram<'_>, cx: &mut Context<Self::Mail>);
+
+    /// The kernel has dropped `count` more datagrams that were meant for `socket`. A full buffer is
+    /// noticed within about 10 ms of being read.
+    fn on_dropped(&mut self, socket: SocketId, count: u64, cx: &mut Context<Self::Mail>);
+
+    /// The kernel refused a datagram, which was not sent.
+    fn on_send_error(&mut self, socket: SocketId, error: io::Error, cx: &mut Context<Self::Mail>);
+
+    /// Mail has come from a worker.
+    fn on_mail(&mut self, mail: Self::Mail, cx: &mut Context<Self::Mail>);
+
+    /// Ends a turn: does whatever is due, and names the earliest time that needs another turn.
+    fn end_turn(&mut self, cx: &mut Context<Self::Mail>) -> Option<Nanos>;
+
+    /// Whether nothing more can arrive. Asked after each turn of the drain.
+    fn is_drained(&self) -> bool;
+}

@@ -1,0 +1,157 @@
+//! The two-team exchange: every socket scrambles what it receives and sends it to the other team.
+
+mod books;
+mod drain;
+mod payload;
+mod player;
+mod scramble;
+mod settings;
+mod tally;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+
+use books::Books;
+use drain::{Drain, Ledger};
+use player::{Directory, Participant, Player};
+use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, Workload};
+use scramble::Scramble;
+use settings::Settings;
+use tally::{Counter, Tally};
+
+/// With fewer datagrams in flight than this, a core spends its time waiting for the others.
+const ENOUGH_PER_CORE: u64 = 16;
+
+/// A core's buffers for one turn may take this much memory.
+const BYTES_PER_TURN: usize = 8 << 20;
+
+/// One trial of the exchange.
+pub struct Exchange {
+    settings: Settings,
+    seed: u64,
+    directory: OnceLock<Arc<Directory>>,
+    counter: Arc<Counter>,
+    ledger: Arc<Ledger>,
+    /// What the kernel made of the socket buffer, which is the same for all.
+    socket_buffer: OnceLock<usize>,
+}
+
+impl Workload for Exchange {
+    type Worker = Player;
+
+    const INFO: Info = Info {
+        name: "exchange",
+        about: "Two teams of UDP sockets scramble datagrams and send them to each other",
+        params: settings::PARAMS,
+        count: Some(&settings::RECEIVES),
+        metrics: books::METRICS,
+    };
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        Ok(Self {
+            settings: Settings::read(trial)?,
+            seed: trial.seed,
+            directory: OnceLock::new(),
+            counter: Arc::default(),
+            ledger: Arc::default(),
+            socket_buffer: OnceLock::new(),
+        })
+    }
+
+    fn limits(&self) -> Limits {
+        let Settings { cores, participants, layout, .. } = self.settings;
+        let all = self.settings.total_in_flight() as usize;
+        // Datagrams pile up at a core that falls behind, so it needs room for more than its share.
+        let share = if layout.scramble == Scramble::Original { all } else { 4 * all / cores };
+        let most = (BYTES_PER_TURN / layout.size).min(16_384);
+        let datagrams_per_turn = share.max(255).min(all).min(most);
+        Limits { sockets: 2 * participants, datagram_size: layout.size, datagrams_per_turn }
+    }
+
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Player> {
+        let Settings { cores, participants: team_size, layout, .. } = self.settings;
+        let directory =
+            self.directory.get_or_init(|| (0..2 * team_size).map(|_| OnceLock::new()).collect());
+        let mut options = UdpOptions::new(SocketAddr::new(self.settings.ip, 0));
+        options.receive_buffer = self.settings.socket_buffer;
+
+        let (mut participants, mut sockets) = (Vec::new(), Vec::new());
+        let mut seeds = fastrand::Rng::with_seed(self.seed);
+        for (place, address) in directory.iter().enumerate() {
+            // Drawn for every place, so that a socket's payloads don't depend on the cores.
+            let entropy = seeds.fork();
+            // Team B is one core further on, so that the two sockets 0 are on different cores.
+            let (team, member) = (place / team_size, place % team_size);
+            if (member + team) % cores == setup.core() {
+                let socket = setup.open_udp(&options)?;
+                address.get_or_init(|| socket.address.into());
+                self.socket_buffer.get_or_init(|| socket.receive_buffer);
+                let (opponents, owed) = ((1 - team) * team_size, self.settings.in_flight);
+                participants.push(Participant { opponents, entropy, owed });
+                sockets.push(socket.id);
+            }
+        }
+        let batch = if self.settings.count_each { 1 } else { self.limits().datagrams_per_turn };
+        Ok(Player {
+            layout,
+            team_size,
+            directory: Arc::clone(directory),
+            participants,
+            tally: Tally::new(
+                Arc::clone(&self.counter),
+                self.settings.receives,
+                batch,
+                sockets.len(),
+            ),
+            debtors: sockets.into(),
+            fresh: vec![0; layout.size],
+            drain: Drain::new(Arc::clone(&self.ledger), cores),
+            draining: false,
+            books: Books::default(),
+        })
+    }
+
+    fn report(&self, players: &[Player], outcome: &Outcome, report: &mut Report) {
+        let receives = outcome.operations;
+        let busiest = players.iter().flat_map(|player| &player.tally.by_socket).max();
+        report.set(&books::RATE, outcome.rate());
+        report.set(&books::RECEIVES, receives);
+        report.set(&books::BUSIEST, busiest.map(|&most| most as f64 / receives as f64));
+        let books = players.iter().fold(Books::default(), |sum, player| sum.add(&player.books));
+        books.report(self.settings.layout.is_stamped(), report);
+        if receives == 0 {
+            report.fail("nothing was received in the window; use a longer --duration");
+        }
+        report.set_effective("participants", self.settings.participants);
+        report.set_effective("socket_buffer_bytes", self.socket_buffer.get().copied());
+        self.warn_of_settings(report);
+    }
+}
+
+impl Exchange {
+    fn warn_of_settings(&self, report: &mut Report) {
+        let Settings { cores, layout, socket_buffer, .. } = self.settings;
+        let in_flight = self.settings.total_in_flight();
+        if in_flight < ENOUGH_PER_CORE * cores as u64 {
+            report.warn(format!(
+                "{in_flight} datagrams in flight are under {ENOUGH_PER_CORE} for each core, too few \
+                 to keep it busy; raise --participants or --in-flight"
+            ));
+        }
+        if layout.scramble == Scramble::Original && cores > 1 {
+            report.warn(
+                "--scramble original soon sends everything to one socket in each team, so at most \
+                 two cores have work",
+            );
+        }
+        // Linux doubles what it grants.
+        if let Some((asked, &got)) = socket_buffer.zip(self.socket_buffer.get())
+            && got / 2 < asked
+        {
+            report.warn(format!(
+                "--socket-buffer {asked} was capped at {} bytes; raise net.core.rmem_max",
+                got / 2
+            ));
+        }
+    }
+}

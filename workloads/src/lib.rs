@@ -1,0 +1,10 @@
+//! ringlab's workloads. Each is a state machine that runs unchanged on every backend.
+#![forbid(unsafe_code)]
+
+mod exchange;
+
+pub use exchange::Exchange;
+use ringlab_engine::Entry;
+
+/// Every workload that ships with ringlab.
+pub const ALL: &[Entry] = &[Entry::of::<Exchange>()];
