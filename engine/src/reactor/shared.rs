@@ -177,3 +177,45 @@ impl<M> Shared<M> {
         self.ports[core].doorbell.as_fd()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+    use super::*;
+
+    /// Two cores throw mail back and forth with no timer, each racing the other's fall asleep.
+    #[test]
+    fn no_wake_up_is_lost() {
+        let shared = Shared::new(2).unwrap();
+        let play = |core: usize| {
+            let (doorbell, patience) = (shared.doorbell(core), Timespec { tv_sec: 20, tv_nsec: 0 });
+            for _ in 0..20_000 {
+                while shared.take_mail(core).is_none() {
+                    if shared.may_sleep(core, Nanos::MAX) {
+                        let rung =
+                            poll(&mut [PollFd::new(&doorbell, PollFlags::IN)], Some(&patience));
+                        assert_eq!(rung, Ok(1), "core {core} slept through its mail");
+                        rustix::io::read(doorbell, &mut [0; 8]).unwrap();
+                    }
+                    shared.set_awake(core);
+                }
+                shared.post(1 - core, ()).unwrap();
+            }
+        };
+        shared.post(0, ()).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| play(1));
+            play(0);
+        });
+    }
+
+    #[test]
+    fn only_a_sleeping_core_is_rung_and_only_once() {
+        let shared = Shared::new(1).unwrap();
+        assert_eq!(shared.post(0, ()), Ok(false));
+        shared.take_mail(0).unwrap();
+        assert!(shared.may_sleep(0, Nanos::MAX));
+        assert_eq!([shared.post(0, ()), shared.post(0, ())], [Ok(true), Ok(false)]);
+    }
+}

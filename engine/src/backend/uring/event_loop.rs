@@ -110,13 +110,14 @@ impl<W: Worker> EventLoop<'_, W> {
         sends.settle(&self.completions, &mut self.ring, &self.files, self.reactor)?;
         let mut rung = false;
         for completion in &self.completions {
-            if completion.op == Op::Receive && receives.complete(completion, self.reactor)? {
-                receives.arm(&mut self.ring, &self.files, SocketId(completion.index))?;
+            if completion.op == Op::Receive {
+                receives.complete(completion, &mut self.ring, &self.files, self.reactor)?;
             } else if completion.op == Op::Doorbell {
                 completion.outcome()?;
                 rung = true;
             }
         }
+        receives.arm_served(&mut self.ring, &self.files)?;
         if rung { self.arm_doorbell() } else { Ok(()) }
     }
 }

@@ -27,6 +27,10 @@ pub(super) struct Receives {
     sources: Box<[bool]>,
     /// One for each socket, if any of them does.
     messages: Box<[Message]>,
+    /// Whether each socket's request has brought a datagram.
+    served: Box<[bool]>,
+    /// Served sockets whose requests have ended in this turn.
+    ended: Vec<SocketId>,
     buffer_ring: bool,
     multishot: bool,
 }
@@ -52,7 +56,9 @@ impl Receives {
             unsafe { buffers.register(&ring.uring)? };
         }
         let messages = Message::many(if any_sources { sockets.len() } else { 0 });
-        Ok(Self { buffers, sources, messages, buffer_ring, multishot })
+        let (served, ended) =
+            (vec![false; sockets.len()].into(), Vec::with_capacity(sockets.len()));
+        Ok(Self { buffers, sources, messages, served, ended, buffer_ring, multishot })
     }
 
     /// Asks for datagrams on a socket that has no receive request.
@@ -75,19 +81,33 @@ impl Receives {
         unsafe { ring.push(entry.flags(files.flags | select), Op::Receive, socket.0) }
     }
 
-    /// Delivers a completion's datagram, and says whether its socket needs arming again.
+    /// Arms the served sockets again. They come after those that went empty-handed, or else one
+    /// busy socket could take all buffers in every turn.
+    #[inline]
+    pub fn arm_served(&mut self, ring: &mut Ring, files: &Files) -> io::Result<()> {
+        for position in 0..self.ended.len() {
+            self.arm(ring, files, self.ended[position])?;
+        }
+        self.ended.clear();
+        Ok(())
+    }
+
+    /// Delivers a completion's datagram.
     #[inline]
     pub fn complete<W: Worker>(
         &mut self,
         completion: &Completion,
+        ring: &mut Ring,
+        files: &Files,
         reactor: &mut Reactor<W>,
-    ) -> io::Result<bool> {
+    ) -> io::Result<()> {
         let socket = SocketId(completion.index);
         let selected = cqueue::buffer_select(completion.flags);
         if completion.result == -libc::ENOBUFS {
             reactor.cx.counters.add(Count::BufferExhaustions, 1);
         } else {
             let len = completion.outcome()?;
+            self.served[socket.index()] = true;
             let own = (!self.buffer_ring).then_some(socket.index());
             // SAFETY: this completion hands the buffer over. An empty datagram may have taken none.
             let filled = |id| unsafe { self.buffers.filled(id, len) };
@@ -101,7 +121,14 @@ impl Receives {
         if let Some(id) = selected {
             self.buffers.provide(id);
         }
-        Ok(!cqueue::more(completion.flags))
+        if cqueue::more(completion.flags) {
+            Ok(())
+        } else if std::mem::take(&mut self.served[socket.index()]) {
+            self.ended.push(socket);
+            Ok(())
+        } else {
+            self.arm(ring, files, socket)
+        }
     }
 
     fn deliver_with_source<W: Worker>(

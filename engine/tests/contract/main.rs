@@ -1,0 +1,104 @@
+//! The contract on `Worker`, checked on every backend and in each of their main modes.
+
+mod datagrams;
+mod failures;
+mod script;
+mod turns;
+
+use script::Backend;
+
+/// One test for each behaviour, in a module that is named after the backend.
+macro_rules! suite {
+    ($name:ident, $backend:expr, $($group:ident),*) => {
+        mod $name {
+            use super::*;
+            const BACKEND: Backend = $backend;
+            $($group!();)*
+        }
+    };
+}
+
+macro_rules! tests {
+    ($($module:ident::$test:ident),* $(,)?) => {
+        $(#[test] fn $test() { $module::$test(BACKEND) })*
+    };
+}
+
+macro_rules! everywhere {
+    () => {
+        tests![
+            datagrams::all_sizes_arrive_whole_over_ipv4,
+            datagrams::all_sizes_arrive_with_their_source_over_ipv6,
+            datagrams::a_burst_is_received_or_counted_as_dropped,
+            datagrams::a_refused_send_is_reported_and_the_next_one_goes,
+            datagrams::the_last_send_leaves_before_its_core_stops,
+            datagrams::a_busy_socket_starves_no_other,
+            turns::all_cores_share_one_window,
+            turns::a_turn_follows_a_deadline,
+            turns::a_flood_of_mail_arrives_in_order,
+            failures::a_trial_without_progress_fails,
+        ];
+    };
+}
+
+macro_rules! on_real_sockets {
+    () => {
+        tests![
+            datagrams::an_oversized_datagram_is_flagged,
+            turns::each_core_is_on_its_cpu,
+            failures::ports_are_free_once_a_trial_ends,
+            failures::a_panic_fails_the_trial,
+        ];
+    };
+}
+
+macro_rules! sleeping {
+    () => {
+        tests![turns::mail_wakes_a_sleeping_core, turns::a_core_without_work_is_idle];
+    };
+}
+
+macro_rules! precise {
+    () => {
+        tests![turns::timers_are_finer_than_a_millisecond];
+    };
+}
+
+macro_rules! spinning {
+    () => {
+        tests![turns::a_spinning_core_never_sleeps_and_still_shows_as_idle];
+    };
+}
+
+const fn real(params: &'static [(&'static str, &'static str)]) -> Backend {
+    Backend::Real(params)
+}
+
+const EPOLL: (&str, &str) = ("backend", "epoll");
+const URING: (&str, &str) = ("backend", "io_uring");
+const LEVEL: Backend = real(&[EPOLL, ("epoll_trigger", "level"), ("epoll_batch", "1")]);
+const SINGLE_SHOT: Backend = real(&[URING, ("uring_multishot", "off")]);
+const TINY: Backend = real(&[URING, ("uring_entries", "1"), ("uring_buffers", "2")]);
+const SQPOLL: Backend = real(&[URING, ("uring_sqpoll", "on")]);
+const PLAIN: Backend = real(&[
+    URING,
+    ("uring_single_issuer", "off"),
+    ("uring_registered_files", "off"),
+    ("uring_buffer_ring", "off"),
+    ("uring_skip_success", "off"),
+    ("uring_plain_send", "off"),
+    ("uring_batch_submit", "off"),
+]);
+
+suite!(sim, Backend::Simulated, everywhere, precise);
+suite!(epoll, real(&[EPOLL]), everywhere, on_real_sockets, sleeping, precise);
+suite!(epoll_level, LEVEL, everywhere, on_real_sockets, sleeping);
+suite!(epoll_spin, real(&[EPOLL, ("epoll_spin", "on")]), everywhere, spinning);
+suite!(io_uring, real(&[URING]), everywhere, on_real_sockets, sleeping, precise);
+suite!(io_uring_plain, PLAIN, everywhere, on_real_sockets, sleeping);
+suite!(io_uring_single_shot, SINGLE_SHOT, everywhere, on_real_sockets);
+suite!(io_uring_tiny, TINY, everywhere, on_real_sockets);
+suite!(io_uring_sqpoll, SQPOLL, everywhere, on_real_sockets);
+suite!(io_uring_spin, real(&[URING, ("uring_spin", "on")]), everywhere, spinning);
+suite!(tokio, real(&[("backend", "tokio")]), everywhere, on_real_sockets, sleeping);
+suite!(tokio_uring, real(&[("backend", "tokio-uring")]), everywhere, on_real_sockets, sleeping);
