@@ -1,0 +1,61 @@
+//! From a stored run to its figures. Every format prints these and computes none of its own.
+
+mod compare;
+mod grouping;
+mod summary;
+mod trouble;
+
+use ringlab_engine::Result;
+
+pub(crate) use compare::{Contest, Scaling, Verdict};
+pub(crate) use summary::Summary;
+pub(crate) use trouble::{Kind, Trouble};
+
+use crate::plan::Experiment;
+use crate::store::{Run, Trials};
+
+/// The figures of a whole run.
+pub(crate) struct Results<'a> {
+    pub(crate) run: &'a Run,
+    pub(crate) experiments: Vec<Findings<'a>>,
+    /// How many of the plan's trials have no record.
+    pub(crate) missing: usize,
+}
+
+/// The figures of one experiment. Each list but `contests` has an entry for each point.
+pub(crate) struct Findings<'a> {
+    pub(crate) experiment: &'a Experiment,
+    pub(crate) summaries: Vec<Summary>,
+    /// The point that each is compared with. A baseline names itself.
+    pub(crate) baselines: Vec<Option<usize>>,
+    /// One for each shown metric, in their order.
+    pub(crate) contests: Vec<Contest>,
+    pub(crate) scaling: Vec<Option<Scaling>>,
+}
+
+impl<'a> Results<'a> {
+    pub(crate) fn of(run: &'a Run) -> Result<Self> {
+        let experiments = run.manifest.plan.experiments.iter().zip(&run.trials);
+        let experiments = experiments.map(|(experiment, trials)| Findings::of(experiment, trials));
+        Ok(Self {
+            run,
+            experiments: experiments.collect::<Result<_>>()?,
+            missing: run.missing().len(),
+        })
+    }
+}
+
+impl<'a> Findings<'a> {
+    fn of(experiment: &'a Experiment, trials: &[Trials]) -> Result<Self> {
+        let summaries = summary::of_points(experiment, trials)?;
+        let baselines = grouping::baselines(experiment);
+        let contest = |metric| Contest::of(experiment, metric, trials, &baselines);
+        Ok(Self {
+            experiment,
+            contests: experiment.shown_metrics().map(contest).collect(),
+            scaling: compare::scaling(experiment, trials, &summaries),
+            summaries,
+            baselines,
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! The command line, read into an [`Invocation`].
+
+mod params;
+
+use std::env;
+use std::path::PathBuf;
+
+use clap::builder::{EnumValueParser, NonEmptyStringValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use ringlab_engine::Entry;
+
+use crate::output::Format;
+use crate::plan::{Request, View};
+use crate::{COMMIT, VERSION, node};
+
+const EXAMPLES: &str = "\
+Any option of a workload or backend takes a list (epoll,io_uring) or a range (1-4), and then sweeps.
+
+Examples:
+  ringlab run exchange --backend epoll,io_uring --cores 1,2
+  ringlab run results/experiments/backends.toml --dry-run
+  ringlab report results/20260102-030405-exchange --format csv";
+
+/// What the user asked for.
+pub(crate) enum Invocation {
+    Run(Request, Options),
+    Resume(PathBuf, Options),
+    Report(PathBuf, Options),
+    Doctor,
+    Node,
+    Trial,
+}
+
+/// The choices that change no measurement.
+pub(crate) struct Options {
+    pub(crate) view: View,
+    pub(crate) format: Format,
+    pub(crate) strict: bool,
+    pub(crate) quiet: bool,
+    pub(crate) dry_run: bool,
+    pub(crate) out: Option<PathBuf>,
+}
+
+/// Reads the arguments. Help and wrong usage end the process here.
+pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
+    // Two workloads may give one name different defaults, so help is for the one that was named.
+    let target = env::args_os().nth(2);
+    let named =
+        workloads.iter().find(|entry| target.as_deref() == Some(entry.info().name.as_ref()));
+    let offered = named.map_or(workloads, std::slice::from_ref);
+    let matches = command(workloads, offered).get_matches();
+    match matches.subcommand().expect("clap requires a subcommand") {
+        ("run", run) => match run.get_one::<PathBuf>("resume") {
+            Some(folder) => Invocation::Resume(folder.clone(), run_options(run)),
+            None => Invocation::Run(request(run, offered), run_options(run)),
+        },
+        ("report", report) => Invocation::Report(required(report, "run"), report_options(report)),
+        ("doctor", _) => Invocation::Doctor,
+        (node::NODE_COMMAND, _) => Invocation::Node,
+        (node::TRIAL_COMMAND, _) => Invocation::Trial,
+        (other, _) => unreachable!("the subcommand {other} is declared and not read"),
+    }
+}
+
+fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
+    let report = Command::new("report")
+        .about("Print a stored run, with every figure computed afresh")
+        .arg(path("run", "RUN", "The run's folder").required(true))
+        .args(output_args());
+    Command::new("ringlab")
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .version(COMMIT.map_or(VERSION.to_owned(), |commit| format!("{VERSION} ({commit})")))
+        .after_help(EXAMPLES)
+        .max_term_width(100)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommand(run_command(workloads, offered))
+        .subcommand(report)
+        .subcommand(
+            Command::new("doctor").about("Say what works here, and what will distort results"),
+        )
+        .subcommand(Command::new(node::NODE_COMMAND).hide(true))
+        .subcommand(Command::new(node::TRIAL_COMMAND).hide(true))
+}
+
+fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
+    let names: Vec<&str> = workloads.iter().map(|entry| entry.info().name).collect();
+    let target = format!("A workload ({}), or a TOML file of experiments", names.join(", "));
+    let target = path("target", "WORKLOAD|FILE", &target).required_unless_present("resume");
+    let plan_args = [
+        word("repeat", "ROUNDS", "How often to run each point [default: 1, or 6 in a sweep]"),
+        word("seed", "N", "Makes payloads and trial order repeatable [default: random]"),
+        word("name", "NAME", "What the run is called [default: the workload's or file's name]"),
+        path("out", "DIR", "The run's folder, new or empty [default: results/<time>-<name>]")
+            .long("out"),
+        word("experiment", "NAMES", "Run only these experiments of the file"),
+        word("variant", "NAMES", "Run only these variants of the file"),
+    ];
+    let resume = path("resume", "RUN", "Finish an interrupted run").long("resume");
+    let fixed_by_the_run = |arg: Arg| arg.conflicts_with("resume");
+    Command::new("run")
+        .about("Measure a workload, or the experiments of a file")
+        .override_usage(
+            "ringlab run WORKLOAD [OPTIONS]\n       ringlab run FILE.toml [OPTIONS]\n       \
+             ringlab run --resume RUN",
+        )
+        .after_help(EXAMPLES)
+        .arg_required_else_help(true)
+        .arg(fixed_by_the_run(target))
+        .args(plan_args.map(fixed_by_the_run))
+        .arg(resume)
+        .arg(switch("dry-run", "List the points and the expected time, and measure nothing"))
+        .arg(switch("quiet", "Show no progress").short('q'))
+        .args(output_args())
+        .args(params::args(offered).map(fixed_by_the_run))
+}
+
+fn output_args() -> [Arg; 4] {
+    [
+        word("format", "FORMAT", "How to print the results")
+            .value_parser(EnumValueParser::<Format>::new())
+            .ignore_case(true)
+            .default_value("table"),
+        word("metrics", "NAMES", "Which metrics to show, or 'all'; the first gets the verdict"),
+        word(
+            "compare-by",
+            "PARAM",
+            "Whose first value is the baseline [default: the backend, else the first swept]",
+        ),
+        switch("strict", "Fail if a point is skipped or a trial has a warning"),
+    ]
+    .map(|arg| arg.help_heading("Output"))
+}
+
+fn word(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
+    let arg = Arg::new(name).long(name).value_name(value_name).help(help);
+    arg.value_parser(NonEmptyStringValueParser::new()).allow_negative_numbers(true)
+}
+
+fn path(name: &'static str, value_name: &'static str, help: &str) -> Arg {
+    Arg::new(name).value_name(value_name).help(help.to_owned()).value_parser(value_parser!(PathBuf))
+}
+
+fn switch(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
+}
+
+fn required<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> T {
+    matches.get_one::<T>(name).expect("clap requires it or has a default").clone()
+}
+
+fn request(matches: &ArgMatches, offered: &[Entry]) -> Request {
+    let given = |name: &str| matches.get_one::<String>(name).cloned();
+    Request {
+        target: required(matches, "target"),
+        settings: params::settings(matches, offered),
+        repeat: given("repeat"),
+        seed: given("seed"),
+        name: given("name"),
+        experiments: given("experiment"),
+        variants: given("variant"),
+    }
+}
+
+fn report_options(matches: &ArgMatches) -> Options {
+    let given = |name: &str| matches.get_one::<String>(name).cloned();
+    Options {
+        view: View { metrics: given("metrics"), compare_by: given("compare-by") },
+        format: required(matches, "format"),
+        strict: matches.get_flag("strict"),
+        quiet: false,
+        dry_run: false,
+        out: None,
+    }
+}
+
+fn run_options(matches: &ArgMatches) -> Options {
+    Options {
+        quiet: matches.get_flag("quiet"),
+        dry_run: matches.get_flag("dry-run"),
+        out: matches.get_one("out").cloned(),
+        ..report_options(matches)
+    }
+}

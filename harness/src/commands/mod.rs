@@ -1,0 +1,9 @@
+//! What each subcommand does, from its arguments to its exit status.
+
+mod report;
+mod resume;
+mod run;
+
+pub(crate) use report::report;
+pub(crate) use resume::resume;
+pub(crate) use run::run;

@@ -1,0 +1,56 @@
+//! `ringlab run`, for a workload or a file.
+
+use std::path::Path;
+
+use ringlab_engine::{Entry, Result};
+
+use super::report;
+use crate::cli::Options;
+use crate::plan::schedule::{self, Outlook};
+use crate::plan::{self, Request};
+use crate::runner::{self, Ending, Sitting};
+use crate::store::{self, Journal, Manifest};
+use crate::{Exit, console, machine};
+
+pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> Result<Exit> {
+    let mut plan = plan::build(workloads, request)?;
+    options.view.apply(&mut plan.experiments)?;
+    let slots = schedule::slots(&plan);
+    if options.dry_run {
+        options.out.as_deref().map(store::require_free).transpose()?;
+        console::print(&options.format.plan(&plan, &Outlook::of(&plan, &slots)))?;
+    }
+    plan::require_runnable(&plan)?;
+    if options.dry_run {
+        return Ok(Exit::Done);
+    }
+    let manifest = Manifest::new(plan, machine::describe());
+    let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
+    let host = manifest.machine["hostname"].as_str().unwrap_or_default();
+    let sitting = Sitting { manifest: &manifest, slots, host, caveat: None, quiet: options.quiet };
+    measure(&sitting, &folder, journal, options)
+}
+
+/// Runs the trials, and prints what there is, however they end.
+pub(super) fn measure(
+    sitting: &Sitting<'_>,
+    folder: &Path,
+    mut journal: Journal,
+    options: &Options,
+) -> Result<Exit> {
+    let ending = runner::execute(sitting, &mut journal);
+    drop(journal);
+    if let Err(error) = &ending {
+        console::error(&error.to_string());
+    }
+    let printed = report::print(folder, options);
+    if !options.quiet {
+        console::note(&format!("Saved in {}", folder.display()));
+    }
+    let run = printed?;
+    Ok(match ending {
+        Ok(Ending::Finished) => report::judge(&run, options.strict),
+        Ok(Ending::Interrupted) => Exit::Interrupted,
+        Err(_) => Exit::Failed,
+    })
+}

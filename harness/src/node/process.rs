@@ -1,0 +1,73 @@
+//! Starting copies of this program, and saying how they ended.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::{env, io, thread};
+
+use ringlab_engine::{Error, Result};
+
+/// A child that is killed and reaped when this is dropped.
+pub(super) struct OwnedChild(pub(super) Child);
+
+impl OwnedChild {
+    /// Ends the child, unless it has ended by itself, and says how.
+    pub(super) fn end(&mut self) -> io::Result<ExitStatus> {
+        self.0.kill()?;
+        self.0.wait()
+    }
+}
+
+impl Drop for OwnedChild {
+    fn drop(&mut self) {
+        // Neither killing nor reaping an own child can fail in a way that has a remedy.
+        let _ = self.end();
+    }
+}
+
+/// A command that runs the very code of this process, even after a rebuild has replaced its file.
+pub(super) fn copy_of_self(subcommand: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(program()).arg(subcommand).stdin(Stdio::piped());
+    command
+}
+
+/// Gives a copy the program's name in `top` and `perf`, where it would otherwise be `exe`.
+pub(super) fn take_program_name() {
+    if let Some(name) = program().file_name().and_then(|name| CString::new(name.as_bytes()).ok()) {
+        // Only a label: a sandbox that forbids it changes no figure.
+        let _ = rustix::thread::set_name(&name);
+    }
+}
+
+fn program() -> PathBuf {
+    env::args_os().next().unwrap_or_default().into()
+}
+
+/// Runs `work` on a thread that nobody joins.
+pub(super) fn in_background(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new().spawn(work).map(drop).map_err(could_not("start a thread"))
+}
+
+/// For `map_err`, with `action` worded to follow "could not".
+pub(super) fn could_not<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> Error {
+    move |error| Error::Failed(format!("could not {action}: {}", error.into()))
+}
+
+/// How a process ended, worded to follow its name.
+pub(super) fn describe_end(status: io::Result<ExitStatus>) -> String {
+    match status.map(|status| (status.code(), status.signal())) {
+        Ok((Some(code), _)) => format!("exited with status {code}"),
+        Ok((_, Some(signal))) => match signal_hook::low_level::signal_name(signal) {
+            Some("SIGKILL") => {
+                "was killed by SIGKILL, from a user or for lack of memory".to_owned()
+            }
+            Some(name) => format!("was killed by {name}"),
+            None => format!("was killed by signal {signal}"),
+        },
+        Ok(_) => "ended".to_owned(),
+        Err(error) => format!("was lost ({error})"),
+    }
+}

@@ -1,0 +1,75 @@
+//! What is said under the first table: troubles, and how to read the figures.
+
+use indexmap::IndexMap;
+
+use crate::analysis::{Contest, Findings, Kind, Trouble};
+use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
+
+/// The troubles of an experiment, numbered from the top of its table.
+pub(super) struct Footnotes {
+    /// Each trouble, and how many trials the points that have it ran.
+    notes: IndexMap<(Kind, String), (Trouble, usize)>,
+    numbers_by_point: Vec<Vec<usize>>,
+}
+
+impl Footnotes {
+    pub(super) fn new(findings: &Findings<'_>, order: &[usize]) -> Self {
+        let mut notes: IndexMap<_, (Trouble, usize)> = IndexMap::new();
+        let mut numbers_by_point = vec![Vec::new(); order.len()];
+        for &point in order {
+            let summary = &findings.summaries[point];
+            for trouble in &summary.troubles {
+                let entry = notes.entry(trouble.key());
+                numbers_by_point[point].push(entry.index() + 1);
+                let entry = entry.and_modify(|(first, _)| first.absorb(trouble));
+                entry.or_insert_with(|| (trouble.clone(), 0)).1 += summary.trials();
+            }
+            numbers_by_point[point].sort_unstable();
+        }
+        Self { notes, numbers_by_point }
+    }
+
+    /// A point's references, such as `[1,3]`.
+    pub(super) fn marks(&self, point: usize) -> String {
+        let numbers: Vec<String> =
+            self.numbers_by_point[point].iter().map(usize::to_string).collect();
+        if numbers.is_empty() { String::new() } else { format!("[{}]", numbers.join(",")) }
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        let line = |((trouble, out_of), number): (&(Trouble, usize), usize)| {
+            format!("[{number}] {}", trouble.describe(*out_of))
+        };
+        self.notes.values().zip(1..).map(line).collect()
+    }
+}
+
+pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<String> {
+    let summaries = &findings.summaries;
+    let mut lines = Vec::new();
+    if summaries.iter().any(|summary| summary.ok > 1) {
+        lines.push(
+            "Figures are medians over the rounds; percentiles are of all rounds together."
+                .to_owned(),
+        );
+    }
+    if contest.comparisons.iter().flatten().any(|comparison| comparison.interval.is_none()) {
+        lines.push(format!(
+            "A verdict needs {FEWEST_ROUNDS} rounds or more in which both points have a figure."
+        ));
+    }
+    let lacks_baseline = |(point, base): (usize, &Option<usize>)| {
+        summaries[point].ok > 0 && base.is_some_and(|base| summaries[base].ok == 0)
+    };
+    if findings.baselines.iter().enumerate().any(lacks_baseline) {
+        lines.push("Where the baseline has no figure there is no ratio. The baseline is the value listed first.".to_owned());
+    }
+    lines.extend(contest.rounds_needed.map(|rounds| {
+        let difference = WANTED_DIFFERENCE * 100.0;
+        format!(
+            "Some intervals are wide: about {rounds} rounds would show a {difference:.0}% \
+             difference (--repeat {rounds})."
+        )
+    }));
+    lines
+}

@@ -1,0 +1,142 @@
+//! The tables of one experiment.
+
+use ringlab_engine::metric::Unit;
+
+use super::notes::Footnotes;
+use super::rows::Rows;
+use crate::analysis::{Contest, Findings, Scaling, Verdict};
+use crate::console::Tone;
+use crate::output::document::Align::{Left, Right};
+use crate::output::document::{Cell, Column, Table};
+use crate::output::units::{self, NONE};
+use crate::stats::Sample;
+use crate::store::{CoreFigures, Status};
+
+/// With more cores than this, a cell gives the least, the median and the most.
+const LISTED_CORES: usize = 4;
+
+/// The first shown metric, with its spread and its ratio to the baseline.
+pub(super) fn verdicts(
+    findings: &Findings<'_>,
+    contest: &Contest,
+    rows: &Rows,
+    footnotes: &Footnotes,
+) -> Table {
+    let summary = |point: usize| &findings.summaries[point];
+    let metric = &findings.experiment.metrics[contest.metric];
+    let rounds = findings.experiment.rounds;
+    let figure = rows.column(&units::heading(metric), Right, |point| match summary(point).status {
+        Some(Status::Ok) => {
+            units::figure(summary(point).figures[contest.metric], metric.unit).into()
+        }
+        Some(Status::Failed) => Cell::toned("failed", Tone::Bad),
+        Some(Status::Skipped) => Cell::toned("skipped", Tone::Doubtful),
+        None => Cell::toned("not run", Tone::Doubtful),
+    });
+    let spread = rows.column("spread", Right, |point| {
+        let spread = summary(point).samples[contest.metric].and_then(|sample| sample.spread);
+        spread.map(|spread| format!("±{:.1}%", spread * 100.0)).unwrap_or_default()
+    });
+    let is_short = |point| ![0, rounds].contains(&summary(point).ok);
+    let trials = rows
+        .any(is_short)
+        .then(|| rows.column("trials", Right, |point| summary(point).ok.to_string()));
+    let marks =
+        rows.column("notes", Left, |point| Cell::toned(&footnotes.marks(point), Tone::Doubtful));
+    let own = [Some(figure), spread.if_used(), trials, marks.if_used()];
+    let own = own.into_iter().flatten().map(|column| vec![column]);
+    rows.table(None, own.chain([ratios(findings, contest, rows)]).collect())
+}
+
+fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column> {
+    let comparison = |point: usize| contest.comparisons[point];
+    if !rows.any(|point| comparison(point).is_some()) {
+        return Vec::new();
+    }
+    let ratio = rows.column("ratio", Right, |point| match comparison(point) {
+        Some(comparison) => units::ratio(comparison.ratio),
+        None if findings.baselines[point] == Some(point) => "baseline".to_owned(),
+        None if findings.summaries[point].ok > 0 => NONE.to_owned(),
+        None => String::new(),
+    });
+    let interval = rows.column("95% interval", Right, |point| {
+        let interval = comparison(point).and_then(|comparison| comparison.interval);
+        let spell = |(low, high)| format!("{}–{}", units::ratio(low), units::ratio(high));
+        interval.map(spell).unwrap_or_default()
+    });
+    let verdict = rows.column("verdict", Left, |point| {
+        match comparison(point).and_then(|comparison| comparison.verdict) {
+            Some(Verdict::Better) => Cell::toned("better", Tone::Good),
+            Some(Verdict::Worse) => Cell::toned("worse", Tone::Bad),
+            Some(Verdict::NoDifferenceShown) => Cell::toned("no difference shown", Tone::Plain),
+            None => Cell::default(),
+        }
+    });
+    [ratio, interval, verdict].into_iter().filter_map(Column::if_used).collect()
+}
+
+/// The other shown metrics, and the cores. A table that would be empty is left out.
+pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Item = Table> {
+    let metrics = &findings.experiment.metrics;
+    let others = findings.experiment.shown_metrics().skip(1);
+    let (latencies, rest): (Vec<usize>, Vec<usize>) =
+        others.partition(|&metric| metrics[metric].quantile.is_some());
+    let columns = |chosen: Vec<usize>| {
+        let column = |index: usize| {
+            let metric = &metrics[index];
+            let cell =
+                |point: usize| units::figure(findings.summaries[point].figures[index], metric.unit);
+            vec![rows.column(&units::heading(metric), Right, cell)]
+        };
+        chosen.into_iter().map(column).collect()
+    };
+    let tables = [
+        rows.table(Some("Latency"), columns(latencies)),
+        rows.table(Some("Costs and counts"), columns(rest)),
+        rows.table(Some("Cores"), [scaling(findings, rows), cores(findings, rows)].concat()),
+    ];
+    tables.into_iter().filter(|table| !table.groups.is_empty())
+}
+
+fn scaling(findings: &Findings<'_>, rows: &Rows) -> Vec<Vec<Column>> {
+    if !rows.any(|point| findings.scaling[point].is_some()) {
+        return Vec::new();
+    }
+    let column = |heading, spell: fn(Scaling) -> String| {
+        rows.column(heading, Right, |point| findings.scaling[point].map_or(NONE.to_owned(), spell))
+    };
+    vec![vec![
+        column("speed-up", |scaling| format!("{:.2}×", scaling.speedup)),
+        column("efficiency", |scaling| units::percent(scaling.efficiency)),
+    ]]
+}
+
+fn cores(findings: &Findings<'_>, rows: &Rows) -> Vec<Vec<Column>> {
+    let cores = |point: usize| findings.summaries[point].cores.as_slice();
+    if !rows.any(|point| cores(point).len() > 1) {
+        return Vec::new();
+    }
+    let column = |heading, share: fn(&CoreFigures) -> Option<f64>| {
+        vec![rows.column(heading, Left, |point| {
+            shares(&cores(point).iter().map(share).collect::<Vec<_>>())
+        })]
+    };
+    vec![
+        column("work by core", |core| core.work_share),
+        column("idle by core", |core| core.idle_share),
+    ]
+}
+
+fn shares(shares: &[Option<f64>]) -> String {
+    match Sample::of(shares.iter().flatten().copied()) {
+        None => NONE.to_owned(),
+        Some(Sample { min, median, max, .. }) if shares.len() > LISTED_CORES => {
+            let [min, median, max] = [min, median, max].map(units::percent);
+            format!("{min}–{max}, median {median}")
+        }
+        Some(_) => {
+            let each = shares.iter().map(|&share| units::figure(share, Unit::Share));
+            each.collect::<Vec<_>>().join(" ")
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Figures with their units, rounded for reading.
+
+use std::time::Duration;
+
+use ringlab_engine::metric::Unit;
+
+use crate::plan::Metric;
+use crate::text;
+
+/// Stands for a figure that is undefined.
+pub(super) const NONE: &str = "-";
+
+/// A metric's label. It holds the unit of a rate, whose figures are bare.
+pub(crate) fn heading(metric: &Metric) -> String {
+    let lacks_unit = metric.unit == Unit::PerS && !metric.label.ends_with("/s");
+    format!("{}{}", metric.label, if lacks_unit { "/s" } else { "" })
+}
+
+pub(crate) fn figure(value: Option<f64>, unit: Unit) -> String {
+    match (value, unit) {
+        (None, _) => NONE.to_owned(),
+        (Some(value), Unit::Ns) => scaled(value, 1000.0, &["ns", "µs", "ms", "s"]),
+        (Some(value), Unit::Bytes) => scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB"]),
+        (Some(value), Unit::Share) => percent(value),
+        (Some(value), Unit::PerS | Unit::Count) => count(value),
+    }
+}
+
+/// A share that is not zero never looks like it.
+pub(super) fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.0005 {
+        "<0.1%".to_owned()
+    } else {
+        format!("{:.1}%", share * 100.0)
+    }
+}
+
+pub(super) fn ratio(value: f64) -> String {
+    if (0.01..100.0).contains(&value) { format!("{value:.3}") } else { significant(value) }
+}
+
+pub(super) fn time(time: Duration) -> String {
+    figure(Some(time.as_nanos() as f64), Unit::Ns)
+}
+
+/// A time to wait, such as `3 min 20 s`.
+pub(crate) fn rough_time(time: Duration) -> String {
+    match time.as_secs_f64().ceil() as u64 {
+        seconds @ ..60 => format!("{seconds} s"),
+        seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value.abs().round() >= step && unit + 1 < units.len() {
+        value /= step;
+        unit += 1;
+    }
+    format!("{} {}", if unit == 0 { count(value) } else { significant(value) }, units[unit])
+}
+
+fn count(value: f64) -> String {
+    if value.fract() == 0.0 || value.abs() >= 100.0 {
+        let sign = if value < 0.0 { "-" } else { "" };
+        format!("{sign}{}", text::grouped(value.abs().round() as u64))
+    } else {
+        significant(value)
+    }
+}
+
+/// Three significant digits, and all that a whole number has.
+fn significant(value: f64) -> String {
+    // The factor lifts what would round up to a power of ten, such as 9.996, into the next decade.
+    match (value.abs() * 1.0005).log10().floor() as i32 {
+        magnitude @ -4..6 => format!("{value:.*}", (2 - magnitude).max(0) as usize),
+        _ => format!("{value:.2e}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits_and_their_unit() {
+        for (value, unit, expected) in [
+            (14_285_714_286.0, Unit::Ns, "14.3 s"),
+            (999_600.0, Unit::Ns, "1.00 ms"),
+            (9_996.0, Unit::Ns, "10.0 µs"),
+            (612.0, Unit::Ns, "612 ns"),
+            (0.0, Unit::Ns, "0 ns"),
+            (5.5 * 1024.0 * 1024.0, Unit::Bytes, "5.50 MiB"),
+            (210_345.4, Unit::PerS, "210,345"),
+            (0.007_812, Unit::Count, "0.00781"),
+            (0.000_002, Unit::Count, "2.00e-6"),
+            (0.5, Unit::Count, "0.500"),
+            (0.0, Unit::Count, "0"),
+            (0.0001, Unit::Share, "<0.1%"),
+        ] {
+            assert_eq!(figure(Some(value), unit), expected);
+        }
+        assert_eq!(figure(None, Unit::Ns), "-");
+    }
+}

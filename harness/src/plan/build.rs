@@ -1,0 +1,231 @@
+//! From a request to a checked plan.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::slice;
+
+use indexmap::IndexSet;
+use ringlab_engine::options::{BACKEND, CORES, DURATION, WARMUP};
+use ringlab_engine::{Entry, Error, Result};
+
+use super::draft::{Draft, MOST_TRIALS, Setting};
+use super::expand::{self, Sweep};
+use super::file::{self, Study};
+use super::{Experiment, Metric, Plan, VARIANT, check, find_workload, schedule, view};
+use crate::stats::DEFAULT_ROUNDS;
+use crate::text;
+
+/// The flags that decide what is measured, as typed.
+#[derive(Debug)]
+pub(crate) struct Request {
+    /// A workload's name, or the path of a file.
+    pub(crate) target: PathBuf,
+    pub(crate) settings: Vec<Setting>,
+    pub(crate) repeat: Option<String>,
+    pub(crate) seed: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) experiments: Option<String>,
+    pub(crate) variants: Option<String>,
+}
+
+pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<Plan> {
+    let Study { name, seed, mut drafts } = study(workloads, request)?;
+    select(&mut drafts, request)?;
+    for draft in &mut drafts {
+        apply_flags(draft, request)?;
+    }
+    let sweeps = drafts.iter().map(Sweep::new).collect::<Result<Vec<_>>>()?;
+    refuse_unused(&sweeps, request)?;
+    refuse_oversized(&drafts, &sweeps)?;
+    let experiments = drafts.iter().zip(&sweeps).map(|(draft, sweep)| {
+        experiment(draft, sweep, request).map_err(|error| match error {
+            Error::Usage(cause) if drafts.len() > 1 => {
+                Error::Usage(format!("experiment '{}': {cause}", draft.name))
+            }
+            other => other,
+        })
+    });
+    let seed = match request.seed.as_ref().map(|seed| Setting::flag("seed", seed)).or(seed) {
+        Some(seed) => seed.number(0, u64::MAX)?,
+        None => schedule::fresh_seed()?,
+    };
+    let name = request.name.clone().unwrap_or(name);
+    Ok(Plan { name, seed, experiments: experiments.collect::<Result<_>>()? })
+}
+
+fn study(workloads: &[Entry], request: &Request) -> Result<Study> {
+    let target = &request.target;
+    let word = target.to_string_lossy();
+    match find_workload(workloads, &word) {
+        Ok(workload) => {
+            let name = request.name.as_deref().unwrap_or(workload.info().name);
+            Ok(Study {
+                name: name.to_owned(),
+                seed: None,
+                drafts: vec![Draft::new(name, *workload)],
+            })
+        }
+        Err(_) if target.exists() || word.contains(['.', '/']) => file::read(target, workloads),
+        Err(unknown) => Err(unknown),
+    }
+}
+
+/// Keeps only the experiments and variants that were asked for.
+fn select(drafts: &mut Vec<Draft>, request: &Request) -> Result<()> {
+    if let Some(names) = &request.experiments {
+        let wanted = Setting::flag("experiment", names);
+        let chosen = choose(&wanted, drafts.iter().map(|draft| draft.name.as_str()).collect())?;
+        drafts.retain(|draft| chosen.contains(&draft.name));
+    }
+    if let Some(names) = &request.variants {
+        let wanted = Setting::flag(VARIANT, names);
+        let variants = drafts.iter().flat_map(|draft| &draft.variants);
+        let chosen = choose(&wanted, variants.map(|variant| variant.name.as_str()).collect())?;
+        drafts.retain_mut(|draft| {
+            draft.variants.retain(|variant| chosen.contains(&variant.name));
+            !draft.variants.is_empty()
+        });
+    }
+    Ok(())
+}
+
+fn choose(wanted: &Setting, known: IndexSet<&str>) -> Result<Vec<String>> {
+    // A name may itself hold a comma.
+    if known.contains(wanted.text.as_str()) {
+        return Ok(vec![wanted.text.clone()]);
+    }
+    match wanted.names().find(|name| !known.contains(name)) {
+        None => Ok(wanted.names().map(str::to_owned).collect()),
+        Some(unknown) => {
+            let remedy = text::suggest(unknown, known);
+            Err(wanted.error(format!("there is no {} '{unknown}'; {remedy}", wanted.name)))
+        }
+    }
+}
+
+fn apply_flags(draft: &mut Draft, request: &Request) -> Result<()> {
+    for flag in &request.settings {
+        for variant in &draft.variants {
+            // Overriding it would put other figures under the variant's name.
+            if let Some(own) =
+                variant.settings.iter().find(|own| flag.displaces(own, &draft.workload))
+            {
+                return Err(flag.error(format!(
+                    "the variant '{}' is defined by its {}; choose variants with --variant, or \
+                     edit the file",
+                    variant.name, own.name
+                )));
+            }
+        }
+    }
+    draft.settings.overlay(&request.settings, &draft.workload);
+    if let Some(rounds) = &request.repeat {
+        draft.repeat = Some(Setting::flag("repeat", rounds));
+    }
+    Ok(())
+}
+
+/// Refuses a setting that would have no effect on any point.
+fn refuse_unused(sweeps: &[Sweep], request: &Request) -> Result<()> {
+    let settings = || sweeps.iter().flat_map(Sweep::settings);
+    let used: HashSet<&Setting> =
+        settings().filter_map(|(setting, is_used)| is_used.then_some(setting)).collect();
+    // Flags may narrow a file down to other backends, which is no fault of the file's.
+    let is_narrowed = request.experiments.is_some()
+        || request.variants.is_some()
+        || request.settings.iter().any(|flag| flag.name == BACKEND.name);
+    let from_file = settings().map(|(setting, _)| setting).filter(|_| !is_narrowed);
+    match request.settings.iter().chain(from_file).find(|setting| !used.contains(setting)) {
+        None => Ok(()),
+        Some(unused) => Err(unused.error(match expand::owner_of(&unused.name) {
+            Some(owner) => format!(
+                "this is an option of {owner}, which no point uses; add {owner} to the backends, \
+                 or leave the option out"
+            ),
+            None => "no workload of this run has that option; leave it out".to_owned(),
+        })),
+    }
+}
+
+fn rounds(draft: &Draft, sweep: &Sweep) -> Result<usize> {
+    match &draft.repeat {
+        Some(repeat) => Ok(repeat.number(1, MOST_TRIALS as u64)? as usize),
+        None if sweep.size() == 1 => Ok(1),
+        None => Ok(DEFAULT_ROUNDS),
+    }
+}
+
+fn refuse_oversized(drafts: &[Draft], sweeps: &[Sweep]) -> Result<()> {
+    let mut trials = 0_usize;
+    for (draft, sweep) in drafts.iter().zip(sweeps) {
+        trials = trials.saturating_add(sweep.size().saturating_mul(rounds(draft, sweep)?));
+    }
+    if trials <= MOST_TRIALS {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "the plan has {}{}, and a run may have {}; sweep fewer values, or lower --repeat",
+        if trials == usize::MAX { "over " } else { "" },
+        text::counted(trials, "trial"),
+        text::grouped(MOST_TRIALS as u64)
+    )))
+}
+
+fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experiment> {
+    let workload = &draft.workload;
+    let swept = sweep.swept();
+    let shown =
+        workload.metrics().enumerate().filter(|(index, metric)| *index == 0 || metric.shown);
+    let mut experiment = Experiment {
+        name: draft.name.clone(),
+        about: draft.about.clone(),
+        workload: workload.info().name.to_owned(),
+        rounds: rounds(draft, sweep)?,
+        compare_by: default_compare_by(draft, &swept),
+        swept,
+        stated: stated(draft),
+        variants: draft
+            .variants
+            .iter()
+            .map(|variant| (variant.name.clone(), names(&variant.settings)))
+            .collect(),
+        shown: shown.map(|(_, metric)| metric.name.to_owned()).collect(),
+        metrics: workload.metrics().map(Metric::from).collect(),
+        points: sweep.points()?,
+    };
+    if let Some(metrics) = &draft.metrics {
+        view::show(metrics, slice::from_mut(&mut experiment))?;
+    }
+    if let Some(by) = &draft.compare_by {
+        let name = text::snake_case(&by.text);
+        let is_fixed_by_flag = !experiment.swept.contains(&name)
+            && request.settings.iter().any(|flag| {
+                flag.displaces(&Setting::flag(&name, ""), workload)
+                    || flag.name == BACKEND.name && expand::owner_of(&name).is_some()
+            });
+        if !is_fixed_by_flag {
+            view::compare_by(by, slice::from_mut(&mut experiment))?;
+        }
+    }
+    check::mark_skipped(&mut experiment, workload)?;
+    Ok(experiment)
+}
+
+fn default_compare_by(draft: &Draft, swept: &[String]) -> Option<String> {
+    let mut varying = swept.iter().filter(|name| *name != VARIANT || draft.variants.len() > 1);
+    let mut of_variants = draft.variants.iter().flat_map(|variant| &variant.settings);
+    let variants_choose_backend = of_variants.any(|setting| setting.name == BACKEND.name);
+    let backend = swept.iter().find(|name| *name == BACKEND.name && !variants_choose_backend);
+    backend.or(varying.next()).cloned()
+}
+
+fn stated(draft: &Draft) -> Vec<String> {
+    let main =
+        [BACKEND, CORES].iter().chain(draft.workload.info().params).chain(&[DURATION, WARMUP]);
+    let all = main.map(|param| param.name.to_owned()).chain(names(draft.settings.iter()));
+    all.collect::<IndexSet<_>>().into_iter().collect()
+}
+
+fn names<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec<String> {
+    settings.into_iter().map(|setting| setting.name.clone()).collect()
+}

@@ -1,0 +1,55 @@
+//! Asks the engine about every point, before any trial.
+
+use std::collections::HashSet;
+
+use ringlab_engine::options::BACKEND;
+use ringlab_engine::{Entry, Error, Result};
+
+use super::{Experiment, Plan};
+
+/// Marks the points that can't run as skipped, or refuses the experiment.
+///
+/// Crossing two lists may pair values that exclude each other, and such a point is skipped. A value
+/// that works in no point at all is a mistake, as is a backend that is left without points.
+pub(super) fn mark_skipped(experiment: &mut Experiment, workload: &Entry) -> Result<()> {
+    let problems: Vec<Option<Error>> =
+        experiment.points.iter().map(|point| workload.check(&point.params).err()).collect();
+    let names = || experiment.swept.iter().map(String::as_str).chain([BACKEND.name]);
+    let checked = || experiment.points.iter().zip(&problems);
+    let workable: HashSet<_> = checked()
+        .filter(|(_, problem)| !matches!(problem, Some(Error::Usage(_))))
+        .flat_map(|(point, _)| names().map(|name| (name, point.value(name))))
+        .collect();
+    for (point, problem) in checked() {
+        let is_bad_pairing = || names().all(|name| workable.contains(&(name, point.value(name))));
+        let located = |cause: &str| match experiment.points.len() {
+            1 => cause.to_owned(),
+            _ => format!("{}: {cause}", experiment.label(point)),
+        };
+        match problem {
+            Some(Error::Usage(cause)) if !is_bad_pairing() => {
+                return Err(Error::Usage(located(cause)));
+            }
+            Some(Error::Failed(cause)) => return Err(Error::Failed(located(cause))),
+            _ => {}
+        }
+    }
+    for (point, problem) in experiment.points.iter_mut().zip(problems) {
+        point.skipped = problem.map(|problem| problem.to_string());
+    }
+    Ok(())
+}
+
+/// Refuses a plan whose points are all skipped.
+pub(crate) fn require_runnable(plan: &Plan) -> Result<()> {
+    let points = || plan.experiments.iter().flat_map(|experiment| &experiment.points);
+    let causes: Option<Vec<&str>> = points().map(|point| point.skipped.as_deref()).collect();
+    match causes.as_deref() {
+        None | Some([]) => Ok(()),
+        Some([cause]) => Err(Error::Unavailable((*cause).to_owned())),
+        Some(causes @ [first, ..]) => Err(Error::Unavailable(format!(
+            "none of the {} points can run here (--dry-run gives each cause); the first: {first}",
+            causes.len()
+        ))),
+    }
+}

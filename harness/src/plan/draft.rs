@@ -1,0 +1,119 @@
+//! An experiment as the user wrote it, before its lists are multiplied out.
+
+use std::fmt::Display;
+
+use ringlab_engine::param::{Kind, Param, Value};
+use ringlab_engine::{Entry, Error, Result};
+
+pub(super) const MOST_TRIALS: usize = 100_000;
+
+/// A name and its value as typed, and where.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Setting {
+    pub(crate) name: String,
+    pub(super) text: String,
+    /// The file and line, unless it was a flag.
+    pub(super) place: Option<String>,
+}
+
+/// Settings from several sources, where a later source overrides an earlier one.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Settings(Vec<Setting>);
+
+/// Settings that share a name and count as one value of a sweep.
+#[derive(Debug, Clone)]
+pub(super) struct Variant {
+    pub(super) name: String,
+    pub(super) settings: Vec<Setting>,
+}
+
+#[derive(Debug)]
+pub(super) struct Draft {
+    pub(super) name: String,
+    pub(super) about: Option<String>,
+    pub(super) workload: Entry,
+    pub(super) settings: Settings,
+    pub(super) variants: Vec<Variant>,
+    pub(super) repeat: Option<Setting>,
+    pub(super) compare_by: Option<Setting>,
+    pub(super) metrics: Option<Setting>,
+}
+
+impl Draft {
+    pub(super) fn new(name: &str, workload: Entry) -> Self {
+        Self {
+            name: name.to_owned(),
+            about: None,
+            workload,
+            settings: Settings::default(),
+            variants: Vec::new(),
+            repeat: None,
+            compare_by: None,
+            metrics: None,
+        }
+    }
+}
+
+impl Setting {
+    pub(crate) fn flag(name: &str, text: &str) -> Self {
+        Self { name: name.to_owned(), text: text.to_owned(), place: None }
+    }
+
+    /// An error that says where the setting is.
+    pub(super) fn error(&self, problem: impl Display) -> Error {
+        Error::Usage(match &self.place {
+            Some(place) => format!("{place}: {}: {problem}", self.name),
+            None => format!("--{}: {problem}", self.name.replace('_', "-")),
+        })
+    }
+
+    pub(super) fn param(&self, workload: &Entry) -> Option<&'static Param> {
+        workload.params().find(|param| param.name == self.name)
+    }
+
+    pub(super) fn values(&self, param: &Param) -> Result<Vec<Value>> {
+        param.parse_list(&self.text).map_err(|problem| self.error(problem))
+    }
+
+    /// Reads a whole number that doesn't sweep.
+    pub(super) fn number(&self, min: u64, max: u64) -> Result<u64> {
+        match Param::new("", Kind::Count(min, max), "").parse(&self.text) {
+            Ok(Value::Number(number)) => Ok(number),
+            Ok(other) => unreachable!("a count was read as {other}"),
+            Err(problem) => Err(self.error(problem)),
+        }
+    }
+
+    /// Reads a comma list of names.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.text.split(',').map(str::trim)
+    }
+
+    /// Whether the two can't both hold: they have one name, or are alternatives.
+    pub(super) fn displaces(&self, other: &Self, workload: &Entry) -> bool {
+        let replaces = |one: &Self, other: &Self| {
+            one.param(workload).is_some_and(|param| param.instead_of == Some(&other.name))
+        };
+        self.name == other.name || replaces(self, other) || replaces(other, self)
+    }
+}
+
+impl Settings {
+    /// Lays those of `newer` that the workload takes over these. One that is set again keeps its
+    /// place in the order, and so in the tables.
+    pub(super) fn overlay(&mut self, newer: &[Setting], workload: &Entry) {
+        let newer = || newer.iter().filter(|setting| setting.param(workload).is_some());
+        self.0
+            .retain(|old| !newer().any(|new| new.name != old.name && new.displaces(old, workload)));
+        for new in newer() {
+            match self.0.iter_mut().find(|old| old.name == new.name) {
+                Some(old) => old.clone_from(new),
+                None => self.0.push(new.clone()),
+            }
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Setting> {
+        self.0.iter()
+    }
+}

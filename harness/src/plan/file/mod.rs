@@ -1,0 +1,153 @@
+//! Experiment files: what their tables and keys mean.
+
+mod source;
+
+use std::path::Path;
+
+use ringlab_engine::param::Kind;
+use ringlab_engine::{Entry, Error, Result};
+
+use super::draft::{Draft, Setting, Variant};
+use super::{VARIANT, find_workload};
+use crate::text;
+use source::{Section, Source};
+
+const EXPERIMENT: &str = "experiment";
+const FILE_KEYS: [&str; 2] = ["seed", EXPERIMENT];
+const EXPERIMENT_KEYS: [&str; 7] =
+    ["name", "about", "workload", "repeat", "compare_by", "metrics", VARIANT];
+
+/// The experiments of one run.
+pub(super) struct Study {
+    pub(super) name: String,
+    pub(super) seed: Option<Setting>,
+    pub(super) drafts: Vec<Draft>,
+}
+
+/// Keys at the top of a file hold for all its experiments. Without any, the top is the one.
+pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
+    let source = Source::read(path)?;
+    let table = source.parse()?;
+    let top = source.top(&table)?;
+    let sections = top.sections(EXPERIMENT)?;
+    let top_keys = [&FILE_KEYS[..], &EXPERIMENT_KEYS].concat();
+    // A misspelt `workload` or `experiment` is better named than missed.
+    refuse_unknown_keys(&top, &top_keys, workloads)?;
+
+    let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let name = name_of(&top)?.unwrap_or_else(stem);
+    let mut drafts: Vec<Draft> = Vec::new();
+    for section in &sections {
+        refuse_unknown_keys(section, &EXPERIMENT_KEYS, workloads)?;
+        let own_name = match name_of(section)? {
+            None if sections.len() == 1 => name.clone(),
+            found => unique_name(section, found, drafts.iter().map(|draft| &draft.name))?,
+        };
+        let draft = draft(&own_name, &[&top, section], workloads)?;
+        refuse_unknown_keys(section, &EXPERIMENT_KEYS, &[draft.workload])?;
+        drafts.push(draft);
+    }
+    if drafts.is_empty() {
+        drafts.push(draft(&name, &[&top], workloads)?);
+    }
+    let used: Vec<Entry> = drafts.iter().map(|draft| draft.workload).collect();
+    refuse_unknown_keys(&top, &top_keys, &used)?;
+    Ok(Study { name, seed: top.setting("seed")?, drafts })
+}
+
+/// Reads an experiment from `layers`, of which later ones override earlier ones.
+fn draft(name: &str, layers: &[&Section<'_>], workloads: &[Entry]) -> Result<Draft> {
+    let innermost = |key: &str| -> Result<Option<Setting>> {
+        layers.iter().rev().find_map(|layer| layer.setting(key).transpose()).transpose()
+    };
+    let Some(workload) = innermost("workload")? else {
+        let example = workloads.first().map_or("NAME", |entry| entry.info().name);
+        let problem = format!("no workload is named; add a line such as workload = \"{example}\"");
+        return Err(layers[layers.len() - 1].error(problem));
+    };
+    let workload =
+        *find_workload(workloads, &workload.text).map_err(|error| workload.error(error))?;
+    let mut draft = Draft {
+        about: innermost("about")?.map(|about| about.text),
+        repeat: innermost("repeat")?,
+        compare_by: innermost("compare_by")?,
+        metrics: innermost("metrics")?,
+        ..Draft::new(name, workload)
+    };
+    for layer in layers {
+        draft.settings.overlay(&parameters(layer, &workload)?, &workload);
+        let variants = variants(layer, &workload)?;
+        if !variants.is_empty() {
+            draft.variants = variants;
+        }
+    }
+    Ok(draft)
+}
+
+fn variants(parent: &Section<'_>, workload: &Entry) -> Result<Vec<Variant>> {
+    let mut variants: Vec<Variant> = Vec::new();
+    for section in parent.sections(VARIANT)? {
+        refuse_unknown_keys(&section, &["name"], &[*workload])?;
+        let taken = variants.iter().map(|variant| &variant.name);
+        let name = unique_name(&section, name_of(&section)?, taken)?;
+        variants.push(Variant { name, settings: parameters(&section, workload)? });
+    }
+    Ok(variants)
+}
+
+/// The section's settings for a workload. Their values are checked even if a flag overrides them.
+fn parameters(section: &Section<'_>, workload: &Entry) -> Result<Vec<Setting>> {
+    let mut settings: Vec<Setting> = Vec::new();
+    for key in section.keys() {
+        let Some(param) = workload.params().find(|param| param.name == key.name) else { continue };
+        let setting = key.setting()?;
+        if matches!(param.kind, Kind::Cpus) && key.lists_texts() {
+            return Err(setting.error("CPU lists don't sweep; give each its own variant"));
+        }
+        if let Some(rival) = settings.iter().find(|other| setting.displaces(other, workload)) {
+            let problem = format!("this is an alternative to {}; keep one of the two", rival.name);
+            return Err(setting.error(problem));
+        }
+        setting.values(param)?;
+        settings.push(setting);
+    }
+    Ok(settings)
+}
+
+fn name_of(section: &Section<'_>) -> Result<Option<String>> {
+    match section.setting("name")? {
+        Some(name) if name.text.trim().is_empty() => Err(name.error("it is empty; write a name")),
+        name => Ok(name.map(|name| name.text.trim().to_owned())),
+    }
+}
+
+fn unique_name<'a>(
+    section: &Section<'_>,
+    name: Option<String>,
+    mut taken: impl Iterator<Item = &'a String>,
+) -> Result<String> {
+    match name {
+        None => Err(section.error("this table has no name; add a line such as name = \"tuned\"")),
+        Some(name) if taken.any(|other| *other == name) => {
+            Err(section.error(format!("the name '{name}' is used twice; change one")))
+        }
+        Some(name) => Ok(name),
+    }
+}
+
+fn refuse_unknown_keys(section: &Section<'_>, own: &[&str], workloads: &[Entry]) -> Result<()> {
+    let params = || workloads.iter().flat_map(Entry::params).map(|param| param.name);
+    let valid: Vec<&str> = own.iter().copied().chain(params().map(|name| name as &str)).collect();
+    let Some(key) = section.keys().find(|key| !valid.contains(&key.name.as_str())) else {
+        return Ok(());
+    };
+    let name = key.name.as_str();
+    let remedy = if FILE_KEYS.contains(&name) {
+        "it belongs at the top of the file, above the first table".to_owned()
+    } else if EXPERIMENT_KEYS.contains(&name) {
+        "it belongs to the experiment, above its first variant".to_owned()
+    } else {
+        text::suggest(name, valid)
+    };
+    Err(Error::Usage(format!("{}: unknown key '{}'; {remedy}", key.place, key.spelling)))
+}

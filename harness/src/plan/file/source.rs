@@ -1,0 +1,186 @@
+//! TOML as people save it, read into keys that know their line.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use ringlab_engine::{Error, Result};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::plan::draft::Setting;
+use crate::text;
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+/// A file's text, with one kind of line end.
+pub(super) struct Source {
+    path: String,
+    text: String,
+    line_ends: Vec<usize>,
+}
+
+/// A table of the file.
+pub(super) struct Section<'a> {
+    source: &'a Source,
+    place: String,
+    keys: Vec<Key<'a>>,
+}
+
+pub(super) struct Key<'a> {
+    /// In snake_case.
+    pub(super) name: String,
+    pub(super) spelling: &'a str,
+    pub(super) place: String,
+    value: &'a Spanned<DeValue<'a>>,
+}
+
+impl Source {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let shown = path.display().to_string();
+        let refuse = |problem: &str| Error::Usage(format!("{shown}: {problem}"));
+        if path.is_dir() {
+            return Err(refuse(
+                "this is a folder; name a TOML file, or finish a run with --resume",
+            ));
+        }
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+            .map_err(|error| refuse(&format!("could not read it: {error}")))?;
+        if bytes.len() as u64 > LARGEST_FILE {
+            return Err(refuse("this is over 1 MiB, and so no experiment file"));
+        }
+        let text = decode(&bytes).map_err(|problem| refuse(&problem))?;
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        // Text copied from a web page has no-break spaces, which nobody can see.
+        let text = text.replace('\u{a0}', " ");
+        let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        Ok(Self { path: shown, text, line_ends })
+    }
+
+    pub(super) fn parse(&self) -> Result<DeTable<'_>> {
+        DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = self.text.lines().nth(self.line(offset) - 1).unwrap_or_default();
+            let excerpt: String = line.trim().chars().take(60).collect();
+            Error::Usage(format!(
+                "{}: this is not TOML: {}, in `{excerpt}`. Write text, times and ranges in \
+                 straight quotes, and lists in brackets: cores = [1, 2], duration = \"2s\"",
+                self.place(offset),
+                error.message()
+            ))
+        })
+    }
+
+    pub(super) fn top<'a>(&'a self, table: &'a DeTable<'a>) -> Result<Section<'a>> {
+        Section::new(self, self.path.clone(), table)
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|&end| end < offset) + 1
+    }
+
+    fn place(&self, offset: usize) -> String {
+        format!("{}, line {}", self.path, self.line(offset))
+    }
+}
+
+/// UTF-8, or the UTF-16 with a byte order mark that Windows tools write.
+fn decode(bytes: &[u8]) -> std::result::Result<String, String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let units: Vec<u16> = pairs.iter().map(|&pair| unit(pair)).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
+        text.ok_or_else(|| "this is damaged UTF-16; save the file as UTF-8".to_owned())
+    };
+    match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            format!("line {line} is not UTF-8; save the file as UTF-8")
+        }),
+    }
+}
+
+impl<'a> Section<'a> {
+    fn new(source: &'a Source, place: String, table: &'a DeTable<'a>) -> Result<Self> {
+        let mut keys: Vec<Key<'a>> = Vec::new();
+        for (key, value) in table {
+            let (spelling, place) = (key.get_ref().as_ref(), source.place(key.span().start));
+            let name = text::snake_case(spelling);
+            if let Some(twin) = keys.iter().find(|key| key.name == name) {
+                return Err(Error::Usage(format!(
+                    "{place}: '{spelling}' is already set as '{}'; keep one of the two",
+                    twin.spelling
+                )));
+            }
+            keys.push(Key { name, spelling, place, value });
+        }
+        Ok(Self { source, place, keys })
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Key<'a>> {
+        self.keys.iter()
+    }
+
+    pub(super) fn setting(&self, name: &str) -> Result<Option<Setting>> {
+        self.keys().find(|key| key.name == name).map(Key::setting).transpose()
+    }
+
+    /// The tables under a key.
+    pub(super) fn sections(&self, name: &str) -> Result<Vec<Self>> {
+        let Some(key) = self.keys().find(|key| key.name == name) else { return Ok(Vec::new()) };
+        let section = |item: &'a Spanned<DeValue<'a>>| match item.get_ref() {
+            DeValue::Table(table) => {
+                Self::new(self.source, self.source.place(item.span().start), table)
+            }
+            _ => Err(key.error(format!("expected a table; start each one with [[{name}]]"))),
+        };
+        key.items().iter().map(section).collect()
+    }
+
+    pub(super) fn error(&self, problem: impl Display) -> Error {
+        Error::Usage(format!("{}: {problem}", self.place))
+    }
+}
+
+impl<'a> Key<'a> {
+    /// The value as it would be typed after a flag.
+    pub(super) fn setting(&self) -> Result<Setting> {
+        let word = |item: &Spanned<DeValue<'_>>| match item.get_ref() {
+            DeValue::String(text) => Ok(text.to_string()),
+            DeValue::Boolean(on) => Ok(on.to_string()),
+            DeValue::Float(number) => Ok(number.as_str().to_owned()),
+            DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
+                .map(|number| number.to_string())
+                .map_err(|error| self.error(error)),
+            _ => Err(self.error("expected a number, a text in quotes, or a list of those")),
+        };
+        let words = self.items().iter().map(word).collect::<Result<Vec<_>>>()?;
+        Ok(Setting {
+            name: self.name.clone(),
+            text: words.join(","),
+            place: Some(self.place.clone()),
+        })
+    }
+
+    /// Whether the value is a list of several texts.
+    pub(super) fn lists_texts(&self) -> bool {
+        self.items().len() > 1 && self.items().iter().any(|item| item.get_ref().is_str())
+    }
+
+    /// One value may stand wherever a list may.
+    fn items(&self) -> &'a [Spanned<DeValue<'a>>] {
+        match self.value.get_ref() {
+            DeValue::Array(items) => items,
+            _ => std::slice::from_ref(self.value),
+        }
+    }
+
+    fn error(&self, problem: impl Display) -> Error {
+        Error::Usage(format!("{}: {}: {problem}", self.place, self.name))
+    }
+}

@@ -1,0 +1,71 @@
+//! Which metrics an experiment shows, and what it compares by.
+
+use indexmap::IndexSet;
+use ringlab_engine::Result;
+
+use super::Experiment;
+use super::draft::Setting;
+use crate::text;
+
+const ALL_METRICS: &str = "all";
+
+/// The flags that choose among a run's figures. They override the plan, also a stored one.
+#[derive(Debug)]
+pub(crate) struct View {
+    pub(crate) metrics: Option<String>,
+    pub(crate) compare_by: Option<String>,
+}
+
+impl View {
+    pub(crate) fn apply(&self, experiments: &mut [Experiment]) -> Result<()> {
+        if let Some(names) = &self.metrics {
+            show(&Setting::flag("metrics", names), experiments)?;
+        }
+        if let Some(name) = &self.compare_by {
+            compare_by(&Setting::flag("compare_by", name), experiments)?;
+        }
+        Ok(())
+    }
+}
+
+/// Each experiment shows those of the named metrics that it has, if it has any.
+pub(super) fn show(setting: &Setting, experiments: &mut [Experiment]) -> Result<()> {
+    let names: Vec<String> = setting.names().map(text::snake_case).collect();
+    let known: IndexSet<&str> = (experiments.iter().flat_map(|experiment| &experiment.metrics))
+        .map(|metric| metric.name.as_str())
+        .chain([ALL_METRICS])
+        .collect();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(name.as_str())) {
+        let remedy = text::suggest(unknown, known);
+        return Err(setting.error(format!("there is no metric '{unknown}'; {remedy}")));
+    }
+    for experiment in experiments {
+        let own = || experiment.metrics.iter().map(|metric| &metric.name);
+        let chosen: IndexSet<&String> = (names.iter())
+            .flat_map(|name| own().filter(move |own| *own == name || name == ALL_METRICS))
+            .collect();
+        if !chosen.is_empty() {
+            experiment.shown = chosen.into_iter().cloned().collect();
+        }
+    }
+    Ok(())
+}
+
+/// Each experiment that sweeps the named parameter is compared by it.
+pub(super) fn compare_by(setting: &Setting, experiments: &mut [Experiment]) -> Result<()> {
+    let name = text::snake_case(&setting.text);
+    let swept: IndexSet<&str> =
+        experiments.iter().flat_map(|experiment| &experiment.swept).map(String::as_str).collect();
+    if !swept.contains(name.as_str()) {
+        let remedy = if swept.is_empty() {
+            "give a parameter two or more values, as in --backend epoll,io_uring".to_owned()
+        } else {
+            text::suggest(&name, swept)
+        };
+        return Err(setting.error(format!("'{name}' is not a swept parameter; {remedy}")));
+    }
+    for experiment in experiments.iter_mut().filter(|experiment| experiment.swept.contains(&name)) {
+        experiment.compare_by = Some(name.clone());
+    }
+    Ok(())
+}

@@ -1,0 +1,184 @@
+//! What a run says on stderr while it works: a bar on a terminal, and plain lines elsewhere.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use crate::output::{terminal, units};
+use crate::plan::schedule::{Outlook, Slot};
+use crate::plan::{Plan, Point};
+use crate::store::{Record, Status};
+use crate::{console, text};
+
+const BAR_WIDTH: usize = 20;
+const CLEAR_LINE: &str = "\r\x1b[2K";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    Bar,
+    Lines,
+    Quiet,
+}
+
+pub(super) struct Progress<'a> {
+    plan: &'a Plan,
+    style: Style,
+    total: usize,
+    done: usize,
+    timed: Pace,
+    counted: Pace,
+    trial_began: Instant,
+    /// The kinds of trouble that have been told. The tables say how often each came.
+    told: HashSet<String>,
+}
+
+/// Predicts the time of like trials: what is planned, and what finished ones took beyond that.
+#[derive(Default)]
+struct Pace {
+    left: u32,
+    planned: Duration,
+    finished: u32,
+    excess: Duration,
+}
+
+impl Pace {
+    fn time_left(&self) -> Option<Duration> {
+        match self.finished {
+            0 if self.left > 0 && self.planned.is_zero() => None,
+            0 => Some(self.planned),
+            finished => Some(self.planned + self.excess / finished * self.left),
+        }
+    }
+}
+
+impl<'a> Progress<'a> {
+    pub(super) fn new(plan: &'a Plan, slots: &[Slot], quiet: bool) -> Self {
+        let style = match (quiet, console::is_interactive(&io::stderr())) {
+            (true, _) => Style::Quiet,
+            (false, true) => Style::Bar,
+            (false, false) => Style::Lines,
+        };
+        let Outlook { timed, time, counted } = Outlook::of(plan, slots);
+        Self {
+            plan,
+            style,
+            total: timed + counted,
+            done: 0,
+            timed: Pace { left: timed as u32, planned: time, ..Pace::default() },
+            counted: Pace { left: counted as u32, ..Pace::default() },
+            trial_began: Instant::now(),
+            told: HashSet::new(),
+        }
+    }
+
+    pub(super) fn begin(&mut self, slot: &Slot) {
+        self.trial_began = Instant::now();
+        self.draw(slot);
+    }
+
+    pub(super) fn draw(&self, slot: &Slot) {
+        if self.style != Style::Bar || self.point(slot).skipped.is_some() {
+            return;
+        }
+        let filled = BAR_WIDTH * self.done / self.total;
+        let bar = "#".repeat(filled) + &"-".repeat(BAR_WIDTH - filled);
+        let running = self.trial_began.elapsed();
+        let time = match self.time_left() {
+            Some(left) => format!("{} left", units::rough_time(left.saturating_sub(running))),
+            None => format!("{} so far", units::rough_time(running)),
+        };
+        let line = format!("[{bar}] {}/{}  {time}  {}", self.done, self.total, self.label(slot));
+        // A line that wraps can't be drawn over.
+        let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
+        let room = if columns > 1 { usize::from(columns) - 1 } else { 79 };
+        console::emit(&format!("{CLEAR_LINE}{}", terminal::shorten(&text::printable(&line), room)));
+    }
+
+    pub(super) fn end(&mut self, slot: &Slot, record: &Record<'_>) {
+        let took = self.trial_began.elapsed();
+        if let Some((pace, length)) = self.pace(slot) {
+            pace.left -= 1;
+            pace.planned = pace.planned.saturating_sub(length);
+            pace.finished += 1;
+            pace.excess += took.saturating_sub(length);
+            self.done += 1;
+            if self.style == Style::Lines {
+                self.print_line(slot, record);
+            }
+        }
+        if let Some(cause) = &record.cause {
+            let say =
+                if record.status == Status::Failed { console::error } else { console::warning };
+            self.tell(slot, &format!("{}: {cause}", record.status), say);
+        }
+        for warning in &record.warnings {
+            self.tell(slot, warning, console::warning);
+        }
+    }
+
+    fn print_line(&self, slot: &Slot, record: &Record<'_>) {
+        let experiment = &self.plan.experiments[slot.experiment];
+        let result = match experiment.metrics.first() {
+            Some(headline) if record.status == Status::Ok => {
+                let figure = record.metrics.get(&headline.name).and_then(serde_json::Value::as_f64);
+                format!("{} {}", units::figure(figure, headline.unit), units::heading(headline))
+            }
+            _ => record.status.to_string(),
+        };
+        let left = self.time_left().filter(|_| self.done < self.total);
+        let left =
+            left.map_or(String::new(), |left| format!(" ({} left)", units::rough_time(left)));
+        console::note(&format!(
+            "[{}/{}] {}: {result}{left}",
+            self.done,
+            self.total,
+            self.label(slot)
+        ));
+    }
+
+    fn tell(&mut self, slot: &Slot, trouble: &str, say: fn(&str)) {
+        if self.told.insert(text::shape(trouble)) {
+            self.clear();
+            say(&format!("{}: {trouble}", self.label(slot)));
+        }
+    }
+
+    fn clear(&self) {
+        if self.style == Style::Bar {
+            console::emit(CLEAR_LINE);
+        }
+    }
+
+    fn point(&self, slot: &Slot) -> &'a Point {
+        &self.plan.experiments[slot.experiment].points[slot.point]
+    }
+
+    fn label(&self, slot: &Slot) -> String {
+        let experiment = &self.plan.experiments[slot.experiment];
+        let label = experiment.label(self.point(slot));
+        if self.plan.experiments.len() > 1 && !experiment.swept.is_empty() {
+            format!("{}, {label}", experiment.name)
+        } else {
+            label
+        }
+    }
+
+    /// The pace that a trial belongs to, and its planned length. A skipped one has neither.
+    fn pace(&mut self, slot: &Slot) -> Option<(&mut Pace, Duration)> {
+        let point = self.point(slot);
+        point.skipped.is_none().then(|| match point.length() {
+            Some(length) => (&mut self.timed, length),
+            None => (&mut self.counted, Duration::ZERO),
+        })
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        Some(self.timed.time_left()? + self.counted.time_left()?)
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

@@ -1,0 +1,72 @@
+//! The method's error rates, on synthetic trials that run in the real order.
+
+use std::f64::consts::TAU;
+
+use fastrand::Rng;
+
+use super::{DEFAULT_ROUNDS, Judge, PairedRatio};
+use crate::plan::schedule::Order;
+
+const TABLES: usize = 4000;
+const NOISE: f64 = 0.1;
+
+/// How a synthetic machine misbehaves, besides its noise.
+#[derive(Debug, Clone, Copy)]
+struct Machine {
+    /// How much slower it has become by the end of the run.
+    drift: f64,
+    /// The share of trials that reach only a quarter to a half of their rate.
+    outliers: f64,
+}
+
+fn normal(rng: &mut Rng) -> f64 {
+    (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos()
+}
+
+/// One table's intervals, for each point against the first.
+fn intervals(rates: &[f64], machine: Machine, rng: &mut Rng) -> Vec<(f64, f64)> {
+    let order = Order::new((0..rates.len()).collect(), rng);
+    let trials = (0..DEFAULT_ROUNDS).flat_map(|round| order.round(round));
+    let mut measured = vec![Vec::new(); rates.len()];
+    for (time, point) in trials.enumerate() {
+        let drift = 1.0 - machine.drift * time as f64 / (DEFAULT_ROUNDS * rates.len()) as f64;
+        let outlier = if rng.f64() < machine.outliers { 0.25 + 0.25 * rng.f64() } else { 1.0 };
+        measured[point].push(rates[point] * drift * outlier * (1.0 + NOISE * normal(rng)));
+    }
+    let against_first = |other: &Vec<f64>| {
+        PairedRatio::of(measured[0].iter().copied().zip(other.iter().copied())).unwrap()
+    };
+    let ratios: Vec<PairedRatio> = measured[1..].iter().map(against_first).collect();
+    let mut judge = Judge::of_table(&ratios);
+    ratios.iter().map(|ratio| judge.interval(ratio).unwrap()).collect()
+}
+
+/// The share of tables in which any interval is `called`.
+fn share_of_tables(rates: &[f64], machine: Machine, called: fn(&(f64, f64)) -> bool) -> f64 {
+    let mut rng = Rng::with_seed(1);
+    let tables = (0..TABLES).filter(|_| intervals(rates, machine, &mut rng).iter().any(called));
+    let share = tables.count() as f64 / TABLES as f64;
+    println!("{} points, {machine:?}: {:.1}% of tables", rates.len(), share * 100.0);
+    share
+}
+
+#[test]
+fn equal_points_are_called_different_in_at_most_one_table_in_twenty() {
+    let sampling_error = 3.0 * (0.05 * 0.95 / TABLES as f64).sqrt();
+    for points in [2, 3, 8, 30, 100] {
+        for (drift, outliers) in [(0.0, 0.0), (0.2, 0.0), (0.2, 0.05)] {
+            let machine = Machine { drift, outliers };
+            let share = share_of_tables(&vec![1.0; points], machine, |&(low, high)| {
+                low > 1.0 || high < 1.0
+            });
+            assert!(share <= 0.05 + sampling_error, "{points} points, {machine:?}: {share}");
+        }
+    }
+}
+
+#[test]
+fn a_true_difference_of_30_percent_is_found_nine_times_in_ten() {
+    let machine = Machine { drift: 0.2, outliers: 0.0 };
+    assert!(share_of_tables(&[1.0, 1.3], machine, |&(low, _)| low > 1.0) >= 0.9);
+    assert!(share_of_tables(&[1.3, 1.0], machine, |&(_, high)| high < 1.0) >= 0.9);
+}

@@ -1,0 +1,83 @@
+//! `trials.jsonl`, open for appending by this process alone.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ringlab_engine::{Error, Result};
+use signal_hook::consts::SIGXFSZ;
+
+use super::{JOURNAL_FILE, Record, Status};
+use crate::console;
+
+pub(crate) struct Journal {
+    file: File,
+    path: PathBuf,
+}
+
+impl Journal {
+    /// Fails if the folder already has one, so that of two runs only one can claim it.
+    pub(super) fn create(folder: &Path) -> Result<Self> {
+        Self::open(folder, OpenOptions::new().create_new(true))
+    }
+
+    pub(crate) fn reopen(folder: &Path) -> Result<Self> {
+        Self::open(folder, &mut OpenOptions::new())
+    }
+
+    fn open(folder: &Path, options: &mut OpenOptions) -> Result<Self> {
+        let path = folder.join(JOURNAL_FILE);
+        let shown = path.display();
+        // With this signal caught, a limit on file size is an error like any other full disk.
+        let file = signal_hook::flag::register(SIGXFSZ, Arc::default())
+            .and_then(|_| options.read(true).append(true).open(&path))
+            .map_err(|error| Error::Usage(format!("could not write to {shown}: {error}")))?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                let remedy = "wait for it, or read what it has with `ringlab report`";
+                return Err(Error::Usage(format!("another ringlab is writing {shown}; {remedy}")));
+            }
+            // Some network file systems have no locks.
+            Err(TryLockError::Error(error)) => console::warning(&format!(
+                "could not lock {shown} ({error}), so see that no second ringlab resumes this run"
+            )),
+        }
+        Ok(Self { file, path })
+    }
+
+    /// Cuts the file to `length` bytes, and sees that the next record starts on a line of its own.
+    pub(crate) fn continue_at(&mut self, length: u64) -> Result<()> {
+        let mut cut = || {
+            self.file.set_len(length)?;
+            let mut last = [b'\n'];
+            if let Some(offset) = length.checked_sub(1) {
+                self.file.read_exact_at(&mut last, offset)?;
+            }
+            if last == [b'\n'] { Ok(()) } else { self.file.write_all(b"\n") }
+        };
+        cut().map_err(|error| self.failure(&error))
+    }
+
+    pub(crate) fn append(&mut self, record: &Record<'_>) -> Result<()> {
+        let mut append = || {
+            let line = serde_json::to_string(record)? + "\n";
+            let length = self.file.metadata()?.len();
+            if let Err(error) = self.file.write_all(line.as_bytes()) {
+                // If this fails too, readers skip the torn line.
+                let _ = self.file.set_len(length);
+                return Err(error);
+            }
+            // Writing out now survives a crash of the kernel under test, and keeps the disk's
+            // interrupts out of a later trial.
+            if record.status == Status::Skipped { Ok(()) } else { self.file.sync_data() }
+        };
+        append().map_err(|error| self.failure(&error))
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        Error::Failed(format!("could not write to {}: {error}; make room", self.path.display()))
+    }
+}

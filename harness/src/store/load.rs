@@ -1,0 +1,228 @@
+//! Reads a stored run, and sorts its trials under the plan's points.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexSet;
+use ringlab_engine::param;
+use ringlab_engine::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{FORMAT, JOURNAL_FILE, Manifest, Status, refuse_newer, without_bom};
+use crate::plan::Experiment;
+use crate::plan::schedule::{self, Slot};
+use crate::{console, text};
+
+/// One point's trials, by round.
+pub(crate) type Trials = BTreeMap<usize, Trial>;
+
+pub(crate) struct Run {
+    pub(crate) folder: PathBuf,
+    pub(crate) manifest: Manifest,
+    /// By experiment, then by point.
+    pub(crate) trials: Vec<Vec<Trials>>,
+    /// The length of `trials.jsonl` without a torn last line.
+    pub(crate) intact_length: u64,
+}
+
+/// As much of a record as statistics need.
+pub(crate) struct Trial {
+    pub(crate) line: usize,
+    pub(crate) status: Status,
+    pub(crate) cause: Option<String>,
+    pub(crate) warnings: Vec<String>,
+    /// In the order of the experiment's metrics.
+    pub(crate) figures: Vec<Option<f64>>,
+    pub(crate) core_count: Option<usize>,
+    pub(crate) cores: Vec<CoreFigures>,
+    /// Still encoded, which is a twentieth of the size.
+    pub(crate) latency: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct CoreFigures {
+    pub(crate) work_share: Option<f64>,
+    pub(crate) idle_share: Option<f64>,
+}
+
+/// A line of `trials.jsonl`. Fields that are not named here are skipped unread.
+#[derive(Deserialize)]
+struct Line {
+    format: u64,
+    workload: String,
+    experiment: Option<String>,
+    variant: Option<param::Value>,
+    round: usize,
+    status: Status,
+    cause: Option<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+    params: HashMap<String, Value>,
+    #[serde(default)]
+    metrics: HashMap<String, Value>,
+    effective: Option<Effective>,
+    #[serde(default)]
+    processes: Vec<Process>,
+    histograms: Option<Histograms>,
+}
+
+#[derive(Deserialize)]
+struct Effective {
+    cores: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Process {
+    #[serde(default)]
+    cores: Vec<CoreFigures>,
+}
+
+#[derive(Deserialize)]
+struct Histograms {
+    latency: Option<String>,
+}
+
+impl Run {
+    pub(crate) fn load(folder: &Path) -> Result<Self> {
+        let manifest = Manifest::read(folder)?;
+        let experiments = &manifest.plan.experiments;
+        let finders: Vec<Finder<'_>> = experiments.iter().map(Finder::new).collect();
+        let no_trials =
+            |experiment: &Experiment| experiment.points.iter().map(|_| Trials::new()).collect();
+        let mut trials: Vec<Vec<Trials>> = experiments.iter().map(no_trials).collect();
+        let (mut strays, mut repeats) = (Vec::new(), Vec::new());
+
+        let path = folder.join(JOURNAL_FILE);
+        let intact_length = read_lines(&path, |number, line| {
+            let mut places = finders.iter().enumerate();
+            let found = places.find_map(|(index, finder)| Some((index, finder.find(&line)?)));
+            let Some((experiment, point)) = found else { return strays.push(number) };
+            match trials[experiment][point].entry(line.round) {
+                Entry::Vacant(free) => {
+                    free.insert(line.into_trial(number, &experiments[experiment]));
+                }
+                Entry::Occupied(_) => repeats.push(number),
+            }
+        })?;
+        for (lines, fault) in
+            [(strays, "matches no point of the plan"), (repeats, "repeats a trial")]
+        {
+            if let Some(first) = lines.first() {
+                let count = text::counted(lines.len(), "such line");
+                console::warning(&format!(
+                    "{}, line {first} {fault}; {count} left out",
+                    path.display()
+                ));
+            }
+        }
+        Ok(Self { folder: folder.to_owned(), manifest, trials, intact_length })
+    }
+
+    /// The trials of the plan that have no record, in the order in which they run.
+    pub(crate) fn missing(&self) -> Vec<Slot> {
+        let mut slots = schedule::slots(&self.manifest.plan);
+        slots.retain(|slot| !self.trials[slot.experiment][slot.point].contains_key(&slot.round));
+        slots
+    }
+
+    pub(crate) fn all_trials(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().flatten().flat_map(Trials::values)
+    }
+}
+
+/// Hands over each record with its line's number, and returns the length of the intact lines.
+fn read_lines(path: &Path, mut take: impl FnMut(usize, Line)) -> Result<u64> {
+    let unreadable =
+        |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
+    let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(unreadable)?);
+    let (mut bytes, mut length) = (Vec::new(), 0);
+    let mut damage = None;
+    for number in 1.. {
+        bytes.clear();
+        if reader.read_until(b'\n', &mut bytes).map_err(unreadable)? == 0 {
+            break;
+        }
+        let json = without_bom(&bytes).trim_ascii();
+        let place = || format!("{}, line {number}", path.display());
+        if !json.is_empty() {
+            if let Some(earlier) = damage.take() {
+                return Err(earlier);
+            }
+            match serde_json::from_slice::<Line>(json) {
+                Ok(line) if line.format <= FORMAT => take(number, line),
+                Ok(_) => refuse_newer(json, &place())?,
+                Err(error) => {
+                    refuse_newer(json, &place())?;
+                    let fault = Error::Usage(format!(
+                        "{} is no trial's record ({error}); mend or delete that line",
+                        place()
+                    ));
+                    // Only broken JSON can be a record whose writing was cut off.
+                    if error.is_data() {
+                        return Err(fault);
+                    }
+                    damage = Some(fault);
+                }
+            }
+        }
+        if damage.is_none() {
+            length += bytes.len() as u64;
+        }
+    }
+    if damage.is_some() {
+        console::warning(&format!("the last line of {} is torn, and is left out", path.display()));
+    }
+    Ok(length)
+}
+
+impl Line {
+    fn into_trial(self, line: usize, experiment: &Experiment) -> Trial {
+        let figure = |name| self.metrics.get(name).and_then(Value::as_f64);
+        Trial {
+            line,
+            status: self.status,
+            cause: self.cause,
+            warnings: self.warnings,
+            figures: experiment.metrics.iter().map(|metric| figure(&metric.name)).collect(),
+            core_count: self.effective.and_then(|effective| effective.cores),
+            cores: self.processes.into_iter().next().map_or(Vec::new(), |process| process.cores),
+            latency: self.histograms.and_then(|histograms| histograms.latency),
+        }
+    }
+}
+
+/// Finds a record's point by its variant and the parameters that the plan knows.
+struct Finder<'a> {
+    experiment: &'a Experiment,
+    names: IndexSet<&'a str>,
+    points: HashMap<Vec<Option<param::Value>>, usize>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(experiment: &'a Experiment) -> Self {
+        let all = || experiment.points.iter();
+        let names: IndexSet<&str> =
+            all().flat_map(|point| point.params.iter()).map(|(name, _)| name).collect();
+        let keys = all().map(|point| {
+            let values = names.iter().map(|name| point.params.get(name).cloned());
+            values.chain([point.variant.clone()]).collect()
+        });
+        let points = keys.zip(0..).collect();
+        Self { experiment, names, points }
+    }
+
+    fn find(&self, line: &Line) -> Option<usize> {
+        let is_foreign = line.workload != self.experiment.workload
+            || line.experiment.as_ref().is_some_and(|name| *name != self.experiment.name);
+        if is_foreign {
+            return None;
+        }
+        let value = |name: &&str| param::Value::deserialize(line.params.get(*name)?).ok();
+        let key: Vec<_> = self.names.iter().map(value).chain([line.variant.clone()]).collect();
+        self.points.get(&key).copied()
+    }
+}

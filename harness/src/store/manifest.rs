@@ -1,0 +1,66 @@
+//! `run.json`: what was asked for, of which ringlab, on which machine.
+
+use std::env;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use jiff::Timestamp;
+use ringlab_engine::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{FORMAT, MANIFEST_FILE, refuse_newer, without_bom};
+use crate::plan::Plan;
+use crate::{COMMIT, VERSION};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    format: u64,
+    pub(crate) started_at: String,
+    pub(crate) command: Vec<String>,
+    pub(crate) version: String,
+    pub(crate) commit: Option<String>,
+    #[serde(flatten)]
+    pub(crate) plan: Plan,
+    pub(crate) machine: Value,
+}
+
+impl Manifest {
+    /// For a run that this process starts now.
+    pub(crate) fn new(plan: Plan, machine: Value) -> Self {
+        Self {
+            format: FORMAT,
+            started_at: format!("{:.0}", Timestamp::now()),
+            command: env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+            version: VERSION.to_owned(),
+            commit: COMMIT.map(str::to_owned),
+            plan,
+            machine,
+        }
+    }
+
+    pub(crate) fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(MANIFEST_FILE);
+        let place = path.display().to_string();
+        let json = fs::read(&path).map_err(|error| {
+            Error::Usage(format!("could not read {place}: {error}; name the folder of a run"))
+        })?;
+        refuse_newer(without_bom(&json), &place)?;
+        serde_json::from_slice(without_bom(&json))
+            .map_err(|error| Error::Usage(format!("{place} is damaged: {error}")))
+    }
+
+    /// Writes the whole file or none of it.
+    pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
+        let draft = folder.join(format!("{MANIFEST_FILE}.new"));
+        let write = || {
+            let mut file = File::create_new(&draft)?;
+            file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
+            file.sync_data()?;
+            fs::rename(&draft, folder.join(MANIFEST_FILE))
+        };
+        // The first error is the one to report.
+        write().inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+}

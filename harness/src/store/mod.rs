@@ -1,0 +1,42 @@
+//! A run's folder: `run.json`, written once, and `trials.jsonl`, which gains a line a trial.
+
+mod folder;
+mod journal;
+mod load;
+mod manifest;
+mod record;
+
+use ringlab_engine::{Error, Result};
+use serde::Deserialize;
+
+pub(crate) use folder::{create, folder_of, require_free};
+pub(crate) use journal::Journal;
+pub(crate) use load::{CoreFigures, Run, Trial, Trials};
+pub(crate) use manifest::Manifest;
+pub(crate) use record::{Record, Status};
+
+/// The version of both files. Adding a field doesn't change it.
+pub(crate) const FORMAT: u64 = 1;
+
+const MANIFEST_FILE: &str = "run.json";
+const JOURNAL_FILE: &str = "trials.jsonl";
+
+/// Refuses a JSON object that says it has a newer format, whatever else is in it.
+fn refuse_newer(json: &[u8], place: &str) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u64,
+    }
+    match serde_json::from_slice(json) {
+        Ok(Versioned { format }) if format > FORMAT => Err(Error::Usage(format!(
+            "{place} has format {format}, and this ringlab reads up to format {FORMAT}; use a \
+             newer ringlab"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// An editor may have put a byte order mark in front.
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}

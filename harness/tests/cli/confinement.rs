@@ -1,0 +1,99 @@
+//! ringlab with less than it would like: no io_uring, no root, few files, little memory.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::{env, thread};
+
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+use crate::support::{BRIEF, Finished, Lab, finish, status_field};
+
+const NOBODY: u32 = 65534;
+
+/// The filter goes on a thread of its own, whose child inherits it.
+fn run_without_io_uring(lab: &Lab, errno: i32, args: &str) -> Finished {
+    let calls = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
+    let (refuse, arch) =
+        (SeccompAction::Errno(errno as u32), env::consts::ARCH.try_into().unwrap());
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, refuse, arch).unwrap();
+    let confined = || {
+        seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+        lab.run(args)
+    };
+    thread::scope(|scope| scope.spawn(confined).join().unwrap())
+}
+
+#[test]
+fn refused_io_uring_is_an_error_alone_and_skipped_in_a_sweep() {
+    let is_disabled = fs::read_to_string("/proc/sys/kernel/io_uring_disabled")
+        .is_ok_and(|value| value.trim() != "0");
+    let permission = if is_disabled { "io_uring_disabled" } else { "seccomp" };
+    for (errno, remedy) in
+        [(libc::EPERM, permission), (libc::ENOSYS, "seccomp"), (libc::ENOMEM, "ulimit -l")]
+    {
+        let lab = Lab::new();
+        run_without_io_uring(&lab, errno, BRIEF).exits(1).says("io_uring is refused").says(remedy);
+        assert!(lab.is_empty());
+
+        let sweep = format!("{BRIEF} --backend io_uring,tokio-uring,epoll --repeat 1");
+        let run = run_without_io_uring(&lab, errno, &sweep).exits(0);
+        run.prints("io_uring skipped [1]").prints(remedy).prints("the baseline has no figure");
+        assert_eq!(lab.statuses(), ["skipped", "skipped", "ok"]);
+        assert!(lab.records()[0]["cause"].as_str().unwrap().contains(remedy));
+    }
+}
+
+#[test]
+fn it_needs_no_root() {
+    let lab = Lab::new();
+    let args = format!("{BRIEF} --backend epoll,io_uring,tokio,tokio-uring --repeat 1");
+    let mut command = lab.program(lab.copy_binary(), &args);
+    if rustix::process::geteuid().is_root() {
+        for name in [".", "ringlab"] {
+            fs::set_permissions(lab.path(name), Permissions::from_mode(0o777)).unwrap();
+        }
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    finish(&mut command).exits(0);
+    assert_ne!(lab.path("run/trials.jsonl").metadata().unwrap().uid(), 0);
+    for record in lab.records() {
+        let is_refused =
+            record["cause"].as_str().is_some_and(|cause| cause.contains("io_uring is refused"));
+        assert!(record["status"] == "ok" || is_refused, "{}", record["cause"]);
+    }
+}
+
+#[test]
+fn a_low_soft_limit_on_files_is_raised() {
+    let lab = Lab::new();
+    lab.run_after("ulimit -Sn 32", &format!("{BRIEF} --backend epoll")).exits(0);
+    assert_eq!(lab.statuses(), ["ok"]);
+}
+
+#[test]
+fn a_low_hard_limit_on_files_is_told_what_would_do() {
+    let (lab, args) = (Lab::new(), format!("{BRIEF} --backend epoll"));
+    let refused = lab.run_after("ulimit -n 32", &args).exits(1).says("hard limit is 32");
+    let needed: u32 = refused.stderr.split(' ').find_map(|word| word.parse().ok()).unwrap();
+    assert!(lab.is_empty());
+    lab.run_after(&format!("ulimit -n {needed}"), &args).exits(0);
+}
+
+#[test]
+fn a_run_of_the_default_shape_stays_under_32_mib() {
+    let lab = Lab::new();
+    let running = lab.start(
+        lab.command("run exchange --backend epoll,io_uring --duration 1s --repeat 1 --out run"),
+    );
+    let [node, _] = running.family();
+    let kib =
+        |pid| status_field(pid, "VmHWM").unwrap().trim_end_matches(" kB").parse::<u64>().unwrap();
+    let helpers = [running.pid(), node].map(|pid| kib(pid) << 10);
+    running.finish().exits(0);
+    let records = lab.records();
+    let trials = records.iter().filter_map(|record| record["metrics"]["max_rss_bytes"].as_u64());
+    let peaks: Vec<u64> = trials.chain(helpers).collect();
+    assert!(peaks.len() > helpers.len() && peaks.iter().all(|&peak| peak < 32 << 20), "{peaks:?}");
+}

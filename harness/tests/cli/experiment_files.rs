@@ -1,0 +1,159 @@
+//! Experiment files: those that ship, and those that people write.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, finish, list};
+
+const STUDY: &str = r#"workload = "exchange"
+receives = 2000
+repeat = 3
+
+[[experiment]]
+name = "batching"
+participants = [16, 32]
+
+[[experiment.variant]]
+name = "single"
+backend = "epoll"
+epoll_batch = 1
+
+[[experiment.variant]]
+name = "batched"
+backend = "epoll"
+
+[[experiment]]
+name = "sizes"
+backend = "tokio"
+payload_size = [64, "1k"]
+compare_by = "payload_size"
+repeat = 1
+"#;
+
+fn plan(text: impl AsRef<[u8]>, flags: &str) -> Value {
+    let lab = Lab::new();
+    lab.write("study.toml", text);
+    lab.run(&format!("run study.toml --dry-run --format json {flags}")).json()["experiments"]
+        .clone()
+}
+
+#[test]
+fn every_shipped_experiment_passes_a_dry_run() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../results/experiments");
+    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(files.len() >= 7);
+    for file in files {
+        let dry = finish(Lab::new().command("run --dry-run").arg(&file));
+        // Where io_uring is refused, a study of io_uring alone is sound and can't run.
+        let status = i32::from(dry.stderr.contains("io_uring is refused"));
+        let dry = dry.exits(status).prints("Expected time");
+        assert!(dry.stdout.lines().all(|line| line.chars().count() <= 100), "{}", dry.stdout);
+    }
+}
+
+#[test]
+fn experiments_share_a_folder_and_variants_are_compared_like_with_like() {
+    let lab = Lab::new();
+    lab.write("study.toml", STUDY);
+    let run = lab.run("run study.toml --out run").exits(0).prints("study / sizes");
+    run.prints("single: epoll_batch 1").prints("32 batched");
+    assert_eq!(lab.records().len(), 4 * 3 + 2);
+
+    let results = lab.run("report run --format json --metrics receives_per_s").json();
+    let pair = |found: &Value| {
+        let [base, other] = ["base", "other"].map(|side| &found[side]["participants"]);
+        json!([found["experiment"], found["base_variant"], base, found["other_variant"], other])
+    };
+    let expected = json!([
+        ["batching", "single", 16, "batched", 16],
+        ["batching", "single", 32, "batched", 32],
+        ["sizes", null, 64, null, 64],
+    ]);
+    assert_eq!(list(&results["comparisons"]).iter().map(pair).collect::<Value>(), expected);
+}
+
+#[test]
+fn flags_override_a_setting_and_its_alternative() {
+    for experiment in list(&plan(STUDY, "--duration 1s --payload-size 128 --repeat 5")) {
+        assert_eq!(experiment["rounds"], 5);
+        for params in list(&experiment["points"]).iter().map(|point| &point["params"]) {
+            let found = json!([params["duration"], params["receives"], params["payload_size"]]);
+            assert_eq!(found, json!(["1s", null, 128]));
+        }
+    }
+}
+
+#[test]
+fn flags_choose_among_experiments_and_variants_but_redefine_none() {
+    let sizes = plan(STUDY, "--experiment sizes --backend epoll");
+    assert_eq!(
+        (list(&sizes).len(), &sizes[0]["points"][0]["params"]["backend"]),
+        (1, &json!("epoll"))
+    );
+    let batched = plan(STUDY, "--variant batched");
+    assert_eq!(
+        (list(&batched[0]["points"]).len(), &batched[0]["compare_by"]),
+        (2, &json!("participants"))
+    );
+
+    let lab = Lab::new();
+    lab.write("study.toml", STUDY);
+    lab.run("run study.toml --backend tokio").exits(2).says("'single' is defined by its backend");
+    lab.run("run study.toml --experiment size").exits(2).says("did you mean 'sizes'");
+}
+
+#[test]
+fn a_file_means_the_same_however_it_was_saved_or_spelled() {
+    let utf16 = format!("\u{feff}{STUDY}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let spellings = [
+        format!("\u{feff}{STUDY}"),
+        STUDY.replace('\n', "\r\n"),
+        STUDY.replace('\n', "\r"),
+        STUDY.replace(' ', "\u{a0}"),
+        STUDY.replace("epoll_batch = 1", "Epoll-Batch = [\"1\"]"),
+        STUDY.replace("\"epoll\"", "[\"EPoll\"]"),
+        STUDY.replace("[16, 32]", "\"16, 32\""),
+        STUDY.replace("2000", "\"2k\"").replace("repeat = 3", "repeat = \"3\""),
+        STUDY.replace("2000", "2_000").replace("[64,", "[0x40,"),
+    ];
+    let expected = plan(STUDY, "");
+    for bytes in spellings.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(plan(&bytes, ""), expected, "{}", String::from_utf8_lossy(&bytes));
+    }
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line() {
+    let lab = Lab::new();
+    for (right, wrong, words) in [
+        (
+            "participants =",
+            "particpants =",
+            "line 7: unknown key 'particpants'; did you mean 'participants'",
+        ),
+        ("workload =", "worklaod =", "line 1: unknown key 'worklaod'; did you mean 'workload'"),
+        ("epoll_batch = 1", "repeat = 1", "line 12: unknown key 'repeat'; it belongs to the exp"),
+        ("[16, 32]", "[16, 0]", "line 7: participants: '0' is not"),
+        ("[16, 32]", "[]", "line 7: participants: a value is missing"),
+        ("[16, 32]", "1.000", "line 7: participants: '1.000' is not"),
+        ("[16, 32]", "[[16]]", "line 7: participants: expected a number"),
+        ("receives = 2000", "duration = 2s", "line 2: this is not TOML"),
+        ("repeat = 3", "duration = \"1s\"", "line 3: duration: this is an alternative"),
+        ("repeat = 3", "Receives = 5", "line 3: 'Receives' is already set"),
+        ("repeat = 3", "cpus = [\"0\", \"1\"]", "line 3: cpus: CPU lists don't sweep"),
+        (
+            "epoll_batch = 1",
+            "uring_spin = true",
+            "line 12: uring_spin: this is an option of io_uring",
+        ),
+        ("\"batched\"", "\"single\"", "line 14: the name 'single' is used twice"),
+        ("name = \"sizes\"", "", "line 18: this table has no name"),
+        ("= \"payload_size\"", "= \"cores\"", "line 22: compare_by: 'cores' is not a swept"),
+        ("workload = \"exchange\"", "", "line 5: no workload is named"),
+    ] {
+        lab.write("study.toml", STUDY.replace(right, wrong));
+        lab.run("run study.toml").exits(2).says(&format!("study.toml, {words}"));
+    }
+    assert!(!lab.path("results").exists());
+}

@@ -1,0 +1,10 @@
+//! ringlab as its users meet it: every test runs the real binary.
+
+mod confinement;
+mod experiment_files;
+mod formats;
+mod interruptions;
+mod plans;
+mod reports;
+mod runs;
+mod support;

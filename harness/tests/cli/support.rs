@@ -1,0 +1,243 @@
+//! A scratch folder to run ringlab in, and ways to look at what it did.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_ringlab");
+/// A stored run of format 1: epoll and io_uring on one and two cores, in six rounds.
+pub const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+/// A count, since a busy machine may do nothing at all in a short window.
+pub const BRIEF: &str = "run exchange --receives 2000 --out run";
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Lab(TempDir);
+
+#[derive(Debug)]
+pub struct Finished {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A ringlab in the background. It is killed if its test fails.
+pub struct Running<'a> {
+    child: Child,
+    lab: &'a Lab,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// A lab with a copy of the fixture in `run`.
+    pub fn with_stored_run() -> Self {
+        let lab = Self::new();
+        fs::create_dir(lab.path("run")).unwrap();
+        for name in ["run.json", "trials.jsonl"] {
+            lab.write(&format!("run/{name}"), fs::read(Path::new(FIXTURE).join(name)).unwrap());
+        }
+        lab
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        fs::read_dir(self.0.path()).unwrap().next().is_none()
+    }
+
+    pub fn program(&self, program: impl AsRef<Path>, args: &str) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.args(args.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn command(&self, args: &str) -> Command {
+        self.program(BINARY, args)
+    }
+
+    pub fn run(&self, args: &str) -> Finished {
+        finish(&mut self.command(args))
+    }
+
+    /// Runs ringlab after a line of shell, such as a `ulimit`.
+    pub fn run_after(&self, shell: &str, args: &str) -> Finished {
+        let script = format!("{shell} && exec \"$0\" {args}");
+        finish(self.program("sh", "-c").args([&script, BINARY]))
+    }
+
+    /// A copy of the binary, made by another process: a thread that forks while this one has the
+    /// file open for writing would make it busy.
+    pub fn copy_binary(&self) -> PathBuf {
+        let copy = self.path("ringlab");
+        assert!(Command::new("cp").arg(BINARY).arg(&copy).status().unwrap().success());
+        copy
+    }
+
+    /// Starts it in a process group of its own, as a shell would.
+    pub fn start(&self, mut command: Command) -> Running<'_> {
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|name| File::create(self.path(name)).unwrap());
+        Running {
+            child: command.stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap(),
+            lab: self,
+        }
+    }
+
+    pub fn manifest(&self) -> Value {
+        serde_json::from_str(&self.read("run/run.json")).unwrap()
+    }
+
+    pub fn records(&self) -> Vec<Value> {
+        self.read("run/trials.jsonl")
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    pub fn statuses(&self) -> Vec<String> {
+        self.records().iter().map(|record| record["status"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub fn edit_records(&self, edit: impl FnMut(&mut Value)) {
+        let mut records = self.records();
+        records.iter_mut().for_each(edit);
+        let lines: Vec<String> = records.iter().map(|record| format!("{record}\n")).collect();
+        self.write("run/trials.jsonl", lines.concat());
+    }
+
+    pub fn await_records(&self, count: usize) {
+        let lines =
+            || Some(fs::read_to_string(self.path("run/trials.jsonl")).ok()?.matches('\n').count());
+        await_some("records", || lines().filter(|&lines| lines >= count));
+    }
+}
+
+pub fn finish(command: &mut Command) -> Finished {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Finished { status: status.code(), stdout, stderr }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{}\n{}", self.stdout, self.stderr);
+        assert!(!self.stderr.contains("panicked"), "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "stderr lacks '{words}':\n{}", self.stderr);
+        self
+    }
+
+    /// Line breaks and padding don't count.
+    #[track_caller]
+    pub fn prints(self, words: &str) -> Self {
+        let flowing = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(flowing.contains(words), "stdout lacks '{words}':\n{}", self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.exits(0).stdout).unwrap()
+    }
+}
+
+impl Running<'_> {
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// The node and its trial process, once that has started its cores.
+    pub fn family(&self) -> [Pid; 2] {
+        await_some("a trial process", || {
+            let node = child_of(self.pid())?;
+            let trial = child_of(node)?;
+            let is_trial = fs::read(format!("/proc/{trial}/cmdline")).ok()?.ends_with(b"trial\0");
+            (is_trial && status_field(trial, "Threads")? != "1").then_some([node, trial])
+        })
+    }
+
+    pub fn finish(mut self) -> Finished {
+        let status = await_some("ringlab's exit", || self.child.try_wait().unwrap()).code();
+        Finished { status, stdout: self.lab.read("stdout"), stderr: self.lab.read("stderr") }
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+pub fn signal(pid: Pid, signal: Signal) {
+    kill_process(pid, signal).unwrap();
+}
+
+pub fn status_field(pid: Pid, name: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+}
+
+fn child_of(parent: Pid) -> Option<Pid> {
+    let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
+    let mut pids = names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+    pids.find(|&pid| is_alive(pid) && status_field(pid, "PPid") == Some(parent.to_string()))
+}
+
+/// An orphan stays a zombie in a container whose first process reaps nothing.
+pub fn is_alive(pid: Pid) -> bool {
+    status_field(pid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
+}
+
+pub fn await_end(pids: &[Pid]) {
+    await_some("the children's end", || (!pids.iter().copied().any(is_alive)).then_some(()));
+}
+
+#[track_caller]
+pub fn await_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "waited in vain for {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+}
+
+#[track_caller]
+pub fn assert_close(found: &Value, expected: f64) {
+    let is_close = found.as_f64().is_some_and(|found| (found / expected - 1.0).abs() < 1e-3);
+    assert!(is_close, "{found} is not {expected}");
+}
