@@ -1,6 +1,7 @@
 //! Sending and receiving datagrams in batches, without blocking.
 //!
 //! The kernel uses a header's pointers only during a call, and each call sets those that it needs.
+//! The calls are made directly, as libc's wrappers spend two atomic operations on cancellation.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -66,20 +67,28 @@ impl Receiver {
         let fd = socket.as_raw_fd();
         if most == 1 {
             let (header, vector) = (&mut self.headers[0], self.vectors[0]);
-            let name = header.msg_hdr.msg_name.cast();
+            let name = header.msg_hdr.msg_name;
             let name_len = if sources { &raw mut header.msg_hdr.msg_namelen } else { null_mut() };
             let flags = libc::MSG_DONTWAIT;
             // SAFETY: `vector` lies in `memory`; `name` is null, or is an `Address` of `name_len`.
             let len = unsafe {
-                libc::recvfrom(fd, vector.iov_base, vector.iov_len, flags, name, name_len)
+                libc::syscall(
+                    libc::SYS_recvfrom,
+                    fd,
+                    vector.iov_base,
+                    vector.iov_len,
+                    flags,
+                    name,
+                    name_len,
+                )
             };
-            header.msg_len = checked(len)? as u32;
+            header.msg_len = checked(len as isize)? as u32;
             return Ok(1);
         }
         let headers = self.headers.as_mut_ptr();
         // SAFETY: there are `most` headers, which point only into `self`.
         let count = unsafe {
-            libc::recvmmsg(fd, headers, most as u32, libc::MSG_DONTWAIT as _, null_mut())
+            libc::syscall(libc::SYS_recvmmsg, fd, headers, most, libc::MSG_DONTWAIT, 0_usize)
         };
         checked(count as isize)
     }
@@ -125,13 +134,24 @@ impl Sender {
         if count == 1 {
             // A lone datagram spares the kernel copying a header and a vector.
             let (header, vector) = (&self.headers[0].msg_hdr, self.vectors[0]);
-            let (to, to_len) = (header.msg_name.cast(), header.msg_namelen);
+            let (to, to_len) = (header.msg_name, header.msg_namelen);
             // SAFETY: the bytes and the address are borrowed for `'a`, and are only read.
-            let len =
-                unsafe { libc::sendto(fd, vector.iov_base, vector.iov_len, flags, to, to_len) };
-            return checked(len).map(|_| 1);
+            let len = unsafe {
+                libc::syscall(
+                    libc::SYS_sendto,
+                    fd,
+                    vector.iov_base,
+                    vector.iov_len,
+                    flags,
+                    to,
+                    to_len,
+                )
+            };
+            return checked(len as isize).map(|_| 1);
         }
         // SAFETY: the first `count` headers point at data that is borrowed for `'a` and only read.
-        checked(unsafe { libc::sendmmsg(fd, self.headers.as_mut_ptr(), count, flags as _) } as isize)
+        checked(unsafe {
+            libc::syscall(libc::SYS_sendmmsg, fd, self.headers.as_mut_ptr(), count, flags)
+        } as isize)
     }
 }

@@ -1,0 +1,56 @@
+//! Reading `/proc` and `/sys`, where any file may be absent.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The root of the file system, or of a test's likeness of it.
+pub(super) struct Root(PathBuf);
+
+impl Root {
+    pub fn new(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+
+    /// A file's text, without the space around it.
+    pub fn read(&self, path: &str) -> Option<String> {
+        Some(fs::read_to_string(self.0.join(path)).ok()?.trim().to_owned())
+    }
+
+    /// The value of the first line such as `name : value` or `NAME="value"`.
+    pub fn field(&self, path: &str, name: &str) -> Option<String> {
+        self.read(path)?.lines().find_map(|line| {
+            let value = line.strip_prefix(name)?.trim_start().strip_prefix([':', '='])?;
+            Some(value.trim().trim_matches('"').to_owned())
+        })
+    }
+
+    /// The names in a folder, with numbers in their order.
+    pub fn list(&self, path: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.0.join(path)).into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort_by_key(|name| (name.parse::<u64>().ok(), name.clone()));
+        names
+    }
+
+    /// The last part of a link's target.
+    pub fn link(&self, path: &str) -> Option<String> {
+        Some(fs::read_link(self.0.join(path)).ok()?.file_name()?.to_str()?.to_owned())
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.0.join(path).exists()
+    }
+}
+
+#[cfg(test)]
+pub(super) fn likeness(files: &[(&str, &str)]) -> (tempfile::TempDir, Root) {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let root = Root::new(folder.path());
+    (folder, root)
+}

@@ -1,0 +1,145 @@
+//! The operating system: its settings, its limits, and what it runs inside.
+
+use indexmap::IndexMap;
+use rustix::process::{Resource, getrlimit};
+use serde::Serialize;
+
+use super::files::Root;
+
+const SYSCTLS: [&str; 20] = [
+    "kernel.io_uring_disabled",
+    "kernel.numa_balancing",
+    "kernel.perf_event_paranoid",
+    "net.core.busy_poll",
+    "net.core.busy_read",
+    "net.core.default_qdisc",
+    "net.core.netdev_budget",
+    "net.core.netdev_max_backlog",
+    "net.core.rmem_default",
+    "net.core.rmem_max",
+    "net.core.somaxconn",
+    "net.core.wmem_default",
+    "net.core.wmem_max",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.tcp_congestion_control",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_wmem",
+    "net.ipv4.udp_mem",
+    "net.ipv6.conf.lo.disable_ipv6",
+    "net.netfilter.nf_conntrack_max",
+];
+
+/// The beginnings of boot parameters that change timing.
+const TIMING_PARAMETERS: [&str; 16] = [
+    "amd_pstate",
+    "audit",
+    "clocksource",
+    "cpuidle",
+    "idle",
+    "intel_idle",
+    "intel_pstate",
+    "iommu",
+    "irqaffinity",
+    "isolcpus",
+    "mitigations",
+    "nohz",
+    "nosmt",
+    "preempt",
+    "processor.",
+    "rcu_nocbs",
+];
+
+/// Null is no limit.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub(crate) struct Limit {
+    pub soft: Option<u64>,
+    pub hard: Option<u64>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Virtualisation {
+    /// Null where there is no sign of one.
+    pub hypervisor: Option<String>,
+    pub container: Option<String>,
+}
+
+impl Virtualisation {
+    pub(super) fn read(root: &Root) -> Self {
+        let flags = root.field("proc/cpuinfo", "flags").unwrap_or_default();
+        let clocks = root.read("sys/devices/system/clocksource/clocksource0/available_clocksource");
+        let by_clock = [("kvm-clock", "kvm"), ("hyperv", "hyper-v")]
+            .into_iter()
+            .find(|(clock, _)| clocks.as_ref().is_some_and(|clocks| clocks.contains(clock)));
+        let by_flag = flags.split(' ').any(|flag| flag == "hypervisor").then(|| {
+            root.read("sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "unknown".to_owned())
+        });
+        let by_marker = [(".dockerenv", "docker"), ("run/.containerenv", "podman")]
+            .into_iter()
+            .find(|(marker, _)| root.exists(marker));
+        let name = |(_, name): (&str, &str)| name.to_owned();
+        Self {
+            hypervisor: root.read("sys/hypervisor/type").or(by_clock.map(name)).or(by_flag),
+            container: root.read("run/systemd/container").or(by_marker.map(name)),
+        }
+    }
+}
+
+pub(super) fn os(root: &Root) -> Option<String> {
+    root.field("etc/os-release", "PRETTY_NAME")
+}
+
+pub(super) fn memory(root: &Root) -> Option<u64> {
+    let kib: u64 = root.field("proc/meminfo", "MemTotal")?.strip_suffix(" kB")?.parse().ok()?;
+    Some(kib * 1024)
+}
+
+pub(super) fn kernel_parameters(root: &Root) -> Vec<String> {
+    let line = root.read("proc/cmdline").unwrap_or_default();
+    let matters = |word: &&str| TIMING_PARAMETERS.iter().any(|start| word.starts_with(start));
+    line.split_ascii_whitespace().filter(matters).map(str::to_owned).collect()
+}
+
+pub(super) fn sysctls(root: &Root) -> IndexMap<&'static str, Option<String>> {
+    let value = |name: &str| root.read(&format!("proc/sys/{}", name.replace('.', "/")));
+    SYSCTLS
+        .into_iter()
+        .map(|name| (name, value(name).map(|text| text.replace('\t', " "))))
+        .collect()
+}
+
+pub(super) fn limits() -> IndexMap<&'static str, Limit> {
+    let limit = |(name, resource)| {
+        let limit = getrlimit(resource);
+        (name, Limit { soft: limit.current, hard: limit.maximum })
+    };
+    let resources = [
+        ("open_files", Resource::Nofile),
+        ("locked_memory_bytes", Resource::Memlock),
+        ("processes", Resource::Nproc),
+    ];
+    resources.into_iter().map(limit).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::files::likeness;
+    use super::*;
+
+    #[test]
+    fn only_boot_parameters_about_timing_are_kept() {
+        let line = "root=/dev/vda iscsi_password=secret mitigations=off nohz_full=2-7\n";
+        let (_folder, root) = likeness(&[("proc/cmdline", line)]);
+        assert_eq!(kernel_parameters(&root), ["mitigations=off", "nohz_full=2-7"]);
+    }
+
+    #[test]
+    fn a_vendor_is_a_hypervisor_only_if_the_cpu_says_that_there_is_one() {
+        let hypervisor = |flags| {
+            let files = [("proc/cpuinfo", flags), ("sys/class/dmi/id/sys_vendor", "Acme\n")];
+            let (_folder, root) = likeness(&files);
+            Virtualisation::read(&root).hypervisor
+        };
+        assert_eq!(hypervisor("flags\t\t: fpu hypervisor sse\n").as_deref(), Some("Acme"));
+        assert_eq!(hypervisor("flags\t\t: fpu sse\n"), None);
+    }
+}
