@@ -1,0 +1,31 @@
+CARGO ?= cargo
+BINARY := $(or $(CARGO_TARGET_DIR),target)/release/ringlab
+
+# One core, half and all, up to the eight that the default load keeps busy.
+CORES ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); n=$$((n > 8 ? 8 : n)); \
+	printf '%s\n' 1 $$((n > 1 ? n / 2 : 1)) $$n | uniq | paste -sd,)
+
+.PHONY: help build bench test test-namespaces lint install
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build the release binary
+	$(CARGO) build --release --locked
+
+bench: build ## Print epoll against io_uring over up to three core counts (or CORES=1,2,4)
+	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --duration 1s --warmup 250ms
+
+test: ## Run the tests; they need no root
+	$(CARGO) test --workspace --locked
+
+test-namespaces: ## Check against the kernel's own counters; needs root and iproute2
+	$(CARGO) test --locked -p ringlab --test namespaces
+
+lint: ## Check formatting and lints; needs shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --locked --all-targets --test namespaces -- -D warnings
+	shellcheck .ci/run
+
+install: ## Install ringlab into ~/.cargo/bin
+	$(CARGO) install --locked --path harness
