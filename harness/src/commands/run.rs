@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ringlab_engine::{Entry, Result};
+use ringlab_engine::{Entry, Error, Result};
 
 use super::report;
 use crate::cli::Options;
@@ -22,6 +22,9 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
     }
     plan::require_runnable(&plan)?;
     if options.dry_run {
+        if options.strict && plan.points().any(|point| point.skipped.is_some()) {
+            return Err(Error::Unavailable("--strict: the plan skips a point".to_owned()));
+        }
         return Ok(Exit::Done);
     }
     let manifest = Manifest::new(plan, machine::describe());

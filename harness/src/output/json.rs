@@ -1,38 +1,90 @@
 //! One object with every figure, unrounded.
 
+use indexmap::IndexMap;
 use ringlab_engine::metric::Better;
-use serde_json::{Map, Value, json};
+use ringlab_engine::param::{self, Params};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::analysis::{Contest, Findings, Results};
+use crate::analysis::{Contest, Findings, Results, Trouble, Verdict};
 use crate::plan::Plan;
 use crate::plan::schedule::Outlook;
 use crate::stats::Sample;
-use crate::store::FORMAT;
+use crate::store::{CoreFigures, FORMAT, Status};
 
 /// Doubles hold every whole number below this.
 const EXACT_LIMIT: f64 = (1_u64 << 53) as f64;
+
+#[derive(Serialize)]
+struct RunObject<'a> {
+    #[serde(flatten)]
+    head: Value,
+    points: Vec<PointObject<'a>>,
+    comparisons: Vec<ComparisonObject<'a>>,
+    machine: &'a Value,
+}
+
+#[derive(Serialize)]
+struct PointObject<'a> {
+    experiment: &'a str,
+    workload: &'a str,
+    variant: Option<&'a param::Value>,
+    params: &'a Params,
+    status: Option<Status>,
+    trials: Value,
+    notes: &'a [Trouble],
+    metrics: IndexMap<&'a str, Value>,
+    variation: IndexMap<&'a str, Option<Variation>>,
+    speedup: Option<f64>,
+    efficiency: Option<f64>,
+    cores: &'a [CoreFigures],
+}
+
+#[derive(Serialize)]
+struct Variation {
+    min: Value,
+    max: Value,
+    spread: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct ComparisonObject<'a> {
+    experiment: &'a str,
+    base: &'a Params,
+    other: &'a Params,
+    base_variant: Option<&'a param::Value>,
+    other_variant: Option<&'a param::Value>,
+    metric: &'a str,
+    rounds: usize,
+    ratio: f64,
+    low: Option<f64>,
+    high: Option<f64>,
+    verdict: Option<Verdict>,
+}
 
 pub(super) fn results(results: &Results<'_>) -> String {
     let manifest = &results.run.manifest;
     let all = || results.experiments.iter();
     let points = all()
         .flat_map(|findings| (0..findings.summaries.len()).map(|index| point(findings, index)));
-    let object = json!({
-        "format": FORMAT,
-        "name": manifest.plan.name,
-        "folder": results.run.folder.to_string_lossy(),
-        "started_at": manifest.started_at,
-        "command": manifest.command,
-        "seed": manifest.plan.seed,
-        "version": manifest.version,
-        "commit": manifest.commit,
-        "missing_trials": results.missing,
-        "experiments": all().map(experiment).collect::<Value>(),
-        "points": points.collect::<Value>(),
-        "comparisons": all().flat_map(comparisons).collect::<Value>(),
-        "machine": manifest.machine,
-    });
-    format!("{object:#}\n")
+    let object = RunObject {
+        head: json!({
+            "format": FORMAT,
+            "name": manifest.plan.name,
+            "folder": results.run.folder.to_string_lossy(),
+            "started_at": manifest.started_at,
+            "command": manifest.command,
+            "seed": manifest.plan.seed,
+            "version": manifest.version,
+            "commit": manifest.commit,
+            "missing_trials": results.missing,
+            "experiments": all().map(experiment).collect::<Value>(),
+        }),
+        points: points.collect(),
+        comparisons: all().flat_map(comparisons).collect(),
+        machine: &manifest.machine,
+    };
+    serde_json::to_string_pretty(&object).expect("every key is a text") + "\n"
 }
 
 pub(super) fn plan(plan: &Plan, outlook: &Outlook) -> String {
@@ -67,33 +119,36 @@ fn experiment(findings: &Findings<'_>) -> Value {
     })
 }
 
-fn point(findings: &Findings<'_>, index: usize) -> Value {
+fn point<'a>(findings: &'a Findings<'_>, index: usize) -> PointObject<'a> {
     let (experiment, summary) = (findings.experiment, &findings.summaries[index]);
-    let names = || experiment.metrics.iter().map(|metric| metric.name.clone());
-    let metrics: Map<_, _> = names().zip(summary.figures.iter().copied().map(number)).collect();
-    let variation = |sample: Sample| json!({"min": number(Some(sample.min)), "max": number(Some(sample.max)), "spread": sample.spread});
-    let samples = names().zip(&summary.samples).filter(|(name, _)| experiment.shown.contains(name));
-    let variations: Map<_, _> =
-        samples.map(|(name, sample)| (name, json!(sample.map(variation)))).collect();
-    let scaling = findings.scaling[index];
-    json!({
-        "experiment": experiment.name,
-        "workload": experiment.workload,
-        "variant": experiment.points[index].variant,
-        "params": experiment.points[index].params,
-        "status": summary.status,
-        "trials": {"ok": summary.ok, "failed": summary.failed, "skipped": summary.skipped},
-        "notes": summary.troubles,
-        "metrics": metrics,
-        "variation": variations,
-        "speedup": scaling.map(|scaling| scaling.speedup),
-        "efficiency": scaling.map(|scaling| scaling.efficiency),
-        "cores": summary.cores,
-    })
+    let name = |metric: usize| experiment.metrics[metric].name.as_str();
+    let figures = summary.figures.iter().enumerate();
+    let variation = |Sample { min, max, spread, .. }| Variation {
+        min: number(Some(min)),
+        max: number(Some(max)),
+        spread,
+    };
+    let shown = findings.contests.iter().map(|contest| contest.metric);
+    PointObject {
+        experiment: &experiment.name,
+        workload: &experiment.workload,
+        variant: experiment.points[index].variant.as_ref(),
+        params: &experiment.points[index].params,
+        status: summary.status,
+        trials: json!({"ok": summary.ok, "failed": summary.failed, "skipped": summary.skipped}),
+        notes: &summary.troubles,
+        metrics: figures.map(|(metric, &figure)| (name(metric), number(figure))).collect(),
+        variation: shown
+            .map(|metric| (name(metric), summary.samples[metric].map(variation)))
+            .collect(),
+        speedup: findings.scaling[index].map(|scaling| scaling.speedup),
+        efficiency: findings.scaling[index].map(|scaling| scaling.efficiency),
+        cores: &summary.cores,
+    }
 }
 
 /// Those of the first shown metric, and of each further one that has a better direction.
-fn comparisons(findings: &Findings<'_>) -> Vec<Value> {
+fn comparisons<'a>(findings: &Findings<'a>) -> Vec<ComparisonObject<'a>> {
     let experiment = findings.experiment;
     let is_wanted = |(index, contest): &(usize, &Contest)| {
         *index == 0 || experiment.metrics[contest.metric].better != Better::Neither
@@ -103,19 +158,19 @@ fn comparisons(findings: &Findings<'_>) -> Vec<Value> {
         for (other, comparison) in experiment.points.iter().zip(&contest.comparisons) {
             let Some(comparison) = comparison else { continue };
             let base = &experiment.points[comparison.base];
-            entries.push(json!({
-                "experiment": experiment.name,
-                "base": base.params,
-                "other": other.params,
-                "base_variant": base.variant,
-                "other_variant": other.variant,
-                "metric": experiment.metrics[contest.metric].name,
-                "rounds": comparison.rounds,
-                "ratio": comparison.ratio,
-                "low": comparison.interval.map(|(low, _)| low),
-                "high": comparison.interval.map(|(_, high)| high),
-                "verdict": comparison.verdict,
-            }));
+            entries.push(ComparisonObject {
+                experiment: &experiment.name,
+                base: &base.params,
+                other: &other.params,
+                base_variant: base.variant.as_ref(),
+                other_variant: other.variant.as_ref(),
+                metric: &experiment.metrics[contest.metric].name,
+                rounds: comparison.rounds,
+                ratio: comparison.ratio,
+                low: comparison.interval.map(|(low, _)| low),
+                high: comparison.interval.map(|(_, high)| high),
+                verdict: comparison.verdict,
+            });
         }
     }
     entries

@@ -1,5 +1,6 @@
 //! Figures with their units, rounded for reading.
 
+use std::iter;
 use std::time::Duration;
 
 use ringlab_engine::metric::Unit;
@@ -41,6 +42,13 @@ pub(super) fn ratio(value: f64) -> String {
 
 pub(super) fn time(time: Duration) -> String {
     figure(Some(time.as_nanos() as f64), Unit::Ns)
+}
+
+/// An end of an interval. On which side of 1 it lies is the verdict, so rounding never hides that.
+pub(super) fn bound(value: f64) -> String {
+    let finer = (4..9).map(|decimals| format!("{value:.decimals$}"));
+    let is_one = |text: &String| text.trim_end_matches('0') == "1.";
+    iter::once(ratio(value)).chain(finer).find(|text| !is_one(text)).unwrap_or_else(|| ratio(value))
 }
 
 /// A time to wait, such as `3 min 20 s`.
@@ -102,5 +110,13 @@ mod tests {
             assert_eq!(figure(Some(value), unit), expected);
         }
         assert_eq!(figure(None, Unit::Ns), "-");
+    }
+
+    #[test]
+    fn an_interval_shows_on_which_side_of_1_it_ends() {
+        assert_eq!(
+            [0.9996, 1.000_02, 1.0, 1.25].map(bound),
+            ["0.9996", "1.00002", "1.000", "1.250"]
+        );
     }
 }

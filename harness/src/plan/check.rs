@@ -42,8 +42,7 @@ pub(super) fn mark_skipped(experiment: &mut Experiment, workload: &Entry) -> Res
 
 /// Refuses a plan whose points are all skipped.
 pub(crate) fn require_runnable(plan: &Plan) -> Result<()> {
-    let points = || plan.experiments.iter().flat_map(|experiment| &experiment.points);
-    let causes: Option<Vec<&str>> = points().map(|point| point.skipped.as_deref()).collect();
+    let causes: Option<Vec<&str>> = plan.points().map(|point| point.skipped.as_deref()).collect();
     match causes.as_deref() {
         None | Some([]) => Ok(()),
         Some([cause]) => Err(Error::Unavailable((*cause).to_owned())),

@@ -84,6 +84,10 @@ pub(crate) struct Metric {
 }
 
 impl Plan {
+    pub(crate) fn points(&self) -> impl Iterator<Item = &Point> {
+        self.experiments.iter().flat_map(|experiment| &experiment.points)
+    }
+
     pub(crate) fn trials(&self) -> usize {
         self.experiments.iter().map(|experiment| experiment.rounds * experiment.points.len()).sum()
     }

@@ -104,6 +104,7 @@ fn a_point_that_cannot_run_is_an_error_alone_and_skipped_in_a_sweep() {
     let lab = Lab::new();
     lab.run(&format!("{args} --cores 1024")).exits(1).says("--oversubscribe");
     lab.run(&format!("{args} --cores 1023,1024")).exits(1).says("none of the 2 points");
+    lab.run(&format!("{args} --cores 1,1024 --dry-run --strict")).exits(1).says("skips a point");
     assert!(lab.is_empty());
     lab.run(&format!("{args} --cores 1,1024")).exits(0).prints("1024 skipped [");
     assert_eq!(lab.statuses(), ["skipped", "ok"]);

@@ -61,7 +61,7 @@ fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column
     });
     let interval = rows.column("95% interval", Right, |point| {
         let interval = comparison(point).and_then(|comparison| comparison.interval);
-        let spell = |(low, high)| format!("{}–{}", units::ratio(low), units::ratio(high));
+        let spell = |(low, high)| format!("{}–{}", units::bound(low), units::bound(high));
         interval.map(spell).unwrap_or_default()
     });
     let verdict = rows.column("verdict", Left, |point| {
