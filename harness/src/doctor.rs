@@ -84,7 +84,7 @@ fn features() -> Vec<Finding> {
 fn cpu_checks(machine: &Machine, load: &[(usize, f64)]) -> Vec<Finding> {
     let processor = &machine.processor;
     let cpus = processor.topology.len();
-    let governors = Vec::from_iter(processor.governors.iter().map(String::as_str));
+    let governors: Vec<&str> = processor.governors.iter().map(String::as_str).collect();
     let is_usable = |id| processor.topology.iter().any(|cpu| cpu.id == id);
     let busy = load.iter().filter(|&&(id, share)| share > BUSY && is_usable(id));
     let busy: Vec<usize> = busy.map(|&(id, _)| id).collect();

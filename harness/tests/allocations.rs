@@ -3,9 +3,12 @@
 //! This is the binary's only test, so every thread but its own belongs to a trial.
 #![allow(unsafe_code)]
 
+#[allow(dead_code, reason = "the other tests use the rest")]
+#[path = "cli/support.rs"]
+mod support;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ringlab_engine::{Entry, Error};
@@ -42,8 +45,8 @@ fn growth(mode: &[(&str, &str)]) -> Option<u64> {
         let point = entry.parse_point(&[&common, mode].concat()).unwrap();
         let before = ON_CORES.load(Ordering::Relaxed);
         match entry.run(&point, 1) {
-            Err(Error::Unavailable(cause)) if std::env::var_os("CI").is_none() => {
-                io::stderr().write_all(format!("SKIPPED: {cause}\n").as_bytes()).unwrap();
+            Err(Error::Unavailable(cause)) => {
+                support::skip(&cause);
                 return None;
             }
             result => assert_eq!(result.unwrap().failure, None),

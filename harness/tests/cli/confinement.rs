@@ -6,15 +6,22 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::{env, thread};
 
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 
-use crate::support::{BRIEF, Finished, Lab, finish, status_field};
+use crate::support::{BRIEF, Finished, Lab, finish, skip, status_field};
 
 const NOBODY: u32 = 65534;
 
 /// The filter goes on a thread of its own, whose child inherits it.
-fn run_without_io_uring(lab: &Lab, errno: i32, args: &str) -> Finished {
-    let calls = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
+pub fn run_without_io_uring(lab: &Lab, errno: i32, args: &str) -> Finished {
+    run_refusing(lab, (libc::SYS_io_uring_setup, Vec::new()), errno, args)
+}
+
+fn run_refusing(lab: &Lab, call: (i64, Vec<SeccompRule>), errno: i32, args: &str) -> Finished {
+    let calls = BTreeMap::from([call]);
     let (refuse, arch) =
         (SeccompAction::Errno(errno as u32), env::consts::ARCH.try_into().unwrap());
     let filter = SeccompFilter::new(calls, SeccompAction::Allow, refuse, arch).unwrap();
@@ -45,6 +52,43 @@ fn refused_io_uring_is_an_error_alone_and_skipped_in_a_sweep() {
     }
 }
 
+/// A kernel before 5.19 answers so when it is asked for a buffer ring.
+#[test]
+fn a_missing_feature_is_a_warning_at_auto_and_an_error_when_asked_for() {
+    const REGISTER_BUFFER_RING: u64 = 22;
+    let run = |lab: &Lab, args: &str| {
+        let opcode = SeccompCondition::new(
+            1,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::Eq,
+            REGISTER_BUFFER_RING,
+        );
+        let rules = vec![SeccompRule::new(vec![opcode.unwrap()]).unwrap()];
+        run_refusing(lab, (libc::SYS_io_uring_register, rules), libc::EINVAL, args)
+    };
+    let lab = Lab::new();
+    let asked = run(&lab, &format!("{BRIEF} --uring-multishot")).exits(1);
+    if asked.stderr.contains("io_uring is refused") {
+        return skip(&asked.stderr);
+    }
+    asked.says("--uring-multishot doesn't work here");
+    run(&lab, BRIEF)
+        .exits(0)
+        .prints("--uring-buffer-ring is off")
+        .prints("--uring-multishot is off");
+    let record = &lab.records()[0];
+    assert_eq!(record["params"]["uring_multishot"], "auto");
+    assert_eq!(record["effective"]["uring_multishot"], false);
+}
+
+#[test]
+fn without_nanosecond_waits_epoll_runs_and_says_so() {
+    let (lab, args) = (Lab::new(), format!("{BRIEF} --backend epoll"));
+    let run = run_refusing(&lab, (libc::SYS_epoll_pwait2, Vec::new()), libc::ENOSYS, &args);
+    run.exits(0).prints("rounded up to milliseconds");
+    assert_eq!(lab.records()[0]["effective"]["epoll_precise_timers"], false);
+}
+
 #[test]
 fn it_needs_no_root() {
     let lab = Lab::new();
@@ -59,9 +103,10 @@ fn it_needs_no_root() {
     finish(&mut command).exits(0);
     assert_ne!(lab.path("run/trials.jsonl").metadata().unwrap().uid(), 0);
     for record in lab.records() {
-        let is_refused =
-            record["cause"].as_str().is_some_and(|cause| cause.contains("io_uring is refused"));
-        assert!(record["status"] == "ok" || is_refused, "{}", record["cause"]);
+        match record["cause"].as_str() {
+            Some(cause) if cause.contains("io_uring is refused") => skip(cause),
+            cause => assert_eq!(cause, None),
+        }
     }
 }
 

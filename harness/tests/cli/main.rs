@@ -1,6 +1,8 @@
 //! ringlab as its users meet it: every test runs the real binary.
 
 mod confinement;
+mod doctor;
+mod exchange;
 mod experiment_files;
 mod formats;
 mod interruptions;

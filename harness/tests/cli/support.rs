@@ -1,6 +1,7 @@
 //! A scratch folder to run ringlab in, and ways to look at what it did.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -230,6 +231,13 @@ pub fn await_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "waited in vain for {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Says that this machine can't run a part of a test. In CI that is a failure.
+pub fn skip(cause: &str) {
+    assert!(std::env::var_os("CI").is_none(), "no test may be skipped in CI: {cause}");
+    // The test harness would hide eprintln.
+    std::io::stderr().write_all(format!("SKIPPED: {cause}\n").as_bytes()).unwrap();
 }
 
 pub fn list(value: &Value) -> &[Value] {

@@ -1,0 +1,32 @@
+//! What ringlab says of the machine.
+
+use std::fs;
+
+use crate::confinement::run_without_io_uring;
+use crate::support::{BRIEF, Lab, list};
+
+#[test]
+fn the_doctor_tries_each_backend_and_only_advises() {
+    let lab = Lab::new();
+    let diagnosis = run_without_io_uring(&lab, libc::ENOMEM, "doctor").exits(0);
+    assert!(diagnosis.stdout.lines().skip(1).all(|line| line.len() <= 100), "{}", diagnosis.stdout);
+    let diagnosis = diagnosis.prints("works epoll").prints("works tokio");
+    diagnosis.prints("missing io_uring io_uring is refused").prints("missing tokio-uring");
+    let diagnosis = lab.run_after("ulimit -n 256", "doctor").exits(0);
+    diagnosis.prints("advice open files hard limit 256").prints("ulimit -Hn");
+    assert!(lab.is_empty());
+}
+
+#[test]
+fn a_run_describes_its_machine() {
+    let lab = Lab::new();
+    lab.run_after("ulimit -n 999", &format!("{BRIEF} --backend epoll")).exits(0);
+    let machine = &lab.manifest()["machine"];
+    assert_eq!(machine["kernel"], fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim());
+    assert_eq!(machine["limits"]["open_files"]["hard"], 999);
+    let usable = rustix::thread::sched_getaffinity(None).unwrap().count();
+    assert_eq!(list(&machine["topology"]).len(), usable as usize);
+    let loopback = list(&machine["interfaces"]).iter().find(|interface| interface["name"] == "lo");
+    assert!(loopback.unwrap()["mtu"].is_u64());
+    assert!(machine["sysctls"]["net.ipv4.ip_local_port_range"].is_string());
+}
