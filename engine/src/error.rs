@@ -17,6 +17,13 @@ pub enum Error {
 }
 
 impl Error {
+    /// The same kind of error, in other words.
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        let (Self::Usage(message) | Self::Unavailable(message) | Self::Failed(message)) = &mut self;
+        *message = reword(message);
+        self
+    }
+
     /// For `map_err` on a system call, with `action` worded to follow "could not".
     pub(crate) fn os<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> Self {
         move |error| Self::Failed(format!("could not {action}: {}", error.into()))

@@ -20,10 +20,12 @@ mod workload;
 #[cfg(feature = "sim")]
 pub use backend::sim;
 pub use backend::{BACKENDS, BackendInfo, Feature};
-pub use entry::Entry;
+pub use entry::{Calibrate, Calibration, Decision, Effort, Entry, Ready, Role};
 pub use error::{Error, Result};
-pub use reactor::{Context, Nanos, Phase, Setup, SocketId, UdpOptions, UdpSocketInfo};
+pub use reactor::{
+    Context, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
+};
 pub use report::{Interval, Report};
 pub use sys::Address;
 pub use trial::options;
-pub use workload::{Datagram, Info, Limits, Outcome, Trial, Worker, Workload};
+pub use workload::{Client, Datagram, Info, Limits, Outcome, Trial, Worker, Workload};

@@ -12,6 +12,8 @@ pub enum Unit {
     Bytes,
     /// Events a second.
     PerS,
+    /// Bytes a second.
+    BytesPerS,
     /// A part of a whole, from 0 to 1.
     Share,
     /// A plain number.
@@ -34,6 +36,7 @@ pub enum Better {
 
 /// One figure of a trial.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Metric {
     /// Its key in records, ending in its unit.
     pub name: &'static str,
@@ -45,17 +48,24 @@ pub struct Metric {
     pub better: Better,
     /// Whether tables have it without being asked.
     pub shown: bool,
+    /// Whether it measures failure, so that a point that has more of it is never called better.
+    pub vetoes: bool,
 }
 
 impl Metric {
     /// A metric that is recorded, and not shown by default.
     pub const fn new(name: &'static str, label: &'static str, unit: Unit, better: Better) -> Self {
-        Self { name, label, unit, better, shown: false }
+        Self { name, label, unit, better, shown: false, vetoes: false }
     }
 
     /// Puts the metric in the default tables.
     pub const fn shown(self) -> Self {
         Self { shown: true, ..self }
+    }
+
+    /// Makes it the workload's measure of failure.
+    pub const fn vetoes(self) -> Self {
+        Self { vetoes: true, ..self }
     }
 }
 
@@ -125,6 +135,9 @@ pub(crate) const SENDS_REFUSED: Cost = cost!("sends_refused", "sends refused");
 pub(crate) const SENDS_BLOCKED: Cost = cost!("sends_blocked", "sends blocked");
 pub(crate) const SOCKET_DROPS: Cost = cost!("socket_drops", "socket drops");
 
+pub(crate) const READS_PAUSED: Cost = cost!("reads_paused", "reads paused");
+pub(crate) const CONNECTIONS_REFUSED: Cost = cost!("connections_refused", "turned away");
+
 pub(crate) const HOST_BUSY: Cost = cost!("host_busy", "_ns", "host CPU", Unit::Ns);
 pub(crate) const HOST_IRQ: Cost = cost!("host_irq", "_ns", "irq", Unit::Ns);
 pub(crate) const HOST_SOFTIRQ: Cost = cost!("host_softirq", "_ns", "softirq", Unit::Ns);
@@ -136,17 +149,34 @@ pub(crate) const STEAL: Metric = fact("steal_ns", "stolen", Unit::Ns);
 pub(crate) const DISPLACED: Metric = fact("displaced_ns", "displaced", Unit::Ns);
 pub(crate) const THROTTLED: Metric = fact("throttled_periods", "throttled", Unit::Count);
 
+/// What a client-and-server workload has as well. On loopback each side does much of the other's
+/// receiving, so the sum of their CPU times stands beside the server's.
+pub(crate) const OF_PAIR: [Metric; 3] = [
+    lower("client_cpu_per_op_ns", "client CPU/op", Unit::Ns).shown(),
+    lower("total_cpu_per_op_ns", "both CPU/op", Unit::Ns).shown(),
+    fact("client_idle_share", "client idle", Unit::Share).shown(),
+];
+
 /// The metrics that the engine reports for every workload.
 pub(crate) fn common() -> impl Iterator<Item = Metric> {
+    [ELAPSED].into_iter().chain(LATENCIES.map(|(metric, _)| metric)).chain(costs())
+}
+
+/// Those of them that describe one process.
+pub(crate) fn costs() -> impl Iterator<Item = Metric> {
     let process =
         [CPU, CPU_USER, CPU_SYSTEM, SYSCALLS, CONTEXT_SWITCHES, WAKEUPS, CYCLES, INSTRUCTIONS];
     let queues = [MAIL_WAKEUPS, MAIL_DELAYED, BUFFER_EXHAUSTIONS, CQ_OVERFLOWS, SQ_FULL];
-    let sockets = [SENDS_REFUSED, SENDS_BLOCKED, SOCKET_DROPS];
+    let sockets = [SENDS_REFUSED, SENDS_BLOCKED, SOCKET_DROPS, READS_PAUSED, CONNECTIONS_REFUSED];
     let host = [HOST_BUSY, HOST_IRQ, HOST_SOFTIRQ, SOFTNET_DROPS, INTERFACE_DROPS, TCP_RETRANSMITS];
     let costs = process.into_iter().chain(queues).chain(sockets).chain(host);
-    [ELAPSED]
-        .into_iter()
-        .chain(LATENCIES.map(|(metric, _)| metric))
-        .chain(costs.flat_map(|cost| [cost.total, cost.each]))
-        .chain([TURNS, OPS_PER_TURN, IDLE, MAX_RSS, STEAL, DISPLACED, THROTTLED])
+    costs.flat_map(|cost| [cost.total, cost.each]).chain([
+        TURNS,
+        OPS_PER_TURN,
+        IDLE,
+        MAX_RSS,
+        STEAL,
+        DISPLACED,
+        THROTTLED,
+    ])
 }

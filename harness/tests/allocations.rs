@@ -1,6 +1,6 @@
 //! The native backends allocate nothing per message.
 //!
-//! This is the binary's only test, so every thread but its own belongs to a trial.
+//! This is the binary's only test, so that no other trial is counted.
 #![allow(unsafe_code)]
 
 #[allow(dead_code, reason = "the other tests use the rest")]
@@ -8,22 +8,27 @@
 mod support;
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ringlab_engine::{Entry, Error};
-use ringlab_workloads::Exchange;
+use ringlab_workloads::{Echo, Exchange};
 
 static ON_CORES: AtomicU64 = AtomicU64::new(0);
 
-thread_local!(static IS_SUPERVISOR: Cell<bool> = const { Cell::new(false) });
+/// A thread's name can be read without allocating.
+fn is_core() -> bool {
+    let mut name = [0_u8; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name.starts_with(b"ringlab-")
+}
 
 struct Counting;
 
 // SAFETY: every call goes to the system's allocator. Growing and zeroing come through `alloc`.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ON_CORES.fetch_add(u64::from(!IS_SUPERVISOR.get()), Ordering::Relaxed);
+        ON_CORES.fetch_add(u64::from(is_core()), Ordering::Relaxed);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
@@ -37,12 +42,13 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// How many more allocations 50,000 receives take than 1,000, unless this machine can't run them.
-fn growth(mode: &[(&str, &str)]) -> Option<u64> {
-    let allocations = |receives| {
-        let entry = Entry::of::<Exchange>();
-        let common = [("receives", receives), ("cores", "2"), ("oversubscribe", "on")];
-        let point = entry.parse_point(&[&common, mode].concat()).unwrap();
+type Given<'a> = &'a [(&'a str, &'a str)];
+
+/// How many more allocations the longer of two trials takes, unless this machine can't run them.
+fn growth(entry: Entry, lengths: [(&str, &str); 2], given: &[Given<'_>]) -> Option<u64> {
+    let [few, many] = lengths.map(|length| {
+        let common = [length, ("cores", "2"), ("oversubscribe", "on")];
+        let point = entry.parse_point(&[&common, &given.concat()[..]].concat()).unwrap();
         let before = ON_CORES.load(Ordering::Relaxed);
         match entry.run(&point, 1) {
             Err(Error::Unavailable(cause)) => {
@@ -52,25 +58,46 @@ fn growth(mode: &[(&str, &str)]) -> Option<u64> {
             result => assert_eq!(result.unwrap().failure, None),
         }
         Some(ON_CORES.load(Ordering::Relaxed) - before)
-    };
-    let few = allocations("1000")?;
-    Some(allocations("50k")?.saturating_sub(few))
+    });
+    Some(many?.saturating_sub(few?))
 }
 
 #[test]
 fn more_messages_take_no_more_allocations() {
-    IS_SUPERVISOR.set(true);
     let (epoll, uring) = (("backend", "epoll"), ("backend", "io_uring"));
-    for mode in [
-        &[epoll][..],
+    let exchange = |mode| {
+        growth(Entry::of::<Exchange>(), [("receives", "1000"), ("receives", "50k")], &[mode])
+    };
+    let modes: [Given<'_>; 6] = [
+        &[epoll],
         &[epoll, ("epoll_trigger", "level"), ("epoll_batch", "1"), ("counter", "each")],
         &[epoll, ("in_flight", "20"), ("socket_buffer", "4k")],
         &[uring],
         &[uring, ("uring_buffer_ring", "off"), ("uring_skip_success", "off")],
         &[uring, ("uring_entries", "2"), ("uring_buffers", "16"), ("uring_plain_send", "off")],
-    ] {
-        assert_eq!(growth(mode).unwrap_or(0), 0, "{mode:?}");
+    ];
+    for mode in modes {
+        assert_eq!(exchange(mode).unwrap_or(0), 0, "{mode:?}");
     }
     // This crate allocates for each operation, which shows that the count would notice.
-    assert!(growth(&[("backend", "tokio-uring")]).is_none_or(|growth| growth > 49_000));
+    assert!(exchange(&[("backend", "tokio-uring")]).is_none_or(|growth| growth > 49_000));
+
+    let loads: [Given<'_>; 5] = [
+        &[],
+        &[("protocol", "udp")],
+        &[("rate", "5k"), ("arrivals", "poisson")],
+        &[("requests_per_connection", "2")],
+        &[("payload_size", "1m"), ("connections", "2")],
+    ];
+    for (backend, load) in
+        ["epoll", "io_uring"].into_iter().flat_map(|name| loads.map(|load| (name, load)))
+    {
+        let both = [("backend", backend), ("client_backend", backend), ("warmup", "0")];
+        let growth = growth(
+            Entry::of_pair::<Echo>(),
+            [("duration", "1ms"), ("duration", "300ms")],
+            &[&both, load],
+        );
+        assert_eq!(growth.unwrap_or(0), 0, "{backend} {load:?}");
+    }
 }

@@ -2,13 +2,13 @@
 //! command line that `ringlab::main` gives it by running itself.
 
 use std::process::{Command, ExitCode};
-use std::{env, fs, io};
+use std::{env, fs};
 
 use ringlab_engine::metric::{Better, Metric, Unit};
 use ringlab_engine::param::{Kind, Param};
 use ringlab_engine::{
-    Context, Datagram, Entry, Error, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
-    SocketId, Trial, Worker, Workload,
+    Context, Entry, Error, Info, Limits, Nanos, Outcome, Report, Result, Setup, Trial, Worker,
+    Workload,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -42,7 +42,7 @@ impl Workload for Faulty {
     }
 
     fn limits(&self) -> Limits {
-        Limits { sockets: 1, datagram_size: 8, datagrams_per_turn: 1 }
+        Limits::default()
     }
 
     fn worker(&self, _: &mut Setup<'_>) -> Result<Idler> {
@@ -65,12 +65,6 @@ impl Workload for Faulty {
 
 impl Worker for Idler {
     type Mail = ();
-
-    fn on_phase(&mut self, _: Phase, _: &mut Context<()>) {}
-    fn on_datagram(&mut self, _: Datagram<'_>, _: &mut Context<()>) {}
-    fn on_dropped(&mut self, _: SocketId, _: u64, _: &mut Context<()>) {}
-    fn on_send_error(&mut self, _: SocketId, _: io::Error, _: &mut Context<()>) {}
-    fn on_mail(&mut self, (): (), _: &mut Context<()>) {}
 
     fn end_turn(&mut self, _: &mut Context<()>) -> Option<Nanos> {
         None

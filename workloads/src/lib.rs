@@ -1,10 +1,13 @@
 //! ringlab's workloads. Each is a state machine that runs unchanged on every backend.
 #![forbid(unsafe_code)]
 
+mod echo;
 mod exchange;
+mod load;
 
+pub use echo::{Echo, EchoServer};
 pub use exchange::Exchange;
 use ringlab_engine::Entry;
 
 /// Every workload that ships with ringlab.
-pub const ALL: &[Entry] = &[Entry::of::<Exchange>()];
+pub const ALL: &[Entry] = &[Entry::of::<Exchange>(), Entry::of_pair::<Echo>()];

@@ -6,7 +6,8 @@ pub mod sim;
 mod tasks;
 mod uring;
 
-use std::net::UdpSocket;
+use std::net::{TcpListener, UdpSocket};
+use std::os::fd::OwnedFd;
 
 use crate::param::{Param, Params};
 use crate::reactor::Reactor;
@@ -43,8 +44,14 @@ pub(crate) struct Socket {
 }
 
 /// What a core hands to its backend, apart from the reactor.
+#[derive(Default)]
 pub(crate) struct Equipment {
     pub sockets: Vec<Socket>,
+    pub listeners: Vec<TcpListener>,
+    /// The streams that are open from the start, in the order of their indices.
+    pub connections: Vec<OwnedFd>,
+    /// The most bytes to read from a stream at a time.
+    pub stream_read: usize,
     /// The CPU for the core's kernel thread, if the backend asked for one.
     pub poller_cpu: Option<usize>,
 }
@@ -54,6 +61,8 @@ pub(crate) struct Equipment {
 pub(crate) struct Load {
     pub sockets: usize,
     pub datagrams_per_turn: usize,
+    pub streams: usize,
+    pub reads_per_turn: usize,
 }
 
 /// A backend with its options settled.

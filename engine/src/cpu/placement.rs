@@ -42,21 +42,32 @@ pub(crate) struct Seating {
     pub warning: Option<String>,
 }
 
+impl Seating {
+    /// The CPU of each thread.
+    pub fn cpus(&self) -> impl Iterator<Item = Cpu> {
+        self.seats.iter().flat_map(|seat| [Some(seat.cpu), seat.poller]).flatten()
+    }
+}
+
 impl Request {
     /// How many cores the trial has, whether or not they fit.
-    pub fn cores_on(&self, topology: &Topology) -> usize {
-        let usable = self.cpus.as_ref().map_or(topology.cpus.len(), Vec::len);
+    pub fn cores_on(&self, cpus: usize) -> usize {
+        let usable = self.cpus.as_ref().map_or(cpus, Vec::len);
         self.cores.unwrap_or((usable / (1 + usize::from(self.pollers))).max(1))
     }
 }
 
 pub(crate) fn place(topology: &Topology, request: &Request) -> Result<Seating> {
-    let order = ordered(topology, request.placement);
+    place_in(&ordered(topology, request.placement), request)
+}
+
+/// Hands out the CPUs of `order`, the first ones first.
+pub(super) fn place_in(order: &[Cpu], request: &Request) -> Result<Seating> {
     let usable = match &request.cpus {
-        Some(ids) => ids.iter().map(|&id| find(topology, id)).collect::<Result<_>>()?,
-        None => order.clone(),
+        Some(ids) => ids.iter().map(|&id| find(order, id)).collect::<Result<_>>()?,
+        None => order.to_vec(),
     };
-    let cores = request.cores_on(topology);
+    let cores = request.cores_on(order.len());
     let mut seats: Vec<Seat> =
         usable.iter().cycle().take(cores).map(|&cpu| Seat { cpu, poller: None }).collect();
     let mut shortage = (cores > usable.len()).then(|| {
@@ -64,13 +75,13 @@ pub(crate) fn place(topology: &Topology, request: &Request) -> Result<Seating> {
         format!("{cores} cores need {cores} CPUs, and {source} {}", describe(&usable))
     });
     if request.pollers {
-        seat_pollers(&mut seats, &usable, &order);
+        seat_pollers(&mut seats, &usable, order);
         if 2 * cores > order.len() {
             shortage = Some(format!(
                 "SQPOLL takes a CPU of its own for each core, which makes {} CPUs, and this \
                  process may use {}",
                 2 * cores,
-                describe(&order)
+                describe(order)
             ));
         }
     }
@@ -109,7 +120,7 @@ fn seat_pollers(seats: &mut [Seat], preferred: &[Cpu], all: &[Cpu]) {
     }
 }
 
-fn ordered(topology: &Topology, placement: Placement) -> Vec<Cpu> {
+pub(super) fn ordered(topology: &Topology, placement: Placement) -> Vec<Cpu> {
     let mut cpus = topology.cpus.clone();
     cpus.sort_by_key(|cpu| (cpu.node, cpu.package, cpu.core, cpu.id));
     // Ranks count only CPUs in the mask: one whose sibling is outside has the core to itself.
@@ -130,12 +141,12 @@ fn ordered(topology: &Topology, placement: Placement) -> Vec<Cpu> {
     ranked.into_iter().map(|(_, cpu)| cpu).collect()
 }
 
-fn find(topology: &Topology, id: usize) -> Result<Cpu> {
-    topology.cpus.iter().copied().find(|cpu| cpu.id == id).ok_or_else(|| {
+fn find(cpus: &[Cpu], id: usize) -> Result<Cpu> {
+    cpus.iter().copied().find(|cpu| cpu.id == id).ok_or_else(|| {
         Error::Unavailable(format!(
             "CPU {id} is outside this process's affinity mask, which has {}; choose --cpus among \
              those, or start ringlab under a wider taskset or cpuset",
-            describe(&topology.cpus)
+            describe(cpus)
         ))
     })
 }
@@ -147,16 +158,16 @@ fn describe(cpus: &[Cpu]) -> String {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
     /// Two sockets of four cores, numbered as Xeons and EPYCs are: CPU n and n + 8 are siblings.
-    fn two_sockets(mask: impl IntoIterator<Item = usize>) -> Topology {
+    pub fn two_sockets(mask: impl IntoIterator<Item = usize>) -> Topology {
         let cpu = |id| Cpu { id, core: id % 8, node: id % 8 / 4, package: id % 8 / 4 };
         Topology { cpus: mask.into_iter().map(cpu).collect() }
     }
 
-    fn request(cores: Option<usize>, placement: Placement) -> Request {
+    pub fn request(cores: Option<usize>, placement: Placement) -> Request {
         Request { cores, cpus: None, placement, pollers: false, oversubscribe: false }
     }
 

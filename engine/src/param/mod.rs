@@ -1,5 +1,6 @@
 //! Parameters. One declaration serves flags, help, sweeps and records.
 
+mod address;
 mod quantity;
 mod values;
 
@@ -32,6 +33,10 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     /// A list of CPUs in `taskset` syntax. It is one value, and so doesn't sweep.
     Cpus,
+    /// `HOST:PORT`, which doesn't sweep either.
+    Address,
+    /// What a function reads into its only spelling, with words that follow "expected".
+    Custom(fn(&str) -> Option<Value>, &'static str),
 }
 
 /// The declaration of one parameter.
@@ -82,7 +87,7 @@ impl Param {
 
     /// Reads a comma list of values and ranges. An error says what is wrong, not with which flag.
     pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
-        if matches!(self.kind, Kind::Cpus) {
+        if matches!(self.kind, Kind::Cpus | Kind::Address) {
             return Ok(vec![self.parse(text)?]);
         }
         let mut values = Vec::new();
@@ -104,7 +109,9 @@ impl Param {
 
     fn push_item(&self, item: &str, values: &mut Vec<Value>) -> Result<(), String> {
         let range = item.split_once('-').filter(|(first, _)| !first.is_empty());
-        let (Kind::Count(..) | Kind::Size(..), Some((first, last))) = (self.kind, range) else {
+        let (Kind::Count(..) | Kind::Size(..) | Kind::Custom(..), Some((first, last))) =
+            (self.kind, range)
+        else {
             values.push(self.parse(item)?);
             return Ok(());
         };
@@ -153,6 +160,8 @@ impl Param {
                 spellings.find(|(name, _)| plain(name) == plain(text)).map(|(_, name)| name.into())
             }
             Kind::Cpus => Some(Value::Text(cpu::spell_list(&cpu::parse_list(text)?))),
+            Kind::Address => address::is_valid(text).then(|| text.into()),
+            Kind::Custom(parse, _) => parse(text),
         };
         value.ok_or_else(|| format!("'{text}' is not {}", self.expected()))
     }
@@ -169,6 +178,10 @@ impl Param {
             Kind::Switch => "on or off".to_owned(),
             Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
             Kind::Cpus => "a list of CPUs such as 0-3,8".to_owned(),
+            Kind::Address => {
+                "a host and a port, such as 127.0.0.1:7, [::1]:7 or lab-2:7".to_owned()
+            }
+            Kind::Custom(_, expected) => expected.to_owned(),
         };
         match self.word {
             Some(word) => format!("{values}, or '{word}'"),

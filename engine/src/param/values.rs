@@ -1,12 +1,13 @@
 //! The values of parameters, as records hold them.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Param, quantity};
+use super::{Param, address, quantity};
 
 /// One parameter's value.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -47,6 +48,11 @@ impl Params {
     /// Sets a value.
     pub fn set(&mut self, name: &str, value: Value) {
         self.0.insert(name.to_owned(), value);
+    }
+
+    /// Leaves a parameter out.
+    pub fn remove(&mut self, name: &str) {
+        self.0.shift_remove(name);
     }
 
     /// A value of any kind.
@@ -96,5 +102,10 @@ impl Params {
     /// A time.
     pub fn duration(&self, param: &Param) -> Option<Duration> {
         quantity::duration(self.text(param)?)
+    }
+
+    /// What an address resolves to, IPv4 first. There is none if the parameter is absent.
+    pub fn addresses(&self, param: &Param) -> crate::Result<Vec<SocketAddr>> {
+        self.text(param).map_or(Ok(Vec::new()), address::resolve)
     }
 }

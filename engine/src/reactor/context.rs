@@ -1,15 +1,18 @@
 //! What a worker can ask of its core.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::mail::Backlog;
-use super::{Count, Counters, Nanos, Outbox, Phase, Recorder, Schedule, Shared, SocketId};
+use super::shared::News;
+use super::{Count, Counters, Nanos, Outbox, Phase, Recorder, Shared, SocketId, StreamId, Streams};
 use crate::Address;
 use crate::sys::process;
 
 /// A worker's way to send, to mail, to tell the time and to record. Nothing here blocks.
 pub struct Context<M> {
     pub(crate) outbox: Outbox,
+    pub(crate) streams: Streams,
     pub(crate) counters: Counters,
     pub(crate) recorder: Recorder,
     pub(super) shared: Arc<Shared<M>>,
@@ -17,15 +20,21 @@ pub struct Context<M> {
     pub(crate) virtual_time: Option<Nanos>,
     core: usize,
     backlog: Backlog<M>,
-    window_start: Nanos,
     /// As of the start of this turn.
-    window_end: Nanos,
+    news: News,
 }
 
 impl<M> Context<M> {
-    pub(crate) fn new(core: usize, shared: Arc<Shared<M>>, outbox: Outbox) -> Self {
+    pub(crate) fn new(
+        core: usize,
+        shared: Arc<Shared<M>>,
+        outbox: Outbox,
+        streams: Streams,
+    ) -> Self {
         Self {
             outbox,
+            streams,
+            news: shared.news(),
             counters: Counters::default(),
             recorder: Recorder::new(),
             shared,
@@ -33,8 +42,6 @@ impl<M> Context<M> {
             virtual_time: None,
             core,
             backlog: Backlog::new(),
-            window_start: Nanos::MAX,
-            window_end: Nanos::MAX,
         }
     }
 
@@ -76,6 +83,40 @@ impl<M> Context<M> {
         room
     }
 
+    /// Begins to connect. Bytes may be written at once. `None` means that this core has all the
+    /// streams that it may have, and a turn follows as soon as one has closed.
+    pub fn connect(&mut self, to: &Address) -> Option<StreamId> {
+        self.streams.connect(to)
+    }
+
+    /// Queues as many of `bytes` as the stream has room for, and says how many. If that is not
+    /// all, [`on_writable`](crate::Worker::on_writable) follows.
+    #[inline]
+    pub fn write(&mut self, stream: StreamId, bytes: &[u8]) -> usize {
+        self.streams.write(stream, bytes)
+    }
+
+    /// Asks for the bytes that [`on_stream_data`](crate::Worker::on_stream_data) left, and for more.
+    #[inline]
+    pub fn resume(&mut self, stream: StreamId) {
+        self.streams.resume(stream);
+    }
+
+    /// Ends the output after what is queued. The input goes on.
+    pub fn shut_down(&mut self, stream: StreamId) {
+        self.streams.shut_down(stream);
+    }
+
+    /// Closes a stream once what is queued has left. It has no further events.
+    pub fn close(&mut self, stream: StreamId) {
+        self.streams.close(stream, false);
+    }
+
+    /// Closes a stream at once, with a reset. It has no further events.
+    pub fn reset(&mut self, stream: StreamId) {
+        self.streams.close(stream, true);
+    }
+
     /// Sends mail to a core, which may be this one. If its queue is full the mail waits here, and
     /// only if thousands wait already is it handed back.
     #[inline]
@@ -83,16 +124,28 @@ impl<M> Context<M> {
         self.backlog.post(&self.shared, &mut self.counters, core, mail)
     }
 
+    /// The measuring window. An edge that is not known yet is `Nanos::MAX`.
+    #[inline]
+    pub fn window(&self) -> Range<Nanos> {
+        self.news.window_start..self.news.window_end
+    }
+
     /// Whether a time lies in the measuring window, as far as its end is known.
     #[inline]
     pub fn is_in_window(&self, time: Nanos) -> bool {
-        (self.window_start..self.window_end).contains(&time)
+        self.window().contains(&time)
     }
 
-    /// Counts one operation that ended at `time`, in the window, with its latency if it has one.
+    /// Counts one operation, at a `time` in the window, with its latency if it has one.
     #[inline]
     pub fn record(&mut self, time: Nanos, latency: Option<Nanos>) {
-        self.recorder.record(time.saturating_sub(self.window_start), latency);
+        self.recorder.record(time.saturating_sub(self.news.window_start), latency);
+    }
+
+    /// Counts operations that have no time or latency of their own, as a server's don't.
+    #[inline]
+    pub fn count(&mut self, operations: u64) {
+        self.recorder.operations += operations;
     }
 
     /// Ends the window now, for all cores. The drain begins with their next turns.
@@ -100,28 +153,30 @@ impl<M> Context<M> {
         self.shared.close_window(self.now());
     }
 
-    pub(crate) fn follow(&mut self, schedule: Schedule) {
-        self.window_start = schedule.measure;
+    #[inline]
+    pub(super) fn is_held(&self) -> bool {
+        self.news.held
     }
 
     /// Starts a turn.
     #[inline]
     pub(super) fn wake(&mut self) {
         self.shared.set_awake(self.core);
-        self.window_end = self.shared.window_end();
+        self.news = self.shared.news();
+        self.streams.begin_turn();
         self.outbox.set_wanted(false);
     }
 
     #[inline]
     pub(super) fn may_sleep(&self) -> bool {
-        self.shared.may_sleep(self.core, self.window_end)
+        self.shared.may_sleep(self.core, self.news)
     }
 
     #[inline]
     pub(super) fn phase_at(&self, now: Nanos) -> Phase {
-        if now >= self.window_end {
+        if now >= self.news.window_end {
             Phase::Drain
-        } else if now >= self.window_start {
+        } else if now >= self.news.window_start {
             Phase::Measure
         } else {
             Phase::Warmup
@@ -132,8 +187,8 @@ impl<M> Context<M> {
     pub(super) fn end_of(&self, phase: Option<Phase>) -> Nanos {
         match phase {
             None => 0,
-            Some(Phase::Warmup) => self.window_start.min(self.window_end),
-            Some(Phase::Measure) => self.window_end,
+            Some(Phase::Warmup) => self.news.window_start.min(self.news.window_end),
+            Some(Phase::Measure) => self.news.window_end,
             Some(Phase::Drain) => Nanos::MAX,
         }
     }

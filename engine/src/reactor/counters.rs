@@ -14,6 +14,8 @@ pub(crate) enum Count {
     SendsRefused,
     SendsBlocked,
     SocketDrops,
+    ReadsPaused,
+    ConnectionsRefused,
     /// Nanoseconds in turns of a spinning loop that found nothing.
     SpinIdle,
 }

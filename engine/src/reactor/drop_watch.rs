@@ -61,7 +61,7 @@ impl DropWatch {
 
     /// Reports new drops, and says how many sockets it asked.
     pub fn check(&mut self, now: Nanos, mut report: impl FnMut(SocketId, u64)) -> io::Result<u64> {
-        self.due = now + PERIOD;
+        self.due = if self.sockets.is_empty() { Nanos::MAX } else { now + PERIOD };
         self.round = (self.round + 1) % ROTA_PERIODS;
         let mut asked = 0;
         for (index, socket) in self.sockets.iter_mut().enumerate() {

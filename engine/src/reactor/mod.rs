@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! wait_for_start
-//! loop { begin_turn; deliver, …; end_turn; hand the outbox to the kernel; pause }
+//! loop { begin_turn; deliver, …; end_turn; hand the outbox and the changed streams to the kernel; pause }
 //! ```
 
 mod context;
@@ -15,6 +15,7 @@ mod outbox;
 mod recorder;
 mod setup;
 mod shared;
+mod streams;
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -26,13 +27,19 @@ pub(crate) use drop_watch::DropProbe;
 use drop_watch::DropWatch;
 pub(crate) use outbox::{Outbox, Slot};
 pub(crate) use recorder::Recorder;
-pub use setup::{Setup, SocketId, UdpOptions, UdpSocketInfo};
+pub(crate) use setup::Network;
+pub use setup::{Setup, SharedPort, SocketId, UdpOptions, UdpSocketInfo};
 pub(crate) use shared::{Schedule, Shared};
+pub use streams::StreamId;
+pub(crate) use streams::{Assigned, Balancer, Connection, Demand, Streams};
 
 use crate::{Address, Datagram, Error, Limits, Result, Worker};
 
 /// Nanoseconds. As a point in time, on this host's monotonic clock.
 pub type Nanos = u64;
+
+/// Far enough off to cost nothing, and near enough for every timer to take.
+const LONGEST_SLEEP: Nanos = 3_600_000_000_000;
 
 /// The stages of a trial, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +80,7 @@ pub(crate) struct Reactor<W: Worker> {
     phase: Option<Phase>,
     drained: bool,
     deadline: Nanos,
-    /// Datagrams and mail so far, and as of the start of this turn.
+    /// What the worker has been given so far, and as of the start of this turn.
     events: u64,
     events_before: u64,
     turn_start: Nanos,
@@ -117,9 +124,10 @@ impl<W: Worker> Reactor<W> {
     /// Says that this core is ready, and returns when all are and the trial starts.
     pub fn wait_for_start(&mut self) -> Result<()> {
         self.observer.ready()?;
-        let schedule = self.cx.shared.wait_for_start();
-        self.cx.follow(schedule.ok_or_else(|| Error::Failed("another core failed".to_owned()))?);
-        Ok(())
+        self.cx
+            .shared
+            .wait_for_start()
+            .ok_or_else(|| Error::Failed("another core failed".to_owned()))
     }
 
     /// Announces new phases and hands over the mail.
@@ -172,8 +180,19 @@ impl<W: Worker> Reactor<W> {
     pub fn send_failed(&mut self, slot: Slot, error: io::Error) {
         let socket = self.cx.outbox.socket(slot);
         self.cx.outbox.release(slot);
-        (self.deadline, self.drained) = (0, false);
+        self.bounced(socket, error);
+    }
+
+    /// Reports that a datagram didn't get through.
+    #[cold]
+    pub fn bounced(&mut self, socket: SocketId, error: io::Error) {
+        self.needs_turn();
         self.worker.on_send_error(socket, error, &mut self.cx);
+    }
+
+    /// For news that may reach the worker after its turn has ended.
+    fn needs_turn(&mut self) {
+        (self.deadline, self.drained) = (0, false);
     }
 
     /// Reports drops, and lets the worker do what is due.
@@ -189,9 +208,11 @@ impl<W: Worker> Reactor<W> {
             let probes = probes.map_err(Error::os("read a socket's count of drops"))?;
             self.cx.counters.add(Count::Syscalls, probes);
         }
+        self.serve_notices();
         self.deadline = self.worker.end_turn(&mut self.cx).unwrap_or(Nanos::MAX);
         self.cx.retry_mail();
-        self.drained = self.phase == Some(Phase::Drain) && self.worker.is_drained();
+        self.drained =
+            self.phase == Some(Phase::Drain) && !self.cx.is_held() && self.worker.is_drained();
         self.cx.shared.report_progress(self.cx.core(), self.events);
         Ok(())
     }
@@ -209,11 +230,12 @@ impl<W: Worker> Reactor<W> {
         if cx.shared.is_aborted() || (settled && !cx.has_mail_waiting()) {
             return Pause::Stop;
         }
-        if self.spins || (cx.outbox.is_wanted() && cx.outbox.has_spare()) {
+        if self.spins || cx.streams.needs_turn() || (cx.outbox.is_wanted() && cx.outbox.has_spare())
+        {
             return Pause::AtMost(0);
         }
         let deadline = self.deadline.min(self.drops.due()).min(cx.end_of(self.phase));
-        let mut timeout = deadline.saturating_sub(cx.now());
+        let mut timeout = deadline.saturating_sub(cx.now()).min(LONGEST_SLEEP);
         if cx.has_mail_waiting() {
             timeout = timeout.min(mail::RETRY);
         }

@@ -1,8 +1,11 @@
 //! What a worker may do before the clock starts: open its sockets.
 
+use std::io;
 use std::net::SocketAddr;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
-use crate::Result;
+use crate::{Result, StreamId};
 
 /// One of a core's sockets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,12 +29,14 @@ pub struct UdpOptions {
     pub receive_buffer: Option<usize>,
     /// Whether datagrams come with their sender's address, which has a cost.
     pub sources: bool,
+    /// The only address to hear from, and to send to as [`Address::PEER`](crate::Address::PEER).
+    pub peer: Option<SocketAddr>,
 }
 
 impl UdpOptions {
-    /// The kernel's default buffer, and no sources.
+    /// The kernel's default buffer, no sources and no peer.
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, receive_buffer: None, sources: false }
+        Self { address, receive_buffer: None, sources: false, peer: None }
     }
 }
 
@@ -47,19 +52,61 @@ pub struct UdpSocketInfo {
     pub receive_buffer: usize,
 }
 
-/// Binds a socket, and returns its address and the size of its buffer.
-type Bind<'a> = dyn FnMut(&UdpOptions) -> Result<(SocketAddr, usize)> + 'a;
+/// Where sockets come from: the kernel, or the simulator. `joins` says whether a socket of a shared
+/// port comes after the first.
+pub(crate) trait Network {
+    /// Gives the socket's address and the size of its buffer.
+    fn bind_udp(
+        &mut self,
+        options: &UdpOptions,
+        joins: Option<bool>,
+    ) -> Result<(SocketAddr, usize)>;
+    fn listen(&mut self, address: SocketAddr, joins: bool) -> Result<SocketAddr>;
+    fn connect(&mut self, to: SocketAddr, timeout: Duration) -> io::Result<()>;
+}
+
+/// A port that all cores listen or receive on together.
+#[derive(Debug)]
+pub struct SharedPort(Mutex<(SocketAddr, bool)>);
+
+impl SharedPort {
+    /// With port 0, the first core that opens it gets one from the kernel.
+    pub fn new(address: SocketAddr) -> Self {
+        Self(Mutex::new((address, false)))
+    }
+
+    /// The address, which has its real port once a core has opened it.
+    pub fn address(&self) -> SocketAddr {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn open<T>(&self, open: impl FnOnce(SocketAddr, bool) -> Result<(SocketAddr, T)>) -> Result<T> {
+        let (address, is_open) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let opened;
+        (*address, opened) = open(*address, *is_open)?;
+        *is_open = true;
+        Ok(opened)
+    }
+}
+
+/// What a core has opened.
+#[derive(Default)]
+pub(crate) struct Opened {
+    pub sockets: Vec<UdpSocketInfo>,
+    pub connections: usize,
+}
 
 /// A core that is being set up.
 pub struct Setup<'a> {
     core: usize,
-    bind: &'a mut Bind<'a>,
-    pub(crate) sockets: Vec<UdpSocketInfo>,
+    streams: usize,
+    network: &'a mut dyn Network,
+    pub(crate) opened: Opened,
 }
 
 impl<'a> Setup<'a> {
-    pub(crate) fn new(core: usize, bind: &'a mut Bind<'a>) -> Self {
-        Self { core, bind, sockets: Vec::new() }
+    pub(crate) fn new(core: usize, streams: usize, network: &'a mut dyn Network) -> Self {
+        Self { core, streams, network, opened: Opened::default() }
     }
 
     /// This core's number, from 0.
@@ -67,12 +114,44 @@ impl<'a> Setup<'a> {
         self.core
     }
 
+    /// How many streams this core can have at once.
+    pub fn streams(&self) -> usize {
+        self.streams
+    }
+
     /// Opens a UDP socket on this core.
     pub fn open_udp(&mut self, options: &UdpOptions) -> Result<UdpSocketInfo> {
-        let (address, receive_buffer) = (self.bind)(options)?;
-        let id = SocketId(self.sockets.len() as u32);
-        let info = UdpSocketInfo { id, address, receive_buffer };
-        self.sockets.push(info);
-        Ok(info)
+        let bound = self.network.bind_udp(options, None)?;
+        Ok(self.add(bound))
+    }
+
+    /// Opens a UDP socket on `port`, in place of the options' address. The kernel shares the
+    /// senders out among the cores by a hash.
+    pub fn share_udp(&mut self, port: &SharedPort, options: &UdpOptions) -> Result<UdpSocketInfo> {
+        let bound = port.open(|address, joins| {
+            let bound = self.network.bind_udp(&UdpOptions { address, ..*options }, Some(joins))?;
+            Ok((bound.0, bound))
+        })?;
+        Ok(self.add(bound))
+    }
+
+    fn add(&mut self, (address, receive_buffer): (SocketAddr, usize)) -> UdpSocketInfo {
+        let id = SocketId(self.opened.sockets.len() as u32);
+        self.opened.sockets.push(UdpSocketInfo { id, address, receive_buffer });
+        self.opened.sockets[id.index()]
+    }
+
+    /// Listens for TCP connections, which are spread evenly over all cores. Every core must do
+    /// so, and none of them may also connect.
+    pub fn listen(&mut self, port: &SharedPort) -> Result<()> {
+        port.open(|address, joins| Ok((self.network.listen(address, joins)?, ())))
+    }
+
+    /// Makes a TCP connection, and waits for it. The stream is open from the first phase on.
+    pub fn connect(&mut self, to: SocketAddr, timeout: Duration) -> io::Result<StreamId> {
+        assert!(self.opened.connections < self.streams, "more streams than the workload's limit");
+        self.network.connect(to, timeout)?;
+        self.opened.connections += 1;
+        Ok(StreamId::first_at(self.opened.connections - 1))
     }
 }

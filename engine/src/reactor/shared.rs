@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use crossbeam::queue::ArrayQueue;
 use crossbeam::utils::CachePadded;
 use rustix::event::{EventfdFlags, eventfd};
 
+use super::{Balancer, Connection};
 use crate::sys::process;
 use crate::{Error, Nanos, Result};
 
@@ -31,10 +32,26 @@ impl Schedule {
         let drain = duration.map_or(Nanos::MAX, |duration| measure + duration.as_nanos() as Nanos);
         Self { warmup: start, measure, drain }
     }
+
+    pub fn postponed(self, by: Nanos) -> Self {
+        let [warmup, measure, drain] =
+            [self.warmup, self.measure, self.drain].map(|time| time.saturating_add(by));
+        Self { warmup, measure, drain }
+    }
+}
+
+/// What a core must not sleep through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct News {
+    pub window_start: Nanos,
+    pub window_end: Nanos,
+    pub held: bool,
 }
 
 struct Port<M> {
     mailbox: ArrayQueue<M>,
+    /// Connections that other cores have accepted for this one.
+    connections: ArrayQueue<Connection>,
     doorbell: OwnedFd,
     sleeping: CachePadded<AtomicBool>,
     progress: CachePadded<AtomicU64>,
@@ -42,17 +59,22 @@ struct Port<M> {
 
 pub(crate) struct Shared<M> {
     ports: Box<[Port<M>]>,
-    /// `None` if the trial was given up before it started.
-    schedule: OnceLock<Option<Schedule>>,
+    pub(super) balancer: Balancer,
+    /// When the cores start, or `None` if the trial was given up before that.
+    start: OnceLock<Option<Nanos>>,
+    window_start: AtomicU64,
     window_end: AtomicU64,
+    /// Whether the cores must go on after the window, as a server's must until its clients are done.
+    held: AtomicBool,
     aborted: AtomicBool,
 }
 
 impl<M> Shared<M> {
-    pub fn new(cores: usize) -> Result<Self> {
+    pub fn new(cores: usize, streams: usize) -> Result<Self> {
         let port = |_| {
             Ok(Port {
                 mailbox: ArrayQueue::new(MAILBOX),
+                connections: ArrayQueue::new(streams.div_ceil(cores).max(1)),
                 doorbell: eventfd(0, EventfdFlags::CLOEXEC)
                     .map_err(Error::os("make an eventfd"))?,
                 sleeping: CachePadded::default(),
@@ -61,7 +83,10 @@ impl<M> Shared<M> {
         };
         Ok(Self {
             ports: (0..cores).map(port).collect::<Result<_>>()?,
-            schedule: OnceLock::new(),
+            balancer: Balancer::new(cores, streams),
+            start: OnceLock::new(),
+            window_start: AtomicU64::new(Nanos::MAX),
+            held: AtomicBool::new(false),
             window_end: AtomicU64::new(Nanos::MAX),
             aborted: AtomicBool::new(false),
         })
@@ -71,15 +96,32 @@ impl<M> Shared<M> {
         self.ports.len()
     }
 
-    pub fn start(&self, schedule: Schedule) {
-        self.window_end.store(schedule.drain, SeqCst);
-        self.schedule.get_or_init(|| Some(schedule));
+    /// Starts the cores now, before there is a schedule, and keeps them going until they are let go.
+    pub fn hold(&self) {
+        self.held.store(true, SeqCst);
+        self.start.get_or_init(|| Some(0));
     }
 
-    pub(super) fn wait_for_start(&self) -> Option<Schedule> {
-        let schedule = (*self.schedule.wait())?;
-        process::sleep_until(schedule.warmup);
-        Some(schedule)
+    pub fn let_go(&self) {
+        self.held.store(false, SeqCst);
+        self.wake_all();
+    }
+
+    pub fn follow(&self, schedule: Schedule) {
+        self.window_end.fetch_min(schedule.drain, SeqCst);
+        self.window_start.store(schedule.measure, SeqCst);
+        self.start.get_or_init(|| Some(schedule.warmup));
+        self.wake_all();
+    }
+
+    pub(super) fn wait_for_start(&self) -> Option<()> {
+        self.start.wait().map(process::sleep_until)
+    }
+
+    #[inline]
+    pub(super) fn news(&self) -> News {
+        let window_start = self.window_start.load(Acquire);
+        News { window_start, window_end: self.window_end(), held: self.held.load(Relaxed) }
     }
 
     #[inline]
@@ -97,7 +139,7 @@ impl<M> Shared<M> {
     /// Makes every core stop after its turn, drained or not.
     pub fn abort(&self) {
         self.aborted.store(true, SeqCst);
-        self.schedule.get_or_init(|| None);
+        self.start.get_or_init(|| None);
         self.wake_all();
     }
 
@@ -111,7 +153,7 @@ impl<M> Shared<M> {
         self.ports[core].progress.store(events, Relaxed);
     }
 
-    /// Datagrams and mail that all workers have been given.
+    /// The events that all workers have been given.
     pub fn progress(&self) -> u64 {
         self.ports.iter().map(|port| port.progress.load(Relaxed)).sum()
     }
@@ -129,14 +171,30 @@ impl<M> Shared<M> {
         if mailbox.is_empty() { None } else { mailbox.pop() }
     }
 
+    /// Says whether that took a system call.
+    pub(super) fn hand_over(&self, core: usize, connection: Connection) -> bool {
+        let queued = self.ports[core].connections.push(connection);
+        queued.expect("a core is assigned no more connections than its queue holds");
+        self.wake(core)
+    }
+
+    #[inline]
+    pub(super) fn take_connection(&self, core: usize) -> Option<Connection> {
+        let connections = &self.ports[core].connections;
+        if connections.is_empty() { None } else { connections.pop() }
+    }
+
     /// Announces sleep, and only then looks for news. In the other order, news that came between
     /// the look and the announcement would ring no bell, and the core would sleep through it.
     #[inline]
-    pub(super) fn may_sleep(&self, core: usize, known_end: Nanos) -> bool {
+    pub(super) fn may_sleep(&self, core: usize, known: News) -> bool {
         let port = &self.ports[core];
         port.sleeping.store(true, Relaxed);
         fence(SeqCst);
-        port.mailbox.is_empty() && self.window_end() == known_end && !self.is_aborted()
+        port.mailbox.is_empty()
+            && port.connections.is_empty()
+            && self.news() == known
+            && !self.is_aborted()
     }
 
     #[inline]
@@ -187,12 +245,12 @@ mod tests {
     /// Two cores throw mail back and forth with no timer, each racing the other's fall asleep.
     #[test]
     fn no_wake_up_is_lost() {
-        let shared = Shared::new(2).unwrap();
+        let shared = Shared::new(2, 0).unwrap();
         let play = |core: usize| {
             let (doorbell, patience) = (shared.doorbell(core), Timespec { tv_sec: 20, tv_nsec: 0 });
             for _ in 0..20_000 {
                 while shared.take_mail(core).is_none() {
-                    if shared.may_sleep(core, Nanos::MAX) {
+                    if shared.may_sleep(core, shared.news()) {
                         let rung =
                             poll(&mut [PollFd::new(&doorbell, PollFlags::IN)], Some(&patience));
                         assert_eq!(rung, Ok(1), "core {core} slept through its mail");
@@ -212,10 +270,10 @@ mod tests {
 
     #[test]
     fn only_a_sleeping_core_is_rung_and_only_once() {
-        let shared = Shared::new(1).unwrap();
+        let shared = Shared::new(1, 0).unwrap();
         assert_eq!(shared.post(0, ()), Ok(false));
         shared.take_mail(0).unwrap();
-        assert!(shared.may_sleep(0, Nanos::MAX));
+        assert!(shared.may_sleep(0, shared.news()));
         assert_eq!([shared.post(0, ()), shared.post(0, ())], [Ok(true), Ok(false)]);
     }
 }

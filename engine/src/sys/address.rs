@@ -14,6 +14,9 @@ pub struct Address([u8; Self::CAPACITY]);
 const _: () = assert!(Address::CAPACITY == size_of::<libc::sockaddr_in6>());
 
 impl Address {
+    /// Stands for the peer of a socket that has one, and spares the kernel finding a route.
+    pub const PEER: Self = Self([0; Self::CAPACITY]);
+
     pub(crate) const CAPACITY: usize = 28;
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
@@ -23,12 +26,16 @@ impl Address {
     }
 
     pub(crate) fn len(&self) -> libc::socklen_t {
-        let v6 = u16::from_ne_bytes(self.field(0)) == V6;
-        (if v6 { Self::CAPACITY } else { size_of::<libc::sockaddr_in>() }) as libc::socklen_t
+        match u16::from_ne_bytes(self.field(0)) {
+            V4 => size_of::<libc::sockaddr_in>() as libc::socklen_t,
+            V6 => Self::CAPACITY as libc::socklen_t,
+            _ => 0,
+        }
     }
 
+    /// Null for [`Self::PEER`].
     pub(crate) fn as_ptr(&self) -> *const libc::sockaddr {
-        std::ptr::from_ref(self).cast()
+        if self.len() == 0 { std::ptr::null() } else { std::ptr::from_ref(self).cast() }
     }
 
     /// Clears the address for the kernel to fill, as IPv4 overwrites only a part of it.

@@ -4,9 +4,11 @@ mod address;
 pub(crate) mod async_fd;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
+pub(crate) mod pages;
 pub(crate) mod perf;
 pub(crate) mod process;
 pub(crate) mod socket;
+pub(crate) mod tcp;
 
 use std::io;
 

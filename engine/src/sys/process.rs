@@ -86,11 +86,21 @@ pub(crate) fn remove_timer_slack() -> io::Result<()> {
     Ok(rustix::thread::set_current_timer_slack(NonZeroU64::new(1))?)
 }
 
-/// Raises the soft limit on open files so that `more` can be opened.
-pub(crate) fn allow_open_files(more: usize) -> Result<()> {
+/// How many more files this process could open, once it has raised its soft limit.
+pub(crate) fn files_left() -> usize {
+    let hard = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX) as usize;
+    hard.saturating_sub(files_needed(0) as usize + 16)
+}
+
+fn files_needed(more: usize) -> u64 {
     let open = fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
     // Rounded up, so that the number holds for the trial's process as well as for the planner's.
-    let needed = (more + open + 16).next_multiple_of(16) as u64;
+    (more + open + 16).next_multiple_of(16) as u64
+}
+
+/// Raises the soft limit on open files so that `more` can be opened.
+pub(crate) fn allow_open_files(more: usize) -> Result<()> {
+    let needed = files_needed(more);
     let limit = getrlimit(Resource::Nofile);
     if let Some(hard) = limit.maximum.filter(|&hard| hard < needed) {
         return Err(Error::Unavailable(format!(

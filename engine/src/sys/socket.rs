@@ -10,36 +10,66 @@ use socket2::{Domain, Socket, Type};
 use crate::{Error, Result, UdpOptions};
 
 /// Opens a blocking socket, and returns it with its address and the real size of its buffer.
-///
-/// No reuse option is set: with one, two binds to port 0 can get the same port.
-pub(crate) fn bind_udp(options: &UdpOptions) -> Result<(UdpSocket, SocketAddr, usize)> {
+pub(crate) fn bind_udp(
+    options: &UdpOptions,
+    joins: Option<bool>,
+) -> Result<(UdpSocket, SocketAddr, usize)> {
     let open = || {
         let socket = Socket::new(Domain::for_address(options.address), Type::DGRAM, None)?;
         if let Some(size) = options.receive_buffer {
             socket.set_recv_buffer_size(size)?;
         }
-        socket.bind(&options.address.into())?;
+        bind(&socket, options.address, joins)?;
         let buffer = socket.recv_buffer_size()?;
-        let socket = UdpSocket::from(socket);
-        let address = socket.local_addr()?;
-        Ok((socket, address, buffer))
+        io::Result::Ok((UdpSocket::from(socket), buffer))
     };
-    open().map_err(|error: io::Error| {
-        let cause = format!("could not open a UDP socket on {}: {error}", options.address);
-        match error.raw_os_error() {
-            Some(libc::EADDRINUSE | libc::EAGAIN) if options.address.port() == 0 => {
-                Error::Unavailable(format!(
-                    "{cause}; the free ports have run out, so use fewer sockets or widen \
-                     net.ipv4.ip_local_port_range"
-                ))
-            }
-            Some(libc::EAFNOSUPPORT | libc::EADDRNOTAVAIL) => Error::Unavailable(format!(
-                "{cause}; check that an interface is up with this address, and that its IP \
-                 version is enabled"
-            )),
-            _ => Error::Failed(cause),
+    let (socket, buffer) =
+        open().map_err(|error| explain_bind("open a UDP socket", options.address, &error))?;
+    if let Some(peer) = options.peer {
+        let unreachable =
+            |error| Error::Failed(format!("could not reach {peer}: {error}; check the address"));
+        socket.connect(peer).map_err(unreachable)?;
+    }
+    let address = socket.local_addr().map_err(Error::os("read a socket's address"))?;
+    Ok((socket, address, buffer))
+}
+
+/// `joins` says whether a socket of a shared port comes after the first.
+///
+/// The first binds alone, and only then opens its port to others. With `SO_REUSEPORT` set before,
+/// it could silently share a port with another process, or be given one that is taken.
+pub(super) fn bind(socket: &Socket, address: SocketAddr, joins: Option<bool>) -> io::Result<()> {
+    if joins == Some(true) {
+        socket.set_reuse_port(true)?;
+    }
+    socket.bind(&address.into())?;
+    if joins == Some(false) {
+        socket.set_reuse_port(true)?;
+    }
+    Ok(())
+}
+
+pub(super) fn explain_bind(action: &str, address: SocketAddr, error: &io::Error) -> Error {
+    let cause = format!("could not {action} on {address}: {error}");
+    let remedy = match error.raw_os_error() {
+        Some(libc::EADDRINUSE | libc::EAGAIN) if address.port() == 0 => {
+            "the free ports have run out, so use fewer sockets or widen net.ipv4.ip_local_port_range"
         }
-    })
+        Some(libc::EADDRINUSE) => "choose another port, or 0 for any that is free",
+        Some(libc::EACCES) => "ports below 1024 need privileges, so choose a higher one",
+        Some(libc::EAFNOSUPPORT | libc::EADDRNOTAVAIL) => {
+            "check that an interface is up with this address, and that its IP version is enabled"
+        }
+        _ => return Error::Failed(cause),
+    };
+    Error::Unavailable(format!("{cause}; {remedy}"))
+}
+
+/// Whether an error of a receive is the network's answer to an earlier send.
+pub(crate) fn is_bounce(error: &io::Error) -> bool {
+    use libc::{EACCES, ECONNREFUSED, EHOSTDOWN, EHOSTUNREACH, EMSGSIZE, ENETUNREACH};
+    let bounces = [EACCES, ECONNREFUSED, EHOSTDOWN, EHOSTUNREACH, EMSGSIZE, ENETUNREACH];
+    error.raw_os_error().is_some_and(|errno| bounces.contains(&errno))
 }
 
 /// How many datagrams the kernel has dropped at this socket. The count wraps.

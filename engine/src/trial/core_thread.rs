@@ -1,24 +1,38 @@
 //! The life of one core's thread.
 
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
-use std::thread;
+use std::time::Duration;
+use std::{io, thread};
 
 use super::meter::{Clocks, Edge, Meter};
 use super::plan::Plan;
 use crate::backend::{Equipment, Socket};
+use crate::entry::Cue;
 use crate::host::{self, TaskClock};
-use crate::reactor::{Context, Counters, Observer, Outbox, Reactor, Recorder, Shared};
-use crate::sys::{process, socket};
+use crate::reactor::{
+    Context, Counters, Network, Observer, Outbox, Reactor, Recorder, Shared, Streams,
+};
+use crate::sys::{process, socket, tcp};
 use crate::{Error, Phase, Result, Setup, SocketId, UdpOptions, Worker, Workload, cpu};
 
 /// What a core tells the supervisor. It sends each at most once.
 pub(super) enum Event<W> {
     Ready,
     Draining,
-    Ended(usize, Result<(W, Box<Recorder>)>),
+    Ended(usize, Result<Box<Finished<W>>>),
+    /// From whoever runs the trial.
+    Cue(Cue),
+}
+
+pub(super) struct Finished<W> {
+    pub worker: W,
+    pub recorder: Recorder,
+    /// The streams that it ever had.
+    pub connections: u64,
 }
 
 /// All that a core's thread holds in common with the supervisor.
@@ -51,25 +65,22 @@ pub(super) fn spawn<W: Workload>(link: Link<W>) -> Result<()> {
 }
 
 /// Pins first, so that all memory is taken from this core's own NUMA node.
-fn run<W: Workload>(link: &Link<W>) -> Result<(W::Worker, Box<Recorder>)> {
+fn run<W: Workload>(link: &Link<W>) -> Result<Box<Finished<W::Worker>>> {
     let (plan, seat) = (&link.plan, link.plan.seats[link.core]);
     cpu::pin(seat.cpu.id)?;
     process::remove_timer_slack().map_err(Error::os("remove the timer slack"))?;
 
-    let mut sockets = Vec::new();
-    let mut bind = |options: &UdpOptions| {
-        let (udp, address, buffer) = socket::bind_udp(options)?;
-        sockets.push(Socket { udp, sources: options.sources });
-        Ok((address, buffer))
-    };
-    let mut setup = Setup::new(link.core, &mut bind);
+    let poller_cpu = seat.poller.map(|cpu| cpu.id);
+    let mut equipment =
+        Equipment { poller_cpu, stream_read: plan.limits.stream_read, ..Equipment::default() };
+    let streams = plan.limits.streams.div_ceil(plan.seats.len());
+    let mut setup = Setup::new(link.core, streams, &mut equipment);
     let worker = plan.workload.worker(&mut setup)?;
-    let opened = setup.sockets;
+    let (opened, sockets) = (setup.opened, &equipment.sockets);
 
     // Backends keep their sockets open for as long as they run turns.
     let descriptors: Vec<RawFd> = sockets.iter().map(|socket| socket.udp.as_raw_fd()).collect();
     let probe = Box::new(move |id: SocketId| socket::drops(descriptors[id.index()]));
-    let poller_cpu = seat.poller.map(|cpu| cpu.id);
     let observer = Box::new(CoreObserver {
         core: link.core,
         poller_cpu,
@@ -78,16 +89,41 @@ fn run<W: Workload>(link: &Link<W>) -> Result<(W::Worker, Box<Recorder>)> {
         events: link.events.clone(),
     });
     let outbox = Outbox::new(&plan.limits, plan.backend.most_unanswered(sockets.len()));
-    let cx = Context::new(link.core, Arc::clone(&link.shared), outbox);
-    let reactor = Reactor::new(worker, cx, &opened, &plan.limits, probe, observer);
+    let streams = Streams::new(streams, plan.limits.stream_buffer, opened.connections).map_err(|error| {
+        Error::Unavailable(format!("could not map the streams' buffers: {error}; use fewer connections, or raise ulimit -v"))
+    })?;
+    let cx = Context::new(link.core, Arc::clone(&link.shared), outbox, streams);
+    let reactor = Reactor::new(worker, cx, &opened.sockets, &plan.limits, probe, observer);
 
-    let reactor = plan.backend.run(reactor, Equipment { sockets, poller_cpu })?;
+    let Reactor { worker, cx, .. } = plan.backend.run(reactor, equipment)?;
     cpu::check_pinned(seat.cpu.id)?;
-    Ok((reactor.worker, Box::new(reactor.cx.recorder)))
+    Ok(Box::new(Finished { worker, connections: cx.streams.opened, recorder: cx.recorder }))
 }
 
-fn tell<W>(events: &SyncSender<Event<W>>, event: Event<W>) {
-    // A supervisor that is gone has failed the trial already, with its own cause.
+impl Network for Equipment {
+    fn bind_udp(
+        &mut self,
+        options: &UdpOptions,
+        joins: Option<bool>,
+    ) -> Result<(SocketAddr, usize)> {
+        let (udp, address, buffer) = socket::bind_udp(options, joins)?;
+        self.sockets.push(Socket { udp, sources: options.sources });
+        Ok((address, buffer))
+    }
+
+    fn listen(&mut self, address: SocketAddr, joins: bool) -> Result<SocketAddr> {
+        let (listener, address) = tcp::listen(address, joins)?;
+        self.listeners.push(listener);
+        Ok(address)
+    }
+
+    fn connect(&mut self, to: SocketAddr, timeout: Duration) -> io::Result<()> {
+        tcp::connect(to, timeout).map(|connection| self.connections.push(connection))
+    }
+}
+
+pub(super) fn tell<W>(events: &SyncSender<Event<W>>, event: Event<W>) {
+    // A supervisor that is gone has ended the trial already.
     drop(events.send(event));
 }
 

@@ -63,6 +63,8 @@ pub(super) fn report_costs(
         (metric::SENDS_BLOCKED, counted(Count::SendsBlocked).filter(|_| syscalls)),
         (metric::SENDS_REFUSED, counted(Count::SendsRefused)),
         (metric::SOCKET_DROPS, counted(Count::SocketDrops)),
+        (metric::READS_PAUSED, counted(Count::ReadsPaused)),
+        (metric::CONNECTIONS_REFUSED, counted(Count::ConnectionsRefused)),
         (metric::HOST_BUSY, on_host(CpuTime::busy)),
         (metric::HOST_IRQ, on_host(|time| time.irq)),
         (metric::HOST_SOFTIRQ, on_host(|time| time.softirq)),
@@ -92,13 +94,15 @@ fn is_resolved(cpus: &[CpuTime]) -> bool {
 fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
     let (mut all_idle, mut all_time) = (0, 0);
     for (index, (core, seat)) in window.cores.iter().zip(&window.seats).enumerate() {
+        let (operations, connections) = window.work[index];
         let idle = idle_time(core, window.host.cpu(seat.cpu.id));
         (all_idle, all_time) = (all_idle + idle, all_time + core.time);
         report.cores.push(object(json!({
             "core": index,
             "cpu": seat.cpu.id,
-            "operations": window.operations[index],
-            "work_share": ratio(window.operations[index], outcome.operations),
+            "operations": operations,
+            "work_share": ratio(operations, outcome.operations),
+            "connections": connections,
             "idle_ns": idle,
             "idle_share": ratio(idle, core.time),
             "cpu_ns": core.cpu_time,

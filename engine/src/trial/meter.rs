@@ -38,8 +38,8 @@ struct ProcessReading {
 pub(super) struct Window {
     pub seats: Vec<Seat>,
     pub cores: Vec<CoreReading>,
-    /// The operations of each core.
-    pub operations: Vec<u64>,
+    /// The operations of each core, and the streams that it ever had.
+    pub work: Vec<(u64, u64)>,
     pub usage: Usage,
     pub cycles: Option<u64>,
     pub instructions: Option<u64>,
@@ -90,7 +90,7 @@ impl Meter {
     }
 
     /// Call it once every core has drained.
-    pub fn window(&self, seats: &[Seat], operations: Vec<u64>, host: host::Sample) -> Window {
+    pub fn window(&self, seats: &[Seat], work: Vec<(u64, u64)>, host: host::Sample) -> Window {
         let [start, end] = both(&self.process);
         let [cycles, instructions] = [0, 1].map(|at| end.hardware[at]?.since(start.hardware[at]?));
         let usage = Usage {
@@ -109,7 +109,7 @@ impl Meter {
         };
         let cores = self.cores.iter().map(both).map(core).collect();
         let (seats, peak_memory) = (seats.to_vec(), process::peak_memory());
-        Window { seats, cores, operations, usage, cycles, instructions, host, peak_memory }
+        Window { seats, cores, work, usage, cycles, instructions, host, peak_memory }
     }
 }
 

@@ -1,36 +1,54 @@
-//! One trial in this process: from a point to a report.
+//! One role of a trial in this process: from a point to a report.
 
 mod core_thread;
 mod disturbance;
 mod figures;
 mod meter;
 pub mod options;
+mod pair;
 mod plan;
+mod seating;
 mod supervisor;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 #[cfg(feature = "sim")]
 pub(crate) use figures::report_operations;
+pub(crate) use pair::combine;
 use plan::Plan;
 
 use crate::param::Params;
-use crate::{Report, Result, Workload};
+use crate::{Ready, Report, Result, Role, Workload};
 
-pub(crate) fn check<W: Workload>(point: &Params) -> Result<()> {
-    Plan::<W>::new(point, 0, &mut Report::default()).map(drop)
+/// What a process is asked to play.
+pub(crate) struct Part<'a> {
+    pub point: &'a Params,
+    pub role: Role,
+    pub seed: u64,
+    pub peers: &'a [SocketAddr],
 }
 
-pub(crate) fn run<W: Workload>(point: &Params, seed: u64) -> Result<Report> {
+pub(crate) fn check<W: Workload>(part: &Part<'_>) -> Result<()> {
+    Plan::<W>::new(part, &mut Report::default()).map(drop)
+}
+
+pub(crate) fn run<W: Workload>(
+    part: &Part<'_>,
+    on_ready: Box<dyn FnOnce(Ready) + '_>,
+) -> Result<Report> {
     let mut report = Report::default();
-    let plan = Arc::new(Plan::<W>::new(point, seed, &mut report)?);
-    let ended = supervisor::supervise(&plan, &mut report)?;
+    let plan = Arc::new(Plan::<W>::new(part, &mut report)?);
+    let ended = supervisor::supervise(&plan, on_ready, &mut report)?;
     let outcome =
         figures::report_operations(ended.recorders.into_iter(), ended.elapsed, &mut report);
     plan.workload.report(&ended.workers, &outcome, &mut report);
-    let syscalls = plan.backend.counts_syscalls();
-    figures::report_costs(&ended.window, &outcome, syscalls, &mut report);
+    let own = report.warnings.len();
+    figures::report_costs(&ended.window, &outcome, plan.backend.counts_syscalls(), &mut report);
     disturbance::report(&ended.window, plan.oversubscribed, &mut report);
+    for warning in &mut report.warnings[own..] {
+        *warning = seating::reword(warning, part.role);
+    }
     // In the order of their declarations, so that the headline comes first.
     let declared = W::INFO.metrics.iter().copied().chain(crate::metric::common());
     let mut figures = std::mem::take(&mut report.metrics);

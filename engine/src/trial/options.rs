@@ -1,5 +1,6 @@
 //! The parameters that every workload has.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::backend;
@@ -66,3 +67,55 @@ pub const HARDWARE_COUNTERS: Param = Param::new(
 /// All of the above, in the order of records.
 pub const COMMON: &[Param] =
     &[BACKEND, CORES, CPUS, PLACEMENT, OVERSUBSCRIBE, DURATION, WARMUP, HARDWARE_COUNTERS];
+
+/// Which backend drives the load generator.
+pub const CLIENT_BACKEND: Param = Param {
+    name: "client_backend",
+    help: "How the load generator does its I/O",
+    ..BACKEND.default("epoll")
+};
+
+/// How many pinned threads the load generator has.
+pub const CLIENT_CORES: Param = Param {
+    name: "client_cores",
+    help: "The load generator's pinned threads, or 'all' [default: 1, or as many as --client-cpus]",
+    ..CORES
+};
+
+/// Which CPUs the load generator gets.
+pub const CLIENT_CPUS: Param = Param::new(
+    "client_cpus",
+    Kind::Cpus,
+    "The load generator's CPUs [default: the last of the placement]",
+);
+
+/// A server that is not ringlab's to start.
+pub const TARGET: Param =
+    Param::new("target", Kind::Address, "Load the server at HOST:PORT, and start none");
+
+/// What a client-and-server workload has as well. The [`COMMON`] ones then describe its server.
+pub const CLIENT: &[Param] = &[CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, TARGET];
+
+/// Where a server listens. Only the points of `ringlab serve` have it.
+pub const LISTEN: Param =
+    Param::new("listen", Kind::Address, "Where to listen; port 0 takes any that is free")
+        .default("127.0.0.1:0");
+
+/// What every server takes.
+pub const SERVE: &[Param] = &[LISTEN, BACKEND, CORES, CPUS, PLACEMENT, OVERSUBSCRIBE];
+
+/// What the names of the load generator's parameters start with.
+pub const CLIENT_PREFIX: &str = "client_";
+
+/// The parameter that means for the load generator what `param` means for the server.
+pub fn client_twin(param: &Param) -> Option<&'static Param> {
+    static OF_BACKENDS: LazyLock<Vec<Param>> = LazyLock::new(|| {
+        let twin = |param: &Param| Param {
+            name: format!("{CLIENT_PREFIX}{}", param.name).leak(),
+            ..*param
+        };
+        backend::BACKENDS.iter().flat_map(|info| info.params).map(twin).collect()
+    });
+    let is_twin = |twin: &&Param| twin.name.strip_prefix(CLIENT_PREFIX) == Some(param.name);
+    CLIENT.iter().chain(&*OF_BACKENDS).find(is_twin)
+}

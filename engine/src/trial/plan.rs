@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::options::{
-    BACKEND, CORES, CPUS, DURATION, HARDWARE_COUNTERS, OVERSUBSCRIBE, PLACEMENT, WARMUP,
-};
+use super::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, WARMUP};
+use super::{Part, seating};
 use crate::backend::{Backend, Load};
-use crate::cpu::{self, Placement, Request, Seat, Topology};
+use crate::cpu::{self, Seat};
 use crate::param::Params;
 use crate::sys::process;
-use crate::{Error, Limits, Report, Result, Trial, Workload, host};
+use crate::{Error, Limits, Report, Result, Role, Trial, Workload, host};
 
-/// What a core opens besides its sockets: a doorbell, a ring or epoll, a runtime's own, and clocks.
+/// What a core opens besides its sockets: a doorbell, a listener, a ring or epoll, a runtime's own, and clocks.
 const FILES_PER_CORE: usize = 10;
 
 pub(super) struct Plan<W> {
+    pub role: Role,
     pub workload: W,
     pub limits: Limits,
     pub backend: Backend,
@@ -30,31 +30,38 @@ pub(super) struct Plan<W> {
 
 impl<W: Workload> Plan<W> {
     /// Wrong usage is found first, as no other machine would mend it.
-    pub fn new(params: &Params, seed: u64, report: &mut Report) -> Result<Self> {
-        static TOPOLOGY: OnceLock<Result<Topology>> = OnceLock::new();
-        let topology = TOPOLOGY.get_or_init(Topology::detect).as_ref().map_err(Error::clone)?;
-        let name = params.required(&BACKEND, Params::text)?;
-        let request = request(params, Backend::has_pollers(name, params))?;
-        let cores = request.cores_on(topology);
-
-        let workload = W::new(&Trial { params, cores, seed })?;
+    pub fn new(&Part { point, role, seed, peers }: &Part<'_>, report: &mut Report) -> Result<Self> {
+        let (cores, seating) = seating::seat(point, role)?;
+        let files_left = process::files_left().saturating_sub(FILES_PER_CORE * cores);
+        let workload = W::new(&Trial { params: point, cores, seed, peers, files_left })?;
         let limits = workload.limits();
-        let sockets = limits.sockets.div_ceil(cores);
-        let load = Load { sockets, datagrams_per_turn: limits.datagrams_per_turn };
+        let load = Load {
+            sockets: limits.sockets.div_ceil(cores),
+            datagrams_per_turn: limits.datagrams_per_turn,
+            streams: limits.streams.div_ceil(cores),
+            reads_per_turn: limits.reads_per_turn,
+        };
         report.set_effective(CORES.name, cores);
-        let backend = Backend::configure(name, params, load, report)?;
-        let seating = cpu::place(topology, &request)?;
-        process::allow_open_files(limits.sockets + FILES_PER_CORE * cores)?;
+        let params = &seating::view(point, role);
+        let backend =
+            Backend::configure(params.required(&BACKEND, Params::text)?, params, load, report);
+        let backend = backend.map_err(|error| error.reworded(|why| seating::reword(why, role)))?;
+        for warning in &mut report.warnings {
+            *warning = seating::reword(warning, role);
+        }
+        let seating = seating?;
+        process::allow_open_files(limits.sockets + limits.streams + FILES_PER_CORE * cores)?;
 
         report.set_effective("threads", threads(&seating.seats));
         report.warnings.extend(seating.warning.clone());
         let plan = Self {
+            role,
             workload,
             limits,
             backend,
             seats: seating.seats,
             oversubscribed: seating.warning.is_some(),
-            warmup: params.required(&WARMUP, Params::duration)?,
+            warmup: params.duration(&WARMUP).unwrap_or_default(),
             duration: params.duration(&DURATION),
             hardware_counters: hardware_counters(params)?,
         };
@@ -71,20 +78,6 @@ impl<W: Workload> Plan<W> {
         ids.dedup();
         ids
     }
-}
-
-fn request(params: &Params, pollers: bool) -> Result<Request> {
-    Ok(Request {
-        cores: params.number(&CORES).map(|cores| cores as usize),
-        cpus: params.text(&CPUS).map(cpu::parse_list).transpose().map_err(Error::Usage)?,
-        placement: match params.text(&PLACEMENT) {
-            Some("spread") => Placement::Spread,
-            Some("smt") => Placement::Smt,
-            _ => Placement::Compact,
-        },
-        pollers,
-        oversubscribe: params.required(&OVERSUBSCRIBE, Params::switch)?,
-    })
 }
 
 fn threads(seats: &[Seat]) -> Vec<serde_json::Value> {

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use super::core_thread::{self, Event, Link};
+use super::core_thread::{self, Event, Finished, Link};
 use super::meter::{Meter, Window};
 use super::plan::Plan;
+use crate::entry::{Cue, Cues};
 use crate::reactor::{Recorder, Schedule, Shared};
 use crate::sys::process;
-use crate::{Error, Nanos, Report, Result, Worker, Workload, host};
+use crate::{Error, Limits, Nanos, Ready, Report, Result, Role, Worker, Workload, host};
 
 const TICK: Duration = Duration::from_millis(100);
 const LONGEST_SETUP: Duration = Duration::from_secs(60);
-const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// A tick that is later than this was not merely waiting for a CPU.
 const STANDSTILL: Nanos = 250_000_000;
@@ -39,7 +39,9 @@ struct Supervisor<'a, W: Workload> {
     host_at_start: Option<host::Sample>,
     host_at_end: Option<host::Sample>,
     ready: usize,
-    ended: Vec<Option<(W::Worker, Box<Recorder>)>>,
+    start: Option<Nanos>,
+    stopped: bool,
+    ended: Vec<Option<Box<Finished<W::Worker>>>>,
     running: usize,
     /// The cores' progress, and for how long it has stood at that.
     progress: (u64, Duration),
@@ -49,19 +51,22 @@ struct Supervisor<'a, W: Workload> {
 
 pub(super) fn supervise<W: Workload>(
     plan: &Arc<Plan<W>>,
+    on_ready: impl FnOnce(Ready),
     report: &mut Report,
 ) -> Result<Ended<W::Worker>> {
     let cores = plan.seats.len();
     let meter = Arc::new(Meter::new(cores, plan.hardware_counters)?);
-    let (sender, events) = mpsc::sync_channel(3 * cores);
+    let (sender, events) = mpsc::sync_channel(3 * cores + 16);
     let mut supervisor = Supervisor::<W> {
-        shared: Arc::new(Shared::new(cores)?),
+        shared: Arc::new(Shared::new(cores, plan.limits.streams)?),
         events,
         report,
         host: host::Sampler::new(&plan.cpus()),
         host_at_start: None,
         host_at_end: None,
         ready: 0,
+        start: None,
+        stopped: false,
         ended: (0..cores).map(|_| None).collect(),
         running: 0,
         progress: (0, Duration::ZERO),
@@ -74,27 +79,41 @@ pub(super) fn supervise<W: Workload>(
         core_thread::spawn(Link { core, plan, shared, meter, events })?;
         supervisor.running += 1;
     }
+    supervisor.wait_until_ready()?;
+    if plan.role == Role::Server {
+        supervisor.shared.hold();
+    }
+    let cue = Cues(Arc::new(move |cue| core_thread::tell(&sender, Event::Cue(cue))));
+    on_ready(Ready { addresses: plan.workload.addresses(), cue });
     let elapsed = supervisor.run(plan)?;
 
-    let ended = supervisor.ended.drain(..).flatten();
-    let (workers, recorders): (_, Vec<_>) = ended.map(|(worker, boxed)| (worker, *boxed)).unzip();
-    let operations = recorders.iter().map(|recorder| recorder.operations).collect();
+    let finished = supervisor.ended.drain(..).flatten();
+    let (work, (workers, recorders)) = finished
+        .map(|core| ((core.recorder.operations, core.connections), (core.worker, core.recorder)))
+        .unzip();
     let edges = supervisor.host_at_end.as_ref().zip(supervisor.host_at_start.as_ref());
     let host = edges.map(|(end, start)| end.since(start)).unwrap_or_default();
-    let window = meter.window(&plan.seats, operations, host);
+    let window = meter.window(&plan.seats, work, host);
     Ok(Ended { workers, recorders, elapsed, window })
 }
 
 impl<W: Workload> Supervisor<'_, W> {
     /// Gives the length of the window.
     fn run(&mut self, plan: &Plan<W>) -> Result<Nanos> {
-        self.wait_until_ready()?;
-        // Time for every core to wake from the barrier, so that all start at once.
-        let lead = 2 * HOST_LEAD + 20_000 * self.running as Nanos;
-        let schedule = Schedule::new(process::now() + lead, plan.warmup, plan.duration);
-        self.shared.start(schedule);
+        let start = loop {
+            match self.start {
+                Some(start) => break start,
+                None if self.stopped => {
+                    return Err(Error::Failed("stopped before the start".to_owned()));
+                }
+                None => self.listen(Duration::MAX)?,
+            };
+        };
+        let schedule = Schedule::new(start, plan.warmup, plan.duration);
+        let schedule = self.catch_up(schedule, plan.role);
+        self.shared.follow(schedule);
 
-        let mut next_tick = schedule.warmup + TICK.as_nanos() as Nanos;
+        let mut next_tick = process::now().max(start) + TICK.as_nanos() as Nanos;
         while self.running > 0 {
             let host_due = self.host_at_start.is_none().then_some(schedule.measure - HOST_LEAD);
             let wake = host_due.map_or(next_tick, |due| due.min(next_tick));
@@ -108,7 +127,7 @@ impl<W: Workload> Supervisor<'_, W> {
                     self.stood_still += now - next_tick;
                 }
                 next_tick = now + TICK.as_nanos() as Nanos;
-                self.watch()?;
+                self.watch(&plan.limits, plan.role != Role::Server || self.stopped)?;
             }
         }
         if self.stood_still > 0 {
@@ -119,6 +138,24 @@ impl<W: Workload> Supervisor<'_, W> {
             ));
         }
         Ok(self.shared.window_end().saturating_sub(schedule.measure))
+    }
+
+    /// A start that is heard of late only shortens the warm-up, unless the window has begun.
+    fn catch_up(&mut self, schedule: Schedule, role: Role) -> Schedule {
+        let late = process::now().saturating_sub(schedule.measure);
+        if late > 0 && role != Role::Main {
+            self.report.warn(format!(
+                "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
+                 longer --warmup",
+                late as f64 / 1e6
+            ));
+        }
+        // A process that has no partner can move its window.
+        if late > 0 && role == Role::Main {
+            schedule.postponed(late + 2 * HOST_LEAD)
+        } else {
+            schedule
+        }
     }
 
     fn wait_until_ready(&mut self) -> Result<()> {
@@ -146,6 +183,12 @@ impl<W: Workload> Supervisor<'_, W> {
                 self.host_at_end = Some(sample.unwrap_or_default());
             }
             Event::Draining => {}
+            Event::Cue(Cue::Start(time)) => self.start = self.start.or(Some(time)),
+            Event::Cue(Cue::Stop) => {
+                self.stopped = true;
+                self.shared.close_window(process::now());
+                self.shared.let_go();
+            }
             Event::Ended(core, ended) => {
                 self.running -= 1;
                 self.ended[core] = Some(ended?);
@@ -155,30 +198,28 @@ impl<W: Workload> Supervisor<'_, W> {
     }
 
     /// A trial without progress is first drained, so that its books can show what became of it.
-    fn watch(&mut self) -> Result<()> {
+    fn watch(&mut self, limits: &Limits, may_end: bool) -> Result<()> {
         let (progress, draining) =
             (self.shared.progress(), process::now() >= self.shared.window_end());
         let (last, still_for) = self.progress;
         self.progress =
             (progress, if progress == last { still_for + TICK } else { Duration::ZERO });
-        self.draining_for += if draining { TICK } else { Duration::ZERO };
+        self.draining_for += if draining && may_end { TICK } else { Duration::ZERO };
 
-        let stalled = self.progress.1 >= W::PATIENCE;
-        if stalled {
+        let stalled = limits.patience.filter(|&patience| self.progress.1 >= patience);
+        if let Some(patience) = stalled {
             self.report.fail(format!(
-                "the trial stopped making progress: nothing arrived for {:?}; check that no \
-                 firewall rule or queueing discipline drops its traffic",
-                W::PATIENCE
+                "the trial stopped making progress: nothing arrived for {patience:?}; check that no \
+                 firewall rule or queueing discipline drops its traffic"
             ));
         }
-        if stalled && !draining {
+        if stalled.is_some() && !draining {
             self.shared.close_window(process::now());
             self.progress.1 = Duration::ZERO;
-        } else if stalled || self.draining_for >= LONGEST_DRAIN {
+        } else if stalled.is_some() || self.draining_for >= limits.drain {
             let stuck = self.ended.iter().enumerate().filter(|(_, ended)| ended.is_none());
             let stuck = crate::cpu::spell_list(&stuck.map(|(core, _)| core).collect::<Vec<_>>());
-            let cause =
-                self.report.failure.as_deref().unwrap_or("traffic went on after the window");
+            let cause = self.report.failure.as_deref().unwrap_or("the drain took too long");
             return Err(Error::Failed(format!("{cause} (core {stuck} did not finish its drain)")));
         }
         Ok(())

@@ -5,7 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use ringlab_engine::{Datagram, Nanos, Outcome, Phase, SocketId};
 
-use crate::script::{Backend, Cx, DATAGRAM_SIZE, Script, Sockets, run};
+use crate::backend::Backend;
+use crate::script::{Cx, DATAGRAM_SIZE, Script, Sockets, run};
 
 const SIZES: [usize; 7] = [0, 0, 1, 63, 64, DATAGRAM_SIZE - 1, DATAGRAM_SIZE];
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use ringlab_engine::{Datagram, Outcome, Phase};
 
-use crate::script::{Backend, Cx, Script, Sockets, attempt, run};
+use crate::backend::Backend;
+use crate::script::{Cx, Script, Sockets, attempt, run};
 
 pub fn a_trial_without_progress_fails(backend: Backend) {
     #[derive(Default)]

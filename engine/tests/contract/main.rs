@@ -1,11 +1,14 @@
 //! The contract on `Worker`, checked on every backend and in each of their main modes.
 
+mod backend;
+mod conversation;
 mod datagrams;
 mod failures;
 mod script;
+mod streams;
 mod turns;
 
-use script::Backend;
+use backend::Backend;
 
 /// One test for each behaviour, in a module that is named after the backend.
 macro_rules! suite {
@@ -33,6 +36,13 @@ macro_rules! everywhere {
             datagrams::a_refused_send_is_reported_and_the_next_one_goes,
             datagrams::the_last_send_leaves_before_its_core_stops,
             datagrams::a_busy_socket_starves_no_other,
+            streams::many_bytes_cross_both_ways_and_each_side_sees_the_end,
+            streams::a_paused_reader_stops_the_writer_and_loses_nothing,
+            streams::a_reset_reaches_the_peer_and_a_closed_stream_is_silent,
+            streams::a_reset_ends_a_stream_that_is_stuck_in_a_write,
+            streams::a_refused_connect_is_reported,
+            streams::connections_are_spread_evenly_and_the_excess_is_closed,
+            streams::places_are_used_again_under_churn,
             turns::all_cores_share_one_window,
             turns::a_turn_follows_a_deadline,
             turns::a_flood_of_mail_arrives_in_order,
@@ -80,6 +90,7 @@ const LEVEL: Backend = real(&[EPOLL, ("epoll_trigger", "level"), ("epoll_batch",
 const SINGLE_SHOT: Backend = real(&[URING, ("uring_multishot", "off")]);
 const TINY: Backend = real(&[URING, ("uring_entries", "1"), ("uring_buffers", "2")]);
 const SQPOLL: Backend = real(&[URING, ("uring_sqpoll", "on")]);
+const ZERO_COPY: Backend = real(&[URING, ("uring_zero_copy", "on")]);
 const PLAIN: Backend = real(&[
     URING,
     ("uring_single_issuer", "off"),
@@ -99,6 +110,7 @@ suite!(io_uring_plain, PLAIN, everywhere, on_real_sockets, sleeping);
 suite!(io_uring_single_shot, SINGLE_SHOT, everywhere, on_real_sockets);
 suite!(io_uring_tiny, TINY, everywhere, on_real_sockets);
 suite!(io_uring_sqpoll, SQPOLL, everywhere, on_real_sockets);
+suite!(io_uring_zero_copy, ZERO_COPY, everywhere, on_real_sockets);
 suite!(io_uring_spin, real(&[URING, ("uring_spin", "on")]), everywhere, spinning);
 suite!(tokio, real(&[("backend", "tokio")]), everywhere, on_real_sockets, sleeping);
 suite!(tokio_uring, real(&[("backend", "tokio-uring")]), everywhere, on_real_sockets, sleeping);

@@ -1,27 +1,22 @@
 //! A workload that runs a small script on two cores, and checks the order of calls on the way.
 
-use std::io::{self, Write};
+use std::io;
 use std::marker::PhantomData;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use ringlab_engine::sim::{self, Faults};
 use ringlab_engine::{
-    Address, Context, Datagram, Entry, Error, Info, Limits, Nanos, Outcome, Phase, Report, Result,
-    Setup, SocketId, Trial, UdpOptions, UdpSocketInfo, Worker, Workload,
+    Address, Context, Datagram, Entry, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
+    SocketId, Trial, UdpOptions, UdpSocketInfo, Worker, Workload, sim,
 };
+
+use crate::backend::Backend;
 
 pub const DATAGRAM_SIZE: usize = 300;
 
 pub type Cx = Context<u64>;
-
-#[derive(Debug, Clone, Copy)]
-pub enum Backend {
-    Simulated,
-    Real(&'static [(&'static str, &'static str)]),
-}
 
 /// Each core has two sockets.
 #[derive(Default)]
@@ -105,14 +100,19 @@ struct Actor<S> {
 impl<S: Script> Workload for Scripted<S> {
     type Worker = Actor<S>;
     const INFO: Info = Info { name: "script", about: "", params: &[], count: None, metrics: &[] };
-    const PATIENCE: Duration = S::PATIENCE;
 
     fn new(_: &Trial<'_>) -> Result<Self> {
         Ok(Self { sockets: Arc::default(), done: Arc::default(), script: PhantomData })
     }
 
     fn limits(&self) -> Limits {
-        Limits { sockets: 4, datagram_size: DATAGRAM_SIZE, datagrams_per_turn: 64 }
+        Limits {
+            sockets: 4,
+            datagram_size: DATAGRAM_SIZE,
+            datagrams_per_turn: 64,
+            patience: Some(S::PATIENCE),
+            ..Limits::default()
+        }
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Actor<S>> {
@@ -184,33 +184,12 @@ impl<S: Script> Worker for Actor<S> {
     }
 }
 
-/// Runs a script, or gives `None` and says so if this machine can't.
+/// Runs a script, unless this machine can't.
 pub fn attempt<S: Script>(backend: Backend) -> Option<Result<Report>> {
-    // All trials use the same CPUs, and some of them spin.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let entry = Entry::of::<Scripted<S>>();
-    let common =
-        [("cores", "2"), ("oversubscribe", "on"), ("warmup", S::WARMUP), ("duration", S::DURATION)];
-    let Backend::Real(own) = backend else {
-        let faults =
-            Faults { reordering: 0.1, blocked_sends: 0.2, stall: 0.01, ..Faults::default() };
-        let point = entry.parse_point(&common).unwrap();
-        let run = |seed| {
-            println!("seed {seed}");
-            sim::run::<Scripted<S>>(&point, seed, faults).map(|(report, _)| report)
-        };
-        return (0..5).map(run).reduce(Result::and);
-    };
-    match entry.run(&entry.parse_point(&[&common, own].concat()).unwrap(), 0) {
-        Err(Error::Unavailable(cause)) => {
-            assert!(std::env::var_os("CI").is_none(), "no test may be skipped in CI: {cause}");
-            // The test harness would hide eprintln.
-            io::stderr().write_all(format!("SKIPPED: {cause}\n").as_bytes()).unwrap();
-            None
-        }
-        result => Some(result),
-    }
+    let times = [("warmup", S::WARMUP), ("duration", S::DURATION)];
+    backend.run(Entry::of::<Scripted<S>>(), &times, |point, seed, faults| {
+        sim::run::<Scripted<S>>(point, seed, faults).map(|(report, _)| report)
+    })
 }
 
 /// Runs a script that must succeed.

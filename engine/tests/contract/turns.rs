@@ -6,7 +6,8 @@ use std::cell::Cell;
 
 use ringlab_engine::{Nanos, Outcome, Phase, Report};
 
-use crate::script::{Backend, Cx, Script, Sockets, run};
+use crate::backend::Backend;
+use crate::script::{Cx, Script, Sockets, run};
 
 const MS: Nanos = 1_000_000;
 

@@ -22,6 +22,7 @@ pub(crate) fn figure(value: Option<f64>, unit: Unit) -> String {
         (None, _) => NONE.to_owned(),
         (Some(value), Unit::Ns) => scaled(value, 1000.0, &["ns", "µs", "ms", "s"]),
         (Some(value), Unit::Bytes) => scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB"]),
+        (Some(value), Unit::BytesPerS) => figure(Some(value), Unit::Bytes) + "/s",
         (Some(value), Unit::Share) => percent(value),
         (Some(value), Unit::PerS | Unit::Count) => count(value),
     }

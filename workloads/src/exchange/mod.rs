@@ -65,7 +65,8 @@ impl Workload for Exchange {
         let share = if layout.scramble == Scramble::Original { all } else { 4 * all / cores };
         let most = (BYTES_PER_TURN / layout.size).min(16_384);
         let datagrams_per_turn = share.max(255).min(all).min(most);
-        Limits { sockets: 2 * participants, datagram_size: layout.size, datagrams_per_turn }
+        let (sockets, datagram_size) = (2 * participants, layout.size);
+        Limits { sockets, datagram_size, datagrams_per_turn, ..Limits::default() }
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Player> {

@@ -1,6 +1,8 @@
 //! The epoll backend: readiness, then `recvmmsg` and `sendmmsg`.
 
+mod datagrams;
 mod event_loop;
+mod streams;
 
 use std::sync::OnceLock;
 
@@ -65,7 +67,7 @@ impl Driver for Config {
 
     fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
         reactor.spins = self.spin;
-        event_loop::run(self, &mut reactor, equipment.sockets)?;
+        event_loop::run(self, &mut reactor, equipment)?;
         Ok(reactor)
     }
 }

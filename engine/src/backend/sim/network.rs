@@ -1,10 +1,12 @@
-//! The simulator's sockets, and the datagrams between them.
+//! The simulator's clock and sockets, and the datagrams between them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::net::SocketAddr;
+use std::sync::{Mutex, MutexGuard};
 
 use super::Faults;
+use super::streams::Wires;
 use crate::{Address, Nanos, SocketId, UdpOptions};
 
 /// As on Linux: the default buffer, and about what a datagram costs on top of its bytes.
@@ -33,6 +35,7 @@ pub(super) struct Datagram {
 struct Socket {
     address: Address,
     sources: bool,
+    peer: Option<Address>,
     /// What is left of its buffer. As on Linux, the last datagram may overdraw it.
     room: isize,
     drops: u32,
@@ -45,19 +48,39 @@ struct Core {
     arrivals: BTreeMap<(Nanos, u64), Datagram>,
 }
 
-pub(super) struct Network {
+pub(super) struct World {
+    pub now: Nanos,
+    pub wires: Wires,
     pub traffic: Traffic,
     cores: Vec<Core>,
     routes: HashMap<Address, (usize, SocketId)>,
-    faults: Faults,
+    pub faults: Faults,
     rng: fastrand::Rng,
     serial: u64,
 }
 
-impl Network {
-    pub fn new(cores: usize, faults: Faults, rng: fastrand::Rng) -> Self {
-        let cores = (0..cores).map(|_| Core::default()).collect();
-        Self { traffic: Traffic::default(), cores, routes: HashMap::new(), faults, rng, serial: 0 }
+pub(super) fn lock(world: &Mutex<World>) -> MutexGuard<'_, World> {
+    world.lock().expect("there is only one thread")
+}
+
+impl World {
+    pub fn new(faults: Faults, seed: u64) -> Self {
+        Self {
+            now: super::START,
+            wires: Wires::default(),
+            traffic: Traffic::default(),
+            cores: Vec::new(),
+            routes: HashMap::new(),
+            faults,
+            rng: fastrand::Rng::with_seed(seed),
+            serial: 0,
+        }
+    }
+
+    /// Gives the core's number, and its own source of chance.
+    pub fn add_core(&mut self) -> (usize, fastrand::Rng) {
+        self.cores.push(Core::default());
+        (self.cores.len() - 1, self.rng.fork())
     }
 
     pub fn bind(&mut self, core: usize, options: &UdpOptions) -> (SocketAddr, usize) {
@@ -66,7 +89,13 @@ impl Network {
         let sockets = &mut self.cores[core].sockets;
         self.routes.insert(address.into(), (core, SocketId(sockets.len() as u32)));
         let (sources, room) = (options.sources, buffer as isize);
-        sockets.push(Socket { address: address.into(), sources, room, drops: 0 });
+        sockets.push(Socket {
+            address: address.into(),
+            sources,
+            peer: options.peer.map(Address::from),
+            room,
+            drops: 0,
+        });
         (address, buffer)
     }
 
@@ -82,6 +111,7 @@ impl Network {
         to: Address,
         now: Nanos,
     ) -> io::Result<()> {
+        let to = self.cores[core].sockets[socket.index()].peer.unwrap_or(to);
         if SocketAddr::from(to).port() == 0 || self.happens(self.faults.send_error) {
             return Err(io::Error::from_raw_os_error(libc::EINVAL));
         }
@@ -91,11 +121,7 @@ impl Network {
             self.traffic.lost += 1;
             return Ok(());
         };
-        let mut bytes = bytes.to_vec();
-        if !bytes.is_empty() && self.happens(self.faults.corruption) {
-            let bit = self.rng.usize(..8 * bytes.len());
-            bytes[bit / 8] ^= 1 << (bit % 8);
-        }
+        let mut bytes = self.carry(bytes);
         if self.happens(self.faults.truncation) {
             bytes.pop();
         }
@@ -140,6 +166,34 @@ impl Network {
         core.sockets[datagram.socket.index()].room += (datagram.bytes.len() + OVERHEAD) as isize;
         self.traffic.delivered += 1;
         Some(datagram)
+    }
+
+    pub fn connect(&mut self, to: SocketAddr) -> io::Result<usize> {
+        self.wires.connect(to, &mut self.rng)
+    }
+
+    pub fn write(&mut self, end: usize, bytes: &[u8], now: Nanos) -> io::Result<usize> {
+        if self.happens(self.faults.reset) {
+            self.wires.cut(end);
+        }
+        let len = self.portion(bytes.len());
+        let bytes = self.carry(&bytes[..len]);
+        self.wires.write(end, &bytes, now)
+    }
+
+    /// How many of `len` bytes a read or a write moves.
+    pub fn portion(&mut self, len: usize) -> usize {
+        let most = len.min(1 << self.rng.u32(..20));
+        if self.happens(self.faults.short_io) { self.rng.usize(1..=most) } else { len }
+    }
+
+    fn carry(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut bytes = bytes.to_vec();
+        if !bytes.is_empty() && self.happens(self.faults.corruption) {
+            let bit = self.rng.usize(..8 * bytes.len());
+            bytes[bit / 8] ^= 1 << (bit % 8);
+        }
+        bytes
     }
 
     fn happens(&mut self, probability: f64) -> bool {

@@ -1,19 +1,25 @@
 //! The tokio-uring crate, which sleeps in epoll on its ring and submits apart from that.
 
+use std::cell::Ref;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use tokio_uring::buf::BoundedBuf;
-use tokio_uring::net::UdpSocket;
+use tokio_uring::net::{TcpListener, TcpStream, UdpSocket};
 
-use super::{AsyncUdp, conductor};
+use super::{AsyncTcp, AsyncUdp, Runtime, conductor};
 use crate::backend::{BackendInfo, Driver, Equipment, Load, uring};
 use crate::param::Params;
 use crate::reactor::Reactor;
+use crate::sys::async_fd::borrow;
 use crate::{Report, Result, Worker};
 
 /// The crate's own default.
 const SQ_ENTRIES: u32 = 256;
+
+/// What a short write leaves is copied again, so there is a limit to how much is copied at once.
+const LONGEST_WRITE: usize = 256 << 10;
 
 pub(crate) struct TokioUring {
     cq_entries: u32,
@@ -30,7 +36,7 @@ impl Driver for TokioUring {
     fn configure(_: &Params, load: Load, report: &mut Report) -> Result<Self> {
         uring::basics()?;
         // The crate doesn't look for an overflow, so there is room for every request at once.
-        let requests = 2 * load.sockets + load.datagrams_per_turn;
+        let requests = 2 * (load.sockets + load.streams) + load.datagrams_per_turn;
         let cq_entries = requests.next_power_of_two().clamp(512, uring::LARGEST_CQ) as u32;
         report.set_effective("uring_entries", SQ_ENTRIES);
         report.set_effective("uring_cq_entries", cq_entries);
@@ -51,10 +57,15 @@ impl Driver for TokioUring {
         builder.uring_builder(tokio_uring::uring_builder().setup_cqsize(self.cq_entries));
         let runtime =
             tokio_uring::Runtime::new(&builder).map_err(|error| uring::refused(&error))?;
-        let core = runtime.block_on(conductor::run::<W, UdpSocket>(reactor, equipment.sockets))?;
+        let core = runtime.block_on(conductor::run::<W, Self>(reactor, equipment))?;
         drop(runtime);
         Ok(core.into_reactor())
     }
+}
+
+impl Runtime for TokioUring {
+    type Udp = UdpSocket;
+    type Tcp = TcpStream;
 }
 
 impl AsyncUdp for UdpSocket {
@@ -76,9 +87,64 @@ impl AsyncUdp for UdpSocket {
         &self,
         buffer: Vec<u8>,
         len: usize,
-        to: SocketAddr,
+        to: Option<SocketAddr>,
     ) -> (io::Result<usize>, Vec<u8>) {
-        let (sent, slice) = self.send_to(buffer.slice(..len), to).await;
+        let (sent, slice) = match to {
+            Some(to) => self.send_to(buffer.slice(..len), to).await,
+            None => self.write(buffer.slice(..len)).submit().await,
+        };
         (sent, slice.into_inner())
+    }
+}
+
+impl AsyncTcp for TcpStream {
+    type Listener = TcpListener;
+
+    fn listen(listener: std::net::TcpListener) -> io::Result<TcpListener> {
+        Ok(TcpListener::from_std(listener))
+    }
+
+    async fn accept(listener: &TcpListener) -> io::Result<Self> {
+        Ok(listener.accept().await?.0)
+    }
+
+    async fn connect(to: SocketAddr) -> io::Result<Self> {
+        let stream = Self::connect(to).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+
+    fn adopt(connection: OwnedFd) -> io::Result<Self> {
+        Ok(Self::from_std(connection.into()))
+    }
+
+    fn into_fd(self) -> io::Result<OwnedFd> {
+        borrow(&self).try_clone_to_owned()
+    }
+
+    fn with_fd<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
+        action(borrow(self))
+    }
+
+    async fn read(&self, buffer: Vec<u8>) -> (io::Result<usize>, Vec<u8>) {
+        self.read(buffer).await
+    }
+
+    async fn write<'a>(
+        &self,
+        unsent: impl Fn() -> Ref<'a, [u8]>,
+        copy: &mut Vec<u8>,
+    ) -> io::Result<usize> {
+        copy.clear();
+        copy.extend_from_slice(unsent().chunks(LONGEST_WRITE).next().unwrap_or_default());
+        let written;
+        (written, *copy) = self.write(std::mem::take(copy)).submit().await;
+        written
+    }
+
+    /// The crate doesn't cancel a dropped operation, which then keeps the socket open.
+    fn interrupt(&self, was_writing: bool) {
+        // This fails only on a connection that is gone, whose operations have ended with it.
+        let _ = self.shutdown(if was_writing { Shutdown::Both } else { Shutdown::Read });
     }
 }

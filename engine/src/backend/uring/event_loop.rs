@@ -1,7 +1,7 @@
-//! The loop: one enter submits a turn's sends and brings the next turn's datagrams.
+//! The loop: one enter submits a turn's sends and brings the next turn's input.
 #![allow(unsafe_code)]
 
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::{io, mem};
 
 use io_uring::{opcode, types};
@@ -12,23 +12,21 @@ use super::receives::Receives;
 use super::refusal::refused;
 use super::ring::{Completion, Op, Ring};
 use super::sends::Sends;
+use super::streams::{Core, Streams};
 use crate::backend::Equipment;
 use crate::reactor::{Count, Pause, Reactor};
 use crate::{Error, Result, SocketId, Worker};
 
-/// The memory that requests point at, apart from the outbox.
-struct Lent {
-    receives: Receives,
-    sends: Sends,
-    /// Where the doorbell's count is read to.
-    rings: Box<u64>,
-}
-
+/// Its `Drop` quiesces the ring, before any of the memory that requests point at is freed.
 struct EventLoop<'a, W: Worker> {
     reactor: &'a mut Reactor<W>,
     ring: Ring,
     files: Files,
-    lent: Lent,
+    receives: Receives,
+    sends: Sends,
+    streams: Streams,
+    /// Where the doorbell's count is read to.
+    rings: Box<u64>,
     /// This turn's completions. It trades places with the ring's list.
     completions: Vec<Completion>,
     sockets: u32,
@@ -37,57 +35,62 @@ struct EventLoop<'a, W: Worker> {
 pub(super) fn run<W: Worker>(
     config: &Config,
     reactor: &mut Reactor<W>,
-    Equipment { sockets, poller_cpu }: &Equipment,
+    equipment: Equipment,
 ) -> Result<()> {
-    let ring = Ring::new(config.modes, config.sq_entries, config.cq_entries, *poller_cpu);
-    let mut ring = ring.map_err(|error| refused(&error))?;
-    let files = Files::new(&ring.uring, sockets, config.modes.registered_files);
-    let files = files.map_err(|error| refused(&error))?;
-    // SAFETY: nothing is armed before it lies in `lent`, which is dropped only after quiescing.
-    let receives = unsafe { Receives::new(config, &ring, sockets, reactor.receive_capacity()) };
-    let receives = receives.map_err(|error| refused(&error))?;
-    let slots = reactor.cx.outbox.slots();
-    let sends = Sends::new(config.modes, slots);
-    let most_completions = config.buffers + sockets.len() + slots + 1;
-    ring.completions.reserve(most_completions);
-    EventLoop {
-        reactor,
-        ring,
-        files,
-        lent: Lent { receives, sends, rings: Box::new(0) },
-        completions: Vec::with_capacity(most_completions),
-        sockets: sockets.len() as u32,
-    }
-    .run()
+    let Equipment { sockets, listeners, connections, stream_read, poller_cpu } = equipment;
+    let (slots, streams) = (reactor.cx.outbox.slots(), reactor.cx.streams.count());
+    let most_completions = 2 * (config.buffers + slots) + sockets.len() + 4 * streams + 64;
+    let set_up = || {
+        let mut ring = Ring::new(config.modes, config.sq_entries, config.cq_entries, poller_cpu)?;
+        ring.completions.reserve(most_completions);
+        Ok(EventLoop {
+            files: Files::new(&ring, &sockets, streams, config.modes.registered_files)?,
+            // SAFETY: nothing is armed before it lies in the loop.
+            receives: unsafe {
+                Receives::new(config, &ring, &sockets, reactor.receive_capacity())?
+            },
+            // SAFETY: as above.
+            streams: unsafe { Streams::new(config, &ring, listeners, streams, stream_read)? },
+            sends: Sends::new(config.modes, slots),
+            rings: Box::new(0),
+            completions: Vec::with_capacity(most_completions),
+            sockets: sockets.len() as u32,
+            ring,
+            reactor,
+        })
+    };
+    set_up().map_err(|error| refused(&error))?.run(connections)
 }
 
 impl<W: Worker> EventLoop<'_, W> {
-    fn run(&mut self) -> Result<()> {
-        self.arm_all().map_err(Error::os("start receiving on the ring"))?;
+    fn run(&mut self, connections: Vec<OwnedFd>) -> Result<()> {
+        self.arm_all(connections).map_err(Error::os("start receiving on the ring"))?;
         self.reactor.wait_for_start()?;
         loop {
             self.reactor.begin_turn();
-            self.handle_completions().map_err(Error::os("receive on the ring"))?;
+            self.handle_completions().map_err(Error::os("handle a completion"))?;
             self.reactor.end_turn()?;
-            let (sends, outbox) = (&mut self.lent.sends, &mut self.reactor.cx.outbox);
-            sends.flush(&mut self.ring, &self.files, outbox).map_err(Error::os("queue a send"))?;
+            self.flush().map_err(Error::os("queue a request"))?;
             let Pause::AtMost(mut timeout) = self.reactor.pause() else { return Ok(()) };
-            if sends.has_silent() && self.reactor.waits_for_sends() {
+            if self.sends.has_silent() && self.reactor.waits_for_sends() {
                 timeout = 0;
             }
             self.ring.turn(timeout).map_err(Error::os("enter the ring"))?;
             let (effort, counters) =
                 (mem::take(&mut self.ring.effort), &mut self.reactor.cx.counters);
-            counters.add(Count::Syscalls, effort.enters);
+            counters.add(Count::Syscalls, effort.syscalls);
             counters.add(Count::SqFull, effort.sq_full);
             counters.add(Count::CqOverflows, effort.cq_overflows);
         }
     }
 
-    fn arm_all(&mut self) -> io::Result<()> {
+    fn arm_all(&mut self, connections: Vec<OwnedFd>) -> io::Result<()> {
         for socket in (0..self.sockets).map(SocketId) {
-            self.lent.receives.arm(&mut self.ring, &self.files, socket)?;
+            self.receives.arm(&mut self.ring, &self.files, socket)?;
         }
+        let core =
+            &mut Core { reactor: self.reactor, ring: &mut self.ring, files: &mut self.files };
+        self.streams.start(core, connections)?;
         self.arm_doorbell()?;
         self.ring.turn(0)?;
         mem::take(&mut self.ring.effort);
@@ -96,7 +99,7 @@ impl<W: Worker> EventLoop<'_, W> {
 
     fn arm_doorbell(&mut self) -> io::Result<()> {
         let doorbell = types::Fd(self.reactor.doorbell().as_raw_fd());
-        let read = opcode::Read::new(doorbell, (&raw mut *self.lent.rings).cast(), 8).build();
+        let read = opcode::Read::new(doorbell, (&raw mut *self.rings).cast(), 8).build();
         // SAFETY: `rings` is boxed, and is kept until the ring is quiesced.
         unsafe { self.ring.push(read, Op::Doorbell, 0) }
     }
@@ -105,35 +108,58 @@ impl<W: Worker> EventLoop<'_, W> {
     fn handle_completions(&mut self) -> io::Result<()> {
         self.completions.clear();
         mem::swap(&mut self.completions, &mut self.ring.completions);
-        let Lent { receives, sends, .. } = &mut self.lent;
+        let Self { receives, sends, streams, .. } = self;
         // Sends come first, so that the answers find their slots free.
         sends.settle(&self.completions, &mut self.ring, &self.files, self.reactor)?;
+        let core =
+            &mut Core { reactor: self.reactor, ring: &mut self.ring, files: &mut self.files };
         let mut rung = false;
         for completion in &self.completions {
-            if completion.op == Op::Receive {
-                receives.complete(completion, &mut self.ring, &self.files, self.reactor)?;
-            } else if completion.op == Op::Doorbell {
-                completion.outcome()?;
-                rung = true;
+            match completion.op {
+                Op::Receive => {
+                    receives.complete(completion, core.ring, core.files, core.reactor)?;
+                }
+                Op::Read => streams.received(core, completion)?,
+                Op::Write => streams.sent(core.reactor, completion),
+                Op::Accept => streams.accepted(core, completion)?,
+                Op::Connect => streams.connected(core.reactor, completion),
+                Op::Cancel => streams.cancelled(core.reactor, completion),
+                Op::Doorbell => rung = completion.outcome()? > 0,
+                Op::Send | Op::SilentSend => {}
             }
         }
-        receives.arm_served(&mut self.ring, &self.files)?;
+        receives.arm_served(core.ring, core.files)?;
+        streams.adopt(core)?;
         if rung { self.arm_doorbell() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn flush(&mut self) -> io::Result<()> {
+        let core =
+            &mut Core { reactor: self.reactor, ring: &mut self.ring, files: &mut self.files };
+        self.streams.flush(core)?;
+        self.sends.flush(core.ring, core.files, &mut core.reactor.cx.outbox)
+    }
+
+    fn quiesce(&mut self) -> io::Result<()> {
+        self.ring.submit_all()?;
+        let core =
+            &mut Core { reactor: self.reactor, ring: &mut self.ring, files: &mut self.files };
+        let mut requests = self.streams.abandon(core)?;
+        requests.extend((0..self.sockets).map(|socket| (Op::Receive, socket, 0)));
+        requests.extend(self.reactor.cx.outbox.slots_in_use().map(|slot| (Op::Send, slot.0, 0)));
+        requests.push((Op::Doorbell, 0, 0));
+        self.ring.quiesce(&requests)?;
+        self.files.release(&self.ring)
     }
 }
 
 impl<W: Worker> Drop for EventLoop<'_, W> {
     fn drop(&mut self) {
-        let receives = (0..self.sockets).map(|socket| (Op::Receive, socket));
-        let sends = self.reactor.cx.outbox.slots_in_use().map(|slot| (Op::Send, slot.0));
-        let requests: Vec<_> = receives.chain(sends).chain([(Op::Doorbell, 0)]).collect();
-        if let Err(error) = self.ring.quiesce(&requests) {
+        if let Err(error) = self.quiesce() {
             // Memory is about to be freed under the kernel's hands, and no error could stop that.
             eprintln!("ringlab: could not take memory back from io_uring: {error}");
             std::process::abort();
-        }
-        if let Err(error) = self.files.release(&self.ring.uring) {
-            eprintln!("ringlab: ports stay taken for a moment, as io_uring keeps them: {error}");
         }
     }
 }

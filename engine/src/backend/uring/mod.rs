@@ -7,6 +7,7 @@
 mod buffers;
 mod event_loop;
 mod files;
+mod loans;
 mod message;
 mod options;
 mod probe;
@@ -14,6 +15,7 @@ mod receives;
 mod refusal;
 mod ring;
 mod sends;
+mod streams;
 
 use options::Modes;
 pub(super) use probe::basics;
@@ -35,6 +37,13 @@ pub(crate) struct Config {
     buffers: usize,
 }
 
+impl Config {
+    /// The size of the buffer ring, if there is one.
+    fn buffer_ring(&self) -> Option<usize> {
+        self.modes.buffer_ring.then_some(self.buffers)
+    }
+}
+
 impl Driver for Config {
     const INFO: BackendInfo = BackendInfo {
         name: "io_uring",
@@ -53,15 +62,19 @@ impl Driver for Config {
         let modes = options::resolve(params, probe::missing, report)?;
 
         // A multishot receive takes one more buffer to find that its socket is empty.
-        let enough = (load.datagrams_per_turn + 1).next_power_of_two().min(options::MOST_ENTRIES);
+        let (per_turn, sockets) =
+            (load.datagrams_per_turn.max(load.reads_per_turn), load.sockets + load.streams);
+        let enough = (per_turn + 1).next_power_of_two().min(options::MOST_ENTRIES);
         let buffers = params.number(&options::BUFFERS).map_or(enough, |asked| asked as usize);
         let (sq_entries, cq_entries) = if let Some(asked) = params.number(&options::ENTRIES) {
             (asked as usize, 4 * asked as usize)
         } else {
             // Rings count against the locked-memory limit, which all cores share.
-            let sq = (load.datagrams_per_turn + load.sockets).next_power_of_two().clamp(64, 512);
-            let sends = if modes.skip_success { 0 } else { buffers };
-            (sq, (buffers + sends + load.sockets + 1).next_power_of_two().max(2 * sq))
+            let sq = (per_turn + sockets).next_power_of_two().clamp(64, 512);
+            let silent = modes.skip_success && load.streams == 0;
+            let sends =
+                if silent { 0 } else { buffers.max(load.streams) << usize::from(modes.zero_copy) };
+            (sq, (buffers + sends + sockets + 1).next_power_of_two().max(2 * sq))
         };
         let cq_entries = cq_entries.min(LARGEST_CQ);
         report.set_effective(options::ENTRIES.name, sq_entries);
@@ -79,7 +92,7 @@ impl Driver for Config {
 
     fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
         reactor.spins = self.modes.spin;
-        event_loop::run(self, &mut reactor, &equipment)?;
+        event_loop::run(self, &mut reactor, equipment)?;
         Ok(reactor)
     }
 }

@@ -19,7 +19,7 @@ pub(super) const REGISTERED_FILES: Param =
 pub(super) const BUFFER_RING: Param =
     tuning("uring_buffer_ring", "Receive into a ring of provided buffers");
 pub(super) const MULTISHOT: Param =
-    tuning("uring_multishot", "Let one request receive many datagrams");
+    tuning("uring_multishot", "Let one request receive or accept many times");
 pub(super) const SKIP_SUCCESS: Param =
     tuning("uring_skip_success", "Ask for no completion of a UDP send that succeeds");
 pub(super) const PLAIN_SEND: Param =
@@ -36,6 +36,13 @@ pub(super) const SQPOLL: Param = Param::new(
     "uring_sqpoll",
     Kind::Switch,
     "Let a kernel thread submit, on a CPU of its own for each core",
+)
+.default("off");
+
+pub(super) const ZERO_COPY: Param = Param::new(
+    "uring_zero_copy",
+    Kind::Switch,
+    "Send without copying; on loopback the kernel copies all the same",
 )
 .default("off");
 
@@ -66,16 +73,18 @@ pub(super) const PARAMS: &[Param] = &[
     PLAIN_SEND,
     BATCH_SUBMIT,
     SQPOLL,
+    ZERO_COPY,
     SPIN,
     ENTRIES,
     BUFFERS,
 ];
 
 /// The first option can't be in use while the second has this value, for this reason.
-const CONFLICTS: [(Param, Param, bool, &str); 5] = [
+const CONFLICTS: [(Param, Param, bool, &str); 6] = [
     (DEFER_TASKRUN, SINGLE_ISSUER, false, "the kernel defers work only for a single issuer"),
     (DEFER_TASKRUN, SQPOLL, true, "the kernel thread does that work itself"),
     (SKIP_SUCCESS, SQPOLL, true, "nothing would then say when a send's buffer is free"),
+    (SKIP_SUCCESS, ZERO_COPY, true, "only a completion says when the bytes are free"),
     (MULTISHOT, BUFFER_RING, false, "a multishot receive takes its buffers from that ring"),
     (BUFFERS, BUFFER_RING, false, "it is the size of that ring"),
 ];
@@ -92,6 +101,7 @@ pub(super) struct Modes {
     pub plain_send: bool,
     pub batch_submit: bool,
     pub sqpoll: bool,
+    pub zero_copy: bool,
     pub spin: bool,
 }
 
@@ -155,6 +165,7 @@ pub(super) fn resolve(
         plain_send: settle(PLAIN_SEND)?,
         batch_submit: settle(BATCH_SUBMIT)?,
         sqpoll: settle(SQPOLL)?,
+        zero_copy: settle(ZERO_COPY)?,
         spin: settle(SPIN)?,
     })
 }

@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode, squeue};
 
-use super::buffers::{Buffers, GROUP};
+use super::buffers::Buffers;
 use super::options::{self, Modes};
 use super::refusal::refused;
 use super::ring::{Completion, Op, Ring};
@@ -24,7 +24,7 @@ use crate::{Error, Feature, Result};
 /// An option, the first Linux that had it, and a way to try it.
 type Probe = (Param, &'static str, fn() -> io::Result<()>);
 
-const PROBES: [Probe; 8] = [
+const PROBES: [Probe; 9] = [
     (options::SINGLE_ISSUER, "6.0", || {
         try_modes(Modes { single_issuer: true, ..Modes::default() })
     }),
@@ -36,6 +36,7 @@ const PROBES: [Probe; 8] = [
     (options::MULTISHOT, "6.0", || try_buffer_ring(true)),
     (options::SKIP_SUCCESS, "5.17", try_skip_success),
     (options::PLAIN_SEND, "6.1", try_plain_send),
+    (options::ZERO_COPY, "6.1", try_zero_copy),
     (options::SQPOLL, "5.13", || try_modes(Modes { sqpoll: true, ..Modes::default() })),
 ];
 
@@ -99,7 +100,7 @@ unsafe fn complete(ring: &mut Ring, entry: squeue::Entry) -> io::Result<Completi
         ring.turn(100_000_000)?;
     }
     let first = ring.completions.first().copied();
-    ring.quiesce(&[(Op::Receive, 0)])?;
+    ring.quiesce(&[(Op::Receive, 0, 0)])?;
     first.ok_or_else(|| io::ErrorKind::TimedOut.into())
 }
 
@@ -118,22 +119,23 @@ fn try_skip_success() -> io::Result<()> {
     if known { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
+/// Unix sockets have no zero-copy, so this can only ask whether the kernel knows the requests.
+fn try_zero_copy() -> io::Result<()> {
+    let mut known = io_uring::Probe::new();
+    small_ring(Modes::default())?.uring.submitter().register_probe(&mut known)?;
+    let has_both =
+        known.is_supported(opcode::SendZc::CODE) && known.is_supported(opcode::SendMsgZc::CODE);
+    if has_both { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+}
+
 fn try_buffer_ring(multishot: bool) -> io::Result<()> {
     let (near, far) = UnixDatagram::pair()?;
     far.send(b"?")?;
     let mut ring = small_ring(Modes::default())?;
-    let buffers = Box::leak(Box::new(Buffers::new(2, 8)?));
-    let fd = Fd(near.as_raw_fd());
-    let receive = if multishot {
-        opcode::RecvMulti::new(fd, GROUP).build()
-    } else {
-        let receive = opcode::Recv::new(fd, std::ptr::null_mut(), 8).buf_group(GROUP);
-        receive.build().flags(squeue::Flags::BUFFER_SELECT)
-    };
     // SAFETY: the buffers are leaked.
     let completion = unsafe {
-        buffers.register(&ring.uring)?;
-        complete(&mut ring, receive)?
+        let buffers = Box::leak(Box::new(Buffers::new(&ring.uring, 0, Some(2), 1, 8)?));
+        complete(&mut ring, buffers.request(Fd(near.as_raw_fd()), 0, multishot))?
     };
     let as_asked = completion.outcome()? == 1 && cqueue::more(completion.flags) == multishot;
     if as_asked { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }

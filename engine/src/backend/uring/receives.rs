@@ -1,22 +1,22 @@
-//! Keeping one receive request on every socket.
-//!
-//! With a buffer ring the kernel picks a buffer for each datagram. Without one, each socket has a
-//! buffer of its own, which is not offered again before its datagram has been delivered.
+//! Keeping one receive request on every UDP socket.
 #![allow(unsafe_code)]
 
 use std::io;
 
 use io_uring::types::RecvMsgOut;
-use io_uring::{cqueue, opcode, squeue};
+use io_uring::{cqueue, opcode};
 
 use super::Config;
-use super::buffers::{Buffers, GROUP};
+use super::buffers::Buffers;
 use super::files::Files;
 use super::message::Message;
 use super::ring::{Completion, Op, Ring};
 use crate::backend::Socket;
 use crate::reactor::{Count, Reactor};
+use crate::sys::socket::is_bounce;
 use crate::{Address, SocketId, Worker};
+
+const GROUP: u16 = 0;
 
 /// What a multishot `recvmsg` puts before the payload: a header, and the sender's address.
 const PREAMBLE: usize = 16 + Address::CAPACITY;
@@ -31,7 +31,6 @@ pub(super) struct Receives {
     served: Box<[bool]>,
     /// Served sockets whose requests have ended in this turn.
     ended: Vec<SocketId>,
-    buffer_ring: bool,
     multishot: bool,
 }
 
@@ -45,40 +44,40 @@ impl Receives {
         sockets: &[Socket],
         capacity: usize,
     ) -> io::Result<Self> {
-        let (buffer_ring, multishot) = (config.modes.buffer_ring, config.modes.multishot);
+        let (count, multishot) = (sockets.len(), config.modes.multishot);
         let sources: Box<[bool]> = sockets.iter().map(|socket| socket.sources).collect();
         let any_sources = sources.contains(&true);
         let size = capacity + if any_sources && multishot { PREAMBLE } else { 0 };
-        let count = if buffer_ring { config.buffers } else { sockets.len() };
-        let mut buffers = Buffers::new(count, size)?;
-        if buffer_ring {
+        Ok(Self {
             // SAFETY: the caller's promise.
-            unsafe { buffers.register(&ring.uring)? };
-        }
-        let messages = Message::many(if any_sources { sockets.len() } else { 0 });
-        let (served, ended) =
-            (vec![false; sockets.len()].into(), Vec::with_capacity(sockets.len()));
-        Ok(Self { buffers, sources, messages, served, ended, buffer_ring, multishot })
+            buffers: unsafe {
+                Buffers::new(&ring.uring, GROUP, config.buffer_ring(), count, size)?
+            },
+            sources,
+            messages: Message::many(if any_sources { count } else { 0 }),
+            served: vec![false; count].into(),
+            ended: Vec::with_capacity(count),
+            multishot,
+        })
     }
 
     /// Asks for datagrams on a socket that has no receive request.
     #[inline]
     pub fn arm(&mut self, ring: &mut Ring, files: &Files, socket: SocketId) -> io::Result<()> {
-        let (fd, index, size) = (files.get(socket), socket.index(), self.buffers.size());
-        let (buffer, select) = if self.buffer_ring {
-            (std::ptr::null_mut(), squeue::Flags::BUFFER_SELECT)
+        let (fd, index) = (files.socket(socket), socket.index());
+        let entry = if self.sources[index] {
+            let (buffer, flags) = self.buffers.target(index);
+            let message = self.messages[index].for_receiving(buffer, self.buffers.size);
+            if self.multishot {
+                opcode::RecvMsgMulti::new(fd, message, GROUP).build()
+            } else {
+                opcode::RecvMsg::new(fd, message).buf_group(GROUP).build().flags(flags)
+            }
         } else {
-            (self.buffers.address(index), squeue::Flags::empty())
+            self.buffers.request(fd, index, self.multishot)
         };
-        let message = self.sources[index].then(|| self.messages[index].for_receiving(buffer, size));
-        let entry = match (message, self.multishot) {
-            (None, true) => opcode::RecvMulti::new(fd, GROUP).build(),
-            (None, false) => opcode::Recv::new(fd, buffer, size as u32).buf_group(GROUP).build(),
-            (Some(message), true) => opcode::RecvMsgMulti::new(fd, message, GROUP).build(),
-            (Some(message), false) => opcode::RecvMsg::new(fd, message).buf_group(GROUP).build(),
-        };
-        // SAFETY: the buffers and messages are boxed, and are kept until the ring is quiesced.
-        unsafe { ring.push(entry.flags(files.flags | select), Op::Receive, socket.0) }
+        // SAFETY: the buffers and messages don't move, and are kept until the ring is quiesced.
+        unsafe { ring.push(entry.flags(files.flags), Op::Receive, socket.0) }
     }
 
     /// Arms the served sockets again. They come after those that went empty-handed, or else one
@@ -101,51 +100,33 @@ impl Receives {
         files: &Files,
         reactor: &mut Reactor<W>,
     ) -> io::Result<()> {
-        let socket = SocketId(completion.index);
-        let selected = cqueue::buffer_select(completion.flags);
-        if completion.result == -libc::ENOBUFS {
-            reactor.cx.counters.add(Count::BufferExhaustions, 1);
-        } else {
-            let len = completion.outcome()?;
-            self.served[socket.index()] = true;
-            let own = (!self.buffer_ring).then_some(socket.index());
-            // SAFETY: this completion hands the buffer over. An empty datagram may have taken none.
-            let filled = |id| unsafe { self.buffers.filled(id, len) };
-            let bytes = selected.map(usize::from).or(own).map_or(&[][..], filled);
-            if self.sources[socket.index()] {
-                self.deliver_with_source(socket, bytes, reactor)?;
-            } else {
-                reactor.deliver(socket, bytes, None);
+        let (socket, index) = (SocketId(completion.index), completion.index as usize);
+        self.served[index] |= completion.result >= 0;
+        self.buffers.consume(completion, |received| {
+            match received {
+                Ok(bytes) if !self.sources[index] => reactor.deliver(socket, bytes, None),
+                Ok(bytes) if self.multishot => {
+                    let parts = RecvMsgOut::parse(bytes, &self.messages[index].header)
+                        .map_err(|()| io::Error::other("a message is shorter than its header"))?;
+                    let source = Address::from_bytes(parts.name_data());
+                    reactor.deliver(socket, parts.payload_data(), Some(&source));
+                }
+                Ok(bytes) => reactor.deliver(socket, bytes, Some(&self.messages[index].source)),
+                Err(_) if completion.result == -libc::ENOBUFS => {
+                    reactor.cx.counters.add(Count::BufferExhaustions, 1);
+                }
+                Err(error) if is_bounce(&error) => reactor.bounced(socket, error),
+                Err(error) => return Err(error),
             }
-        }
-        if let Some(id) = selected {
-            self.buffers.provide(id);
-        }
+            Ok(())
+        })?;
         if cqueue::more(completion.flags) {
             Ok(())
-        } else if std::mem::take(&mut self.served[socket.index()]) {
+        } else if std::mem::take(&mut self.served[index]) {
             self.ended.push(socket);
             Ok(())
         } else {
             self.arm(ring, files, socket)
         }
-    }
-
-    fn deliver_with_source<W: Worker>(
-        &self,
-        socket: SocketId,
-        bytes: &[u8],
-        reactor: &mut Reactor<W>,
-    ) -> io::Result<()> {
-        let message = &self.messages[socket.index()];
-        if self.multishot {
-            let parts = RecvMsgOut::parse(bytes, &message.header)
-                .map_err(|()| io::Error::other("a message is shorter than its header"))?;
-            let source = Address::from_bytes(parts.name_data());
-            reactor.deliver(socket, parts.payload_data(), Some(&source));
-        } else {
-            reactor.deliver(socket, bytes, Some(&message.source));
-        }
-        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use io_uring::types::{SubmitArgs, Timespec};
@@ -14,30 +15,37 @@ use crate::sys::process;
 /// How long a SQPOLL thread polls an empty queue before it sleeps.
 const POLLER_IDLE_MS: u32 = 1000;
 
-/// What a request is for. It travels in `user_data`, above the index of a socket or a slot.
+/// What a request is for. It travels in `user_data`, above a tag and an index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Op {
     Receive,
     Send,
     /// A send that completes only if it fails.
     SilentSend,
+    Accept,
+    Connect,
+    Read,
+    Write,
     Doorbell,
     Cancel,
 }
 
 impl Op {
-    const ALL: [Self; 5] =
-        [Self::Receive, Self::Send, Self::SilentSend, Self::Doorbell, Self::Cancel];
+    const ALL: [Self; 9] = {
+        use Op::{Accept, Cancel, Connect, Doorbell, Read, Receive, Send, SilentSend, Write};
+        [Receive, Send, SilentSend, Accept, Connect, Read, Write, Doorbell, Cancel]
+    };
 
     #[inline]
-    fn user_data(self, index: u32) -> u64 {
-        (self as u64) << 32 | u64::from(index)
+    fn user_data(self, index: u32, tag: u8) -> u64 {
+        (self as u64) << 40 | u64::from(tag) << 32 | u64::from(index)
     }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Completion {
     pub op: Op,
+    pub tag: u8,
     pub index: u32,
     pub result: i32,
     pub flags: u32,
@@ -48,12 +56,19 @@ impl Completion {
     pub fn outcome(&self) -> io::Result<usize> {
         usize::try_from(self.result).map_err(|_| io::Error::from_raw_os_error(-self.result))
     }
+
+    /// The connection that an accept has brought. Call it once.
+    pub fn accepted(&self) -> io::Result<OwnedFd> {
+        assert_eq!(self.op, Op::Accept);
+        // SAFETY: the result of an accept is a new descriptor, which nothing else owns.
+        self.outcome().map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+    }
 }
 
 /// What the ring has had to do, since someone last took these counts.
 #[derive(Debug, Default)]
 pub(super) struct Effort {
-    pub enters: u64,
+    pub syscalls: u64,
     pub sq_full: u64,
     pub cq_overflows: u64,
 }
@@ -110,13 +125,37 @@ impl Ring {
     /// [`Self::quiesce`] has succeeded.
     #[inline]
     pub unsafe fn push(&mut self, entry: squeue::Entry, op: Op, index: u32) -> io::Result<()> {
-        let entry = entry.user_data(op.user_data(index));
+        // SAFETY: the caller's promise.
+        unsafe { self.push_tagged(entry, op, index, 0) }
+    }
+
+    /// Queues one of several requests that are alike.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::push`].
+    #[inline]
+    pub unsafe fn push_tagged(
+        &mut self,
+        entry: squeue::Entry,
+        op: Op,
+        index: u32,
+        tag: u8,
+    ) -> io::Result<()> {
+        let entry = entry.user_data(op.user_data(index, tag));
         // SAFETY: the caller's promise.
         while unsafe { self.uring.submission().push(&entry) }.is_err() {
             self.make_room()?;
         }
         self.outstanding += usize::from(op != Op::SilentSend);
         if self.batch_submit { Ok(()) } else { self.enter(EnterFlags::empty(), 0) }
+    }
+
+    /// Asks a request to end. The cancel's own completion has the same index.
+    pub fn cancel(&mut self, op: Op, index: u32, tag: u8) -> io::Result<()> {
+        let cancel = opcode::AsyncCancel::new(op.user_data(index, tag)).build();
+        // SAFETY: a cancel points at nothing.
+        unsafe { self.push(cancel, Op::Cancel, index) }
     }
 
     #[cold]
@@ -164,14 +203,22 @@ impl Ring {
         self.uring.submission().is_empty()
     }
 
+    pub fn submit_all(&mut self) -> io::Result<()> {
+        while !self.has_submitted_all() {
+            self.turn(0)?;
+            std::thread::yield_now();
+        }
+        Ok(())
+    }
+
     #[inline]
     fn collect(&mut self) {
         for entry in self.uring.completion() {
-            let (op, index) =
-                (Op::ALL[(entry.user_data() >> 32) as usize], entry.user_data() as u32);
-            let (result, flags) = (entry.result(), entry.flags());
+            let (data, result, flags) = (entry.user_data(), entry.result(), entry.flags());
+            let (op, tag, index) =
+                (Op::ALL[(data >> 40) as usize], (data >> 32) as u8, data as u32);
             self.outstanding -= usize::from(op != Op::SilentSend && !cqueue::more(flags));
-            self.completions.push(Completion { op, index, result, flags });
+            self.completions.push(Completion { op, tag, index, result, flags });
         }
     }
 
@@ -187,7 +234,7 @@ impl Ring {
         if flags.is_empty() && (self.sqpoll || queued == 0) {
             return Ok(());
         }
-        self.effort.enters += 1;
+        self.effort.syscalls += 1;
         let timespec = Timespec::from(Duration::from_nanos(timeout));
         let args = SubmitArgs::new().timespec(&timespec);
         let args = flags.contains(EnterFlags::EXT_ARG).then_some(&args);
@@ -209,20 +256,17 @@ impl Ring {
     }
 
     /// Cancels `requests`, which must name all that could wait, and reaps every completion.
-    pub fn quiesce(&mut self, requests: &[(Op, u32)]) -> io::Result<()> {
+    pub fn quiesce(&mut self, requests: &[(Op, u32, u8)]) -> io::Result<()> {
         const ROUND: Nanos = 100_000_000;
-        self.turn(0)?;
         // A cancel misses a request that is between two attempts, so it may take another round.
         for _ in 0..50 {
-            for &(op, index) in requests {
-                let cancel = opcode::AsyncCancel::new(op.user_data(index)).build();
-                // SAFETY: a cancel points at nothing.
-                unsafe { self.push(cancel, Op::Cancel, 0)? };
-            }
+            requests.iter().try_for_each(|&(op, index, tag)| self.cancel(op, index, tag))?;
             let round_end = process::now() + ROUND;
             while self.outstanding > 0 && process::now() < round_end {
-                self.completions.clear();
                 self.turn(ROUND)?;
+                for accept in self.completions.drain(..).filter(|done| done.op == Op::Accept) {
+                    drop(accept.accepted());
+                }
             }
             if self.outstanding == 0 {
                 return Ok(());

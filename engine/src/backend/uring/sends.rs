@@ -1,13 +1,13 @@
 //! Handing the outbox to the kernel, and taking its slots back.
 //!
-//! An ordinary send lends its slot until its completion. A silent one has no completion unless it
+//! An ordinary send lends its slot until its last completion. A silent one has none unless it
 //! fails, so it carries `MSG_DONTWAIT`: it then ends, one way or the other, inside the enter that
 //! submits it. Once that enter's completions are read, the slots that none of them named are free.
 #![allow(unsafe_code)]
 
 use std::io;
 
-use io_uring::{opcode, squeue};
+use io_uring::{cqueue, opcode, squeue};
 
 use super::files::Files;
 use super::message::Message;
@@ -23,6 +23,7 @@ pub(super) struct Sends {
     silent: Vec<Slot>,
     /// One for each slot, if sends use `sendmsg`.
     messages: Option<Box<[Message]>>,
+    zero_copy: bool,
 }
 
 impl Sends {
@@ -31,6 +32,7 @@ impl Sends {
             first_try: if modes.skip_success { Op::SilentSend } else { Op::Send },
             silent: Vec::with_capacity(slots),
             messages: (!modes.plain_send).then(|| Message::many(slots)),
+            zero_copy: modes.zero_copy,
         }
     }
 
@@ -57,19 +59,26 @@ impl Sends {
         slot: Slot,
         op: Op,
     ) -> io::Result<()> {
-        let (fd, (bytes, to)) = (files.get(outbox.socket(slot)), outbox.datagram(slot));
+        let (fd, (bytes, to)) = (files.socket(outbox.socket(slot)), outbox.datagram(slot));
         let (how, flags) = if op == Op::SilentSend {
             self.silent.push(slot);
             (libc::MSG_DONTWAIT, files.flags | squeue::Flags::SKIP_SUCCESS)
         } else {
             (0, files.flags)
         };
-        let entry = if let Some(messages) = &mut self.messages {
-            let message = messages[slot.0 as usize].for_sending(bytes, to);
-            opcode::SendMsg::new(fd, message).flags(how as u32).build()
-        } else {
-            let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32).flags(how);
-            send.dest_addr(to.as_ptr()).dest_addr_len(to.len()).build()
+        let message = self.messages.as_mut().map(|all| all[slot.0 as usize].for_sending(bytes, to));
+        let (start, len) = (bytes.as_ptr(), bytes.len() as u32);
+        let entry = match (message, self.zero_copy) {
+            (None, false) => {
+                let send = opcode::Send::new(fd, start, len).flags(how);
+                send.dest_addr(to.as_ptr()).dest_addr_len(to.len()).build()
+            }
+            (None, true) => opcode::SendZc::new(fd, start, len)
+                .dest_addr(to.as_ptr())
+                .dest_addr_len(to.len())
+                .build(),
+            (Some(message), false) => opcode::SendMsg::new(fd, message).flags(how as u32).build(),
+            (Some(message), true) => opcode::SendMsgZc::new(fd, message).build(),
         };
         // SAFETY: a slot and its message never move, and are not reused before they are released.
         unsafe { ring.push(entry.flags(flags), op, slot.0) }
@@ -91,6 +100,11 @@ impl Sends {
                 self.silent.retain(|&other| other != slot);
             }
             match completion.outcome() {
+                // The kernel has a zero-copy send's bytes until a notice follows, even if it failed.
+                Ok(_) if cqueue::more(completion.flags) => {}
+                Err(error) if cqueue::more(completion.flags) => {
+                    reactor.bounced(reactor.cx.outbox.socket(slot), error);
+                }
                 Ok(_) => reactor.cx.outbox.release(slot),
                 // This time the kernel may wait for room.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

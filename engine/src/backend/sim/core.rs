@@ -1,0 +1,259 @@
+//! One simulated core: the backend's part of a turn.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, mem};
+
+use super::network::{World, lock};
+use crate::reactor::{
+    Assigned, Connection, Context, Counters, Demand, Network, Observer, Outbox, Pause, Reactor,
+    Shared, Streams,
+};
+use crate::{Error, Nanos, Phase, Result, Setup, UdpOptions, Worker, Workload};
+
+/// The most datagrams that a turn delivers.
+const TURN: usize = 32;
+
+/// What one event costs in virtual time.
+const WORK: Nanos = 2_000;
+
+/// A core of any workload.
+pub(super) trait Turns {
+    /// When its next turn is due, unless it has stopped.
+    fn wake_time(&self, world: &World) -> Option<Nanos>;
+    fn turn(&mut self, now: Nanos) -> Result<()>;
+}
+
+pub(super) struct Core<W: Worker> {
+    pub reactor: Reactor<W>,
+    /// Its number among the cores of all workloads.
+    place: usize,
+    world: Arc<Mutex<World>>,
+    rng: fastrand::Rng,
+    /// Each stream's end of its connection.
+    ends: Vec<Option<usize>>,
+    read_size: usize,
+    /// Until when it is working or stalled.
+    busy_until: Nanos,
+    /// When its timed wait ends, or `None` once it has stopped.
+    timeout: Option<Nanos>,
+}
+
+struct Unobserved;
+
+impl Observer for Unobserved {
+    fn ready(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn phase(&mut self, _: Phase, _: &Counters) {}
+}
+
+struct Kernel<'a> {
+    world: &'a mut World,
+    place: usize,
+    ends: Vec<Option<usize>>,
+}
+
+impl Network for Kernel<'_> {
+    fn bind_udp(&mut self, options: &UdpOptions, _: Option<bool>) -> Result<(SocketAddr, usize)> {
+        Ok(self.world.bind(self.place, options))
+    }
+
+    fn listen(&mut self, address: SocketAddr, _: bool) -> Result<SocketAddr> {
+        Ok(self.world.wires.listen(self.place, address))
+    }
+
+    fn connect(&mut self, to: SocketAddr, _: Duration) -> io::Result<()> {
+        self.world.connect(to).map(|end| self.ends.push(Some(end)))
+    }
+}
+
+impl<W: Worker> Core<W> {
+    pub fn new(
+        workload: &impl Workload<Worker = W>,
+        core: usize,
+        shared: &Arc<Shared<W::Mail>>,
+        world: &Arc<Mutex<World>>,
+    ) -> Result<Self> {
+        let (limits, mut locked) = (workload.limits(), lock(world));
+        let (place, mut rng) = locked.add_core();
+        let count = limits.streams.div_ceil(shared.cores());
+        let mut kernel = Kernel { world: &mut locked, place, ends: Vec::new() };
+        let mut setup = Setup::new(core, count, &mut kernel);
+        let (worker, opened) = (workload.worker(&mut setup)?, setup.opened);
+        let mut ends = kernel.ends;
+        ends.resize(count, None);
+
+        let streams = Streams::new(count, limits.stream_buffer, opened.connections);
+        let streams = streams.map_err(Error::os("map the streams' buffers"))?;
+        let cx = Context::new(core, Arc::clone(shared), Outbox::new(&limits, TURN), streams);
+        let probed = Arc::clone(world);
+        let probe = Box::new(move |socket| Ok(lock(&probed).drops(place, socket)));
+        Ok(Self {
+            reactor: Reactor::new(
+                worker,
+                cx,
+                &opened.sockets,
+                &limits,
+                probe,
+                Box::new(Unobserved),
+            ),
+            place,
+            world: Arc::clone(world),
+            ends,
+            read_size: limits.stream_read,
+            busy_until: super::START + rng.u64(..50_000),
+            timeout: Some(0),
+            rng,
+        })
+    }
+
+    /// Says how many events there were.
+    fn receive(&mut self, world: &mut World, now: Nanos) -> u64 {
+        let mut events = 0;
+        for _ in 0..self.rng.usize(..=TURN) {
+            let Some(datagram) = world.receive(self.place, now) else { break };
+            self.reactor.deliver(datagram.socket, &datagram.bytes, datagram.source.as_ref());
+            events += 1;
+        }
+        while let Some(end) = world.wires.accept(self.place) {
+            match self.reactor.assign() {
+                Assigned::Here(index) => self.ends[index] = Some(end),
+                Assigned::Elsewhere(core) => {
+                    self.reactor.hand_over(core, Connection::Simulated(end));
+                }
+                Assigned::Refused => world.wires.close(end, false),
+            }
+        }
+        while let Some((index, Connection::Simulated(end))) = self.reactor.adopt() {
+            self.ends[index] = Some(end);
+        }
+        for index in 0..self.ends.len() {
+            let Demand::Transfer { read: true, .. } = self.reactor.cx.streams.demand(index) else {
+                continue;
+            };
+            let Some(end) = self.ends[index] else { continue };
+            // Like a multishot receive, it may read on after the worker has paused.
+            for _ in 0..self.rng.usize(1..4) {
+                if world.wires.readable_at(end).is_none_or(|time| time > now) {
+                    break;
+                }
+                events += 1;
+                let most = world.portion(self.read_size);
+                match world.wires.read(end, most) {
+                    Ok(bytes) if bytes.is_empty() => self.reactor.received(index, &[]),
+                    Ok(bytes) => {
+                        self.reactor.received(index, &bytes);
+                        continue;
+                    }
+                    Err(error) => self.reactor.stream_failed(index, error),
+                }
+                break;
+            }
+        }
+        events
+    }
+
+    fn send(&mut self, world: &mut World, now: Nanos) {
+        while let Some(slot) = self.reactor.cx.outbox.take() {
+            let outbox = &mut self.reactor.cx.outbox;
+            let (socket, (bytes, to)) = (outbox.socket(slot), outbox.datagram(slot));
+            match world.send(self.place, socket, bytes, *to, now) {
+                Ok(()) => outbox.release(slot),
+                Err(error) => self.reactor.send_failed(slot, error),
+            }
+        }
+        while self.reactor.cx.streams.take_changed().is_some() {}
+        for index in 0..self.ends.len() {
+            if let Err(error) = self.meet_demand(world, index, now) {
+                self.reactor.stream_failed(index, error);
+            }
+        }
+    }
+
+    fn meet_demand(&mut self, world: &mut World, index: usize, now: Nanos) -> io::Result<()> {
+        let streams = &mut self.reactor.cx.streams;
+        match (streams.demand(index), self.ends[index]) {
+            (Demand::Connect, None) => {
+                self.ends[index] = Some(world.connect((*streams.peer(index)).into())?);
+            }
+            (Demand::Transfer { write: true, .. }, Some(end)) => {
+                let len = world.write(end, streams.unsent(index), now)?;
+                streams.mark_written(index, len);
+            }
+            (Demand::Transfer { shut: true, .. }, Some(end)) => {
+                world.wires.shut(end);
+                streams.mark_shut(index);
+            }
+            (Demand::Close { reset }, _) => {
+                if let Some(end) = mem::take(&mut self.ends[index]) {
+                    world.wires.close(end, reset);
+                }
+                self.reactor.free(index);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// When a stream can next be served.
+    fn stream_time(&self, world: &World, index: usize) -> Option<Nanos> {
+        match (self.reactor.cx.streams.demand(index), self.ends[index]) {
+            (Demand::Nothing, _) => None,
+            (Demand::Transfer { read, write, shut }, Some(end)) => {
+                let can_write = shut || (write && world.wires.is_writable(end));
+                if can_write { Some(0) } else { world.wires.readable_at(end).filter(|_| read) }
+            }
+            _ => Some(0),
+        }
+    }
+}
+
+impl<W: Worker> Turns for Core<W> {
+    fn wake_time(&self, world: &World) -> Option<Nanos> {
+        let (shared, core) = self.reactor.shared();
+        let streams = (0..self.ends.len()).filter_map(|index| self.stream_time(world, index));
+        let at_once =
+            (!shared.is_sleeping(core) || world.wires.has_backlog(self.place)).then_some(0);
+        let wake = streams
+            .chain(at_once)
+            .chain(world.next_arrival(self.place))
+            .fold(self.timeout?, Nanos::min);
+        Some(world.faults.after_pause(self.place, wake.max(self.busy_until).max(world.now)))
+    }
+
+    fn turn(&mut self, now: Nanos) -> Result<()> {
+        let world = Arc::clone(&self.world);
+        self.reactor.cx.virtual_time = Some(now);
+        self.reactor.begin_turn();
+        for index in 0..self.ends.len() {
+            if self.reactor.cx.streams.demand(index) == Demand::Connect
+                && self.ends[index].is_some()
+            {
+                self.reactor.connected(index);
+            }
+        }
+        let events = self.receive(&mut lock(&world), now);
+        self.reactor.end_turn()?;
+
+        let faults = lock(&world).faults;
+        let blocked = self.rng.f64() < faults.blocked_sends;
+        if !blocked {
+            self.send(&mut lock(&world), now);
+        }
+        // A core may also be woken for no reason.
+        let early = blocked || self.rng.u8(..16) == 0;
+        self.timeout = match self.reactor.pause() {
+            Pause::Stop => None,
+            Pause::AtMost(timeout) => Some(now + if early { timeout.min(50_000) } else { timeout }),
+        };
+        if self.timeout.is_none() {
+            self.ends.drain(..).flatten().for_each(|end| lock(&world).wires.close(end, false));
+        }
+        let stall = if self.rng.f64() < faults.stall { self.rng.u64(..20_000_000) } else { 0 };
+        self.busy_until = now + (1 + events) * WORK + stall;
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! The tasks of TCP listeners and streams.
+//!
+//! A stream's task polls its reading and then its writing, so an answer leaves in the same poll as
+//! its request came, as in a plain loop of `read` and `write_all`.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::future::poll_fn;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use rustix::net::{Shutdown, shutdown};
+
+use super::conductor::Core;
+use super::{AsyncTcp, Runtime};
+use crate::reactor::{Assigned, Connection, Demand, Reactor};
+use crate::sys::tcp;
+use crate::{Error, Worker};
+
+pub(super) struct StreamTasks {
+    /// For each stream that has a task, what wakes that when the demand changes.
+    wakers: RefCell<Box<[Option<Waker>]>>,
+    read_size: usize,
+}
+
+impl StreamTasks {
+    pub fn new(count: usize, read_size: usize) -> Self {
+        Self { wakers: RefCell::new(vec![None; count].into()), read_size }
+    }
+}
+
+impl<W: Worker, R: Runtime> Core<W, R> {
+    pub fn start_streams(
+        self: &Rc<Self>,
+        listeners: Vec<TcpListener>,
+        connections: Vec<OwnedFd>,
+    ) -> io::Result<()> {
+        for listener in listeners {
+            self.spawn(Rc::clone(self).accept(R::Tcp::listen(listener)?));
+        }
+        for (index, connection) in connections.into_iter().enumerate() {
+            self.spawn_stream(index, Some(R::Tcp::adopt(connection)?));
+        }
+        Ok(())
+    }
+
+    /// Takes the connections that other cores have handed over.
+    pub fn adopt_streams(self: &Rc<Self>, reactor: &mut Reactor<W>) -> io::Result<()> {
+        while let Some((index, connection)) = reactor.adopt() {
+            self.spawn_stream(index, Some(R::Tcp::adopt(connection.into_fd())?));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn wake_streams(self: &Rc<Self>, reactor: &mut Reactor<W>, own: Option<usize>) {
+        while let Some(index) = reactor.cx.streams.take_changed() {
+            if let Some(waker) = &self.streams.wakers.borrow()[index] {
+                if own != Some(index) {
+                    waker.wake_by_ref();
+                }
+                continue;
+            }
+            if reactor.cx.streams.demand(index) != Demand::Nothing {
+                self.spawn_stream(index, None);
+            }
+        }
+    }
+
+    async fn accept(self: Rc<Self>, listener: <R::Tcp as AsyncTcp>::Listener) {
+        loop {
+            let placed = R::Tcp::accept(&listener).await.and_then(|stream| {
+                let mut reactor = self.join_turn();
+                match reactor.assign() {
+                    Assigned::Here(index) => self.spawn_stream(index, Some(stream)),
+                    Assigned::Elsewhere(core) => {
+                        reactor.hand_over(core, Connection::Real(stream.into_fd()?));
+                    }
+                    Assigned::Refused => {}
+                }
+                Ok(())
+            });
+            if let Some(error) = placed.err().filter(|error| !tcp::is_fleeting(error)) {
+                return self.fail(Error::os("accept a connection")(error));
+            }
+        }
+    }
+
+    /// Without a socket, the task connects first.
+    fn spawn_stream(self: &Rc<Self>, index: usize, stream: Option<R::Tcp>) {
+        // A new task will be polled, and needs no waking before that.
+        self.streams.wakers.borrow_mut()[index] = Some(Waker::noop().clone());
+        let core = Rc::clone(self);
+        self.spawn(async move {
+            let stream = if stream.is_some() { stream } else { core.connect(index).await };
+            if let Some(stream) = stream {
+                core.transfer(index, &stream).await;
+            }
+            core.streams.wakers.borrow_mut()[index] = None;
+            let mut reactor = core.reactor.borrow_mut();
+            reactor.free(index);
+            core.turn_if_awaited(&reactor);
+        });
+    }
+
+    fn demand(&self, index: usize) -> Demand {
+        self.reactor.borrow().cx.streams.demand(index)
+    }
+
+    /// Runs `work`, unless the stream is to be closed first. Then it says whether with a reset.
+    async fn until_closed<T>(
+        &self,
+        index: usize,
+        work: impl Future<Output = T>,
+    ) -> Result<T, bool> {
+        let mut work = pin!(work);
+        let closing = || match self.demand(index) {
+            Demand::Close { reset } => Poll::Ready(Err(reset)),
+            _ => Poll::Pending,
+        };
+        poll_fn(|task| {
+            self.streams.wakers.borrow_mut()[index]
+                .as_mut()
+                .expect("it has a task")
+                .clone_from(task.waker());
+            match closing() {
+                Poll::Pending if let Poll::Ready(done) = work.as_mut().poll(task) => {
+                    Poll::Ready(Ok(done))
+                }
+                _ => closing(),
+            }
+        })
+        .await
+    }
+
+    async fn connect(&self, index: usize) -> Option<R::Tcp> {
+        let peer = SocketAddr::from(*self.reactor.borrow().cx.streams.peer(index));
+        let connected = self.until_closed(index, R::Tcp::connect(peer)).await.ok()?;
+        let mut reactor = self.join_turn();
+        let stream = connected.map_err(|error| reactor.stream_failed(index, error)).ok()?;
+        reactor.connected(index);
+        Some(stream)
+    }
+
+    async fn transfer(self: &Rc<Self>, index: usize, stream: &R::Tcp) {
+        let is_writing = Cell::new(false);
+        let both = async {
+            tokio::join!(biased; self.read(index, stream), self.write(index, stream, &is_writing))
+        };
+        let reset = self.until_closed(index, both).await.expect_err("neither half ends");
+        if reset && let Err(error) = stream.with_fd(|fd| tcp::reset_on_close(&fd)) {
+            self.fail(Error::os("reset a connection")(error));
+        }
+        stream.interrupt(is_writing.get());
+    }
+
+    /// Waits for a demand. The task is woken whenever that changes.
+    async fn wanted<T>(&self, index: usize, is_wanted: impl Fn(Demand) -> Option<T>) -> T {
+        poll_fn(|_| is_wanted(self.demand(index)).map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    async fn read(self: &Rc<Self>, index: usize, stream: &R::Tcp) {
+        let mut buffer = vec![0; self.streams.read_size];
+        loop {
+            self.wanted(index, |demand| {
+                matches!(demand, Demand::Transfer { read: true, .. }).then_some(())
+            })
+            .await;
+            let read;
+            (read, buffer) = stream.read(buffer).await;
+            let mut reactor = self.join_turn();
+            match read {
+                Ok(len) => reactor.received(index, &buffer[..len]),
+                Err(error) => reactor.stream_failed(index, error),
+            }
+            self.dispatch(&mut reactor, Some(index));
+        }
+    }
+
+    async fn write(&self, index: usize, stream: &R::Tcp, is_writing: &Cell<bool>) {
+        let mut copy = Vec::new();
+        let is_shut = |demand| match demand {
+            Demand::Transfer { write, shut, .. } => (write || shut).then_some(shut),
+            _ => None,
+        };
+        loop {
+            let written = if self.wanted(index, is_shut).await {
+                self.reactor.borrow_mut().cx.streams.mark_shut(index);
+                stream
+                    .with_fd(|fd| shutdown(fd, Shutdown::Write))
+                    .map(|()| 0)
+                    .map_err(io::Error::from)
+            } else {
+                is_writing.set(true);
+                let unsent =
+                    || Ref::map(self.reactor.borrow(), |reactor| reactor.cx.streams.unsent(index));
+                stream.write(unsent, &mut copy).await
+            };
+            is_writing.set(false);
+            match written {
+                Ok(len) => {
+                    let mut reactor = self.reactor.borrow_mut();
+                    reactor.cx.streams.mark_written(index, len);
+                    self.turn_if_awaited(&reactor);
+                }
+                Err(error) => self.join_turn().stream_failed(index, error),
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A stream's zero-copy sends, whose bytes the kernel keeps until the peer has acknowledged them.
+//!
+//! Notices that bytes are free may come in any order, but the bytes are freed oldest first.
+
+const MOST: u8 = 16;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Loans {
+    /// Each send's length, and whether the kernel still has it, at the place of its tag.
+    sends: [(u32, bool); MOST as usize],
+    oldest: u8,
+    count: u8,
+}
+
+impl Loans {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// The tag of the next send, or of the one under way, if there is room for it.
+    pub fn next_tag(&self) -> Option<u8> {
+        (self.count < MOST).then_some((self.oldest + self.count) % MOST)
+    }
+
+    /// Notes the result of the send under way, and says how many bytes are free now.
+    pub fn lend(&mut self, len: usize, notice_follows: bool) -> usize {
+        let tag = self.next_tag().expect("a send is made only when there is room");
+        self.sends[usize::from(tag)] = (len as u32, notice_follows);
+        self.count += 1;
+        self.settle()
+    }
+
+    /// Notes a notice, and says how many bytes are free now.
+    pub fn repay(&mut self, tag: u8) -> usize {
+        self.sends[usize::from(tag)].1 = false;
+        self.settle()
+    }
+
+    fn settle(&mut self) -> usize {
+        let mut free = 0;
+        while let (1.., (len, false)) = (self.count, self.sends[usize::from(self.oldest)]) {
+            free += len as usize;
+            (self.oldest, self.count) = ((self.oldest + 1) % MOST, self.count - 1);
+        }
+        free
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_freed_oldest_first_whatever_the_order_of_notices() {
+        let mut loans = Loans::default();
+        assert_eq!([loans.lend(1, true), loans.lend(20, false), loans.lend(300, true)], [0; 3]);
+        assert_eq!([loans.repay(2), loans.repay(0)], [0, 321]);
+        assert_eq!((0..MOST).map(|_| loans.lend(1, true)).sum::<usize>(), 0);
+        assert_eq!((loans.next_tag(), loans.repay(3), loans.next_tag()), (None, 1, Some(3)));
+    }
+}

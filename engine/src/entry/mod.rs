@@ -1,0 +1,186 @@
+//! A workload with its type erased, which is all that the harness knows of it.
+
+mod calibration;
+mod point;
+mod roles;
+
+use std::net::SocketAddr;
+use std::sync::mpsc;
+use std::thread;
+
+pub use calibration::{Calibrate, Calibration, Decision, Effort};
+pub(crate) use roles::{Cue, Cues};
+pub use roles::{Ready, Role};
+
+use crate::metric::{self, Metric};
+use crate::options::TARGET;
+use crate::param::Params;
+use crate::trial::{self, Part};
+use crate::{Client, Error, Info, Report, Result, Workload};
+
+type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
+
+/// One process's workload.
+#[derive(Debug, Clone, Copy)]
+struct Player {
+    info: Info,
+    check: fn(&Part<'_>) -> Result<()>,
+    run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
+}
+
+impl Player {
+    const fn of<W: Workload>() -> Self {
+        Self { info: W::INFO, check: trial::check::<W>, run: trial::run::<W> }
+    }
+}
+
+/// What only a client-and-server workload has.
+#[derive(Debug, Clone, Copy)]
+struct Pair {
+    server: Player,
+    judge: fn(&mut Report, &Report, Option<&Report>),
+    calibrate: fn(&Params, &Params, &mut Calibrate<'_>) -> Result<Decision>,
+    effort: fn(&Params) -> Effort,
+}
+
+/// A workload that can be checked and run from its parameters alone.
+#[derive(Debug, Clone, Copy)]
+pub struct Entry {
+    /// The only process, or the client.
+    main: Player,
+    pair: Option<Pair>,
+}
+
+impl Entry {
+    /// The entry for a workload that is one process.
+    pub const fn of<W: Workload>() -> Self {
+        Self { main: Player::of::<W>(), pair: None }
+    }
+
+    /// The entry for a load generator and its server.
+    pub const fn of_pair<C: Client>() -> Self {
+        let (server, judge) = (Player::of::<C::Server>(), C::judge);
+        let pair = Pair { server, judge, calibrate: C::calibrate, effort: C::calibration_effort };
+        Self { main: Player::of::<C>(), pair: Some(pair) }
+    }
+
+    /// The workload's name, and its own parameters and metrics.
+    pub fn info(&self) -> &Info {
+        &self.main.info
+    }
+
+    /// The same of its server, as `ringlab serve` offers that.
+    pub fn server_info(&self) -> Option<&Info> {
+        self.pair.as_ref().map(|pair| &pair.server.info)
+    }
+
+    /// Every metric of its trials, the headline first.
+    pub fn metrics(&self) -> impl Iterator<Item = Metric> + use<> {
+        let of_pair = self.pair.map(|_| metric::OF_PAIR).into_iter().flatten();
+        self.info().metrics.iter().copied().chain(metric::common()).chain(of_pair)
+    }
+
+    /// The processes of a point, in the order in which they start.
+    pub fn roles(&self, point: &Params) -> &'static [Role] {
+        match self.pair {
+            None => &[Role::Main],
+            Some(_) if point.get(TARGET.name).is_some() => &[Role::Client],
+            Some(_) => &[Role::Server, Role::Client],
+        }
+    }
+
+    fn player(&self, role: Role) -> Result<Player> {
+        match (role, self.pair) {
+            (Role::Server, Some(pair)) => Ok(pair.server),
+            (Role::Client, Some(_)) | (Role::Main, None) => Ok(self.main),
+            _ => Err(Error::Usage(format!("{} has no role {role:?}", self.info().name))),
+        }
+    }
+
+    /// Says whether a point can run here, without running it. It opens no network socket.
+    ///
+    /// Call it from a thread that is not pinned.
+    pub fn check(&self, point: &Params) -> Result<()> {
+        let check = |&role| (self.player(role)?.check)(&Part { point, role, seed: 0, peers: &[] });
+        let errors = self.roles(point).iter().map(check).filter_map(Result::err);
+        // Wrong usage comes first, as no other machine would mend it.
+        errors.min_by_key(|error| !matches!(error, Error::Usage(_))).map_or(Ok(()), Err)
+    }
+
+    /// Decides what stands as the trial of `point`, and asks for the calibrations that this takes.
+    /// `baseline` is the point that it is compared with, or itself.
+    pub fn calibrate(
+        &self,
+        point: &Params,
+        baseline: &Params,
+        run: &mut Calibrate<'_>,
+    ) -> Result<Decision> {
+        match self.pair {
+            Some(pair) => (pair.calibrate)(point, baseline, run),
+            None => Ok(Decision::Run(point.clone())),
+        }
+    }
+
+    /// About how many trials [`Self::calibrate`] will ask for.
+    pub fn calibration_effort(&self, point: &Params) -> Effort {
+        self.pair.map(|pair| (pair.effort)(point)).unwrap_or_default()
+    }
+
+    /// Plays one role of a trial. CPU time and memory are the process's, so give it a fresh one.
+    ///
+    /// `on_ready` is called once on this thread, unless the set-up fails, and must not block. The
+    /// trial then waits to be started, and a server also to be stopped.
+    ///
+    /// An error means that there are no figures. A role that has figures and went wrong comes back
+    /// as a report with a [`failure`](Report::failure).
+    pub fn play(
+        &self,
+        point: &Params,
+        seed: u64,
+        role: Role,
+        peers: &[SocketAddr],
+        on_ready: impl FnOnce(Ready),
+    ) -> Result<Report> {
+        (self.player(role)?.run)(&Part { point, role, seed, peers }, Box::new(on_ready))
+    }
+
+    /// The report of a whole trial, from that of each of its [roles](Self::roles), in their order.
+    pub fn combine(&self, reports: &[Report]) -> Report {
+        let (client, server) = match reports {
+            [server, client] => (client, Some(server)),
+            _ => (&reports[0], None),
+        };
+        let Some(pair) = self.pair else { return client.clone() };
+        let mut report = trial::combine(client, server);
+        (pair.judge)(&mut report, client, server);
+        report
+    }
+
+    /// Runs a whole trial in this process, which is all that a single role needs. Of two roles,
+    /// each is charged the other's CPU time and memory.
+    pub fn run(&self, point: &Params, seed: u64) -> Result<Report> {
+        let start = |ready: Ready| ready.start_at(Ready::start_time());
+        if let &[role] = self.roles(point) {
+            return Ok(self.combine(&[self.play(point, seed, role, &[], start)?]));
+        }
+        thread::scope(|scope| {
+            let (tell, hear) = mpsc::channel();
+            let announce = move |ready| drop(tell.send(ready));
+            let server = scope.spawn(|| self.play(point, seed, Role::Server, &[], announce));
+            let client = hear.recv().map(|server: Ready| {
+                let client = self.play(point, seed, Role::Client, &server.addresses, |client| {
+                    let time = Ready::start_time();
+                    client.start_at(time);
+                    server.start_at(time);
+                });
+                server.stop();
+                client
+            });
+            let server = server.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause));
+            match client {
+                Ok(client) => client.and_then(|client| Ok(self.combine(&[server?, client]))),
+                Err(mpsc::RecvError) => server,
+            }
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! Which parameters a workload has, and how those that were given become a whole point.
+
+use super::Entry;
+use crate::options::{
+    self, BACKEND, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
+    DURATION, SERVE, TARGET, WARMUP,
+};
+use crate::param::{Param, Params, Value};
+use crate::{BACKENDS, Error, Result, backend, cpu};
+
+fn all_backends_options() -> impl Iterator<Item = &'static Param> {
+    BACKENDS.iter().flat_map(|info| info.params)
+}
+
+fn options_of(chooser: &Param, given: &Params) -> Result<&'static [Param]> {
+    Ok(backend::info(given.text(chooser).or(chooser.default).unwrap_or_default())?.params)
+}
+
+impl Entry {
+    /// Every parameter that it takes: the common ones, its own, those of all backends, and if it
+    /// has a client, their twins for that.
+    pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
+        let is_pair = self.pair.is_some();
+        let twins = all_backends_options().filter_map(options::client_twin);
+        let own =
+            COMMON.iter().chain(CLIENT.iter().filter(move |_| is_pair)).chain(self.info().params);
+        own.chain(all_backends_options()).chain(twins.filter(move |_| is_pair))
+    }
+
+    /// Every parameter of `ringlab serve`, if it has a server.
+    pub fn serve_params(&self) -> impl Iterator<Item = &'static Param> + use<> {
+        let params = |own| SERVE.iter().chain(own).chain(all_backends_options());
+        self.server_info().map(|info| params(info.params)).into_iter().flatten()
+    }
+
+    /// Completes `given` to a point: adds the defaults, and leaves out other backends' options.
+    pub fn point(&self, given: &Params) -> Result<Params> {
+        let mut params: Vec<&Param> = COMMON.iter().collect();
+        params.extend(CLIENT.iter().filter(|_| self.pair.is_some()));
+        params.extend(self.info().params.iter().chain(options_of(&BACKEND, given)?));
+        if self.pair.is_some() {
+            params.extend(
+                options_of(&CLIENT_BACKEND, given)?.iter().filter_map(options::client_twin),
+            );
+        }
+        if given.get(TARGET.name).is_some() {
+            let mut asked = self.params().filter(|param| given.get(param.name).is_some());
+            if let Some((param, twin)) =
+                asked.find_map(|param| Some((param, options::client_twin(param)?)))
+            {
+                return Err(Error::Usage(format!(
+                    "--{} describes the server, and with --target only the generator runs; use --{}",
+                    param.flag(),
+                    twin.flag()
+                )));
+            }
+            params.retain(|param| options::client_twin(param).is_none());
+        }
+        self.complete(&params, given)
+    }
+
+    /// Completes `given` to a point whose [`Role::Server`](super::Role) serves until it is stopped.
+    pub fn serve_point(&self, given: &Params) -> Result<Params> {
+        let name = self.info().name;
+        let own =
+            self.server_info().ok_or_else(|| Error::Usage(format!("{name} has no server")))?;
+        let params = SERVE.iter().chain(own.params).chain(options_of(&BACKEND, given)?);
+        self.complete(&params.collect::<Vec<_>>(), given)
+    }
+
+    /// Completes a point from names and values as a user would type them.
+    pub fn parse_point(&self, given: &[(&str, &str)]) -> Result<Params> {
+        let mut params = Params::default();
+        for &(name, text) in given {
+            let param = self.params().find(|param| param.name == name).ok_or_else(|| {
+                Error::Usage(format!("{} has no parameter '{name}'", self.info().name))
+            })?;
+            params.set(name, param.parse(text).map_err(Error::Usage)?);
+        }
+        self.point(&params)
+    }
+
+    fn complete(&self, params: &[&Param], given: &Params) -> Result<Params> {
+        let mut point = Params::default();
+        for param in params {
+            let rival = params.iter().find(|other| {
+                let paired =
+                    param.instead_of == Some(other.name) || other.instead_of == Some(param.name);
+                paired && given.get(other.name).is_some()
+            });
+            let value = match (given.get(param.name), rival) {
+                (Some(_), Some(rival)) => {
+                    let (one, other) = (param.flag(), rival.flag());
+                    return Err(Error::Usage(format!(
+                        "--{one} and --{other} are alternatives; give only one of them"
+                    )));
+                }
+                (Some(value), None) => Some(value.clone()),
+                (None, Some(_)) => None,
+                (None, None) => self.default_of(param, given)?,
+            };
+            if let Some(value) = value {
+                point.set(param.name, value);
+            }
+        }
+        Ok(point)
+    }
+
+    fn default_of(&self, param: &Param, given: &Params) -> Result<Option<Value>> {
+        let counted = self.info().count.is_some() && given.get(DURATION.name).is_none();
+        let as_many_as = |cpus| {
+            let listed = given.text(cpus).map(cpu::parse_list).transpose().map_err(Error::Usage)?;
+            Ok(Some(Value::Number(listed.map_or(1, |cpus| cpus.len() as u64))))
+        };
+        let text = match param.name {
+            name if name == CORES.name => return as_many_as(&CPUS),
+            name if name == CLIENT_CORES.name => return as_many_as(&CLIENT_CPUS),
+            name if name == DURATION.name => (!counted).then_some("2s"),
+            name if name == WARMUP.name => Some(if counted { "0" } else { "500ms" }),
+            _ => param.default,
+        };
+        text.map(|text| param.parse(text).map_err(Error::Usage)).transpose()
+    }
+}

@@ -1,0 +1,63 @@
+//! A trial's processes, and how whoever runs them keeps them in step.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Nanos;
+use crate::sys::process;
+
+/// What one process does in a trial.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// All of a workload that has no server and client.
+    Main,
+    /// The side under test. It serves from when it is ready until it is stopped.
+    Server,
+    /// The load generator.
+    Client,
+}
+
+/// A process whose sockets are all open, and which waits to be told when to start.
+#[derive(Debug, Clone)]
+pub struct Ready {
+    /// A server's addresses, which are its client's peers.
+    pub addresses: Vec<SocketAddr>,
+    pub(crate) cue: Cues,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Cue {
+    Start(Nanos),
+    Stop,
+}
+
+#[derive(Clone)]
+pub(crate) struct Cues(pub Arc<dyn Fn(Cue) + Send + Sync>);
+
+impl fmt::Debug for Cues {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Cues")
+    }
+}
+
+impl Ready {
+    /// A time on this host's clock that leaves room to pass it on to all its processes.
+    pub fn start_time() -> Nanos {
+        process::now() + 20_000_000
+    }
+
+    /// Begins the warm-up at `time`. Processes that are given one time share one window.
+    pub fn start_at(&self, time: Nanos) {
+        (self.cue.0)(Cue::Start(time));
+    }
+
+    /// Lets a server end, once its clients have. A window that is still open closes now.
+    pub fn stop(&self) {
+        (self.cue.0)(Cue::Stop);
+    }
+}

@@ -1,0 +1,183 @@
+//! What a backend reports of streams, and what the worker hears of that.
+
+use std::io;
+
+use super::{Connection, End, Stage, Stream};
+use crate::Worker;
+use crate::reactor::{Count, Reactor};
+
+/// Where an accepted connection goes.
+pub(crate) enum Assigned {
+    /// It is this core's stream with that index, and the worker knows.
+    Here(usize),
+    /// It is to be handed over to that core.
+    Elsewhere(usize),
+    /// There are too many, so it is to be closed.
+    Refused,
+}
+
+impl<W: Worker> Reactor<W> {
+    /// Finds a core for a connection that was just accepted.
+    pub fn assign(&mut self) -> Assigned {
+        match self.cx.shared.balancer.assign(self.cx.core()) {
+            Some(core) if core == self.cx.core() => Assigned::Here(self.welcome()),
+            Some(core) => Assigned::Elsewhere(core),
+            None => {
+                self.cx.counters.add(Count::ConnectionsRefused, 1);
+                Assigned::Refused
+            }
+        }
+    }
+
+    pub fn hand_over(&mut self, core: usize, connection: Connection) {
+        let rang = self.cx.shared.hand_over(core, connection);
+        self.cx.counters.add(Count::Syscalls, rang.into());
+    }
+
+    /// Assigns a connection, and gives it back with its index if it stays here.
+    pub fn accepted(&mut self, connection: Connection) -> Option<(usize, Connection)> {
+        match self.assign() {
+            Assigned::Here(index) => return Some((index, connection)),
+            Assigned::Elsewhere(core) => self.hand_over(core, connection),
+            Assigned::Refused => {}
+        }
+        None
+    }
+
+    /// Takes a connection that another core has handed over. Ask in every turn.
+    #[inline]
+    pub fn adopt(&mut self) -> Option<(usize, Connection)> {
+        let connection = self.cx.shared.take_connection(self.cx.core())?;
+        Some((self.welcome(), connection))
+    }
+
+    fn welcome(&mut self) -> usize {
+        let streams = &mut self.cx.streams;
+        let index = streams.open(Stage::Open).expect("a core has room for its share of streams");
+        streams.table[index].accepted = true;
+        streams.opened += 1;
+        self.events += 1;
+        self.worker.on_accept(streams.id(index), &mut self.cx);
+        index
+    }
+
+    /// A connect has succeeded.
+    pub fn connected(&mut self, index: usize) {
+        let streams = &mut self.cx.streams;
+        streams.mark_changed(index);
+        if streams.table[index].stage == Stage::Connecting {
+            streams.table[index].stage = Stage::Open;
+            streams.opened += 1;
+            self.events += 1;
+            self.worker.on_connect(streams.id(index), &mut self.cx);
+        }
+    }
+
+    /// Hands over the result of a read, where no bytes mean the end of the input.
+    ///
+    /// Reads that were under way when the demand for them ended may still come.
+    #[inline]
+    pub fn received(&mut self, index: usize, bytes: &[u8]) {
+        let id = self.cx.streams.id(index);
+        let Some(stream) = self.cx.streams.live(id) else { return };
+        self.events += 1;
+        if bytes.is_empty() {
+            stream.input_end = End::Pending;
+            self.cx.streams.mark_changed(index);
+            return self.tell_end(index);
+        }
+        if !stream.stash.is_empty() {
+            return stream.stash.extend(bytes);
+        }
+        let taken = self.offer(index, bytes);
+        if taken < bytes.len() {
+            self.cx.counters.add(Count::ReadsPaused, 1);
+            self.cx.streams.table[index].stash.extend(&bytes[taken..]);
+            self.cx.streams.mark_changed(index);
+        }
+    }
+
+    #[inline]
+    fn offer(&mut self, index: usize, bytes: &[u8]) -> usize {
+        // Set first, so that the worker can resume from inside the call.
+        self.cx.streams.table[index].paused = true;
+        let taken = self.worker.on_stream_data(self.cx.streams.id(index), bytes, &mut self.cx);
+        self.cx.streams.table[index].paused &= taken < bytes.len();
+        taken
+    }
+
+    fn tell_end(&mut self, index: usize) {
+        let id = self.cx.streams.id(index);
+        let is_due =
+            |stream: &&mut Stream| stream.input_end == End::Pending && stream.stash.is_empty();
+        if let Some(stream) = self.cx.streams.live(id).filter(is_due) {
+            stream.input_end = End::Done;
+            self.worker.on_stream_end(id, &mut self.cx);
+        }
+    }
+
+    /// A connect, a read or a write has failed, which ends the stream.
+    #[cold]
+    pub fn stream_failed(&mut self, index: usize, error: io::Error) {
+        let id = self.cx.streams.id(index);
+        let was_live = self.cx.streams.live(id).is_some();
+        self.cx.streams.table[index].stage = Stage::Resetting;
+        self.cx.streams.mark_changed(index);
+        if was_live {
+            self.events += 1;
+            self.needs_turn();
+            self.worker.on_stream_error(id, error, &mut self.cx);
+        }
+    }
+
+    /// The backend has closed a stream, and its place may be used again.
+    pub fn free(&mut self, index: usize) {
+        let streams = &mut self.cx.streams;
+        let stream = &mut streams.table[index];
+        streams.blocks.discard(&mut stream.output);
+        let Stream { generation, changed, noticed, accepted, .. } = *stream;
+        *stream = Stream {
+            generation: generation.wrapping_add(1),
+            changed,
+            noticed,
+            ..Stream::default()
+        };
+        streams.free.push(index as u32);
+        if accepted {
+            self.cx.shared.balancer.closed(self.cx.core());
+        }
+    }
+
+    /// Tells the worker of new room, and offers again what it has asked to resume.
+    #[inline]
+    pub(in crate::reactor) fn serve_notices(&mut self) {
+        // Those that come up on the way wait for the next turn, which keeps this one bounded.
+        for _ in 0..self.cx.streams.noticed.len() {
+            let index = self.cx.streams.noticed.pop_front().expect("it was counted") as usize;
+            let id = self.cx.streams.id(index);
+            if self
+                .cx
+                .streams
+                .live(id)
+                .is_some_and(|stream| std::mem::take(&mut stream.has_new_room))
+            {
+                self.worker.on_writable(id, &mut self.cx);
+            }
+            self.cx.streams.table[index].noticed = false;
+            self.offer_stash(index);
+        }
+    }
+
+    fn offer_stash(&mut self, index: usize) {
+        let id = self.cx.streams.id(index);
+        let is_due = |stream: &&mut Stream| !stream.paused && !stream.stash.is_empty();
+        let Some(stream) = self.cx.streams.live(id).filter(is_due) else { return };
+        let mut stash = std::mem::take(&mut stream.stash);
+        self.events += 1;
+        let taken = self.offer(index, stash.make_contiguous());
+        stash.drain(..taken);
+        self.cx.streams.table[index].stash = stash;
+        self.cx.streams.mark_changed(index);
+        self.tell_end(index);
+    }
+}

@@ -1,0 +1,307 @@
+//! A core's TCP streams, apart from their I/O.
+//!
+//! The worker changes what it wants of a stream, and the stream joins a list. The backend takes it
+//! from there, reads its [`Demand`], and does what it takes to meet that.
+
+mod balancer;
+mod events;
+mod output;
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+
+pub(crate) use balancer::Balancer;
+pub(crate) use events::Assigned;
+use output::{Blocks, Output};
+
+use crate::Address;
+
+/// One of a core's TCP connections. Once that is closed, anything done with its id has no effect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StreamId {
+    index: u32,
+    generation: u32,
+}
+
+impl StreamId {
+    /// Its place among the core's streams, below [`Setup::streams`](crate::Setup::streams). A later
+    /// stream may get the same one.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.index as usize
+    }
+
+    pub(crate) fn first_at(index: usize) -> Self {
+        Self { index: index as u32, generation: 0 }
+    }
+}
+
+/// An established connection on its way to a backend.
+#[derive(Debug)]
+pub(crate) enum Connection {
+    Real(OwnedFd),
+    #[cfg(feature = "sim")]
+    Simulated(usize),
+}
+
+impl Connection {
+    pub fn into_fd(self) -> OwnedFd {
+        match self {
+            Self::Real(fd) => fd,
+            #[cfg(feature = "sim")]
+            Self::Simulated(_) => unreachable!("a trial has one kind of backend"),
+        }
+    }
+}
+
+/// What a backend has to do for a stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Demand {
+    Nothing,
+    Connect,
+    Transfer {
+        read: bool,
+        write: bool,
+        /// All has been written, and the peer is to learn that no more will come.
+        shut: bool,
+    },
+    /// Close it, and call `Reactor::free` once the kernel holds none of its memory.
+    Close {
+        reset: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Free,
+    Connecting,
+    Open,
+    /// The worker is done with it, and its output is still to leave.
+    Closing,
+    Resetting,
+}
+
+/// How far the end of one direction has got.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum End {
+    #[default]
+    NotYet,
+    /// It waits behind bytes.
+    Pending,
+    Done,
+}
+
+#[derive(Default)]
+struct Stream {
+    generation: u32,
+    stage: Stage,
+    output: Output,
+    input_end: End,
+    output_end: End,
+    /// Bytes that the worker hasn't taken. Nothing more is read while there are any.
+    stash: VecDeque<u8>,
+    /// Whether the worker has yet to ask for them.
+    paused: bool,
+    wants_room: bool,
+    has_new_room: bool,
+    accepted: bool,
+    /// Whether it is on each of the two lists.
+    changed: bool,
+    noticed: bool,
+    peer: Address,
+}
+
+pub(crate) struct Streams {
+    table: Box<[Stream]>,
+    free: Vec<u32>,
+    blocks: Blocks,
+    /// Streams for the backend to look at.
+    changed: VecDeque<u32>,
+    /// Streams with something for the worker that no I/O will bring: new room, or their stash.
+    noticed: VecDeque<u32>,
+    /// Whether a connect has found no free place in this turn.
+    wanted: bool,
+    /// Streams that were ever accepted or connected.
+    pub opened: u64,
+}
+
+impl Streams {
+    /// The first `connected` streams are open from the start.
+    pub fn new(count: usize, buffer: usize, connected: usize) -> io::Result<Self> {
+        let stream = |index| {
+            let stage = if index < connected { Stage::Open } else { Stage::Free };
+            Stream { stage, ..Stream::default() }
+        };
+        Ok(Self {
+            table: (0..count).map(stream).collect(),
+            free: (connected as u32..count as u32).rev().collect(),
+            blocks: Blocks::new(count, buffer)?,
+            changed: VecDeque::with_capacity(count),
+            noticed: VecDeque::with_capacity(count),
+            wanted: false,
+            opened: connected as u64,
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.table.len()
+    }
+
+    /// A stream that the worker still has.
+    #[inline]
+    fn live(&mut self, id: StreamId) -> Option<&mut Stream> {
+        let stream = &mut self.table[id.index()];
+        let is_live = matches!(stream.stage, Stage::Connecting | Stage::Open);
+        (is_live && stream.generation == id.generation).then_some(stream)
+    }
+
+    #[inline]
+    fn id(&self, index: usize) -> StreamId {
+        StreamId { index: index as u32, generation: self.table[index].generation }
+    }
+
+    #[inline]
+    fn notice(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.table[index].noticed, true) {
+            self.noticed.push_back(index as u32);
+        }
+    }
+
+    fn open(&mut self, stage: Stage) -> Option<usize> {
+        let index = self.free.pop()? as usize;
+        self.table[index].stage = stage;
+        self.mark_changed(index);
+        Some(index)
+    }
+}
+
+/// What the worker asks for, through its context.
+impl Streams {
+    pub(super) fn connect(&mut self, to: &Address) -> Option<StreamId> {
+        self.wanted |= self.free.is_empty();
+        let index = self.open(Stage::Connecting)?;
+        self.table[index].peer = *to;
+        Some(self.id(index))
+    }
+
+    #[inline]
+    pub(super) fn write(&mut self, id: StreamId, bytes: &[u8]) -> usize {
+        if self.live(id).is_none_or(|stream| stream.output_end != End::NotYet) {
+            return 0;
+        }
+        let stream = &mut self.table[id.index()];
+        let taken = self.blocks.append(&mut stream.output, bytes);
+        stream.wants_room |= taken < bytes.len();
+        self.mark_changed(id.index());
+        taken
+    }
+
+    #[inline]
+    pub(super) fn resume(&mut self, id: StreamId) {
+        if self.live(id).is_some_and(|stream| std::mem::take(&mut stream.paused)) {
+            self.notice(id.index());
+        }
+    }
+
+    pub(super) fn shut_down(&mut self, id: StreamId) {
+        if let Some(stream) = self.live(id).filter(|stream| stream.output_end == End::NotYet) {
+            stream.output_end = End::Pending;
+            self.mark_changed(id.index());
+        }
+    }
+
+    pub(super) fn close(&mut self, id: StreamId, reset: bool) {
+        if let Some(stream) = self.live(id) {
+            let is_graceful = !reset && stream.stage == Stage::Open;
+            stream.stage = if is_graceful { Stage::Closing } else { Stage::Resetting };
+            self.mark_changed(id.index());
+        }
+    }
+
+    /// Whether the worker is owed another turn, though no I/O happens.
+    #[inline]
+    pub fn needs_turn(&self) -> bool {
+        !self.noticed.is_empty() || (self.wanted && !self.free.is_empty())
+    }
+
+    #[inline]
+    pub(super) fn begin_turn(&mut self) {
+        self.wanted = false;
+    }
+}
+
+/// What the backend asks, and reports.
+impl Streams {
+    #[inline]
+    pub fn mark_changed(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.table[index].changed, true) {
+            self.changed.push_back(index as u32);
+        }
+    }
+
+    #[inline]
+    pub fn take_changed(&mut self) -> Option<usize> {
+        let index = self.changed.pop_front()? as usize;
+        self.table[index].changed = false;
+        Some(index)
+    }
+
+    #[inline]
+    pub fn demand(&self, index: usize) -> Demand {
+        let stream = &self.table[index];
+        let write = stream.output.has_unsent();
+        match stream.stage {
+            Stage::Free => Demand::Nothing,
+            Stage::Connecting => Demand::Connect,
+            Stage::Open => Demand::Transfer {
+                read: stream.stash.is_empty() && stream.input_end == End::NotYet,
+                write,
+                shut: !write && stream.output_end == End::Pending,
+            },
+            Stage::Closing if stream.output.is_empty() => Demand::Close { reset: false },
+            Stage::Closing => Demand::Transfer { read: false, write, shut: false },
+            Stage::Resetting => Demand::Close { reset: true },
+        }
+    }
+
+    /// Where a stream is to connect. The address doesn't move.
+    pub fn peer(&self, index: usize) -> &Address {
+        &self.table[index].peer
+    }
+
+    /// The next bytes to write. They don't move or change until they are released.
+    #[inline]
+    pub fn unsent(&self, index: usize) -> &[u8] {
+        self.blocks.unsent(&self.table[index].output)
+    }
+
+    /// The kernel has taken `len` bytes, and may still read them.
+    #[inline]
+    pub fn mark_sent(&mut self, index: usize, len: usize) {
+        self.table[index].output.mark_sent(len);
+    }
+
+    /// The kernel is done with the oldest `len` bytes that it took.
+    #[inline]
+    pub fn release(&mut self, index: usize, len: usize) {
+        let stream = &mut self.table[index];
+        self.blocks.release(&mut stream.output, len);
+        if len > 0 && std::mem::take(&mut stream.wants_room) {
+            stream.has_new_room = true;
+            self.notice(index);
+        }
+    }
+
+    /// The kernel has copied `len` bytes.
+    #[inline]
+    pub fn mark_written(&mut self, index: usize, len: usize) {
+        self.mark_sent(index, len);
+        self.release(index, len);
+    }
+
+    pub fn mark_shut(&mut self, index: usize) {
+        self.table[index].output_end = End::Done;
+    }
+}

@@ -1,0 +1,47 @@
+//! One report from those of a load generator and its server.
+
+use serde_json::Value;
+
+use super::options::CLIENT_PREFIX;
+use crate::Report;
+use crate::metric::{self, Metric};
+
+/// Results are the generator's. Costs are those of the side under test, where ringlab ran that.
+pub(crate) fn combine(client: &Report, server: Option<&Report>) -> Report {
+    let mut report = client.clone();
+    let tested = server.unwrap_or(client);
+    for metric in metric::costs() {
+        report.set(&metric, tested.metrics.get(metric.name).cloned());
+    }
+    let figure = |report: &Report, metric: &Metric| report.metrics.get(metric.name)?.as_f64();
+    let [client_cpu, server_cpu] =
+        [Some(client), server].map(|side| figure(side?, &metric::CPU.each));
+    let [client_cpu_each, both_cpu_each, client_idle] = &metric::OF_PAIR;
+    report.set(client_cpu_each, client_cpu);
+    report.set(both_cpu_each, client_cpu.zip(server_cpu).map(|(client, server)| client + server));
+    report.set(client_idle, figure(client, &metric::IDLE));
+    report.cores.clone_from(&tested.cores);
+
+    report.effective = server.map(|server| server.effective.clone()).unwrap_or_default();
+    let mut threads = Vec::new();
+    for (role, side) in [("server", server), ("client", Some(client))] {
+        let own = side.and_then(|side| side.effective.get("threads")?.as_array().cloned());
+        threads.extend(own.into_iter().flatten().map(|mut thread| {
+            thread["role"] = role.into();
+            thread
+        }));
+    }
+    for (name, value) in client.effective.iter().filter(|(name, _)| *name != "threads") {
+        report.set_effective(&format!("{CLIENT_PREFIX}{name}"), value.clone());
+    }
+    report.set_effective("threads", Value::Array(threads));
+
+    if let Some(server) = server {
+        // What went wrong in the server is the cause of what the generator then saw.
+        let failure = server.failure.as_ref().map(|cause| format!("server: {cause}"));
+        report.failure = failure.or(report.failure);
+        let own = server.warnings.iter().filter(|warning| !client.warnings.contains(warning));
+        report.warnings.extend(own.map(|warning| format!("server: {warning}")));
+    }
+    report
+}

@@ -1,0 +1,71 @@
+//! The CPUs and the backend options of one role of a point.
+
+use std::sync::OnceLock;
+
+use super::options::{
+    BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, CORES, CPUS, OVERSUBSCRIBE, PLACEMENT,
+};
+use crate::backend::Backend;
+use crate::cpu::{self, Placement, Request, Seating, Topology};
+use crate::param::Params;
+use crate::{BACKENDS, Error, Result, Role};
+
+/// The point as a role sees it: a client's twins take the places of the server's parameters.
+pub(super) fn view(point: &Params, role: Role) -> Params {
+    let mut own = point.clone();
+    if role == Role::Client {
+        own.remove(CPUS.name);
+        for (name, value) in point.iter() {
+            if let Some(name) = name.strip_prefix(CLIENT_PREFIX) {
+                own.set(name, value.clone());
+            }
+        }
+    }
+    own
+}
+
+/// Words a backend's message with the flags that a role has for it.
+pub(super) fn reword(message: &str, role: Role) -> String {
+    let flags = BACKENDS.iter().flat_map(|info| info.params).chain([&BACKEND, &CORES, &CPUS]);
+    flags.filter(|_| role == Role::Client).fold(message.to_owned(), |message, param| {
+        message.replace(&format!("--{}", param.flag()), &format!("--client-{}", param.flag()))
+    })
+}
+
+/// How many cores a role has, whether or not they fit, and where they are if they do.
+pub(super) fn seat(point: &Params, role: Role) -> Result<(usize, Result<Seating>)> {
+    static TOPOLOGY: OnceLock<Result<Topology>> = OnceLock::new();
+    let topology = TOPOLOGY.get_or_init(Topology::detect).as_ref().map_err(Error::clone)?;
+    let own = request(&view(point, role))?;
+    let has = |param: &crate::param::Param| point.get(param.name).is_some();
+    let seating = match role {
+        Role::Client if has(&BACKEND) => {
+            cpu::place_pair(topology, &request(point)?, &own).map(|[_, own]| own)
+        }
+        Role::Client => {
+            cpu::place_last(topology, &own).map_err(|error| error.reworded(|why| reword(why, role)))
+        }
+        Role::Server if has(&CLIENT_BACKEND) => {
+            cpu::place_pair(topology, &own, &request(&view(point, Role::Client))?)
+                .map(|[own, _]| own)
+        }
+        _ => cpu::place(topology, &own),
+    };
+    let cores =
+        seating.as_ref().map_or(own.cores_on(topology.cpus.len()), |seating| seating.seats.len());
+    Ok((cores, seating))
+}
+
+fn request(params: &Params) -> Result<Request> {
+    Ok(Request {
+        cores: params.number(&CORES).map(|cores| cores as usize),
+        cpus: params.text(&CPUS).map(cpu::parse_list).transpose().map_err(Error::Usage)?,
+        placement: match params.text(&PLACEMENT) {
+            Some("spread") => Placement::Spread,
+            Some("smt") => Placement::Smt,
+            _ => Placement::Compact,
+        },
+        pollers: Backend::has_pollers(params.required(&BACKEND, Params::text)?, params),
+        oversubscribe: params.required(&OVERSUBSCRIBE, Params::switch)?,
+    })
+}

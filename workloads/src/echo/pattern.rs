@@ -1,0 +1,72 @@
+//! The bytes of a request: its disguised id, and then a stretch of random bytes that the id picks.
+//!
+//! So no two requests in a row are alike, and a reply is checked without keeping a copy.
+
+use crate::load::RequestId;
+
+const ID_SIZE: usize = 8;
+
+/// How many stretches there are. They overlap, a cache line apart.
+const STRETCHES: u64 = 61;
+
+pub(super) struct Pattern {
+    pub size: usize,
+    key: u64,
+    random: Box<[u8]>,
+}
+
+impl Pattern {
+    pub fn new(size: usize, rng: &mut fastrand::Rng) -> Self {
+        let mut random = vec![0; size + 64 * STRETCHES as usize];
+        rng.fill(&mut random);
+        Self { size, key: rng.u64(..), random: random.into() }
+    }
+
+    /// Shows a request's bytes from `offset` on, in two parts of which either may be empty.
+    #[inline]
+    pub fn show<T>(&self, id: RequestId, offset: usize, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
+        let (name, split) = ((id.0 ^ self.key).to_le_bytes(), ID_SIZE.min(self.size));
+        let stretch = &self.random[(id.serial() % STRETCHES) as usize * 64..][..self.size];
+        to(&name[offset.min(split)..split], &stretch[offset.max(split)..])
+    }
+
+    /// Whether `bytes` are those of a request from `offset` on, as far as they go.
+    #[inline]
+    pub fn matches(&self, id: RequestId, offset: usize, bytes: &[u8]) -> bool {
+        self.show(id, offset, |name, rest| {
+            let (first, second) = bytes.split_at(name.len().min(bytes.len()));
+            name.starts_with(first) && rest.starts_with(second)
+        })
+    }
+
+    /// The request that a datagram claims to answer.
+    #[inline]
+    pub fn id_in(&self, datagram: &[u8]) -> Option<RequestId> {
+        Some(RequestId(u64::from_le_bytes(*datagram.first_chunk()?) ^ self.key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_part_of_a_request_matches_and_no_changed_part_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for size in [1, 7, 8, 9, 100] {
+            let (pattern, id) = (Pattern::new(size, &mut rng), RequestId(rng.u64(..1 << 60)));
+            let request = pattern.show(id, 0, |name, rest| [name, rest].concat());
+            assert_eq!((request.len(), pattern.id_in(&request)), (size, (size >= 8).then_some(id)));
+            assert!(!pattern.matches(RequestId(id.0 + 1), 0, &request));
+            assert!(!pattern.matches(id, 0, &[&request[..], &[0]].concat()));
+            for _ in 0..200 {
+                let start = rng.usize(..size);
+                let mut part = request[start..=rng.usize(start..size)].to_vec();
+                assert!(pattern.matches(id, start, &part));
+                let changed = rng.usize(..part.len());
+                part[changed] ^= 1 << rng.u8(..8);
+                assert!(!pattern.matches(id, start, &part));
+            }
+        }
+    }
+}

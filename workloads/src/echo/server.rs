@@ -1,0 +1,227 @@
+//! The echo server: whatever comes in goes back.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::OnceLock;
+
+use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::options::LISTEN;
+use ringlab_engine::param::{Kind, Param, Params};
+use ringlab_engine::{
+    Context, Datagram, Error, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
+    SharedPort, SocketId, StreamId, Trial, UdpOptions, Worker, Workload,
+};
+
+use super::settings::{LARGEST_DATAGRAM, PROTOCOL, Settings};
+
+type Cx = Context<Infallible>;
+
+const USUAL_CONNECTIONS: usize = 65_536;
+
+const MAX_CONNECTIONS: Param = Param::new(
+    "max_connections",
+    Kind::Count(1, 1_000_000),
+    "Close connections beyond this many; auto is what the limit on open files allows, up to 65536",
+)
+.auto();
+
+const BYTES: Metric = Metric::new("echoed_bytes", "echoed", Unit::Bytes, Better::Neither);
+
+/// The server of echo.
+pub struct EchoServer {
+    limits: Limits,
+    is_tcp: bool,
+    port: SharedPort,
+    /// In a trial over UDP each core has its own port, so that the generator can spread the load.
+    own_ports: Option<Box<[OnceLock<SocketAddr>]>>,
+    socket_buffer: usize,
+    /// Without a generator of ours it is unknown, and each read counts as a request.
+    request_size: Option<usize>,
+}
+
+impl EchoServer {
+    fn for_trial(&Trial { params, cores, .. }: &Trial<'_>) -> Result<Self> {
+        let settings = Settings::read(params)?;
+        let (connections, mut limits) = (settings.load.connections, settings.limits(cores));
+        if settings.is_tcp {
+            // A connection may be accepted before the end of the one that it replaces is seen.
+            let churns = settings.load.requests_per_connection.is_some();
+            limits.streams = connections + 64 + if churns { connections } else { 0 };
+        } else {
+            limits.sockets = cores;
+        }
+        Ok(Self {
+            limits,
+            is_tcp: settings.is_tcp,
+            port: SharedPort::new((Ipv4Addr::LOCALHOST, 0).into()),
+            own_ports: (!settings.is_tcp).then(|| vec![OnceLock::new(); cores].into()),
+            socket_buffer: settings.socket_buffer(connections.div_ceil(cores)),
+            request_size: Some(settings.size),
+        })
+    }
+
+    fn for_anyone(
+        &Trial { params, cores, files_left, .. }: &Trial<'_>,
+        address: SocketAddr,
+    ) -> Result<Self> {
+        let is_tcp = params.required(&PROTOCOL, Params::text)? == "tcp";
+        let asked = params.number(&MAX_CONNECTIONS).map(|most| most as usize);
+        let limits = Limits { patience: None, ..Limits::default() };
+        let limits = if is_tcp {
+            // Connections take files between their accept and their refusal too.
+            let streams =
+                asked.unwrap_or((files_left - files_left / 8).clamp(1, USUAL_CONNECTIONS));
+            Limits {
+                streams,
+                stream_buffer: 256 << 10,
+                stream_read: 32 << 10,
+                reads_per_turn: 127,
+                ..limits
+            }
+        } else if asked.is_none() {
+            Limits {
+                sockets: cores,
+                datagram_size: LARGEST_DATAGRAM,
+                datagrams_per_turn: 127,
+                ..limits
+            }
+        } else {
+            return Err(Error::Usage(
+                "UDP has no connections; leave out --max-connections".to_owned(),
+            ));
+        };
+        let port = SharedPort::new(address);
+        Ok(Self {
+            limits,
+            is_tcp,
+            port,
+            own_ports: None,
+            socket_buffer: 4 << 20,
+            request_size: None,
+        })
+    }
+}
+
+impl Workload for EchoServer {
+    type Worker = Mirror;
+
+    const INFO: Info = Info {
+        name: "echo",
+        about: "Send back whatever arrives, over TCP or UDP",
+        params: &[PROTOCOL, MAX_CONNECTIONS],
+        count: None,
+        metrics: &[BYTES],
+    };
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        match trial.params.addresses(&LISTEN)?.first() {
+            Some(&address) => Self::for_anyone(trial, address),
+            None => Self::for_trial(trial),
+        }
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Mirror> {
+        let mut options = UdpOptions::new(self.port.address());
+        (options.sources, options.receive_buffer) = (true, Some(self.socket_buffer));
+        if self.is_tcp {
+            setup.listen(&self.port)?;
+        } else if let Some(ports) = &self.own_ports {
+            let socket = setup.open_udp(&options)?;
+            ports[setup.core()].get_or_init(|| socket.address);
+        } else {
+            setup.share_udp(&self.port, &options)?;
+        }
+        Ok(Mirror { request_size: self.request_size, ..Mirror::default() })
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        match &self.own_ports {
+            Some(ports) => ports.iter().filter_map(OnceLock::get).copied().collect(),
+            None => vec![self.port.address()],
+        }
+    }
+
+    fn report(&self, mirrors: &[Mirror], _: &Outcome, report: &mut Report) {
+        report.set(&BYTES, mirrors.iter().map(|mirror| mirror.bytes).sum::<u64>());
+        if let dropped @ 1.. = mirrors.iter().map(|mirror| mirror.dropped).sum::<u64>() {
+            report.warn(format!(
+                "full sockets dropped {dropped} requests; lower the load, or raise net.core.rmem_max"
+            ));
+        }
+    }
+}
+
+/// The worker of the echo server.
+#[derive(Default)]
+pub struct Mirror {
+    request_size: Option<usize>,
+    measuring: bool,
+    /// What was echoed in the window, and the requests that have been counted of it.
+    bytes: u64,
+    requests: u64,
+    dropped: u64,
+}
+
+impl Mirror {
+    #[inline]
+    fn note(&mut self, len: usize, cx: &mut Cx) {
+        if self.measuring {
+            self.bytes += len as u64;
+            cx.count(self.request_size.is_none().into());
+        }
+    }
+}
+
+impl Worker for Mirror {
+    type Mail = Infallible;
+
+    fn on_phase(&mut self, phase: Phase, _: &mut Cx) {
+        self.measuring = phase == Phase::Measure;
+    }
+
+    #[inline]
+    fn on_datagram(&mut self, datagram: Datagram<'_>, cx: &mut Cx) {
+        let Datagram { socket, bytes, source: Some(source), truncated: false } = datagram else {
+            return;
+        };
+        if let Some(reply) = cx.send(socket, source, bytes.len()) {
+            reply.copy_from_slice(bytes);
+            self.note(bytes.len(), cx);
+        }
+    }
+
+    fn on_dropped(&mut self, _: SocketId, count: u64, _: &mut Cx) {
+        self.dropped += count;
+    }
+
+    /// What doesn't fit is left, so a peer that doesn't read stops our reading.
+    #[inline]
+    fn on_stream_data(&mut self, stream: StreamId, bytes: &[u8], cx: &mut Cx) -> usize {
+        let taken = cx.write(stream, bytes);
+        self.note(taken, cx);
+        taken
+    }
+
+    fn on_writable(&mut self, stream: StreamId, cx: &mut Cx) {
+        cx.resume(stream);
+    }
+
+    fn on_stream_end(&mut self, stream: StreamId, cx: &mut Cx) {
+        cx.close(stream);
+    }
+
+    #[inline]
+    fn end_turn(&mut self, cx: &mut Cx) -> Option<Nanos> {
+        let requests = self.bytes / self.request_size? as u64;
+        cx.count(requests - std::mem::replace(&mut self.requests, requests));
+        None
+    }
+
+    fn is_drained(&self) -> bool {
+        true
+    }
+}

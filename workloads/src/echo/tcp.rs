@@ -1,0 +1,258 @@
+//! The generator's side of echo over TCP, where replies come in the order of their requests.
+
+use std::collections::VecDeque;
+use std::io;
+
+use ringlab_engine::{Address, Nanos, StreamId};
+
+use super::generator::{Cx, Desk};
+use crate::load::{RequestId, Verdict};
+
+/// How long a connection that never worked waits for its next try.
+const RETRY: Nanos = 10_000_000;
+
+#[derive(Default)]
+struct Connection {
+    /// `None` between two connections.
+    stream: Option<StreamId>,
+    /// Its requests form a list. These are its ends, and the first that is not begun.
+    oldest: Option<RequestId>,
+    newest: Option<RequestId>,
+    unwritten: Option<RequestId>,
+    /// A request that is written in part, and how far. It is finished even if it expires.
+    writing: Option<(RequestId, usize)>,
+    /// How much of the oldest request's reply has come.
+    replied: usize,
+    /// The bytes that are written and have not come back, and those of them whose requests expired.
+    awaited: u64,
+    unwanted: u64,
+    has_worked: bool,
+}
+
+pub(super) struct Streams {
+    server: Address,
+    closes_with_reset: bool,
+    connections: Vec<Connection>,
+    /// The connection of each stream.
+    owners: Vec<u32>,
+    /// At each request's place, the one after it on its connection. Zeros take no memory.
+    next: Vec<u64>,
+    /// Connections to replace at once, and those to try again at a time.
+    vacant: VecDeque<usize>,
+    retries: VecDeque<(Nanos, usize)>,
+    late_bytes: u64,
+}
+
+impl Streams {
+    pub fn new(
+        server: Address,
+        streams: Vec<StreamId>,
+        most_streams: usize,
+        places: usize,
+        closes_with_reset: bool,
+    ) -> Self {
+        let mut owners = vec![0; most_streams];
+        for (connection, stream) in streams.iter().enumerate() {
+            owners[stream.index()] = connection as u32;
+        }
+        let connection = |stream| Connection { stream: Some(stream), ..Connection::default() };
+        Self {
+            server,
+            closes_with_reset,
+            vacant: VecDeque::with_capacity(streams.len()),
+            retries: VecDeque::with_capacity(streams.len()),
+            connections: streams.into_iter().map(connection).collect(),
+            owners,
+            next: vec![0; places],
+            late_bytes: 0,
+        }
+    }
+
+    #[inline]
+    fn after(&self, id: RequestId) -> Option<RequestId> {
+        Some(self.next[id.place()]).filter(|&next| next != 0).map(RequestId)
+    }
+
+    #[inline]
+    pub fn send(&mut self, id: RequestId, index: usize, desk: &Desk, cx: &mut Cx) {
+        let connection = &mut self.connections[index];
+        self.next[id.place()] = 0;
+        match connection.newest.replace(id) {
+            Some(newest) => self.next[newest.place()] = id.0,
+            None => connection.oldest = Some(id),
+        }
+        connection.unwritten.get_or_insert(id);
+        self.write(index, desk, cx);
+    }
+
+    pub fn on_writable(&mut self, stream: StreamId, desk: &Desk, cx: &mut Cx) {
+        self.write(self.owners[stream.index()] as usize, desk, cx);
+    }
+
+    #[inline]
+    fn write(&mut self, index: usize, desk: &Desk, cx: &mut Cx) {
+        let stream = self.connections[index].stream.expect("only an open connection gets requests");
+        loop {
+            let (id, offset) = if let Some(begun) = self.connections[index].writing.take() {
+                begun
+            } else {
+                let Some(id) = self.connections[index].unwritten else { return };
+                self.connections[index].unwritten = self.after(id);
+                (id, 0)
+            };
+            // If the first part doesn't fit, none of the second does.
+            let written = desk
+                .pattern
+                .show(id, offset, |name, rest| cx.write(stream, name) + cx.write(stream, rest));
+            self.connections[index].awaited += written as u64;
+            if offset + written < desk.pattern.size {
+                self.connections[index].writing = Some((id, offset + written));
+                return;
+            }
+        }
+    }
+
+    /// Takes the oldest request off its connection's list.
+    #[inline]
+    fn shift(&mut self, index: usize, id: RequestId) {
+        let (next, connection) = (self.after(id), &mut self.connections[index]);
+        (connection.oldest, connection.replied) = (next, 0);
+        connection.newest = connection.newest.filter(|_| next.is_some());
+        if connection.unwritten == Some(id) {
+            connection.unwritten = next;
+        }
+    }
+
+    #[inline]
+    pub fn on_data(
+        &mut self,
+        stream: StreamId,
+        mut bytes: &[u8],
+        now: Nanos,
+        desk: &mut Desk,
+        cx: &mut Cx,
+    ) {
+        let (index, size) = (self.owners[stream.index()] as usize, desk.pattern.size);
+        let connection = &mut self.connections[index];
+        // Checked first, so that the beginning of a reply that is too long doesn't count as good.
+        let Some(awaited) = connection.awaited.checked_sub(bytes.len() as u64) else {
+            desk.mismatch("more bytes came back than were sent");
+            return self.lose(index, Verdict::Failed, now, desk, cx);
+        };
+        let late = connection.unwanted.min(bytes.len() as u64);
+        (connection.awaited, connection.unwanted) = (awaited, connection.unwanted - late);
+        if late > 0 {
+            bytes = &bytes[late as usize..];
+            self.late_bytes += late;
+            desk.load.accounts.late_replies = self.late_bytes / size as u64;
+        }
+        while !bytes.is_empty() {
+            let connection = &mut self.connections[index];
+            let id = connection.oldest.expect("bytes are awaited only for requests");
+            let reply;
+            (reply, bytes) = bytes.split_at(bytes.len().min(size - connection.replied));
+            if !desk.pattern.matches(id, connection.replied, reply) {
+                desk.mismatch("other bytes came back than were sent");
+                return self.lose(index, Verdict::Failed, now, desk, cx);
+            }
+            connection.replied += reply.len();
+            if connection.replied == size {
+                connection.has_worked = true;
+                self.shift(index, id);
+                desk.load.end(id, Verdict::Good, now, cx);
+            }
+        }
+        self.replace_if_spent(index, now, desk, cx);
+    }
+
+    /// The connection stays, as the replies that follow may yet be on time.
+    pub fn on_expired(
+        &mut self,
+        id: RequestId,
+        index: usize,
+        now: Nanos,
+        desk: &mut Desk,
+        cx: &mut Cx,
+    ) {
+        let connection = &mut self.connections[index];
+        if connection.unwritten != Some(id) {
+            connection.unwanted += (desk.pattern.size - connection.replied) as u64;
+        }
+        self.shift(index, id);
+        self.replace_if_spent(index, now, desk, cx);
+    }
+
+    #[inline]
+    fn replace_if_spent(&mut self, index: usize, now: Nanos, desk: &mut Desk, cx: &mut Cx) {
+        if desk.load.is_spent(index) {
+            let connection = std::mem::take(&mut self.connections[index]);
+            let stream = connection.stream.expect("only an open connection has requests");
+            // One that still has output could wait for ever to be closed.
+            if self.closes_with_reset || connection.awaited > 0 {
+                cx.reset(stream);
+            } else {
+                cx.close(stream);
+            }
+            self.vacant.push_back(index);
+            self.reconnect(now, desk, cx);
+        }
+    }
+
+    /// The server has closed a connection, or it has broken.
+    pub fn on_lost(
+        &mut self,
+        stream: StreamId,
+        error: Option<&io::Error>,
+        desk: &mut Desk,
+        cx: &mut Cx,
+    ) {
+        let index = self.owners[stream.index()] as usize;
+        if self.connections[index].oldest.is_some() {
+            let cause =
+                || error.map_or("the server closed a connection".to_owned(), io::Error::to_string);
+            desk.load.accounts.trouble.get_or_insert_with(cause);
+        }
+        let is_refusal =
+            error.is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
+        self.lose(
+            index,
+            if is_refusal { Verdict::Rejected } else { Verdict::Failed },
+            cx.now(),
+            desk,
+            cx,
+        );
+    }
+
+    #[cold]
+    fn lose(&mut self, index: usize, verdict: Verdict, now: Nanos, desk: &mut Desk, cx: &mut Cx) {
+        desk.load.close(index);
+        while let Some(id) = self.connections[index].oldest {
+            self.shift(index, id);
+            desk.load.end(id, verdict, now, cx);
+        }
+        let connection = std::mem::take(&mut self.connections[index]);
+        cx.reset(connection.stream.expect("only an open connection has events"));
+        if connection.has_worked {
+            self.vacant.push_back(index);
+        } else {
+            self.retries.push_back((now + RETRY, index));
+        }
+    }
+
+    /// Opens the connections that are missing, and says when to do so again.
+    #[inline]
+    pub fn reconnect(&mut self, now: Nanos, desk: &mut Desk, cx: &mut Cx) -> Option<Nanos> {
+        while let Some(&(_, index)) = self.retries.front().filter(|&&(due, _)| due <= now) {
+            self.retries.pop_front();
+            self.vacant.push_back(index);
+        }
+        while let Some(&index) = self.vacant.front().filter(|_| desk.load.has_more(now, cx)) {
+            let Some(stream) = cx.connect(&self.server) else { break };
+            self.vacant.pop_front();
+            (self.connections[index].stream, self.owners[stream.index()]) =
+                (Some(stream), index as u32);
+            desk.load.open(index);
+        }
+        self.retries.front().map(|&(due, _)| due)
+    }
+}

@@ -1,0 +1,131 @@
+//! What became of the requests that were due in the window, and the metrics of that.
+
+use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::{Nanos, Outcome, Report};
+
+/// A send that is later than this was not merely waiting for a timer's tick.
+pub(super) const LATE: Nanos = 2_000_000;
+
+const fn count(name: &'static str, label: &'static str, better: Better) -> Metric {
+    Metric::new(name, label, Unit::Count, better)
+}
+
+pub(crate) const OK_RATE: Metric =
+    Metric::new("ok_per_s", "ok", Unit::PerS, Better::Higher).shown();
+pub(crate) const OFFERED: Metric = count("offered", "offered", Better::Neither);
+pub(crate) const OK: Metric = count("ok", "good replies", Better::Neither);
+pub(crate) const REJECTED: Metric = count("rejected", "rejected", Better::Lower).shown();
+pub(crate) const FAILED: Metric = count("failed", "failed", Better::Lower).shown();
+pub(crate) const TIMED_OUT: Metric = count("timed_out", "timed out", Better::Lower).shown();
+pub(crate) const FAILURES: Metric =
+    Metric::new("failure_share", "failures", Unit::Share, Better::Lower).shown().vetoes();
+pub(crate) const OFFERED_RATE: Metric =
+    Metric::new("offered_per_s", "offered", Unit::PerS, Better::Neither);
+pub(crate) const REPLY_RATE: Metric =
+    Metric::new("replies_per_s", "sustained", Unit::PerS, Better::Higher);
+pub(crate) const MISMATCHED: Metric = count("mismatched", "mismatched", Better::Lower);
+pub(crate) const LATE_REPLIES: Metric = count("late_replies", "late replies", Better::Lower);
+pub(crate) const LAG: Metric =
+    Metric::new("generator_lag_ns", "generator lag", Unit::Ns, Better::Neither);
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Accounts {
+    pub(super) offered: u64,
+    pub(super) rejected: u64,
+    pub(super) failed: u64,
+    pub(super) timed_out: u64,
+    /// Good replies that came inside the window, whenever they were due.
+    pub(super) replies: u64,
+    /// Sends that nothing held back, their total lateness, and those that were [`LATE`].
+    pub(super) paced: u64,
+    pub(super) lag: Nanos,
+    pub(super) late_sends: u64,
+    /// These two cover the warm-up too.
+    pub mismatched: u64,
+    pub late_replies: u64,
+    /// The first of each: what fails the trial, and what only explains failed requests.
+    pub fatal: Option<String>,
+    pub trouble: Option<String>,
+}
+
+impl Accounts {
+    pub fn add(self, other: &Self) -> Self {
+        Self {
+            offered: self.offered + other.offered,
+            rejected: self.rejected + other.rejected,
+            failed: self.failed + other.failed,
+            timed_out: self.timed_out + other.timed_out,
+            replies: self.replies + other.replies,
+            paced: self.paced + other.paced,
+            lag: self.lag + other.lag,
+            late_sends: self.late_sends + other.late_sends,
+            mismatched: self.mismatched + other.mismatched,
+            late_replies: self.late_replies + other.late_replies,
+            fatal: self.fatal.or_else(|| other.fatal.clone()),
+            trouble: self.trouble.or_else(|| other.trouble.clone()),
+        }
+    }
+
+    /// Reports the accounts of all cores together. The good replies are the recorded operations.
+    pub fn report(&self, outcome: &Outcome, report: &mut Report) {
+        let Self { offered, rejected, failed, timed_out, replies, .. } = *self;
+        let (ok, failures) = (outcome.operations, rejected + failed + timed_out);
+        let rate = |operations| Outcome { operations, ..*outcome }.rate();
+        for (metric, count) in [(OK_RATE, ok), (OFFERED_RATE, offered), (REPLY_RATE, replies)] {
+            report.set(&metric, rate(count));
+        }
+        let requests = [
+            (OFFERED, offered),
+            (OK, ok),
+            (REJECTED, rejected),
+            (FAILED, failed),
+            (TIMED_OUT, timed_out),
+        ];
+        for (metric, count) in requests
+            .into_iter()
+            .chain([(MISMATCHED, self.mismatched), (LATE_REPLIES, self.late_replies)])
+        {
+            report.set(&metric, count);
+        }
+        report.set(&FAILURES, failures as f64 / offered as f64);
+        report.set(&LAG, self.lag.checked_div(self.paced));
+
+        if let Some(cause) = &self.fatal {
+            report.fail(cause);
+        }
+        if offered != ok + failures {
+            report.fail(format!(
+                "the books don't balance: {offered} requests were offered, {ok} were good and {failures} were not"
+            ));
+        }
+        self.warn(ok, rate(replies).unwrap_or(0.0), report);
+    }
+
+    fn warn(&self, ok: u64, sustained: f64, report: &mut Report) {
+        if self.offered == 0 {
+            report.warn("no request was due in the window; use a longer --duration, a higher --rate or a shorter --request-timeout");
+        }
+        if let Some(trouble) = &self.trouble {
+            report.warn(format!("some requests met an error, such as: {trouble}"));
+        }
+        if is_backlogged(ok, self.replies) {
+            report.warn(format!(
+                "overloaded: many good replies came after the window, and ok_per_s counts them; \
+                 only {sustained:.0} a second came inside it (replies_per_s)"
+            ));
+        }
+        if self.late_sends > self.paced / 100 {
+            report.warn(format!(
+                "the generator sent {:.1}% of its requests over {} ms late, which counts as \
+                 latency; give it more --client-cores, or a quieter CPU",
+                100.0 * self.late_sends as f64 / self.paced as f64,
+                LATE / 1_000_000
+            ));
+        }
+    }
+}
+
+/// Whether a queue grew during the window, by more than the few requests that straddle its edges.
+pub(super) fn is_backlogged(ok: u64, replies_in_window: u64) -> bool {
+    ok.saturating_sub(replies_in_window) > (ok / 20).max(10)
+}

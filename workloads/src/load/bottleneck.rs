@@ -1,0 +1,61 @@
+//! Whether a trial measured its generator, and not its server.
+
+use ringlab_engine::Report;
+
+/// A core that is idle for less of the window than this has no more to give.
+const SATURATED: f64 = 0.05;
+
+/// The idle share of a side's busiest core.
+fn least_idle(side: &Report) -> Option<f64> {
+    side.cores.iter().filter_map(|core| core.get("idle_share")?.as_f64()).reduce(f64::min)
+}
+
+/// A server that is never idle either proves nothing, as it spends any slack on smaller batches.
+pub(crate) fn warn(report: &mut Report, client: &Report, server: Option<&Report>) {
+    let Some(idle) = least_idle(client).filter(|&idle| idle < SATURATED) else { return };
+    let (verdict, other) = match server.and_then(least_idle) {
+        Some(servers) if servers < SATURATED => {
+            ("is a bottleneck as well as the server", String::new())
+        }
+        Some(servers) => {
+            ("is the bottleneck", format!(", and the server for {:.0}%", 100.0 * servers))
+        }
+        None => ("is the bottleneck", String::new()),
+    };
+    let compare =
+        if server.is_some() { ", or compare the server's CPU for each request" } else { "" };
+    report.warn(format!(
+        "the generator {verdict}: it was idle for {:.0}% of the window{other}; give it more \
+         --client-cores{compare}",
+        100.0 * idle
+    ));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn side(idle: &[f64]) -> Report {
+        let mut side = Report::default();
+        side.cores = idle
+            .iter()
+            .map(|&idle| [("idle_share".into(), idle.into())].into_iter().collect())
+            .collect();
+        side
+    }
+
+    fn warning(client: &[f64], server: Option<&[f64]>) -> Option<String> {
+        let mut report = Report::default();
+        warn(&mut report, &side(client), server.map(side).as_ref());
+        report.warnings.pop()
+    }
+
+    #[test]
+    fn only_a_saturated_generator_is_blamed() {
+        assert_eq!(warning(&[0.4], Some(&[0.0])), None);
+        assert_eq!(warning(&[0.5], Some(&[0.5])), None);
+        assert!(warning(&[0.01, 1.0], Some(&[0.3])).unwrap().contains("is the bottleneck"));
+        assert!(warning(&[0.0], None).unwrap().contains("is the bottleneck"));
+        assert!(warning(&[0.0], Some(&[0.0])).unwrap().contains("as well as the server"));
+    }
+}

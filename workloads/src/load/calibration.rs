@@ -1,0 +1,168 @@
+//! Settling a rate that is given as a share of a capacity, or as a latency to keep.
+
+use ringlab_engine::metric::Metric;
+use ringlab_engine::options::DURATION;
+use ringlab_engine::param::{Params, Value};
+use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
+
+use super::accounts::{FAILURES, OK, REPLY_RATE, is_backlogged};
+use super::settings::{ARRIVALS, HIGHEST_RATE, RATE, SLO, objective, percent};
+
+/// A capacity is the median of this many closed loops.
+const CAPACITY_TRIALS: u32 = 3;
+
+/// A search ends when a rate that fails is within this factor of one that passes.
+const PRECISION: f64 = 1.05;
+
+/// With fewer requests than this in a window, a percentile says nothing.
+const FEWEST_REQUESTS: f64 = 20.0;
+
+pub(crate) fn effort(point: &Params) -> Effort {
+    match (point.text(&RATE), point.text(&SLO)) {
+        (Some(_), _) => Effort { shared: CAPACITY_TRIALS, each_round: 0 },
+        (_, Some(_)) => Effort { shared: 0, each_round: 7 },
+        _ => Effort::default(),
+    }
+}
+
+pub(crate) fn calibrate(
+    point: &Params,
+    baseline: &Params,
+    run: &mut Calibrate<'_>,
+) -> Result<Decision> {
+    if let Some(percent) = point.text(&RATE).and_then(percent) {
+        let trials = (0..CAPACITY_TRIALS).map(|nth| capacity(baseline, nth, true, run));
+        let mut capacities = trials.collect::<Result<Vec<_>>>()?;
+        capacities.sort_by(f64::total_cmp);
+        let rate = capacities[capacities.len() / 2] * percent / 100.0;
+        return Ok(Decision::Run(at_rate(point, Some(rate))));
+    }
+    if point.get(SLO.name).is_some() {
+        return search(point, run).map(Decision::Adopt);
+    }
+    Ok(Decision::Run(point.clone()))
+}
+
+/// The point as an open loop, or as a closed one.
+fn at_rate(point: &Params, rate: Option<f64>) -> Params {
+    let mut point = point.clone();
+    point.remove(SLO.name);
+    if let Some(rate) = rate {
+        point.set(RATE.name, Value::Number((rate.round() as u64).clamp(1, HIGHEST_RATE)));
+    } else {
+        point.remove(RATE.name);
+        point.set(ARRIVALS.name, "constant".into());
+    }
+    point
+}
+
+fn capacity(point: &Params, nth: u32, shared: bool, run: &mut Calibrate<'_>) -> Result<f64> {
+    let metrics = run(&Calibration { point: at_rate(point, None), nth, shared })?;
+    let capacity =
+        metrics.get(REPLY_RATE.name).and_then(|rate| rate.as_f64().filter(|&rate| rate > 0.0));
+    capacity.ok_or_else(|| {
+        Error::Failed("a closed loop got no good reply, so there is no capacity to start from; check the server".to_owned())
+    })
+}
+
+/// Steps from the closed loop's capacity until the limit is bracketed, and then bisects. An open
+/// loop can pass that capacity, as it batches more.
+fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Calibration> {
+    let asked = point.required(&SLO, Params::text)?;
+    let (latency, limit, _) =
+        objective(asked).ok_or_else(|| Error::Usage(format!("'{asked}' is no objective")))?;
+    let window = point.required(&DURATION, Params::duration)?.as_secs_f64();
+    let lowest = (FEWEST_REQUESTS / window).max(1.0);
+
+    let mut rate = capacity(point, 0, false, run)?;
+    let (mut passed, mut failed) = (None::<(f64, Calibration)>, None::<f64>);
+    for nth in 1.. {
+        let probe = Calibration { point: at_rate(point, Some(rate)), nth, shared: false };
+        let metrics = run(&probe)?;
+        let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
+        let is_quick = figure(&latency).is_some_and(|latency| latency <= limit.as_nanos() as f64);
+        let is_sustained = figure(&OK)
+            .zip(figure(&REPLY_RATE))
+            .is_some_and(|(ok, replies)| !is_backlogged(ok as u64, (replies * window) as u64));
+        if is_quick && is_sustained && figure(&FAILURES) == Some(0.0) {
+            passed = Some((rate, probe));
+        } else {
+            failed = Some(rate);
+        }
+        rate = match (passed.as_ref().map(|&(rate, _)| rate), failed) {
+            (Some(low), Some(high)) if high > (low * PRECISION).max(low + 1.0) => {
+                (low * high).sqrt()
+            }
+            (Some(low), None) if low < HIGHEST_RATE as f64 => 2.0 * low,
+            (None, Some(high)) if high > lowest => (high / 4.0).max(lowest),
+            _ => break,
+        };
+    }
+    passed.map(|(_, probe)| probe).ok_or_else(|| {
+        Error::Failed(format!(
+            "no rate down to {rate:.0} a second meets {asked} without failures; loosen --slo"
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn point(name: &str, value: &str) -> Params {
+        let mut point = Params::default();
+        point.set(DURATION.name, "1s".into());
+        point.set(name, value.into());
+        point
+    }
+
+    /// A closed loop gets 10,000 a second. `model` gives an open one's p99, failures and replies.
+    fn settle(point: &Params, model: impl Fn(f64) -> [f64; 3]) -> Result<u64> {
+        let mut run = |calibration: &Calibration| {
+            assert_eq!(effort(&calibration.point), Effort::default());
+            assert!(calibration.nth < 20);
+            let rate = calibration.point.number(&RATE).map(|rate| rate as f64);
+            let [p99, failures, replies] = rate.map_or([1e5, 0.0, 10_000.0], &model);
+            let figures =
+                [("latency_p99_ns", p99), (FAILURES.name, failures), (REPLY_RATE.name, replies)];
+            let figures = figures.into_iter().chain([(OK.name, rate.unwrap_or(replies))]);
+            Ok(figures.map(|(name, figure)| (name.to_owned(), figure.into())).collect())
+        };
+        let (Decision::Run(settled) | Decision::Adopt(Calibration { point: settled, .. })) =
+            calibrate(point, point, &mut run)?;
+        Ok(settled.number(&RATE).unwrap())
+    }
+
+    #[test]
+    fn a_share_is_of_the_closed_loops_capacity() {
+        assert_eq!(settle(&point("rate", "12.5%"), |_| unreachable!()), Ok(1250));
+    }
+
+    #[test]
+    fn the_search_finds_the_knee_wherever_it_lies() {
+        for knee in [30.0, 777.0, 9_000.0, 123_456.0] {
+            let slow = |rate| [if rate > knee { 2e6 } else { 1e5 }, 0.0, rate];
+            let failing = |rate| [1e5, if rate > knee { 0.001 } else { 0.0 }, rate];
+            for found in
+                [settle(&point("slo", "p99=1ms"), slow), settle(&point("slo", "p99=1ms"), failing)]
+            {
+                assert!(
+                    (knee / 1.06..=knee).contains(&(found.clone().unwrap() as f64)),
+                    "{knee}: {found:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_loose_objective_is_not_met_by_a_growing_queue() {
+        let found = settle(&point("slo", "p99=1h"), |rate| [1e9, 0.0, rate.min(20_000.0)]).unwrap();
+        assert!((19_000..21_100).contains(&found), "{found}");
+    }
+
+    #[test]
+    fn an_objective_that_no_rate_meets_is_an_error() {
+        let error = settle(&point("slo", "p99=1us"), |rate| [1e5, 0.0, rate]).unwrap_err();
+        assert!(error.to_string().contains("no rate down to 20 a second meets p99=1us"), "{error}");
+    }
+}

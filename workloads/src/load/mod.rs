@@ -1,0 +1,246 @@
+//! The load generator of every request-response workload: pacing, timeouts and accounts.
+//!
+//! It knows no protocol. A worker asks it which request to send next and on which connection, asks
+//! which have expired, and tells it how the others ended.
+
+pub(crate) mod accounts;
+pub(crate) mod bottleneck;
+pub(crate) mod calibration;
+mod pacer;
+mod requests;
+pub(crate) mod settings;
+
+use std::collections::VecDeque;
+
+use accounts::Accounts;
+use pacer::{Pacer, Share};
+pub(crate) use requests::RequestId;
+use requests::Requests;
+use ringlab_engine::{Context, Nanos};
+use settings::Settings;
+
+/// Bounds the work of a turn at a rate that can't be kept.
+pub(crate) const MOST_PER_TURN: usize = 1024;
+
+/// Beyond this many requests under way on a core, further ones wait at the pacer.
+const MOST_UNLIMITED: usize = 1 << 20;
+
+/// How a request ended, unless it timed out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Good,
+    /// The server turned it away.
+    Rejected,
+    Failed,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Connection {
+    under_way: u32,
+    /// How many more requests it may take before it is replaced.
+    budget: u64,
+    /// Whether it is among those that have room.
+    listed: bool,
+}
+
+/// One core's part of the load.
+pub(crate) struct Load {
+    pub accounts: Accounts,
+    settings: Settings,
+    share: Share,
+    rng: fastrand::Rng,
+    /// Only in an open loop, from its start.
+    pacer: Option<Pacer>,
+    /// Whether the pacer is behind for lack of room, and not through any fault of the generator.
+    is_held_back: bool,
+    requests: Requests,
+    connections: Vec<Connection>,
+    /// The connections that may have room, in the order of their turns.
+    with_room: VecDeque<u32>,
+    pipeline: u32,
+    timeout: Nanos,
+}
+
+impl Load {
+    /// Its connections are all open.
+    pub fn new(settings: Settings, core: usize, cores: usize, seed: u64) -> Self {
+        let count = settings.connections_of(core, cores).len();
+        let budget = settings.requests_per_connection.unwrap_or(u64::MAX);
+        let most = settings.pipeline.map_or(MOST_UNLIMITED, |pipeline| count * pipeline as usize);
+        let mut seeds = fastrand::Rng::with_seed(seed);
+        Self {
+            accounts: Accounts::default(),
+            settings,
+            share: Share { place: core as u64, of: cores.min(settings.connections) as u64 },
+            rng: std::iter::repeat_with(|| seeds.fork()).nth(core).expect("it never ends"),
+            pacer: None,
+            is_held_back: false,
+            requests: Requests::new(most),
+            connections: vec![Connection { under_way: 0, budget, listed: true }; count],
+            with_room: (0..count as u32).collect(),
+            pipeline: settings.pipeline.unwrap_or(u32::MAX),
+            timeout: settings.timeout.as_nanos() as Nanos,
+        }
+    }
+
+    /// Call it as the warm-up begins.
+    pub fn start<M>(&mut self, cx: &Context<M>) {
+        let (Settings { warmup, poisson, .. }, opens) = (self.settings, cx.window().start);
+        self.pacer = self.settings.rate.filter(|_| !self.connections.is_empty()).map(|rate| {
+            if poisson {
+                Pacer::poisson(rate, self.share, opens - warmup, self.rng.fork())
+            } else {
+                Pacer::constant(rate, self.share, opens, warmup)
+            }
+        });
+    }
+
+    /// More than the [place](RequestId::place) of any request.
+    pub fn places(&self) -> usize {
+        self.requests.places()
+    }
+
+    /// When the next request is due, if there is to be one.
+    #[inline]
+    fn next_due<M>(&self, now: Nanos, cx: &Context<M>) -> Option<Nanos> {
+        let due = if self.settings.is_open_loop { self.pacer.as_ref()?.due() } else { now };
+        (due < cx.window().end).then_some(due)
+    }
+
+    /// Whether any more requests will be issued.
+    pub fn has_more<M>(&self, now: Nanos, cx: &Context<M>) -> bool {
+        self.next_due(now, cx).is_some()
+    }
+
+    /// The next request that is due and has room, with its connection.
+    #[inline]
+    pub fn issue<M>(&mut self, now: Nanos, cx: &Context<M>) -> Option<(RequestId, usize)> {
+        let Some(due) = self.next_due(now, cx).filter(|&due| due <= now) else {
+            self.is_held_back = false;
+            return None;
+        };
+        let Some(index) = self.requests.has_room().then(|| self.take_connection()).flatten() else {
+            self.is_held_back = true;
+            return None;
+        };
+        let is_counted = cx.is_in_window(due);
+        self.accounts.offered += u64::from(is_counted);
+        if let Some(pacer) = &mut self.pacer {
+            pacer.advance();
+            if is_counted && !self.is_held_back {
+                self.accounts.paced += 1;
+                self.accounts.lag += now - due;
+                self.accounts.late_sends += u64::from(now - due > accounts::LATE);
+            }
+        }
+        Some((self.requests.insert(due, index as u32), index))
+    }
+
+    #[inline]
+    fn take_connection(&mut self) -> Option<usize> {
+        loop {
+            let index = self.with_room.pop_front()? as usize;
+            let connection = &mut self.connections[index];
+            connection.listed = false;
+            if connection.budget > 0 {
+                (connection.under_way, connection.budget) =
+                    (connection.under_way + 1, connection.budget - 1);
+                self.list(index);
+                return Some(index);
+            }
+        }
+    }
+
+    #[inline]
+    fn list(&mut self, index: usize) {
+        let connection = &mut self.connections[index];
+        if connection.under_way < self.pipeline && connection.budget > 0 && !connection.listed {
+            connection.listed = true;
+            self.with_room.push_back(index as u32);
+        }
+    }
+
+    /// The connection of a request that is under way. Any id may be asked for.
+    #[inline]
+    pub fn connection_of(&self, id: RequestId) -> Option<usize> {
+        self.requests.get(id).map(|request| request.connection as usize)
+    }
+
+    /// Whether an id may once have been a request's.
+    pub fn was_issued(&self, id: RequestId) -> bool {
+        self.requests.was_issued(id)
+    }
+
+    /// Ends a request. Its latency runs from when it was due.
+    #[inline]
+    pub fn end<M>(&mut self, id: RequestId, verdict: Verdict, now: Nanos, cx: &mut Context<M>) {
+        let request = self.requests.remove(id);
+        self.connections[request.connection as usize].under_way -= 1;
+        self.list(request.connection as usize);
+
+        let (latency, counted) = (now - request.due, u64::from(cx.is_in_window(request.due)));
+        match verdict {
+            // However late the generator looks, the verdict is the same.
+            _ if latency >= self.timeout => self.accounts.timed_out += counted,
+            Verdict::Rejected => self.accounts.rejected += counted,
+            Verdict::Failed => self.accounts.failed += counted,
+            Verdict::Good => {
+                self.accounts.replies += u64::from(cx.is_in_window(now));
+                if counted > 0 {
+                    cx.record(request.due, Some(latency));
+                }
+            }
+        }
+    }
+
+    /// Ends the oldest request if its time is up, and gives it with its connection.
+    #[inline]
+    pub fn expire<M>(&mut self, now: Nanos, cx: &mut Context<M>) -> Option<(RequestId, usize)> {
+        if let Some(&oldest) =
+            self.requests.oldest().filter(|oldest| oldest.due + self.timeout <= now)
+        {
+            self.end(oldest.id, Verdict::Failed, now, cx);
+            return Some((oldest.id, oldest.connection as usize));
+        }
+        // Those that never went out are a count and no more, so many fit in a turn.
+        for _ in 0..64 * MOST_PER_TURN {
+            let due = self.next_due(now, cx).filter(|&due| due + self.timeout <= now)?;
+            self.pacer.as_mut()?.advance();
+            self.accounts.offered += u64::from(cx.is_in_window(due));
+            self.accounts.timed_out += u64::from(cx.is_in_window(due));
+        }
+        None
+    }
+
+    /// Whether a connection has had all its requests, and they have ended.
+    #[inline]
+    pub fn is_spent(&self, connection: usize) -> bool {
+        matches!(self.connections[connection], Connection { under_way: 0, budget: 0, .. })
+    }
+
+    /// Gives a connection no further requests, until it is opened again.
+    pub fn close(&mut self, connection: usize) {
+        self.connections[connection].budget = 0;
+    }
+
+    pub fn open(&mut self, connection: usize) {
+        self.connections[connection].budget =
+            self.settings.requests_per_connection.unwrap_or(u64::MAX);
+        self.list(connection);
+    }
+
+    /// When something is next due. `can_send` says whether the worker could send a request now.
+    #[inline]
+    pub fn deadline<M>(&self, can_send: bool, now: Nanos, cx: &Context<M>) -> Option<Nanos> {
+        let has_room = can_send && !self.with_room.is_empty() && self.requests.has_room();
+        // One that is not due yet gets its turn even so, which shows that it had to wait.
+        let wait = |due| if has_room || due > now { due } else { due + self.timeout };
+        let expiry = self.requests.oldest().map(|oldest| oldest.due + self.timeout);
+        self.next_due(now, cx).map(wait).into_iter().chain(expiry).min()
+    }
+
+    /// Whether every request has ended, and there will be no more.
+    pub fn is_drained<M>(&self, now: Nanos, cx: &Context<M>) -> bool {
+        self.requests.oldest().is_none() && !self.has_more(now, cx)
+    }
+}

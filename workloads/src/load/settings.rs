@@ -1,0 +1,162 @@
+//! The parameters of every load generator.
+
+use std::time::Duration;
+
+use ringlab_engine::metric::{LATENCIES, Metric};
+use ringlab_engine::options::WARMUP;
+use ringlab_engine::param::{Kind, Param, Params, Value};
+use ringlab_engine::{Error, Nanos, Result};
+
+pub(super) const HIGHEST_RATE: u64 = 100_000_000;
+
+/// The most requests that may be under way at once.
+pub(super) const MOST_REQUESTS: u64 = 1 << 22;
+
+const TIME: Kind = Kind::Duration(Duration::from_micros(1), Duration::from_secs(3600));
+
+pub(crate) const CONNECTIONS: Param =
+    Param::new("connections", Kind::Count(1, 60_000), "Connections, over all cores").default("64");
+
+pub(crate) const PIPELINE: Param = Param::new(
+    "pipeline",
+    Kind::Count(1, 65_536),
+    "Requests under way on each connection; auto is 1, or no limit in an open loop",
+)
+.auto();
+
+pub(crate) const REQUESTS_PER_CONNECTION: Param = Param::new(
+    "requests_per_connection",
+    Kind::Count(1, 1_000_000_000),
+    "Replace each connection after this many requests",
+);
+
+pub(crate) const RATE: Param = Param::new(
+    "rate",
+    Kind::Custom(parse_rate, "requests a second from 1 to 100M, or a share such as 50%"),
+    "An open loop: requests a second in all, or a share of the baseline's capacity, such as 50%",
+);
+
+pub(crate) const ARRIVALS: Param = Param::new(
+    "arrivals",
+    Kind::Choice(&["constant", "poisson"]),
+    "How an open loop's requests are spaced",
+)
+.default("constant");
+
+pub(crate) const SLO: Param = Param::new(
+    "slo",
+    Kind::Custom(parse_slo, "one of p50, p90, p99, p99.9 and max with a time, as in p99=1ms"),
+    "Search for the highest rate that keeps a latency, such as p99=1ms",
+)
+.instead_of(&RATE);
+
+pub(crate) const REQUEST_TIMEOUT: Param =
+    Param::new("request_timeout", TIME, "How long after it was due a request is given up")
+        .default("5s");
+
+fn parse_rate(text: &str) -> Option<Value> {
+    match text.strip_suffix('%') {
+        Some(_) => percent(text).map(|percent| Value::Text(format!("{percent}%"))),
+        None => Param::new("", Kind::Count(1, HIGHEST_RATE), "").parse(text).ok(),
+    }
+}
+
+pub(super) fn percent(text: &str) -> Option<f64> {
+    text.strip_suffix('%')?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|percent| (0.001..=10_000.0).contains(percent))
+}
+
+fn parse_slo(text: &str) -> Option<Value> {
+    let (metric, _, time) = objective(text)?;
+    Some(Value::Text(format!("{}={time}", metric.label)))
+}
+
+/// A latency metric and its limit, as a time and in words.
+pub(super) fn objective(text: &str) -> Option<(Metric, Duration, Value)> {
+    let (name, time) = text.split_once('=')?;
+    let plain = |name: &str| name.trim().to_ascii_lowercase().replace("99.9", "999");
+    let &(metric, _) = LATENCIES.iter().find(|(metric, _)| plain(metric.label) == plain(name))?;
+    let (param, mut params) = (Param::new("", TIME, ""), Params::default());
+    let time = param.parse(time).ok()?;
+    params.set(param.name, time.clone());
+    Some((metric, params.duration(&param)?, time))
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Settings {
+    pub connections: usize,
+    /// `None` is no limit.
+    pub pipeline: Option<u32>,
+    pub requests_per_connection: Option<u64>,
+    pub is_open_loop: bool,
+    /// Absent in an open loop only while the point awaits its calibration.
+    pub rate: Option<u64>,
+    pub poisson: bool,
+    pub timeout: Duration,
+    pub warmup: Nanos,
+}
+
+impl Settings {
+    pub fn read(params: &Params) -> Result<Self> {
+        let is_open_loop = params.get(RATE.name).or(params.get(SLO.name)).is_some();
+        let poisson = params.required(&ARRIVALS, Params::text)? == "poisson";
+        if poisson && !is_open_loop {
+            return Err(Error::Usage(
+                "--arrivals spaces the requests of an open loop; give --rate or --slo too"
+                    .to_owned(),
+            ));
+        }
+        let connections = params.required(&CONNECTIONS, Params::number)?;
+        let pipeline = params.number(&PIPELINE).or((!is_open_loop).then_some(1));
+        if pipeline.is_some_and(|pipeline| connections * pipeline > MOST_REQUESTS) {
+            return Err(Error::Usage(format!(
+                "more than {MOST_REQUESTS} requests would be under way; lower --connections or --pipeline"
+            )));
+        }
+        Ok(Self {
+            connections: connections as usize,
+            pipeline: pipeline.map(|pipeline| pipeline as u32),
+            requests_per_connection: params.number(&REQUESTS_PER_CONNECTION),
+            is_open_loop,
+            rate: params.number(&RATE),
+            poisson,
+            timeout: params.required(&REQUEST_TIMEOUT, Params::duration)?,
+            warmup: params.required(&WARMUP, Params::duration)?.as_nanos() as Nanos,
+        })
+    }
+
+    /// The numbers of a core's connections. With more cores than connections, the last have none.
+    pub fn connections_of(
+        &self,
+        core: usize,
+        cores: usize,
+    ) -> impl ExactSizeIterator<Item = usize> + use<> {
+        (core..self.connections).step_by(cores)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_and_objectives_have_one_spelling() {
+        let rates = [Value::Number(10_000), "50%".into(), "12.5%".into()];
+        assert_eq!(RATE.parse_list("10k, 50.0 %,12.5%").unwrap(), rates);
+        assert_eq!(
+            SLO.parse_list("P999 = 1000us,max=2s").unwrap(),
+            ["p99.9=1ms".into(), "max=2s".into()]
+        );
+        assert!(
+            ["0", "0%", "-5%", "nan%", "1G", "half"].iter().all(|text| RATE.parse(text).is_err())
+        );
+        assert!(
+            ["p99", "p98=1ms", "p9.9=1ms", "p99=1", "p99=0"]
+                .iter()
+                .all(|text| SLO.parse(text).is_err())
+        );
+    }
+}
