@@ -40,13 +40,18 @@ pub struct EchoServer {
 }
 
 impl EchoServer {
-    fn for_trial(&Trial { params, cores, .. }: &Trial<'_>) -> Result<Self> {
+    fn for_trial(&Trial { params, cores, files_left, .. }: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(params)?;
         let (connections, mut limits) = (settings.load.connections, settings.limits(cores));
         if settings.is_tcp {
-            // A connection may be accepted before the end of the one that it replaces is seen.
+            // Under churn a core that falls behind still holds connections that were replaced.
             let churns = settings.load.requests_per_connection.is_some();
-            limits.streams = connections + 64 + if churns { connections } else { 0 };
+            let spare = if churns {
+                (4 * connections).min(files_left.saturating_sub(connections + 64))
+            } else {
+                0
+            };
+            limits.streams = connections + 64 + spare;
         } else {
             limits.sockets = cores;
         }
