@@ -134,9 +134,11 @@ impl Streams {
             let stage = if index < connected { Stage::Open } else { Stage::Free };
             Stream { stage, ..Stream::default() }
         };
+        let mut free: Vec<u32> = (0..count as u32).rev().collect();
+        free.truncate(count - connected);
         Ok(Self {
             table: (0..count).map(stream).collect(),
-            free: (connected as u32..count as u32).rev().collect(),
+            free,
             blocks: Blocks::new(count, buffer)?,
             changed: VecDeque::with_capacity(count),
             noticed: VecDeque::with_capacity(count),
