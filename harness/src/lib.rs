@@ -58,8 +58,9 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Invocation::Run(request, options) => commands::run(workloads, &request, &options),
         Invocation::Resume(folder, options) => commands::resume(workloads, &folder, &options),
         Invocation::Report(folder, options) => commands::report(&folder, &options),
+        Invocation::Serve(workload, settings) => commands::serve(&workload, &settings),
         Invocation::Doctor => console::print(&doctor::diagnose()).map(|()| Exit::Done),
-        Invocation::Node => node::serve().map(|()| Exit::Done),
+        Invocation::Node => node::serve(workloads).map(|()| Exit::Done),
         Invocation::Trial => node::run_trial(workloads).map(|()| Exit::Done),
     }
 }

@@ -4,7 +4,7 @@ use ringlab_engine::metric::Better;
 use ringlab_engine::options::CORES;
 use serde::Serialize;
 
-use super::{Summary, grouping};
+use super::{Summary, failures};
 use crate::plan::Experiment;
 use crate::stats::{Judge, PairedRatio};
 use crate::store::{Status, Trial, Trials};
@@ -30,6 +30,8 @@ pub(crate) struct Comparison {
     pub(crate) ratio: f64,
     pub(crate) interval: Option<(f64, f64)>,
     pub(crate) verdict: Option<Verdict>,
+    /// Whether it would be called better, if it did not have more failures.
+    pub(crate) vetoed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -64,12 +66,17 @@ impl Contest {
         let mut judge = Judge::of_table(all());
         let rounds_needed = judge.rounds_needed(all());
         let better = experiment.metrics[metric].better;
-        let mut compare = |(base, ratio): (usize, PairedRatio)| {
+        let mut compare = |other: &Trials, (base, ratio): (usize, PairedRatio)| {
             let interval = judge.interval(&ratio);
             let verdict = interval.and_then(|interval| Verdict::of(interval, better));
-            Comparison { base, rounds: ratio.rounds, ratio: ratio.value(), interval, verdict }
+            let vetoed = verdict == Some(Verdict::Better)
+                && failures::has_more(experiment, &trials[base], other);
+            let verdict = if vetoed { Some(Verdict::NoDifferenceShown) } else { verdict };
+            let (rounds, ratio) = (ratio.rounds, ratio.value());
+            Comparison { base, rounds, ratio, interval, verdict, vetoed }
         };
-        let comparisons = ratios.iter().map(|ratio| ratio.map(&mut compare)).collect();
+        let pairs = trials.iter().zip(&ratios);
+        let comparisons = pairs.map(|(other, &ratio)| Some(compare(other, ratio?))).collect();
         Self { metric, comparisons, rounds_needed }
     }
 }
@@ -92,7 +99,7 @@ pub(super) fn scaling(
 ) -> Vec<Option<Scaling>> {
     let mut scaling = vec![None; summaries.len()];
     let Some(headline) = experiment.metrics.get(HEADLINE) else { return scaling };
-    for series in grouping::series(experiment, CORES.name) {
+    for series in experiment.series(CORES.name) {
         let counted =
             series.into_iter().filter_map(|point| Some((summaries[point].core_count?, point)));
         let counted: Vec<(usize, usize)> = counted.filter(|&(cores, _)| cores > 0).collect();

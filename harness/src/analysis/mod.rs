@@ -1,7 +1,7 @@
 //! From a stored run to its figures. Every format prints these and computes none of its own.
 
 mod compare;
-mod grouping;
+mod failures;
 mod summary;
 mod trouble;
 
@@ -48,7 +48,7 @@ impl<'a> Results<'a> {
 impl<'a> Findings<'a> {
     fn of(experiment: &'a Experiment, trials: &[Trials]) -> Result<Self> {
         let summaries = summary::of_points(experiment, trials)?;
-        let baselines = grouping::baselines(experiment);
+        let baselines = experiment.baselines();
         let contest = |metric| Contest::of(experiment, metric, trials, &baselines);
         Ok(Self {
             experiment,

@@ -5,6 +5,7 @@ use std::{panic, thread};
 use ringlab_engine::histogram::{self, Histogram};
 use ringlab_engine::{Error, Result};
 
+use super::failures;
 use super::trouble::{self, Trouble};
 use crate::plan::Experiment;
 use crate::stats::Sample;
@@ -19,12 +20,14 @@ pub(crate) struct Summary {
     pub(crate) ok: usize,
     pub(crate) failed: usize,
     pub(crate) skipped: usize,
-    /// For each metric: the median, or a percentile of the merged histograms.
+    /// For each metric: the median, a percentile of the merged histograms, or the mean failures.
     pub(crate) figures: Vec<Option<f64>>,
     /// For each metric, how its trials vary.
     pub(crate) samples: Vec<Option<Sample>>,
     /// How many cores really ran, if all trials agree on it.
     pub(crate) core_count: Option<usize>,
+    /// The median of the rates that an open loop ran at.
+    pub(crate) rate: Option<f64>,
     /// Each core's medians.
     pub(crate) cores: Vec<CoreFigures>,
     pub(crate) troubles: Vec<Trouble>,
@@ -66,6 +69,10 @@ impl Summary {
                 _ => sample.map(|sample| sample.median),
             }
         });
+        let mut figures: Vec<Option<f64>> = figures.collect();
+        if let Some(metric) = experiment.failure_metric() {
+            figures[metric] = failures::mean(trials, metric);
+        }
 
         let mut troubles = trouble::gather(trials);
         let core_count = good.first().and_then(|trial| trial.core_count);
@@ -80,9 +87,10 @@ impl Summary {
             ok: good.len(),
             failed: with(Status::Failed).count(),
             skipped: with(Status::Skipped).count(),
-            figures: figures.collect(),
+            figures,
             samples,
             core_count: core_count.filter(|_| counts_agree),
+            rate: Sample::of(good.iter().filter_map(|trial| trial.rate)).map(|rates| rates.median),
             cores: core_medians(&good),
             troubles,
         })
@@ -121,6 +129,7 @@ fn core_medians(trials: &[&Trial]) -> Vec<CoreFigures> {
     let medians = |core| CoreFigures {
         work_share: median(core, |figures| figures.work_share),
         idle_share: median(core, |figures| figures.idle_share),
+        connections: median(core, |figures| figures.connections),
     };
     (0..trials.iter().map(|trial| trial.cores.len()).max().unwrap_or(0)).map(medians).collect()
 }

@@ -1,6 +1,7 @@
 //! The command line, read into an [`Invocation`].
 
 mod params;
+mod serve;
 
 use std::env;
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use ringlab_engine::Entry;
 
 use crate::output::Format;
-use crate::plan::{Request, View};
+use crate::plan::{Request, Setting, View};
 use crate::{COMMIT, VERSION, node};
 
 const EXAMPLES: &str = "\
@@ -18,6 +19,7 @@ Any option of a workload or backend takes a list (epoll,io_uring) or a range (1-
 
 Examples:
   ringlab run exchange --backend epoll,io_uring --cores 1,2
+  ringlab run echo --backend epoll,io_uring --rate 50%
   ringlab run results/experiments/backends.toml --dry-run
   ringlab report results/20260102-030405-exchange --format csv";
 
@@ -26,6 +28,7 @@ pub(crate) enum Invocation {
     Run(Request, Options),
     Resume(PathBuf, Options),
     Report(PathBuf, Options),
+    Serve(Box<Entry>, Vec<Setting>),
     Doctor,
     Node,
     Trial,
@@ -55,6 +58,7 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
             None => Invocation::Run(request(run, offered), run_options(run)),
         },
         ("report", report) => Invocation::Report(required(report, "run"), report_options(report)),
+        ("serve", server) => serve::invocation(server, workloads),
         ("doctor", _) => Invocation::Doctor,
         (node::NODE_COMMAND, _) => Invocation::Node,
         (node::TRIAL_COMMAND, _) => Invocation::Trial,
@@ -76,6 +80,7 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .arg_required_else_help(true)
         .subcommand(run_command(workloads, offered))
         .subcommand(report)
+        .subcommand(serve::command(workloads))
         .subcommand(
             Command::new("doctor").about("Say what works here, and what will distort results"),
         )
@@ -86,7 +91,7 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
 fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
     let names: Vec<&str> = workloads.iter().map(|entry| entry.info().name).collect();
     let target = format!("A workload ({}), or a TOML file of experiments", names.join(", "));
-    let target = path("target", "WORKLOAD|FILE", &target).required_unless_present("resume");
+    let target = path("subject", "WORKLOAD|FILE", &target).required_unless_present("resume");
     let plan_args = [
         word("repeat", "ROUNDS", "How often to run each point [default: 1, or 6 in a sweep]"),
         word("seed", "N", "Makes payloads and trial order repeatable [default: random]"),
@@ -112,7 +117,7 @@ fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .arg(switch("dry-run", "List the points and the expected time, and measure nothing"))
         .arg(switch("quiet", "Show no progress").short('q'))
         .args(output_args())
-        .args(params::args(offered).map(fixed_by_the_run))
+        .args(params::args(params::of_run(offered)).map(fixed_by_the_run))
 }
 
 fn output_args() -> [Arg; 4] {
@@ -152,8 +157,8 @@ fn required<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) 
 fn request(matches: &ArgMatches, offered: &[Entry]) -> Request {
     let given = |name: &str| matches.get_one::<String>(name).cloned();
     Request {
-        target: required(matches, "target"),
-        settings: params::settings(matches, offered),
+        target: required(matches, "subject"),
+        settings: params::settings(matches, params::of_run(offered)),
         repeat: given("repeat"),
         seed: given("seed"),
         name: given("name"),

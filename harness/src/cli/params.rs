@@ -1,40 +1,60 @@
 //! Flags made from the declarations of parameters.
 
-use std::collections::HashSet;
-
 use clap::{Arg, ArgMatches};
-use ringlab_engine::options::COMMON;
+use indexmap::IndexMap;
+use ringlab_engine::options::{self, CLIENT, COMMON, SERVE};
 use ringlab_engine::param::{Kind, Param};
 use ringlab_engine::{BACKENDS, Entry};
 
 use crate::plan::Setting;
 
-/// One flag for each parameter, under the heading of its owner.
-pub(super) fn args(workloads: &[Entry]) -> impl Iterator<Item = Arg> {
-    declared(workloads).map(|(heading, param)| arg(param).help_heading(heading))
+/// Parameters by name, each with the heading that help lists it under, if it does.
+pub(super) struct Flags(IndexMap<&'static str, (Option<String>, &'static Param)>);
+
+impl Flags {
+    fn new(groups: impl Iterator<Item = (String, &'static [Param])>) -> Self {
+        let backends = BACKENDS.iter().map(|info| (format!("Backend {}", info.name), info.params));
+        let mut flags = IndexMap::new();
+        for (heading, params) in groups.chain(backends) {
+            for param in params {
+                flags.entry(param.name).or_insert_with(|| (Some(heading.clone()), param));
+            }
+        }
+        Self(flags)
+    }
+}
+
+pub(super) fn of_run(workloads: &[Entry]) -> Flags {
+    let own = workloads.iter().map(Entry::info);
+    let own = own.map(|info| (format!("Workload {} ({})", info.name, info.about), info.params));
+    let has_client = workloads.iter().any(|entry| entry.server_info().is_some());
+    let client = "Load generator (a backend's option has a twin too, as in --client-uring-sqpoll)";
+    let client = has_client.then(|| (client.to_owned(), CLIENT));
+    let mut flags = Flags::new(own.chain([("Every workload".to_owned(), COMMON)]).chain(client));
+    // Listing the twins would double the help and say nothing new.
+    let twins = BACKENDS.iter().flat_map(|info| info.params).filter_map(options::client_twin);
+    flags.0.extend(twins.filter(|_| has_client).map(|twin| (twin.name, (None, twin))));
+    flags
+}
+
+pub(super) fn of_serve(workload: &Entry) -> Flags {
+    let own = workload.server_info().map(|info| info.params);
+    Flags::new([SERVE].into_iter().chain(own).map(|params| ("Server".to_owned(), params)))
+}
+
+pub(super) fn args(flags: Flags) -> impl Iterator<Item = Arg> {
+    flags.0.into_values().map(|(heading, param)| match heading {
+        Some(heading) => arg(param).help_heading(heading),
+        None => arg(param).hide(true),
+    })
 }
 
 /// The parameters that were given, in the order of the command line.
-pub(super) fn settings(matches: &ArgMatches, workloads: &[Entry]) -> Vec<Setting> {
-    let mut given: Vec<Setting> = declared(workloads)
-        .filter_map(|(_, param)| {
-            Some(Setting::flag(param.name, matches.get_one::<String>(param.name)?))
-        })
-        .collect();
+pub(super) fn settings(matches: &ArgMatches, flags: Flags) -> Vec<Setting> {
+    let setting = |name| Some(Setting::flag(name, matches.get_one::<String>(name)?));
+    let mut given: Vec<Setting> = flags.0.into_keys().filter_map(setting).collect();
     given.sort_by_key(|setting| matches.index_of(&setting.name));
     given
-}
-
-fn declared(workloads: &[Entry]) -> impl Iterator<Item = (String, &'static Param)> {
-    let own = workloads.iter().map(Entry::info);
-    let groups = own
-        .map(|info| (format!("Workload {} ({})", info.name, info.about), info.params))
-        .chain([("Every workload".to_owned(), COMMON)])
-        .chain(BACKENDS.iter().map(|info| (format!("Backend {}", info.name), info.params)));
-    let mut seen = HashSet::new();
-    groups
-        .flat_map(|(heading, params)| params.iter().map(move |param| (heading.clone(), param)))
-        .filter(move |(_, param)| seen.insert(param.name))
 }
 
 /// The value stays text here. The plan reads it, as it does the values of a file.
@@ -54,6 +74,7 @@ fn arg(param: &'static Param) -> Arg {
             arg.value_name("NAME")
         }
         Kind::Cpus => arg.value_name("LIST"),
+        Kind::Address => arg.value_name("HOST:PORT"),
         _ => arg.value_name("VALUE"),
     };
     help.extend(param.default.map(|default| format!("[default: {default}]")));

@@ -3,7 +3,9 @@
 mod report;
 mod resume;
 mod run;
+mod serve;
 
 pub(crate) use report::report;
 pub(crate) use resume::resume;
 pub(crate) use run::run;
+pub(crate) use serve::serve;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::run::measure;
 use crate::cli::Options;
-use crate::plan::find_workload;
+use crate::plan::calibration;
 use crate::plan::schedule::Outlook;
 use crate::runner::Sitting;
 use crate::store::{self, Journal, Manifest, Run};
@@ -16,20 +16,21 @@ use crate::{COMMIT, Exit, VERSION, console, machine};
 pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Result<Exit> {
     let folder = store::folder_of(path);
     // A folder that holds no run is better named as that than as a file that can't be locked.
-    Manifest::read(folder)?;
+    let mut viewed = Manifest::read(folder)?;
+    // The view is for the report alone: calibrations keep to the baselines that the run began with.
+    options.view.apply(&mut viewed.plan.experiments)?;
     let journal = (!options.dry_run).then(|| Journal::reopen(folder)).transpose()?;
-    let mut run = Run::load(folder)?;
-    options.view.apply(&mut run.manifest.plan.experiments)?;
-    let (manifest, slots) = (&run.manifest, run.missing());
+    let run = Run::load(folder)?;
+    let (manifest, mut slots, calibrations) = (&run.manifest, run.missing(), run.calibrations()?);
     let machine = machine::describe();
     if !slots.is_empty() {
         require_same_conditions(manifest, &machine)?;
-        for experiment in &manifest.plan.experiments {
-            find_workload(workloads, &experiment.workload)?;
-        }
     }
+    calibration::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
+        calibrations.find(&manifest.plan, slot, wanted).is_some()
+    })?;
     let Some(mut journal) = journal else {
-        console::print(&options.format.plan(&manifest.plan, &Outlook::of(&manifest.plan, &slots)))?;
+        console::print(&options.format.plan(&viewed.plan, &Outlook::of(&manifest.plan, &slots)))?;
         return Ok(Exit::Done);
     };
     journal.continue_at(run.intact_length)?;
@@ -39,8 +40,8 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
         .map(|machine| machine["hostname"].as_str().unwrap_or_default());
     let caveat = (host != first_host)
         .then(|| format!("the run began on the host {first_host}, and this trial ran on {host}"));
-    let sitting = Sitting { manifest, slots, host, caveat, quiet: options.quiet };
-    measure(&sitting, folder, journal, options)
+    let sitting = Sitting { workloads, manifest, slots, host, caveat, quiet: options.quiet };
+    measure(&sitting, calibrations, folder, journal, options)
 }
 
 /// Trials of two builds, kernels or processors must not end up in one median.

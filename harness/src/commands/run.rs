@@ -7,15 +7,16 @@ use ringlab_engine::{Entry, Error, Result};
 use super::report;
 use crate::cli::Options;
 use crate::plan::schedule::{self, Outlook};
-use crate::plan::{self, Request};
+use crate::plan::{self, Request, calibration};
 use crate::runner::{self, Ending, Sitting};
-use crate::store::{self, Journal, Manifest};
+use crate::store::{self, Calibrations, Journal, Manifest};
 use crate::{Exit, console, machine};
 
 pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> Result<Exit> {
     let mut plan = plan::build(workloads, request)?;
     options.view.apply(&mut plan.experiments)?;
-    let slots = schedule::slots(&plan);
+    let mut slots = schedule::slots(&plan);
+    calibration::forecast(workloads, &plan, &mut slots, |_, _| false)?;
     if options.dry_run {
         options.out.as_deref().map(store::require_free).transpose()?;
         console::print(&options.format.plan(&plan, &Outlook::of(&plan, &slots)))?;
@@ -30,18 +31,20 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
     let manifest = Manifest::new(plan, machine::describe());
     let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
     let host = manifest.machine["hostname"].as_str().unwrap_or_default();
-    let sitting = Sitting { manifest: &manifest, slots, host, caveat: None, quiet: options.quiet };
-    measure(&sitting, &folder, journal, options)
+    let sitting =
+        Sitting { workloads, manifest: &manifest, slots, host, caveat: None, quiet: options.quiet };
+    measure(&sitting, Calibrations::default(), &folder, journal, options)
 }
 
 /// Runs the trials, and prints what there is, however they end.
 pub(super) fn measure(
     sitting: &Sitting<'_>,
+    calibrations: Calibrations,
     folder: &Path,
     mut journal: Journal,
     options: &Options,
 ) -> Result<Exit> {
-    let ending = runner::execute(sitting, &mut journal);
+    let ending = runner::execute(sitting, calibrations, &mut journal);
     drop(journal);
     if let Err(error) = &ending {
         console::error(&error.to_string());

@@ -1,20 +1,22 @@
 //! The processes that run trials.
 //!
 //! ```text
-//! harness ⇄ node (one for the run) → trial process (a fresh one for each trial)
+//! harness ⇄ node (one for the run) ⇄ trial processes (a fresh one for each role of a trial)
 //! ```
 //!
 //! Each is a copy of this program that talks JSON lines over stdin and stdout, and none outlives
 //! its parent. A crashed or stuck trial therefore costs only that trial.
 
 mod client;
+mod ensemble;
+mod member;
 mod process;
 mod protocol;
 mod server;
 mod trial;
 
 pub(crate) use client::{Client, Interrupter};
-pub(crate) use protocol::{Job, Outcome};
+pub(crate) use protocol::{Job, Measurement, Outcome};
 pub(crate) use server::serve;
 pub(crate) use trial::run_trial;
 

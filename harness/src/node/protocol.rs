@@ -1,14 +1,16 @@
 //! What the processes say to each other, and how they notice silence.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::SocketAddr;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use ringlab_engine::Report;
 use ringlab_engine::param::Params;
+use ringlab_engine::{Nanos, Report, Role};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::member::Fate;
 use crate::console;
 
 const BEAT: Duration = Duration::from_secs(1);
@@ -28,9 +30,27 @@ pub(crate) struct Job {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Outcome {
     /// It has figures, though it may still have failed.
-    Measured(Box<Report>),
+    Measured(Box<Measurement>),
     Skipped(String),
     Failed(String),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Measurement {
+    pub(crate) report: Report,
+    /// Each process's own metrics and cores, the side under test first.
+    pub(crate) processes: Vec<(Role, Report)>,
+}
+
+impl Measurement {
+    pub(super) fn new(report: Report, roles: &[Role], mut reports: Vec<Report>) -> Self {
+        // These are most of a report's size, and the trial's report has them.
+        for own in &mut reports {
+            own.histograms.clear();
+            own.intervals.clear();
+        }
+        Self { report, processes: roles.iter().copied().zip(reports).collect() }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,7 +72,25 @@ pub(super) enum FromNode {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct ToTrial {
     pub(super) job: Job,
+    pub(super) role: Role,
+    /// The addresses of a client's server.
+    pub(super) peers: Vec<SocketAddr>,
     pub(super) node_pid: u32,
+}
+
+/// What a node tells a trial process that has partners, once that is ready.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Cue {
+    Start(Nanos),
+    Stop,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum FromTrial {
+    Ready(Vec<SocketAddr>),
+    Ended(Fate),
 }
 
 /// Writes one message. The line break in front parts it from any stray output.

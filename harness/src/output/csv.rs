@@ -67,6 +67,8 @@ fn result_row(findings: &Findings<'_>, point: usize) -> Row {
             ("low", json!(interval.map(|(low, _)| low))),
             ("high", json!(interval.map(|(_, high)| high))),
             ("verdict", json!(comparison.and_then(|comparison| comparison.verdict))),
+            ("vetoed", json!(comparison.map(|comparison| comparison.vetoed))),
+            ("settled_rate", super::json::number(summary.rate)),
             ("speedup", json!(scaling.map(|scaling| scaling.speedup))),
             ("efficiency", json!(scaling.map(|scaling| scaling.efficiency))),
             ("notes", json!(notes.collect::<Vec<_>>().join(" | "))),

@@ -35,6 +35,7 @@ struct PointObject<'a> {
     notes: &'a [Trouble],
     metrics: IndexMap<&'a str, Value>,
     variation: IndexMap<&'a str, Option<Variation>>,
+    settled_rate: Value,
     speedup: Option<f64>,
     efficiency: Option<f64>,
     cores: &'a [CoreFigures],
@@ -60,6 +61,7 @@ struct ComparisonObject<'a> {
     low: Option<f64>,
     high: Option<f64>,
     verdict: Option<Verdict>,
+    vetoed: bool,
 }
 
 pub(super) fn results(results: &Results<'_>) -> String {
@@ -93,6 +95,7 @@ pub(super) fn plan(plan: &Plan, outlook: &Outlook) -> String {
         "name": plan.name,
         "seed": plan.seed,
         "trials": outlook.timed + outlook.counted,
+        "calibrations": outlook.calibrations,
         "expected_ns": number((outlook.counted == 0).then_some(outlook.time.as_nanos() as f64)),
         "experiments": plan.experiments,
     });
@@ -141,6 +144,7 @@ fn point<'a>(findings: &'a Findings<'_>, index: usize) -> PointObject<'a> {
         variation: shown
             .map(|metric| (name(metric), summary.samples[metric].map(variation)))
             .collect(),
+        settled_rate: number(summary.rate),
         speedup: findings.scaling[index].map(|scaling| scaling.speedup),
         efficiency: findings.scaling[index].map(|scaling| scaling.efficiency),
         cores: &summary.cores,
@@ -170,6 +174,7 @@ fn comparisons<'a>(findings: &Findings<'a>) -> Vec<ComparisonObject<'a>> {
                 low: comparison.interval.map(|(low, _)| low),
                 high: comparison.interval.map(|(_, high)| high),
                 verdict: comparison.verdict,
+                vetoed: comparison.vetoed,
             });
         }
     }

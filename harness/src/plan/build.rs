@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::slice;
 
 use indexmap::IndexSet;
-use ringlab_engine::options::{BACKEND, CORES, DURATION, WARMUP};
+use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_CORES, CORES, DURATION, WARMUP};
+use ringlab_engine::param::Param;
 use ringlab_engine::{Entry, Error, Result};
 
 use super::draft::{Draft, MOST_TRIALS, Setting};
-use super::expand::{self, Sweep};
+use super::expand::{Owner, Sweep};
 use super::file::{self, Study};
 use super::{Experiment, Metric, Plan, VARIANT, check, find_workload, schedule, view};
 use crate::stats::DEFAULT_ROUNDS;
@@ -133,14 +134,18 @@ fn refuse_unused(sweeps: &[Sweep], request: &Request) -> Result<()> {
     // Flags may narrow a file down to other backends, which is no fault of the file's.
     let is_narrowed = request.experiments.is_some()
         || request.variants.is_some()
-        || request.settings.iter().any(|flag| flag.name == BACKEND.name);
+        || request
+            .settings
+            .iter()
+            .any(|flag| [BACKEND.name, CLIENT_BACKEND.name].contains(&&*flag.name));
     let from_file = settings().map(|(setting, _)| setting).filter(|_| !is_narrowed);
     match request.settings.iter().chain(from_file).find(|setting| !used.contains(setting)) {
         None => Ok(()),
-        Some(unused) => Err(unused.error(match expand::owner_of(&unused.name) {
-            Some(owner) => format!(
-                "this is an option of {owner}, which no point uses; add {owner} to the backends, \
-                 or leave the option out"
+        Some(unused) => Err(unused.error(match Owner::of(&unused.name) {
+            Some(Owner { chooser, backend }) => format!(
+                "this is an option of {backend}, which no point uses; add {backend} to --{}, or \
+                 leave the option out",
+                chooser.flag()
             ),
             None => "no workload of this run has that option; leave it out".to_owned(),
         })),
@@ -201,7 +206,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
         let is_fixed_by_flag = !experiment.swept.contains(&name)
             && request.settings.iter().any(|flag| {
                 flag.displaces(&Setting::flag(&name, ""), workload)
-                    || flag.name == BACKEND.name && expand::owner_of(&name).is_some()
+                    || Owner::of(&name).is_some_and(|owner| owner.chooser.name == flag.name)
             });
         if !is_fixed_by_flag {
             view::compare_by(by, slice::from_mut(&mut experiment))?;
@@ -220,8 +225,10 @@ fn default_compare_by(draft: &Draft, swept: &[String]) -> Option<String> {
 }
 
 fn stated(draft: &Draft) -> Vec<String> {
+    let sides = [BACKEND, CORES, CLIENT_BACKEND, CLIENT_CORES];
+    let has = |param: &&Param| draft.workload.params().any(|own| own.name == param.name);
     let main =
-        [BACKEND, CORES].iter().chain(draft.workload.info().params).chain(&[DURATION, WARMUP]);
+        sides.iter().filter(has).chain(draft.workload.info().params).chain(&[DURATION, WARMUP]);
     let all = main.map(|param| param.name.to_owned()).chain(names(draft.settings.iter()));
     all.collect::<IndexSet<_>>().into_iter().collect()
 }

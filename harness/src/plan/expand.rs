@@ -1,8 +1,8 @@
 //! Multiplies a draft's lists out to points.
 
 use indexmap::IndexSet;
-use ringlab_engine::options::{BACKEND, DURATION};
-use ringlab_engine::param::{Params, Value};
+use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, TARGET};
+use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{BACKENDS, Entry, Result};
 
 use super::draft::{Draft, Setting, Settings};
@@ -15,8 +15,15 @@ const SWEEP_DURATION: &str = "2s";
 struct Axis {
     setting: Setting,
     values: Vec<Value>,
-    /// The backend whose option it is. It multiplies only that backend's points.
-    owner: Option<&'static str>,
+    /// It multiplies only the points that have its owner.
+    owner: Option<Owner>,
+}
+
+/// The backend that an option belongs to, and the parameter that chooses it for the option's side.
+#[derive(Clone, Copy)]
+pub(super) struct Owner {
+    pub(super) chooser: &'static Param,
+    pub(super) backend: &'static str,
 }
 
 /// The axes of one variant, or of an experiment without variants.
@@ -53,7 +60,7 @@ impl Sweep {
     /// Each setting, and whether any point has it.
     pub(super) fn settings(&self) -> impl Iterator<Item = (&Setting, bool)> {
         self.grids.iter().flat_map(|grid| {
-            let is_used = |axis: &Axis| grid.backends().iter().any(|name| axis.applies_to(name));
+            let is_used = |axis: &Axis| grid.sides().iter().any(|given| axis.applies_to(given));
             grid.axes.iter().map(move |axis| (&axis.setting, is_used(axis)))
         })
     }
@@ -63,9 +70,9 @@ impl Sweep {
         let mut names = IndexSet::new();
         for grid in &self.grids {
             names.extend(grid.variant.as_ref().map(|_| VARIANT.to_owned()));
-            let backends = grid.backends();
+            let sides = grid.sides();
             let varies = |axis: &&Axis| {
-                axis.values.len() > 1 && backends.iter().any(|name| axis.applies_to(name))
+                axis.values.len() > 1 && sides.iter().any(|given| axis.applies_to(given))
             };
             names.extend(grid.axes.iter().filter(varies).map(|axis| axis.setting.name.clone()));
         }
@@ -96,45 +103,55 @@ impl Grid {
         let mut axes = Vec::new();
         for setting in settings.iter() {
             let param = setting.param(workload).expect("an overlay keeps only parameters");
-            let (values, owner) = (setting.values(param)?, owner_of(param.name));
+            let (values, owner) = (setting.values(param)?, Owner::of(param.name));
             axes.push(Axis { setting: setting.clone(), values, owner });
         }
         Ok(Self { variant, axes })
     }
 
-    fn backends(&self) -> Vec<String> {
-        match self.axes.iter().find(|axis| axis.setting.name == BACKEND.name) {
-            Some(axis) => axis.values.iter().map(Value::to_string).collect(),
-            None => BACKEND.default.into_iter().map(str::to_owned).collect(),
-        }
+    /// Each choice of the server and of both sides' backends, which decides what options apply.
+    fn sides(&self) -> Vec<Params> {
+        cross(self.axes.iter().filter(|axis| axis.chooses_side()))
     }
 
     fn size(&self) -> usize {
-        let size_on = |backend: &String| {
-            let axes = self.axes.iter().filter(|axis| axis.setting.name != BACKEND.name);
-            let axes = axes.filter(|axis| axis.applies_to(backend));
+        let size_with = |given: &Params| {
+            let axes = self.axes.iter().filter(|axis| !axis.chooses_side());
+            let axes = axes.filter(|axis| axis.applies_to(given));
             axes.map(|axis| axis.values.len()).fold(1, usize::saturating_mul)
         };
-        self.backends().iter().map(size_on).fold(0, usize::saturating_add)
+        self.sides().iter().map(size_with).fold(0, usize::saturating_add)
     }
 
     /// The first axis varies slowest, and backends' options fastest.
     fn combinations(&self) -> Vec<Params> {
         let shared = self.axes.iter().filter(|axis| axis.owner.is_none());
         let options = self.axes.iter().filter(|axis| axis.owner.is_some());
-        shared.chain(options).fold(vec![Params::default()], |partial, axis| {
-            partial.into_iter().flat_map(|given| axis.extend(given)).collect()
-        })
+        cross(shared.chain(options))
     }
 }
 
+fn cross<'a>(axes: impl Iterator<Item = &'a Axis>) -> Vec<Params> {
+    axes.fold(vec![Params::default()], |partial, axis| {
+        partial.into_iter().flat_map(|given| axis.extend(given)).collect()
+    })
+}
+
 impl Axis {
-    fn applies_to(&self, backend: &str) -> bool {
-        self.owner.is_none_or(|owner| owner == backend)
+    fn chooses_side(&self) -> bool {
+        [BACKEND.name, CLIENT_BACKEND.name, TARGET.name].contains(&self.setting.name.as_str())
+    }
+
+    fn applies_to(&self, given: &Params) -> bool {
+        self.owner.is_none_or(|Owner { chooser, backend }| {
+            // A target has no backend. The option is kept, for the workload to refuse it by name.
+            let is_misplaced = chooser.name == BACKEND.name && given.get(TARGET.name).is_some();
+            is_misplaced || given.text(chooser).or(chooser.default) == Some(backend)
+        })
     }
 
     fn extend(&self, given: Params) -> Vec<Params> {
-        if !self.applies_to(given.text(&BACKEND).or(BACKEND.default).unwrap_or_default()) {
+        if !self.applies_to(&given) {
             return vec![given];
         }
         let with = |value: &Value| {
@@ -146,8 +163,13 @@ impl Axis {
     }
 }
 
-/// The backend that has an option of this name.
-pub(super) fn owner_of(name: &str) -> Option<&'static str> {
-    let owner = BACKENDS.iter().find(|info| info.params.iter().any(|param| param.name == name));
-    owner.map(|info| info.name)
+impl Owner {
+    pub(super) fn of(option: &str) -> Option<Self> {
+        let (chooser, name) = match option.strip_prefix(CLIENT_PREFIX) {
+            Some(name) => (&CLIENT_BACKEND, name),
+            None => (&BACKEND, option),
+        };
+        let info = BACKENDS.iter().find(|info| info.params.iter().any(|own| own.name == name))?;
+        Some(Self { chooser, backend: info.name })
+    }
 }

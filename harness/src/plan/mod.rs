@@ -4,11 +4,14 @@
 //! as a whole before the first trial.
 
 mod build;
+pub(crate) mod calibration;
 mod check;
 mod draft;
 mod expand;
 mod file;
+mod grouping;
 pub(crate) mod schedule;
+mod serve;
 mod view;
 
 use std::time::Duration;
@@ -23,6 +26,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use build::{Request, build};
 pub(crate) use check::require_runnable;
 pub(crate) use draft::Setting;
+pub(crate) use serve::serve_point;
 pub(crate) use view::View;
 
 use crate::text;
@@ -81,6 +85,9 @@ pub(crate) struct Metric {
     /// Where it is read off the latency histogram, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) quantile: Option<f64>,
+    /// Whether it measures failure, so that a point with more of it is never called better.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) vetoes: bool,
 }
 
 impl Plan {
@@ -98,6 +105,11 @@ impl Experiment {
     pub(crate) fn shown_metrics(&self) -> impl Iterator<Item = usize> {
         let position = |name| self.metrics.iter().position(|metric| &metric.name == name);
         self.shown.iter().filter_map(position)
+    }
+
+    /// The position in `metrics` of the workload's measure of failure.
+    pub(crate) fn failure_metric(&self) -> Option<usize> {
+        self.metrics.iter().position(|metric| metric.vetoes)
     }
 
     /// A point as messages name it, such as `backend epoll, cores 2`.
@@ -121,8 +133,12 @@ impl Point {
 
     /// How long a trial takes, unless it runs to a count.
     pub(crate) fn length(&self) -> Option<Duration> {
-        Some(self.params.duration(&DURATION)? + self.params.duration(&WARMUP).unwrap_or_default())
+        length_of(&self.params)
     }
+}
+
+fn length_of(params: &Params) -> Option<Duration> {
+    Some(params.duration(&DURATION)? + params.duration(&WARMUP).unwrap_or_default())
 }
 
 impl From<ringlab_engine::metric::Metric> for Metric {
@@ -134,6 +150,7 @@ impl From<ringlab_engine::metric::Metric> for Metric {
             unit: metric.unit,
             better: metric.better,
             quantile: latency.map(|&(_, quantile)| quantile),
+            vetoes: metric.vetoes,
         }
     }
 }

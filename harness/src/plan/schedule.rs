@@ -6,6 +6,7 @@ use fastrand::Rng;
 use ringlab_engine::{Error, Result};
 
 use super::Plan;
+use super::calibration::Forecast;
 
 /// Seeds stay below this, so that readers of JSON that use doubles keep every digit.
 const SEED_LIMIT: u64 = 1 << 53;
@@ -18,6 +19,7 @@ pub(crate) struct Slot {
     pub(crate) round: usize,
     /// The same for all points of a round, so that they are compared on the same payloads.
     pub(crate) seed: u64,
+    pub(crate) calibrations: Forecast,
 }
 
 /// How much work some trials are. Those of skipped points are none.
@@ -29,6 +31,8 @@ pub(crate) struct Outlook {
     pub(crate) time: Duration,
     /// Trials that run to a count, whose time depends on the machine.
     pub(crate) counted: usize,
+    /// About how many of the timed trials are calibrations.
+    pub(crate) calibrations: usize,
 }
 
 impl Outlook {
@@ -44,6 +48,11 @@ impl Outlook {
                 None => outlook.counted += 1,
             }
         }
+        for Forecast { trials, each } in slots.iter().map(|slot| slot.calibrations) {
+            outlook.calibrations += trials as usize;
+            outlook.time += each * trials;
+        }
+        outlook.timed += outlook.calibrations;
         outlook
     }
 }
@@ -67,7 +76,9 @@ pub(crate) fn slots(plan: &Plan) -> Vec<Slot> {
         for round in 0..experiment.rounds {
             let seed = rng.u64(..SEED_LIMIT);
             let points = skipped.iter().copied().chain(order.round(round));
-            slots.extend(points.map(|point| Slot { experiment: index, point, round, seed }));
+            let calibrations = Forecast::default();
+            let slot = |point| Slot { experiment: index, point, round, seed, calibrations };
+            slots.extend(points.map(slot));
         }
     }
     slots

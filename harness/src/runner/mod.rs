@@ -1,19 +1,21 @@
 //! Runs a plan's trials one after another, and stores each as it ends.
 
+mod bench;
 mod progress;
 
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use jiff::Timestamp;
-use ringlab_engine::{Error, Result};
+use ringlab_engine::{Entry, Error, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::Exit;
-use crate::node::{Client, Interrupter, Job, Outcome};
+use crate::node::{Client, Interrupter};
 use crate::plan::schedule::Slot;
-use crate::store::{Journal, Manifest, Record};
+use crate::plan::{Experiment, find_workload};
+use crate::store::{Calibrations, Journal, Manifest};
+use bench::{Bench, Halt};
 use progress::Progress;
 
 /// Tools such as `timeout` send one signal twice. Only a later one is a user who won't wait.
@@ -21,6 +23,7 @@ const ECHO_TIME: Duration = Duration::from_secs(1);
 
 /// What to run, and what to know about it.
 pub(crate) struct Sitting<'a> {
+    pub(crate) workloads: &'a [Entry],
     pub(crate) manifest: &'a Manifest,
     /// The trials that are left.
     pub(crate) slots: Vec<Slot>,
@@ -36,30 +39,27 @@ pub(crate) enum Ending {
     Interrupted,
 }
 
-pub(crate) fn execute(sitting: &Sitting<'_>, journal: &mut Journal) -> Result<Ending> {
+/// `calibrations` are those that the run already has.
+pub(crate) fn execute(
+    sitting: &Sitting<'_>,
+    calibrations: Calibrations,
+    journal: &mut Journal,
+) -> Result<Ending> {
     let plan = &sitting.manifest.plan;
-    let mut client = Client::new();
+    let client = Client::new();
     forward_signals(client.interrupter())?;
-    let mut progress = Progress::new(plan, &sitting.slots, sitting.quiet);
+    let progress = Progress::new(plan, &sitting.slots, sitting.quiet);
+    let mut bench = Bench { sitting, client, journal, progress, calibrations };
+    let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
     for slot in &sitting.slots {
         let experiment = &plan.experiments[slot.experiment];
-        let point = &experiment.points[slot.point];
-        let started_at = Timestamp::now();
-        progress.begin(slot);
-        let outcome = if let Some(cause) = &point.skipped {
-            Outcome::Skipped(cause.clone())
-        } else {
-            let (workload, params) = (experiment.workload.clone(), point.params.clone());
-            let job = Job { workload, params, seed: slot.seed };
-            match client.run(&job, || progress.draw(slot))? {
-                Some(outcome) => outcome,
-                None => return Ok(Ending::Interrupted),
-            }
-        };
-        let mut record = Record::new(experiment, slot, started_at, sitting.host, outcome);
-        record.warnings.extend(sitting.caveat.clone());
-        journal.append(&record)?;
-        progress.end(slot, &record);
+        let workload = find_workload(sitting.workloads, &experiment.workload)?;
+        let base = baselines[slot.experiment][slot.point].unwrap_or(slot.point);
+        match bench.fill(slot, workload, &experiment.points[base]) {
+            Ok(()) => {}
+            Err(Halt::Interrupted) => return Ok(Ending::Interrupted),
+            Err(Halt::Broken(error)) => return Err(error),
+        }
     }
     Ok(Ending::Finished)
 }

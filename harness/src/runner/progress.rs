@@ -28,6 +28,8 @@ pub(super) struct Progress<'a> {
     timed: Pace,
     counted: Pace,
     trial_began: Instant,
+    /// How many more calibrations the current slot is expected to take.
+    calibrations_left: u32,
     /// The kinds of trouble that have been told. The tables say how often each came.
     told: HashSet<String>,
 }
@@ -42,6 +44,17 @@ struct Pace {
 }
 
 impl Pace {
+    fn strike(&mut self, trials: u32, each: Duration) {
+        self.left -= trials;
+        self.planned = self.planned.saturating_sub(each * trials);
+    }
+
+    fn finish(&mut self, length: Duration, took: Duration) {
+        self.strike(1, length);
+        self.finished += 1;
+        self.excess += took.saturating_sub(length);
+    }
+
     fn time_left(&self) -> Option<Duration> {
         match self.finished {
             0 if self.left > 0 && self.planned.is_zero() => None,
@@ -58,7 +71,7 @@ impl<'a> Progress<'a> {
             (false, true) => Style::Bar,
             (false, false) => Style::Lines,
         };
-        let Outlook { timed, time, counted } = Outlook::of(plan, slots);
+        let Outlook { timed, time, counted, .. } = Outlook::of(plan, slots);
         Self {
             plan,
             style,
@@ -67,11 +80,30 @@ impl<'a> Progress<'a> {
             timed: Pace { left: timed as u32, planned: time, ..Pace::default() },
             counted: Pace { left: counted as u32, ..Pace::default() },
             trial_began: Instant::now(),
+            calibrations_left: 0,
             told: HashSet::new(),
         }
     }
 
     pub(super) fn begin(&mut self, slot: &Slot) {
+        self.trial_began = Instant::now();
+        self.calibrations_left = slot.calibrations.trials;
+        self.draw(slot);
+    }
+
+    /// A search takes more or fewer trials than were forecast, and the total follows it.
+    pub(super) fn calibrated(&mut self, slot: &Slot, record: &Record) {
+        let length = slot.calibrations.each;
+        if let Some(left) = self.calibrations_left.checked_sub(1) {
+            self.calibrations_left = left;
+        } else {
+            self.total += 1;
+            self.timed.left += 1;
+            self.timed.planned += length;
+        }
+        self.timed.finish(length, self.trial_began.elapsed());
+        self.done += 1;
+        self.print_line(slot, record, ", calibration");
         self.trial_began = Instant::now();
         self.draw(slot);
     }
@@ -94,17 +126,14 @@ impl<'a> Progress<'a> {
         console::emit(&format!("{CLEAR_LINE}{}", terminal::shorten(&text::printable(&line), room)));
     }
 
-    pub(super) fn end(&mut self, slot: &Slot, record: &Record<'_>) {
+    pub(super) fn end(&mut self, slot: &Slot, record: &Record) {
         let took = self.trial_began.elapsed();
+        self.total -= self.calibrations_left as usize;
+        self.timed.strike(self.calibrations_left, slot.calibrations.each);
         if let Some((pace, length)) = self.pace(slot) {
-            pace.left -= 1;
-            pace.planned = pace.planned.saturating_sub(length);
-            pace.finished += 1;
-            pace.excess += took.saturating_sub(length);
+            pace.finish(length, took);
             self.done += 1;
-            if self.style == Style::Lines {
-                self.print_line(slot, record);
-            }
+            self.print_line(slot, record, "");
         }
         if let Some(cause) = &record.cause {
             let say =
@@ -116,7 +145,10 @@ impl<'a> Progress<'a> {
         }
     }
 
-    fn print_line(&self, slot: &Slot, record: &Record<'_>) {
+    fn print_line(&self, slot: &Slot, record: &Record, purpose: &str) {
+        if self.style != Style::Lines {
+            return;
+        }
         let experiment = &self.plan.experiments[slot.experiment];
         let result = match experiment.metrics.first() {
             Some(headline) if record.status == Status::Ok => {
@@ -129,7 +161,7 @@ impl<'a> Progress<'a> {
         let left =
             left.map_or(String::new(), |left| format!(" ({} left)", units::rough_time(left)));
         console::note(&format!(
-            "[{}/{}] {}: {result}{left}",
+            "[{}/{}] {}{purpose}: {result}{left}",
             self.done,
             self.total,
             self.label(slot)

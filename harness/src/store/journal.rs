@@ -61,7 +61,7 @@ impl Journal {
         cut().map_err(|error| self.failure(&error))
     }
 
-    pub(crate) fn append(&mut self, record: &Record<'_>) -> Result<()> {
+    pub(crate) fn append(&mut self, record: &Record) -> Result<()> {
         let mut append = || {
             let line = serde_json::to_string(record)? + "\n";
             let length = self.file.metadata()?.len();

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 use ringlab_engine::param;
 use ringlab_engine::{Error, Result};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FORMAT, JOURNAL_FILE, Manifest, Status, refuse_newer, without_bom};
+use super::{Calibrations, FORMAT, JOURNAL_FILE, Manifest, Status, refuse_newer, without_bom};
 use crate::plan::Experiment;
 use crate::plan::schedule::{self, Slot};
 use crate::{console, text};
@@ -27,6 +28,8 @@ pub(crate) struct Run {
     pub(crate) trials: Vec<Vec<Trials>>,
     /// The length of `trials.jsonl` without a torn last line.
     pub(crate) intact_length: u64,
+    /// The number and the text of each calibration's line. Only a resumed run reads them.
+    calibration_lines: Vec<(usize, Vec<u8>)>,
 }
 
 /// As much of a record as statistics need.
@@ -38,6 +41,8 @@ pub(crate) struct Trial {
     /// In the order of the experiment's metrics.
     pub(crate) figures: Vec<Option<f64>>,
     pub(crate) core_count: Option<usize>,
+    /// The rate that an open loop ran at.
+    pub(crate) rate: Option<f64>,
     pub(crate) cores: Vec<CoreFigures>,
     /// Still encoded, which is a twentieth of the size.
     pub(crate) latency: Option<String>,
@@ -47,6 +52,8 @@ pub(crate) struct Trial {
 pub(crate) struct CoreFigures {
     pub(crate) work_share: Option<f64>,
     pub(crate) idle_share: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) connections: Option<f64>,
 }
 
 /// A line of `trials.jsonl`. Fields that are not named here are skipped unread.
@@ -56,6 +63,7 @@ struct Line {
     workload: String,
     experiment: Option<String>,
     variant: Option<param::Value>,
+    calibration: Option<IgnoredAny>,
     round: usize,
     status: Status,
     cause: Option<String>,
@@ -73,6 +81,7 @@ struct Line {
 #[derive(Deserialize)]
 struct Effective {
     cores: Option<usize>,
+    rate: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -95,9 +104,13 @@ impl Run {
             |experiment: &Experiment| experiment.points.iter().map(|_| Trials::new()).collect();
         let mut trials: Vec<Vec<Trials>> = experiments.iter().map(no_trials).collect();
         let (mut strays, mut repeats) = (Vec::new(), Vec::new());
+        let mut calibration_lines = Vec::new();
 
         let path = folder.join(JOURNAL_FILE);
-        let intact_length = read_lines(&path, |number, line| {
+        let intact_length = read_lines(&path, |number, line, json| {
+            if line.calibration.is_some() {
+                return calibration_lines.push((number, json.to_vec()));
+            }
             let mut places = finders.iter().enumerate();
             let found = places.find_map(|(index, finder)| Some((index, finder.find(&line)?)));
             let Some((experiment, point)) = found else { return strays.push(number) };
@@ -119,7 +132,20 @@ impl Run {
                 ));
             }
         }
-        Ok(Self { folder: folder.to_owned(), manifest, trials, intact_length })
+        Ok(Self { folder: folder.to_owned(), manifest, trials, intact_length, calibration_lines })
+    }
+
+    pub(crate) fn calibrations(&self) -> Result<Calibrations> {
+        let mut calibrations = Calibrations::default();
+        for (number, json) in &self.calibration_lines {
+            calibrations.keep(serde_json::from_slice(json).map_err(|error| {
+                Error::Usage(format!(
+                    "{}, line {number} is no calibration's record ({error}); delete that line",
+                    self.folder.join(JOURNAL_FILE).display()
+                ))
+            })?);
+        }
+        Ok(calibrations)
     }
 
     /// The trials of the plan that have no record, in the order in which they run.
@@ -134,8 +160,8 @@ impl Run {
     }
 }
 
-/// Hands over each record with its line's number, and returns the length of the intact lines.
-fn read_lines(path: &Path, mut take: impl FnMut(usize, Line)) -> Result<u64> {
+/// Hands over each record with its line's number and text, and returns the length of the intact lines.
+fn read_lines(path: &Path, mut take: impl FnMut(usize, Line, &[u8])) -> Result<u64> {
     let unreadable =
         |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
     let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(unreadable)?);
@@ -153,7 +179,7 @@ fn read_lines(path: &Path, mut take: impl FnMut(usize, Line)) -> Result<u64> {
                 return Err(earlier);
             }
             match serde_json::from_slice::<Line>(json) {
-                Ok(line) if line.format <= FORMAT => take(number, line),
+                Ok(line) if line.format <= FORMAT => take(number, line, json),
                 Ok(_) => refuse_newer(json, &place())?,
                 Err(error) => {
                     refuse_newer(json, &place())?;
@@ -188,7 +214,8 @@ impl Line {
             cause: self.cause,
             warnings: self.warnings,
             figures: experiment.metrics.iter().map(|metric| figure(&metric.name)).collect(),
-            core_count: self.effective.and_then(|effective| effective.cores),
+            core_count: self.effective.as_ref().and_then(|effective| effective.cores),
+            rate: self.effective.and_then(|effective| effective.rate),
             cores: self.processes.into_iter().next().map_or(Vec::new(), |process| process.cores),
             latency: self.histograms.and_then(|histograms| histograms.latency),
         }

@@ -1,5 +1,6 @@
 //! A run's folder: `run.json`, written once, and `trials.jsonl`, which gains a line a trial.
 
+mod calibrations;
 mod folder;
 mod journal;
 mod load;
@@ -9,6 +10,7 @@ mod record;
 use ringlab_engine::{Error, Result};
 use serde::Deserialize;
 
+pub(crate) use calibrations::{Calibrations, Purpose};
 pub(crate) use folder::{create, folder_of, require_free};
 pub(crate) use journal::Journal;
 pub(crate) use load::{CoreFigures, Run, Trial, Trials};

@@ -5,17 +5,14 @@ use std::fmt;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use ringlab_engine::param::{self, Params};
-use ringlab_engine::{Interval, Report};
+use ringlab_engine::{Interval, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::FORMAT;
-use crate::node::Outcome;
-use crate::plan::Experiment;
+use super::{FORMAT, Purpose};
+use crate::node::{Measurement, Outcome};
 use crate::plan::schedule::Slot;
-
-/// The role of a workload's only process.
-const MAIN_ROLE: &str = "main";
+use crate::plan::{Experiment, Point};
 
 type Figures = Map<String, Value>;
 
@@ -27,83 +24,101 @@ pub(crate) enum Status {
     Skipped,
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct Record<'a> {
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
     format: u64,
-    workload: &'a str,
-    experiment: &'a str,
+    workload: String,
+    pub(super) experiment: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    variant: Option<&'a param::Value>,
-    round: usize,
+    variant: Option<param::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) calibration: Option<Purpose>,
+    pub(super) round: usize,
     seed: u64,
     started_at: String,
     pub(crate) status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<String>,
     pub(crate) warnings: Vec<String>,
-    params: &'a Params,
+    pub(super) params: Params,
     effective: Figures,
     pub(crate) metrics: Figures,
-    processes: Vec<Process<'a>>,
-    hosts: Vec<Host<'a>>,
+    processes: Vec<Process>,
+    hosts: Vec<Host>,
     histograms: IndexMap<String, String>,
     intervals: Vec<Interval>,
 }
 
-#[derive(Debug, Serialize)]
-struct Process<'a> {
-    role: &'a str,
-    host: &'a str,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Process {
+    role: Role,
+    host: String,
     metrics: Figures,
     cores: Vec<Figures>,
 }
 
-#[derive(Debug, Serialize)]
-struct Host<'a> {
-    host: &'a str,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Host {
+    host: String,
     cpus: Vec<Figures>,
 }
 
-impl<'a> Record<'a> {
+impl Record {
     pub(crate) fn new(
-        experiment: &'a Experiment,
+        experiment: &Experiment,
         slot: &Slot,
         started_at: Timestamp,
-        host: &'a str,
+        host: &str,
         outcome: Outcome,
     ) -> Self {
-        let (mut processes, mut hosts) = (Vec::new(), Vec::new());
-        let (status, cause, report) = match outcome {
-            Outcome::Skipped(cause) => (Status::Skipped, Some(cause), Report::default()),
-            Outcome::Failed(cause) => (Status::Failed, Some(cause), Report::default()),
-            Outcome::Measured(report) => {
-                let (metrics, cores) = (report.metrics.clone(), report.cores.clone());
-                processes.push(Process { role: MAIN_ROLE, host, metrics, cores });
-                hosts.push(Host { host, cpus: report.host_cpus.clone() });
-                let status = if report.failure.is_some() { Status::Failed } else { Status::Ok };
-                (status, report.failure.clone(), *report)
+        let (status, cause, Measurement { report, processes }) = match outcome {
+            Outcome::Skipped(cause) => (Status::Skipped, Some(cause), Measurement::default()),
+            Outcome::Failed(cause) => (Status::Failed, Some(cause), Measurement::default()),
+            Outcome::Measured(measured) => {
+                let cause = measured.report.failure.clone();
+                (if cause.is_some() { Status::Failed } else { Status::Ok }, cause, *measured)
             }
         };
+        let hosts =
+            (!processes.is_empty()).then(|| Host { host: host.to_owned(), cpus: report.host_cpus });
+        let processes = processes.into_iter().map(|(role, own)| Process {
+            role,
+            host: host.to_owned(),
+            metrics: own.metrics,
+            cores: own.cores,
+        });
         let point = &experiment.points[slot.point];
         Self {
             format: FORMAT,
-            workload: &experiment.workload,
-            experiment: &experiment.name,
-            variant: point.variant.as_ref(),
+            workload: experiment.workload.clone(),
+            experiment: experiment.name.clone(),
+            variant: point.variant.clone(),
+            calibration: None,
             round: slot.round,
             seed: slot.seed,
             started_at: format!("{started_at:.3}"),
             status,
             cause,
             warnings: report.warnings,
-            params: &point.params,
+            params: point.params.clone(),
             effective: report.effective,
             metrics: report.metrics,
-            processes,
-            hosts,
+            processes: processes.collect(),
+            hosts: hosts.into_iter().collect(),
             histograms: report.histograms,
             intervals: report.intervals,
         }
+    }
+
+    /// The same figures as those of a calibration, which ran with `params`.
+    pub(crate) fn into_calibration(self, purpose: Purpose, params: Params) -> Self {
+        Self { calibration: Some(purpose), variant: None, params, ..self }
+    }
+
+    /// A calibration's figures as those of the point that asked for it.
+    pub(crate) fn adopted(self, point: &Point, slot: &Slot) -> Self {
+        let (variant, params) = (point.variant.clone(), point.params.clone());
+        Self { calibration: None, variant, params, round: slot.round, ..self }
     }
 }
 

@@ -65,10 +65,12 @@ fn expected_time(outlook: &Outlook) -> String {
         (0, _) => open_ended.to_owned(),
         (_, counted) => format!("about {time}, and for {counted} of them {open_ended}"),
     };
-    format!(
-        "{} to run. Expected time: {expected}.",
-        counted(outlook.timed + outlook.counted, "trial")
-    )
+    let calibrations = match outlook.calibrations {
+        0 => String::new(),
+        count => format!(", about {count} of them to calibrate"),
+    };
+    let trials = counted(outlook.timed + outlook.counted, "trial");
+    format!("{trials} to run{calibrations}. Expected time: {expected}.")
 }
 
 fn introduction(plan: &Plan, experiment: &Experiment) -> [Block; 2] {

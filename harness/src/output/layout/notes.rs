@@ -48,10 +48,13 @@ pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<St
     let summaries = &findings.summaries;
     let mut lines = Vec::new();
     if summaries.iter().any(|summary| summary.ok > 1) {
-        lines.push(
-            "Figures are medians over the rounds; percentiles are of all rounds together."
-                .to_owned(),
-        );
+        let failures = findings.experiment.failure_metric().map_or("", |_| " and failures");
+        lines.push(format!(
+            "Figures are medians over the rounds; percentiles{failures} are of all rounds together."
+        ));
+    }
+    if contest.comparisons.iter().flatten().any(|comparison| comparison.vetoed) {
+        lines.push("A point with more failures than its baseline is never called better.".into());
     }
     if contest.comparisons.iter().flatten().any(|comparison| comparison.interval.is_none()) {
         lines.push(format!(

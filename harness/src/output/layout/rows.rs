@@ -1,6 +1,6 @@
 //! The points of a table, and the columns that name them.
 
-use ringlab_engine::options::BACKEND;
+use ringlab_engine::options::{BACKEND, TARGET};
 use ringlab_engine::param::Value;
 
 use crate::output::document::{Align, Cell, Column, Table};
@@ -22,7 +22,9 @@ impl Rows {
         // What is compared varies fastest down a table, so it stands next to the figures.
         names.sort_by_key(|name| experiment.compare_by.as_deref() == Some(name));
         if names.is_empty() {
-            names.push(BACKEND.name);
+            let has_target =
+                experiment.points.iter().any(|point| point.value(TARGET.name).is_some());
+            names.push(if has_target { TARGET.name } else { BACKEND.name });
         }
         let column = |name: &str| {
             let values = || points.iter().map(|&point| experiment.points[point].value(name));

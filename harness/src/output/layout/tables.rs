@@ -1,6 +1,7 @@
 //! The tables of one experiment.
 
 use ringlab_engine::metric::Unit;
+use ringlab_engine::param::Value;
 
 use super::notes::Footnotes;
 use super::rows::Rows;
@@ -43,9 +44,33 @@ pub(super) fn verdicts(
         .then(|| rows.column("trials", Right, |point| summary(point).ok.to_string()));
     let marks =
         rows.column("notes", Left, |point| Cell::toned(&footnotes.marks(point), Tone::Doubtful));
-    let own = [Some(figure), spread.if_used(), trials, marks.if_used()];
+    let has_failures = |&failure: &usize| {
+        let has_any = |point| summary(point).figures[failure].is_some_and(|share| share > 0.0);
+        failure != contest.metric && (metric.quantile.is_some() || rows.any(has_any))
+    };
+    let failures = findings.experiment.failure_metric().filter(has_failures);
+    let failures = failures.map(|metric| figures(findings, rows, metric));
+    let rate = settled_rates(findings, rows);
+    let own = [rate, Some(figure), spread.if_used(), failures, trials, marks.if_used()];
     let own = own.into_iter().flatten().map(|column| vec![column]);
     rows.table(None, own.chain([ratios(findings, contest, rows)]).collect())
+}
+
+fn figures(findings: &Findings<'_>, rows: &Rows, index: usize) -> Column {
+    let metric = &findings.experiment.metrics[index];
+    let cell = |point: usize| units::figure(findings.summaries[point].figures[index], metric.unit);
+    rows.column(&units::heading(metric), Right, cell)
+}
+
+/// The rates of open loops, if any was not given as a number.
+fn settled_rates(findings: &Findings<'_>, rows: &Rows) -> Option<Column> {
+    let rate = |point: usize| findings.summaries[point].rate;
+    let was_found = |point: usize| {
+        let asked = findings.experiment.points[point].value("rate");
+        rate(point).is_some() && !matches!(asked, Some(Value::Number(_)))
+    };
+    let cell = |point| units::figure(rate(point), Unit::PerS);
+    rows.any(was_found).then(|| rows.column("settled rate", Right, cell))
 }
 
 fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column> {
@@ -65,6 +90,9 @@ fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column
         interval.map(spell).unwrap_or_default()
     });
     let verdict = rows.column("verdict", Left, |point| {
+        if comparison(point).is_some_and(|comparison| comparison.vetoed) {
+            return Cell::toned("more failures", Tone::Doubtful);
+        }
         match comparison(point).and_then(|comparison| comparison.verdict) {
             Some(Verdict::Better) => Cell::toned("better", Tone::Good),
             Some(Verdict::Worse) => Cell::toned("worse", Tone::Bad),
@@ -79,16 +107,15 @@ fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column
 pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Item = Table> {
     let metrics = &findings.experiment.metrics;
     let others = findings.experiment.shown_metrics().skip(1);
-    let (latencies, rest): (Vec<usize>, Vec<usize>) =
+    let (mut latencies, mut rest): (Vec<usize>, Vec<usize>) =
         others.partition(|&metric| metrics[metric].quantile.is_some());
+    // Percentiles are of good replies alone, so they never stand without the failures.
+    if let Some(failures) = findings.experiment.failure_metric().filter(|_| !latencies.is_empty()) {
+        rest.retain(|&metric| metric != failures);
+        latencies.push(failures);
+    }
     let columns = |chosen: Vec<usize>| {
-        let column = |index: usize| {
-            let metric = &metrics[index];
-            let cell =
-                |point: usize| units::figure(findings.summaries[point].figures[index], metric.unit);
-            vec![rows.column(&units::heading(metric), Right, cell)]
-        };
-        chosen.into_iter().map(column).collect()
+        chosen.into_iter().map(|metric| vec![figures(findings, rows, metric)]).collect()
     };
     let tables = [
         rows.table(Some("Latency"), columns(latencies)),
@@ -116,26 +143,30 @@ fn cores(findings: &Findings<'_>, rows: &Rows) -> Vec<Vec<Column>> {
     if !rows.any(|point| cores(point).len() > 1) {
         return Vec::new();
     }
-    let column = |heading, share: fn(&CoreFigures) -> Option<f64>| {
+    let column = |heading, unit, figure: fn(&CoreFigures) -> Option<f64>| {
         vec![rows.column(heading, Left, |point| {
-            shares(&cores(point).iter().map(share).collect::<Vec<_>>())
+            by_core(&cores(point).iter().map(figure).collect::<Vec<_>>(), unit)
         })]
     };
-    vec![
-        column("work by core", |core| core.work_share),
-        column("idle by core", |core| core.idle_share),
-    ]
+    let mut columns = vec![
+        column("work by core", Unit::Share, |core| core.work_share),
+        column("idle by core", Unit::Share, |core| core.idle_share),
+    ];
+    if rows.any(|point| cores(point).iter().any(|core| core.connections > Some(0.0))) {
+        columns.push(column("connections by core", Unit::Count, |core| core.connections));
+    }
+    columns
 }
 
-fn shares(shares: &[Option<f64>]) -> String {
-    match Sample::of(shares.iter().flatten().copied()) {
+fn by_core(figures: &[Option<f64>], unit: Unit) -> String {
+    match Sample::of(figures.iter().flatten().copied()) {
         None => NONE.to_owned(),
-        Some(Sample { min, median, max, .. }) if shares.len() > LISTED_CORES => {
-            let [min, median, max] = [min, median, max].map(units::percent);
+        Some(Sample { min, median, max, .. }) if figures.len() > LISTED_CORES => {
+            let [min, median, max] = [min, median, max].map(|each| units::figure(Some(each), unit));
             format!("{min}–{max}, median {median}")
         }
         Some(_) => {
-            let each = shares.iter().map(|&share| units::figure(share, Unit::Share));
+            let each = figures.iter().map(|&figure| units::figure(figure, unit));
             each.collect::<Vec<_>>().join(" ")
         }
     }

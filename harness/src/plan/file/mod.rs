@@ -104,6 +104,9 @@ fn parameters(section: &Section<'_>, workload: &Entry) -> Result<Vec<Setting>> {
         if matches!(param.kind, Kind::Cpus) && key.lists_texts() {
             return Err(setting.error("CPU lists don't sweep; give each its own variant"));
         }
+        if matches!(param.kind, Kind::Address) && setting.names().count() > 1 {
+            return Err(setting.error("addresses don't sweep; give each its own variant"));
+        }
         if let Some(rival) = settings.iter().find(|other| setting.displaces(other, workload)) {
             let problem = format!("this is an alternative to {}; keep one of the two", rival.name);
             return Err(setting.error(problem));

@@ -1,0 +1,63 @@
+//! `ringlab serve`: a workload's server alone, for any client.
+
+use std::sync::mpsc;
+use std::thread;
+
+use ringlab_engine::param::Params;
+use ringlab_engine::{Entry, Error, Ready, Report, Result, Role};
+use serde_json::Value;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::output::units;
+use crate::plan::{self, Metric, Setting};
+use crate::{Exit, console};
+
+/// The engine's figures that the summary has.
+const COSTS: [&str; 3] = ["elapsed_ns", "cpu_ns", "max_rss_bytes"];
+
+pub(crate) fn serve(workload: &Entry, settings: &[Setting]) -> Result<Exit> {
+    let point = plan::serve_point(workload, settings)?;
+    let report = serve_until_signal(workload, &point)?;
+    report.warnings.iter().for_each(|warning| console::warning(warning));
+    console::note(&summary(workload, &report));
+    report.failure.map_or(Ok(Exit::Done), |cause| Err(Error::Failed(cause)))
+}
+
+fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
+    let (hand_over, handed) = mpsc::channel::<Ready>();
+    let watch = || {
+        // A signal that comes during the set-up waits here until there is a server to stop.
+        let mut signals = Signals::new([SIGINT, SIGTERM])?;
+        thread::Builder::new().spawn(move || {
+            if let Ok(server) = handed.recv() {
+                signals.forever().for_each(|_| server.stop());
+            }
+        })
+    };
+    watch().map_err(|error| Error::Failed(format!("could not watch for Ctrl-C: {error}")))?;
+
+    let mut announced = Ok(());
+    let report = workload.play(point, 0, Role::Server, &[], |server| {
+        server.start_at(Ready::start_time());
+        let mut lines = server.addresses.iter().map(|address| format!("listening on {address}\n"));
+        announced = lines.try_for_each(|line| console::print(&line));
+        if announced.is_err() {
+            server.stop();
+        }
+        hand_over.send(server).expect("the thread waits for it");
+    });
+    announced.and(report)
+}
+
+/// The server's own figures, and what they cost.
+fn summary(workload: &Entry, report: &Report) -> String {
+    let spell = |metric: Metric| {
+        let figure = report.metrics.get(&metric.name).and_then(Value::as_f64)?;
+        Some(format!("{} {}", units::heading(&metric), units::figure(Some(figure), metric.unit)))
+    };
+    let own = workload.server_info().into_iter().flat_map(|info| info.metrics).copied();
+    let costs = workload.metrics().filter(|metric| COSTS.contains(&metric.name));
+    let figures: Vec<String> = own.chain(costs).map(Metric::from).filter_map(spell).collect();
+    format!("stopped: {}", figures.join(", "))
+}

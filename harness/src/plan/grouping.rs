@@ -1,0 +1,50 @@
+//! Which points belong together.
+
+use std::collections::{HashMap, HashSet};
+
+use ringlab_engine::param::Value;
+
+use super::{Experiment, Point};
+
+impl Experiment {
+    /// Each point's baseline: the first point that has the first value of `compare_by` and is
+    /// otherwise alike.
+    pub(crate) fn baselines(&self) -> Vec<Option<usize>> {
+        let points = &self.points;
+        let Some(by) = &self.compare_by else { return vec![None; points.len()] };
+        let first = points.iter().find_map(|point| point.value(by));
+        let (candidates, others): (Vec<_>, Vec<_>) = (points.iter().enumerate())
+            .filter(|(_, point)| point.value(by).is_some())
+            .partition(|(_, point)| point.value(by) == first);
+
+        // Being alike can't rest on a parameter that only one side has, such as a backend's option,
+        // or on one that leaves no choice among the candidates.
+        let must_match = |name: &&String| {
+            let values: HashSet<&Value> =
+                candidates.iter().filter_map(|(_, point)| point.value(name)).collect();
+            values.len() > 1 && others.iter().any(|(_, point)| point.value(name).is_some())
+        };
+        let names: Vec<&String> = self.swept.iter().filter(must_match).collect();
+        let mut by_key = HashMap::new();
+        for &(index, point) in &candidates {
+            by_key.entry(key(point, &names)).or_insert(index);
+        }
+        let baseline =
+            |point| Point::value(point, by).and(by_key.get(&key(point, &names)).copied());
+        points.iter().map(baseline).collect()
+    }
+
+    /// The sets of points that differ in `name` alone.
+    pub(crate) fn series(&self, name: &str) -> Vec<Vec<usize>> {
+        let names: Vec<&String> = self.swept.iter().filter(|swept| *swept != name).collect();
+        let mut series: HashMap<_, Vec<usize>> = HashMap::new();
+        for (index, point) in self.points.iter().enumerate() {
+            series.entry(key(point, &names)).or_default().push(index);
+        }
+        series.into_values().collect()
+    }
+}
+
+fn key<'a>(point: &'a Point, names: &[&String]) -> Vec<Option<&'a Value>> {
+    names.iter().map(|name| point.value(name)).collect()
+}
