@@ -20,7 +20,7 @@ pub fn run_without_io_uring(lab: &Lab, errno: i32, args: &str) -> Finished {
     run_refusing(lab, (libc::SYS_io_uring_setup, Vec::new()), errno, args)
 }
 
-fn run_refusing(lab: &Lab, call: (i64, Vec<SeccompRule>), errno: i32, args: &str) -> Finished {
+pub fn run_refusing(lab: &Lab, call: (i64, Vec<SeccompRule>), errno: i32, args: &str) -> Finished {
     let calls = BTreeMap::from([call]);
     let (refuse, arch) =
         (SeccompAction::Errno(errno as u32), env::consts::ARCH.try_into().unwrap());

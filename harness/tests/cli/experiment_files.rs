@@ -44,7 +44,10 @@ fn every_shipped_experiment_passes_a_dry_run() {
     let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(files.len() >= 7);
     for file in files {
-        let dry = finish(Lab::new().command("run --dry-run").arg(&file));
+        // On a single CPU, a server and its generator have to share.
+        let is_pair = fs::read_to_string(&file).unwrap().contains("workload = \"echo\"");
+        let args = format!("run --dry-run --oversubscribe={is_pair}");
+        let dry = finish(Lab::new().command(&args).arg(&file));
         // Where io_uring is refused, a study of io_uring alone is sound and can't run.
         let status = i32::from(dry.stderr.contains("io_uring is refused"));
         let dry = dry.exits(status).prints("Expected time");

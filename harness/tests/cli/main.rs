@@ -2,6 +2,7 @@
 
 mod confinement;
 mod doctor;
+mod echo;
 mod exchange;
 mod experiment_files;
 mod formats;

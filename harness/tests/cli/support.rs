@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -174,11 +175,31 @@ impl Running<'_> {
 
     /// The node and its trial process, once that has started its cores.
     pub fn family(&self) -> [Pid; 2] {
-        await_some("a trial process", || {
-            let node = child_of(self.pid())?;
-            let trial = child_of(node)?;
-            let is_trial = fs::read(format!("/proc/{trial}/cmdline")).ok()?.ends_with(b"trial\0");
-            (is_trial && status_field(trial, "Threads")? != "1").then_some([node, trial])
+        self.family_of(1).try_into().unwrap()
+    }
+
+    /// The node, its server and its client, once that has started its cores.
+    pub fn family_of_pair(&self) -> [Pid; 3] {
+        self.family_of(2).try_into().unwrap()
+    }
+
+    fn family_of(&self, roles: usize) -> Vec<Pid> {
+        let has_begun = |trial: &Pid| {
+            fs::read(format!("/proc/{trial}/cmdline")).is_ok_and(|line| line.ends_with(b"trial\0"))
+                && status_field(*trial, "Threads").is_some_and(|threads| threads != "1")
+        };
+        await_some("the trial's processes", || {
+            let node = *children_of(self.pid()).first()?;
+            let trials: Vec<Pid> = children_of(node).into_iter().filter(has_begun).collect();
+            (trials.len() == roles).then(|| [vec![node], trials].concat())
+        })
+    }
+
+    /// Where a server says that it listens, unless it ends first.
+    pub fn address(&self) -> Option<SocketAddr> {
+        await_some("the server's first line", || match self.lab.read("stdout").split_once('\n') {
+            Some((line, _)) => Some(Some(line.strip_prefix("listening on ")?.parse().unwrap())),
+            None => (!is_alive(self.pid())).then_some(None),
         })
     }
 
@@ -206,10 +227,18 @@ pub fn status_field(pid: Pid, name: &str) -> Option<String> {
         .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
 }
 
-fn child_of(parent: Pid) -> Option<Pid> {
+/// The oldest first.
+fn children_of(parent: Pid) -> Vec<Pid> {
     let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
-    let mut pids = names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
-    pids.find(|&pid| is_alive(pid) && status_field(pid, "PPid") == Some(parent.to_string()))
+    let pids = names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+    let mut children: Vec<Pid> = pids
+        .filter(|&pid| is_alive(pid) && status_field(pid, "PPid") == Some(parent.to_string()))
+        .collect();
+    // Process ids wrap around.
+    children.sort_by_key(|pid| {
+        pid.as_raw_nonzero().get().wrapping_sub(parent.as_raw_nonzero().get()) as u32
+    });
+    children
 }
 
 /// An orphan stays a zombie in a container whose first process reaps nothing.

@@ -1,0 +1,67 @@
+//! A server and a load generator, each a process, and each against strangers.
+
+mod calibration;
+mod load;
+mod mocks;
+mod plans;
+mod roles;
+mod serving;
+mod targets;
+mod verdicts;
+
+use serde_json::Value;
+
+use crate::support::{Finished, Lab, skip};
+
+const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+const PROTOCOLS: [&str; 2] = ["tcp", "udp"];
+/// Works on a single CPU too.
+const ECHO: &str = "run echo --oversubscribe --out run";
+/// Long enough for a busy machine to get something done.
+const BRIEFLY: &str = "--duration 500ms --warmup 100ms";
+
+/// Runs one trial that must go well, and gives its record, unless the machine has no io_uring.
+#[track_caller]
+fn trial(args: &str) -> Option<Value> {
+    let lab = Lab::new();
+    unless_refused(lab.run(&format!("{ECHO} {args}")))?.exits(0);
+    let record = lab.records().pop().unwrap();
+    assert_books_balance(&record);
+    Some(record)
+}
+
+fn unless_refused(finished: Finished) -> Option<Finished> {
+    let is_refused = finished.stderr.contains("io_uring is refused");
+    if is_refused {
+        skip("io_uring is refused");
+    }
+    (!is_refused).then_some(finished)
+}
+
+#[track_caller]
+fn figure(record: &Value, name: &str) -> f64 {
+    record["metrics"][name].as_f64().unwrap_or_else(|| panic!("no {name} in {}", record["metrics"]))
+}
+
+#[track_caller]
+fn assert_books_balance(record: &Value) {
+    let count = |name| record["metrics"][name].as_u64().unwrap();
+    let ended: u64 = ["ok", "rejected", "failed", "timed_out"].map(count).iter().sum();
+    assert_eq!(count("offered"), ended, "{}", record["metrics"]);
+}
+
+#[track_caller]
+fn assert_within(record: &Value, name: &str, low: f64, high: f64) {
+    let found = figure(record, name);
+    assert!(
+        (low..=high).contains(&found),
+        "{name} is {found}, not {low} to {high}: {}",
+        record["params"]
+    );
+}
+
+#[track_caller]
+fn assert_all_ok(record: &Value) {
+    let metrics = &record["metrics"];
+    assert!(figure(record, "ok") > 0.0 && metrics["ok"] == metrics["offered"], "{record}");
+}

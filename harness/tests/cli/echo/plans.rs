@@ -1,0 +1,44 @@
+//! The options of the two sides, and how they sweep.
+
+use super::ECHO;
+use super::mocks::ClosedPort;
+use crate::support::{Lab, list};
+
+#[test]
+fn each_sides_backend_options_multiply_only_its_own_points() {
+    let sides = "--backend epoll,tokio --client-backend epoll,tokio";
+    let args = format!("{ECHO} {sides} --epoll-batch 1,8 --client-epoll-batch 1,2,4");
+    let plan = Lab::new().run(&format!("{args} --dry-run --format json")).json();
+    let points = list(&plan["experiments"][0]["points"]);
+    assert_eq!(points.len(), (2 + 1) * (3 + 1));
+    for params in points.iter().map(|point| &point["params"]) {
+        assert_eq!(params["epoll_batch"].is_null(), params["backend"] == "tokio");
+        assert_eq!(params["client_epoll_batch"].is_null(), params["client_backend"] == "tokio");
+    }
+    assert_eq!(plan["experiments"][0]["compare_by"], "backend");
+    let unused = format!("{ECHO} --client-uring-sqpoll");
+    Lab::new().run(&unused).exits(2).says("add io_uring to --client-backend");
+}
+
+#[test]
+fn with_a_target_a_servers_option_names_its_twin() {
+    let closed = ClosedPort::new();
+    for option in ["backend epoll", "cores 1", "cpus 0", "epoll-batch 8", "uring-sqpoll on"] {
+        let (lab, (flag, _)) = (Lab::new(), option.split_once(' ').unwrap());
+        let args = format!("{ECHO} --target {} --{option}", closed.address);
+        lab.run(&args).exits(2).says(&format!("use --client-{flag}"));
+        assert!(lab.is_empty());
+    }
+}
+
+#[test]
+fn a_file_sets_the_generator_and_a_target_does_not_sweep() {
+    let (lab, closed) = (Lab::new(), ClosedPort::new());
+    let (echo, target) = ("workload = 'echo'\nclient-backend = ['epoll', 'tokio']", closed.address);
+    lab.write("one.toml", format!("{echo}\ntarget = '{target}'\nrate = ['50%', 1000]"));
+    let plan = lab.run("run one.toml --dry-run --format json").json();
+    assert_eq!(list(&plan["experiments"][0]["points"]).len(), 4);
+    assert_eq!(plan["experiments"][0]["compare_by"], "client_backend");
+    lab.write("two.toml", format!("{echo}\ntarget = ['{target}', '{target}']"));
+    lab.run("run two.toml --dry-run").exits(2).says("two.toml").says("don't sweep");
+}

@@ -1,0 +1,145 @@
+//! `ringlab serve echo`, with clients that are polite and clients that are not.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::time::Duration;
+use std::{fs, thread};
+
+use rustix::process::{Pid, Signal};
+
+use super::{BACKENDS, unless_refused};
+use crate::support::{Lab, signal, status_field};
+
+const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
+
+/// Runs `test` against a server on each backend, which must then stop in good order.
+fn on_each_backend(args: &str, test: impl Fn(SocketAddr, Pid)) {
+    for (backend, how) in BACKENDS.into_iter().zip([Signal::INT, Signal::TERM].repeat(2)) {
+        let lab = Lab::new();
+        let server = lab.start(lab.command(&format!("serve echo --backend {backend} {args}")));
+        if let Some(address) = server.address() {
+            test(address, server.pid());
+            signal(server.pid(), how);
+        }
+        if let Some(stopped) = unless_refused(server.finish()) {
+            assert_eq!(stopped.exits(0).says("stopped: ").stdout.lines().count(), 1);
+        }
+    }
+}
+
+fn connect(address: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(PATIENCE).unwrap();
+    stream
+}
+
+fn assert_echoes(mut stream: &TcpStream) {
+    let mut reply = [0; 5];
+    stream.write_all(b"hello").unwrap();
+    stream.read_exact(&mut reply).unwrap();
+    assert_eq!(&reply, b"hello");
+}
+
+#[test]
+fn a_client_that_half_closes_gets_all_its_bytes_and_then_the_end() {
+    let sent: Vec<u8> = (0..1_000_000_u32).flat_map(u32::to_le_bytes).collect();
+    on_each_backend("", |address, _| {
+        let (stream, mut echoed) = (connect(address), Vec::new());
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                (&stream).write_all(&sent).unwrap();
+                stream.shutdown(Shutdown::Write).unwrap();
+            });
+            (&stream).read_to_end(&mut echoed).unwrap();
+        });
+        assert!(echoed == sent, "{} of {} bytes came back", echoed.len(), sent.len());
+    });
+}
+
+#[test]
+fn datagrams_come_back_whole() {
+    on_each_backend("--protocol udp", |address, _| {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        socket.set_read_timeout(PATIENCE).unwrap();
+        for length in [0, 1, 1472, 65_507] {
+            let (sent, mut reply) = (vec![length as u8; length], vec![0; 1 << 16]);
+            socket.send_to(&sent, address).unwrap();
+            let (echoed, from) = socket.recv_from(&mut reply).unwrap();
+            assert!(from == address && reply[..echoed] == sent, "{echoed} of {length} bytes");
+        }
+    });
+}
+
+#[test]
+fn a_client_that_never_reads_is_held_back_and_disturbs_nobody() {
+    const MIB: usize = 1 << 20;
+    let peak_bytes = |pid| {
+        let kib = status_field(pid, "VmHWM").unwrap();
+        kib.trim_end_matches(" kB").parse::<usize>().unwrap() * 1024
+    };
+    on_each_backend("", |address, pid| {
+        let polite = connect(address);
+        assert_echoes(&polite);
+        let before = peak_bytes(pid);
+        let (mut flood, chunk) = (connect(address), vec![7; MIB]);
+        flood.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
+        let refusal = (0..256).find_map(|_| flood.write_all(&chunk).err());
+        assert_eq!(refusal.map(|error| error.kind()), Some(ErrorKind::WouldBlock));
+        assert_echoes(&polite);
+        assert_echoes(&connect(address));
+        assert!(peak_bytes(pid) < before + 32 * MIB, "{before} grew to {}", peak_bytes(pid));
+    });
+}
+
+#[test]
+fn idle_connections_cost_almost_no_cpu() {
+    // User and system time, in hundredths of a second.
+    let ticks = |pid: Pid| -> u64 {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+        let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
+        fields.skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum()
+    };
+    on_each_backend("", |address, pid| {
+        let idle: Vec<TcpStream> = (0..200).map(|_| connect(address)).collect();
+        idle.iter().for_each(assert_echoes);
+        let before = ticks(pid);
+        thread::sleep(Duration::from_secs(1));
+        assert!(ticks(pid) - before <= 5, "{} ticks", ticks(pid) - before);
+    });
+}
+
+#[test]
+fn a_server_can_be_stopped_as_soon_as_it_listens() {
+    on_each_backend("--cores 2 --oversubscribe", |address, _| assert_ne!(address.port(), 0));
+}
+
+#[test]
+fn a_busy_port_is_an_error_that_names_it() {
+    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0"), UdpSocket::bind("127.0.0.1:0"));
+    let (tcp, udp) = (tcp.unwrap(), udp.unwrap());
+    let lab = Lab::new();
+    let own = lab.start(lab.command("serve echo --backend epoll --protocol udp"));
+    let taken =
+        [("tcp", tcp.local_addr().ok()), ("udp", udp.local_addr().ok()), ("udp", own.address())];
+    for (protocol, address) in taken {
+        let (lab, address) = (Lab::new(), address.unwrap().to_string());
+        let args = format!("serve echo --backend epoll --protocol {protocol} --listen {address}");
+        let second = lab.start(lab.command(&args));
+        assert_eq!(second.address(), None, "two servers listen on {address}");
+        second.finish().exits(1).says(&address).says("in use");
+    }
+}
+
+#[test]
+fn lists_and_options_without_effect_are_refused() {
+    for (args, cause) in [
+        ("--backend epoll,tokio", "a server takes one value"),
+        ("--cores 1-2", "a server takes one value"),
+        ("--backend epoll --uring-sqpoll", "an option of io_uring"),
+        ("--rate 100", "--rate"),
+        ("--duration 1s", "--duration"),
+        ("--listen 7", "a host and a port"),
+    ] {
+        Lab::new().run(&format!("serve echo {args}")).exits(2).says(cause);
+    }
+}
