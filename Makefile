@@ -5,7 +5,7 @@ BINARY := $(or $(CARGO_TARGET_DIR),target)/release/ringlab
 CORES ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); n=$$((n > 8 ? 8 : n)); \
 	printf '%s\n' 1 $$((n > 1 ? n / 2 : 1)) $$n | uniq | paste -sd,)
 
-.PHONY: help build bench test test-namespaces lint install
+.PHONY: help build bench bench-peers test test-namespaces interop lint install
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -16,16 +16,23 @@ build: ## Build the release binary
 bench: build ## Print epoll against io_uring over up to three core counts (or CORES=1,2,4)
 	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --duration 1s --warmup 250ms
 
+bench-peers: build ## Measure echo beside sockperf and iperf3; installs them if they are missing
+	scripts/bench-peers $(BINARY)
+
 test: ## Run the tests; they need no root
 	$(CARGO) test --workspace --locked
 
 test-namespaces: ## Check against the kernel's own counters; needs root and iproute2
 	$(CARGO) test --locked -p ringlab --test namespaces
 
+interop: ## Test against programs that others wrote; installs them if they are missing
+	scripts/need socat
+	$(CARGO) test --locked -p ringlab --test interop
+
 lint: ## Check formatting and lints; needs shellcheck
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --locked --all-targets --test namespaces -- -D warnings
-	shellcheck .ci/run
+	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
+	shellcheck .ci/run scripts/*
 
 install: ## Install ringlab into ~/.cargo/bin
 	$(CARGO) install --locked --path harness
