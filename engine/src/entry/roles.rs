@@ -28,6 +28,8 @@ pub struct Ready {
     /// A server's addresses, which are its client's peers.
     pub addresses: Vec<SocketAddr>,
     pub(crate) cue: Cues,
+    /// How long its own cores need to hear of a start.
+    pub(crate) lead: Nanos,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -54,6 +56,11 @@ impl Ready {
     /// Begins the warm-up at `time`. Processes that are given one time share one window.
     pub fn start_at(&self, time: Nanos) {
         (self.cue.0)(Cue::Start(time));
+    }
+
+    /// Begins the warm-up as soon as it can, in a process that has no partner to wait for.
+    pub fn start_alone(&self) {
+        self.start_at(process::now() + self.lead);
     }
 
     /// Lets a server end, once its clients have. A window that is still open closes now.

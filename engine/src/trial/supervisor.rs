@@ -84,7 +84,8 @@ pub(super) fn supervise<W: Workload>(
         supervisor.shared.hold();
     }
     let cue = Cues(Arc::new(move |cue| core_thread::tell(&sender, Event::Cue(cue))));
-    on_ready(Ready { addresses: plan.workload.addresses(), cue });
+    let lead = 2 * HOST_LEAD + 20_000 * cores as Nanos;
+    on_ready(Ready { addresses: plan.workload.addresses(), cue, lead });
     let elapsed = supervisor.run(plan)?;
 
     let finished = supervisor.ended.drain(..).flatten();
