@@ -3,8 +3,10 @@
 #[cfg(test)]
 mod proof;
 mod ratio;
+mod unpaired;
 
 pub(crate) use ratio::{FEWEST_ROUNDS, Judge, PairedRatio, WANTED_DIFFERENCE};
+pub(crate) use unpaired::{Bounds, Contrast, interval_of};
 
 /// Enough to find a 30% difference under 10% noise nine times in ten, and even, for the balance.
 pub(crate) const DEFAULT_ROUNDS: usize = 6;

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
-use super::{DEFAULT_ROUNDS, Judge, PairedRatio};
+use super::{Bounds, Contrast, DEFAULT_ROUNDS, Judge, PairedRatio};
 use crate::plan::schedule::Order;
 
 const TABLES: usize = 4000;
@@ -69,4 +69,61 @@ fn a_true_difference_of_30_percent_is_found_nine_times_in_ten() {
     let machine = Machine { drift: 0.2, outliers: 0.0 };
     assert!(share_of_tables(&[1.0, 1.3], machine, |&(low, _)| low > 1.0) >= 0.9);
     assert!(share_of_tables(&[1.3, 1.0], machine, |&(_, high)| high < 1.0) >= 0.9);
+}
+
+/// One side of an unpaired comparison: its runs, their rounds, and the noise of a trial.
+type Side = (usize, usize, f64);
+
+/// The share of comparisons with a verdict for any of `points`, when each run's level is off by a
+/// normal share with the deviation `drift`.
+fn share_of_comparisons(points: usize, sides: [Side; 2], drift: f64, gain: f64) -> f64 {
+    let mut rng = Rng::with_seed(1);
+    let mut measure = |(runs, rounds, noise): Side, rate: f64| -> Vec<Vec<f64>> {
+        let run = |_| {
+            let level = rate * (1.0 + drift * normal(&mut rng));
+            (0..rounds).map(|_| level * (1.0 + noise * normal(&mut rng))).collect()
+        };
+        (0..runs).map(run).collect()
+    };
+    let mut is_called = |_| {
+        let contrast = Contrast::of(&measure(sides[0], 1.0), &measure(sides[1], gain)).unwrap();
+        matches!(contrast.bounds(points), Bounds::Ratio(low, high) if low > 1.0 || high < 1.0)
+    };
+    let called = (0..TABLES).filter(|_| (0..points).any(&mut is_called)).count();
+    let share = called as f64 / TABLES as f64;
+    println!("{points} points, {sides:?}, drift {drift}, gain {gain}: {:.1}%", share * 100.0);
+    share
+}
+
+#[test]
+fn equal_runs_are_called_different_in_at_most_one_comparison_in_twenty() {
+    let sampling_error = 3.0 * (0.05 * 0.95 / TABLES as f64).sqrt();
+    let runs = |count| (count, DEFAULT_ROUNDS, NOISE);
+    for points in [1, 8] {
+        for (sides, drift) in [
+            ([runs(1), runs(1)], 0.0),
+            ([(1, 3, NOISE), (1, 12, NOISE / 4.0)], 0.0),
+            ([runs(3), runs(3)], 0.1),
+            ([runs(5), runs(2)], 0.1),
+            ([runs(4), runs(1)], 0.1),
+        ] {
+            let share = share_of_comparisons(points, sides, drift, 1.0);
+            assert!(share <= 0.05 + sampling_error, "{points} points, {sides:?}: {share}");
+        }
+    }
+}
+
+#[test]
+fn single_runs_find_30_percent_and_take_drift_for_a_difference() {
+    let sides = [(1, DEFAULT_ROUNDS, NOISE); 2];
+    assert!(share_of_comparisons(1, sides, 0.0, 1.3) >= 0.9);
+    assert!(share_of_comparisons(1, sides, 0.1, 1.0) >= 0.3);
+}
+
+#[test]
+fn several_runs_find_30_percent_through_drift() {
+    for (base, other) in [(3, 3), (5, 2)] {
+        let sides = [base, other].map(|runs| (runs, DEFAULT_ROUNDS, NOISE));
+        assert!(share_of_comparisons(1, sides, 0.03, 1.3) >= 0.9);
+    }
 }

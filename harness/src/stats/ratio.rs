@@ -12,7 +12,7 @@ pub(crate) const FEWEST_ROUNDS: usize = 3;
 pub(crate) const WANTED_DIFFERENCE: f64 = 0.1;
 
 /// The chance of any false verdict in a table.
-const ALPHA: f64 = 0.05;
+pub(super) const ALPHA: f64 = 0.05;
 /// How likely the advised number of rounds is to show the wanted difference.
 const POWER: f64 = 0.8;
 
@@ -88,7 +88,10 @@ impl Judge {
 }
 
 fn t_quantile(rounds: usize, probability: f64) -> f64 {
-    let freedom = (rounds - 1) as f64;
+    t_quantile_at((rounds - 1) as f64, probability)
+}
+
+pub(super) fn t_quantile_at(freedom: f64, probability: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom).expect("there are several rounds").inverse_cdf(probability)
 }
 
