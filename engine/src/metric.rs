@@ -86,6 +86,11 @@ pub const LATENCIES: [(Metric, f64); 5] = [
     (lower("latency_max_ns", "max", Unit::Ns).shown(), 1.0),
 ];
 
+/// Whether a metric says what processes used, and not what a trial achieved.
+pub fn is_resource(name: &str) -> bool {
+    costs().chain(OF_PAIR).any(|metric| metric.name == name)
+}
+
 /// A total over the window, and the same for each operation.
 pub(crate) struct Cost {
     pub total: Metric,
@@ -115,7 +120,8 @@ pub(crate) const ELAPSED: Metric = fact("elapsed_ns", "elapsed", Unit::Ns).shown
 pub(crate) const IDLE: Metric = fact("idle_share", "idle", Unit::Share).shown();
 pub(crate) const TURNS: Metric = fact("turns", "turns", Unit::Count);
 pub(crate) const OPS_PER_TURN: Metric = fact("ops_per_turn", "ops/turn", Unit::Count).shown();
-pub(crate) const MAX_RSS: Metric = lower("max_rss_bytes", "peak memory", Unit::Bytes);
+/// The most memory that a process held.
+pub const MAX_RSS: Metric = lower("max_rss_bytes", "peak memory", Unit::Bytes);
 
 pub(crate) const CPU: Cost = cost!("cpu", "_ns", "CPU", Unit::Ns).shown();
 pub(crate) const CPU_USER: Cost = cost!("cpu_user", "_ns", "user CPU", Unit::Ns);

@@ -6,19 +6,25 @@
 //! cli → plan → runner → node → store → analysis (with stats) → output
 //! ```
 //!
+//! `comparison` is the analysis of several runs, `charts` draws for `output`, and `remote` copies a
+//! run to and from S3.
+//!
 //! The harness knows no workload, so a crate with its own gets all of it by calling [`main`].
 
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod charts;
 mod cli;
 mod commands;
+mod comparison;
 mod console;
 mod doctor;
 mod machine;
 mod node;
 mod output;
 mod plan;
+mod remote;
 mod runner;
 mod stats;
 mod store;
@@ -39,6 +45,7 @@ enum Exit {
     Done = 0,
     Failed = 1,
     Usage = 2,
+    Regression = 3,
     Interrupted = 130,
 }
 
@@ -59,6 +66,7 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Invocation::Resume(folder, options) => commands::resume(workloads, &folder, &options),
         Invocation::Report(folder, options) => commands::report(&folder, &options),
         Invocation::Serve(workload, settings) => commands::serve(&workload, &settings),
+        Invocation::Compare(request) => commands::compare(workloads, &request),
         Invocation::Doctor => console::print(&doctor::diagnose()).map(|()| Exit::Done),
         Invocation::Node => node::serve(workloads).map(|()| Exit::Done),
         Invocation::Trial => node::run_trial(workloads).map(|()| Exit::Done),

@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
-/// Spells out the characters that a terminal would obey instead of showing.
+/// Spells out the characters that a terminal would obey instead of showing, and those that XML
+/// forbids.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let is_command =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_command = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     if !text.contains(is_command) {
         return text.into();
     }

@@ -82,7 +82,7 @@ impl Contest {
 }
 
 impl Verdict {
-    fn of((low, high): (f64, f64), better: Better) -> Option<Self> {
+    pub(crate) fn of((low, high): (f64, f64), better: Better) -> Option<Self> {
         match better {
             Better::Neither => None,
             _ if low <= 1.0 && 1.0 <= high => Some(Self::NoDifferenceShown),

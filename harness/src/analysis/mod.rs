@@ -8,8 +8,8 @@ mod trouble;
 use ringlab_engine::Result;
 
 pub(crate) use compare::{Contest, Scaling, Verdict};
-pub(crate) use summary::Summary;
-pub(crate) use trouble::{Kind, Trouble};
+pub(crate) use summary::{Summary, merged_latency};
+pub(crate) use trouble::{Kind, Trouble, gather as troubles};
 
 use crate::plan::Experiment;
 use crate::store::{Run, Trials};
@@ -17,6 +17,8 @@ use crate::store::{Run, Trials};
 /// The figures of a whole run.
 pub(crate) struct Results<'a> {
     pub(crate) run: &'a Run,
+    /// Where the user keeps it.
+    pub(crate) place: String,
     pub(crate) experiments: Vec<Findings<'a>>,
     /// How many of the plan's trials have no record.
     pub(crate) missing: usize,
@@ -39,6 +41,7 @@ impl<'a> Results<'a> {
         let experiments = experiments.map(|(experiment, trials)| Findings::of(experiment, trials));
         Ok(Self {
             run,
+            place: run.folder.display().to_string(),
             experiments: experiments.collect::<Result<_>>()?,
             missing: run.missing().len(),
         })

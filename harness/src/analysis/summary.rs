@@ -101,7 +101,7 @@ impl Summary {
     }
 }
 
-fn merged_latency(trials: &[&Trial]) -> Result<Option<Histogram>> {
+pub(crate) fn merged_latency(trials: &[&Trial]) -> Result<Option<Histogram>> {
     let mut merged: Option<Histogram> = None;
     for trial in trials {
         let Some(encoded) = &trial.latency else { continue };

@@ -58,7 +58,7 @@ impl Trouble {
     }
 }
 
-pub(super) fn gather(trials: &Trials) -> Vec<Trouble> {
+pub(crate) fn gather(trials: &Trials) -> Vec<Trouble> {
     let mut all: IndexMap<_, Trouble> = IndexMap::new();
     for trial in trials.values() {
         let ending = match trial.status {

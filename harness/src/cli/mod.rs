@@ -1,5 +1,7 @@
 //! The command line, read into an [`Invocation`].
 
+mod compare;
+mod exports;
 mod params;
 mod serve;
 
@@ -10,8 +12,12 @@ use clap::builder::{EnumValueParser, NonEmptyStringValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use ringlab_engine::Entry;
 
+pub(crate) use compare::Compare;
+pub(crate) use exports::Exports;
+
 use crate::output::Format;
 use crate::plan::{Request, Setting, View};
+use crate::remote::Address;
 use crate::{COMMIT, VERSION, node};
 
 const EXAMPLES: &str = "\
@@ -29,6 +35,7 @@ pub(crate) enum Invocation {
     Resume(PathBuf, Options),
     Report(PathBuf, Options),
     Serve(Box<Entry>, Vec<Setting>),
+    Compare(Compare),
     Doctor,
     Node,
     Trial,
@@ -42,6 +49,8 @@ pub(crate) struct Options {
     pub(crate) quiet: bool,
     pub(crate) dry_run: bool,
     pub(crate) out: Option<PathBuf>,
+    pub(crate) upload: Option<Address>,
+    pub(crate) exports: Exports,
 }
 
 /// Reads the arguments. Help and wrong usage end the process here.
@@ -59,6 +68,7 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
         },
         ("report", report) => Invocation::Report(required(report, "run"), report_options(report)),
         ("serve", server) => serve::invocation(server, workloads),
+        ("compare", matches) => Invocation::Compare(compare::read(matches)),
         ("doctor", _) => Invocation::Doctor,
         (node::NODE_COMMAND, _) => Invocation::Node,
         (node::TRIAL_COMMAND, _) => Invocation::Trial,
@@ -69,8 +79,9 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
 fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
     let report = Command::new("report")
         .about("Print a stored run, with every figure computed afresh")
-        .arg(path("run", "RUN", "The run's folder").required(true))
-        .args(output_args());
+        .arg(path("run", "RUN", "The run's folder, or s3://BUCKET/PREFIX").required(true))
+        .args(output_args())
+        .args(exports::of_report());
     Command::new("ringlab")
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .version(COMMIT.map_or(VERSION.to_owned(), |commit| format!("{VERSION} ({commit})")))
@@ -81,6 +92,7 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .subcommand(run_command(workloads, offered))
         .subcommand(report)
         .subcommand(serve::command(workloads))
+        .subcommand(compare::command())
         .subcommand(
             Command::new("doctor").about("Say what works here, and what will distort results"),
         )
@@ -114,18 +126,26 @@ fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .arg(fixed_by_the_run(target))
         .args(plan_args.map(fixed_by_the_run))
         .arg(resume)
+        .arg(
+            word("upload", "s3://BUCKET/PREFIX", "Store the run there too, once it is saved")
+                .value_parser(value_parser!(Address)),
+        )
         .arg(switch("dry-run", "List the points and the expected time, and measure nothing"))
         .arg(switch("quiet", "Show no progress").short('q'))
         .args(output_args())
         .args(params::args(params::of_run(offered)).map(fixed_by_the_run))
 }
 
+fn format_arg() -> Arg {
+    word("format", "FORMAT", "How to print the results")
+        .value_parser(EnumValueParser::<Format>::new())
+        .ignore_case(true)
+        .default_value("table")
+}
+
 fn output_args() -> [Arg; 4] {
     [
-        word("format", "FORMAT", "How to print the results")
-            .value_parser(EnumValueParser::<Format>::new())
-            .ignore_case(true)
-            .default_value("table"),
+        format_arg(),
         word("metrics", "NAMES", "Which metrics to show, or 'all'; the first gets the verdict"),
         word(
             "compare-by",
@@ -176,6 +196,8 @@ fn report_options(matches: &ArgMatches) -> Options {
         quiet: false,
         dry_run: false,
         out: None,
+        upload: None,
+        exports: exports::read(matches),
     }
 }
 
@@ -184,6 +206,7 @@ fn run_options(matches: &ArgMatches) -> Options {
         quiet: matches.get_flag("quiet"),
         dry_run: matches.get_flag("dry-run"),
         out: matches.get_one("out").cloned(),
+        upload: matches.get_one("upload").cloned(),
         ..report_options(matches)
     }
 }

@@ -1,10 +1,13 @@
 //! What each subcommand does, from its arguments to its exit status.
 
+mod compare;
 mod report;
 mod resume;
 mod run;
 mod serve;
+mod upload;
 
+pub(crate) use compare::compare;
 pub(crate) use report::report;
 pub(crate) use resume::resume;
 pub(crate) use run::run;

@@ -6,21 +6,28 @@ use ringlab_engine::Result;
 
 use crate::analysis::Results;
 use crate::cli::Options;
-use crate::store::{self, Run, Status};
+use crate::output::{self, files};
+use crate::remote::Source;
+use crate::store::{Run, Status};
 use crate::{Exit, console, text};
 
 pub(crate) fn report(path: &Path, options: &Options) -> Result<Exit> {
-    let run = print(store::folder_of(path), options)?;
+    let source = Source::open(path)?;
+    let run = print(&source, options).map_err(|error| source.explain(&error))?;
     Ok(if options.strict { judge(&run, true) } else { Exit::Done })
 }
 
 /// Prints a run from its folder alone, so that a report shows what the run itself did.
-pub(super) fn print(folder: &Path, options: &Options) -> Result<Run> {
-    let mut run = Run::load(folder)?;
+pub(super) fn print(source: &Source, options: &Options) -> Result<Run> {
+    let mut run = Run::load(source.folder())?;
     options.view.apply(&mut run.manifest.plan.experiments)?;
-    let results = Results::of(&run)?;
+    let results = Results { place: source.place(), ..Results::of(&run)? };
     console::print(&options.format.results(&results))?;
-    if results.missing > 0 {
+    for (path, text) in output::run_pictures(&results, &options.exports)? {
+        files::write(&path, &text)?;
+    }
+    options.exports.hlog.as_ref().map(|folder| output::write_logs(&run, folder)).transpose()?;
+    if let (Source::Local(folder), 1..) = (source, results.missing) {
         console::warning(&format!(
             "the run lacks {}; finish it with: ringlab run --resume {}",
             text::counted(results.missing, "trial"),

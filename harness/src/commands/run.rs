@@ -4,10 +4,11 @@ use std::path::Path;
 
 use ringlab_engine::{Entry, Error, Result};
 
-use super::report;
+use super::{report, upload};
 use crate::cli::Options;
 use crate::plan::schedule::{self, Outlook};
 use crate::plan::{self, Request, calibration};
+use crate::remote::Source;
 use crate::runner::{self, Ending, Sitting};
 use crate::store::{self, Calibrations, Journal, Manifest};
 use crate::{Exit, console, machine};
@@ -18,6 +19,7 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
     let mut slots = schedule::slots(&plan);
     calibration::forecast(workloads, &plan, &mut slots, |_, _| false)?;
     if options.dry_run {
+        upload::announce_obstacle(options);
         options.out.as_deref().map(store::require_free).transpose()?;
         console::print(&options.format.plan(&plan, &Outlook::of(&plan, &slots)))?;
     }
@@ -44,19 +46,21 @@ pub(super) fn measure(
     mut journal: Journal,
     options: &Options,
 ) -> Result<Exit> {
+    upload::announce_obstacle(options);
     let ending = runner::execute(sitting, calibrations, &mut journal);
     drop(journal);
     if let Err(error) = &ending {
         console::error(&error.to_string());
     }
-    let printed = report::print(folder, options);
+    let printed = report::print(&Source::Local(folder.to_owned()), options);
     if !options.quiet {
         console::note(&format!("Saved in {}", folder.display()));
     }
     let run = printed?;
-    Ok(match ending {
+    let exit = match ending {
         Ok(Ending::Finished) => report::judge(&run, options.strict),
         Ok(Ending::Interrupted) => Exit::Interrupted,
         Err(_) => Exit::Failed,
-    })
+    };
+    Ok(upload::after_run(folder, options, exit))
 }

@@ -107,7 +107,7 @@ fn field(value: Option<&Value>) -> String {
 }
 
 /// A spreadsheet would run a text that starts like a formula. An apostrophe keeps it text.
-fn inert(text: &str) -> String {
+pub(super) fn inert(text: &str) -> String {
     let text = printable(text);
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{text}", if is_formula { "'" } else { "" })

@@ -73,7 +73,7 @@ pub(super) fn results(results: &Results<'_>) -> String {
         head: json!({
             "format": FORMAT,
             "name": manifest.plan.name,
-            "folder": results.run.folder.to_string_lossy(),
+            "folder": results.place,
             "started_at": manifest.started_at,
             "command": manifest.command,
             "seed": manifest.plan.seed,

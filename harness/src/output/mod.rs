@@ -1,10 +1,14 @@
 //! Results as text. Tables for people are laid out once, as a document that two formats draw.
 
+mod comparison;
 mod csv;
 mod document;
+pub(crate) mod files;
+mod hlog;
 mod json;
 mod layout;
 mod markdown;
+mod page;
 pub(crate) mod terminal;
 pub(crate) mod units;
 
@@ -12,6 +16,11 @@ use std::io;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
+
+pub(crate) use comparison::figures::describe as describe_change;
+pub(crate) use comparison::{LUDWIG_FOLDERS, ludwig_files};
+pub(crate) use hlog::write_logs;
+pub(crate) use page::{comparison_pictures, run_pictures};
 
 use crate::analysis::Results;
 use crate::console;

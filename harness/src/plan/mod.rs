@@ -33,6 +33,8 @@ use crate::text;
 
 /// The name under which variants are swept and compared, like a parameter.
 pub(crate) const VARIANT: &str = "variant";
+/// The parameter of an open loop's load, which `effective` has in requests a second.
+pub(crate) const RATE: &str = "rate";
 
 /// Everything that decides a run's trials.
 #[derive(Debug, Serialize, Deserialize)]

@@ -52,12 +52,14 @@ pub(crate) fn require_free(out: &Path) -> Result<()> {
 
 /// A run's folder, from its own path or from that of one of its two files.
 pub(crate) fn folder_of(path: &Path) -> &Path {
-    let is_own_file =
-        path.is_file() && [MANIFEST_FILE, JOURNAL_FILE].iter().any(|name| path.ends_with(name));
-    match path.parent().filter(|_| is_own_file) {
+    match path.parent().filter(|_| is_own_file(path)) {
         Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
         parent => parent.unwrap_or(path),
     }
+}
+
+pub(crate) fn is_own_file(path: &Path) -> bool {
+    path.is_file() && [MANIFEST_FILE, JOURNAL_FILE].iter().any(|name| path.ends_with(name))
 }
 
 fn unusable(folder: &Path, error: &io::Error) -> Error {
@@ -84,10 +86,16 @@ fn fresh_folder(manifest: &Manifest) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
+pub(crate) fn file_name(name: &str) -> String {
+    safe_name(name, LONGEST_NAME)
+}
+
 /// The words of a name, in a form that needs no quoting and can't leave its folder.
-fn file_name(name: &str) -> String {
+pub(crate) fn safe_name(name: &str, most_bytes: usize) -> String {
     let words =
         name.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    let joined: String = words.collect::<Vec<_>>().join("-").chars().take(LONGEST_NAME).collect();
+    let joined = words.collect::<Vec<_>>().join("-");
+    let fits = |&(start, c): &(usize, char)| start + c.len_utf8() <= most_bytes;
+    let joined: String = joined.char_indices().take_while(fits).map(|(_, c)| c).collect();
     if joined.is_empty() { "run".to_owned() } else { joined }
 }

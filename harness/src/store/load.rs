@@ -21,6 +21,8 @@ use crate::{console, text};
 /// One point's trials, by round.
 pub(crate) type Trials = BTreeMap<usize, Trial>;
 
+type OnDamage<'a> = dyn FnMut(Error) -> Result<()> + 'a;
+
 pub(crate) struct Run {
     pub(crate) folder: PathBuf,
     pub(crate) manifest: Manifest,
@@ -97,6 +99,20 @@ struct Histograms {
 
 impl Run {
     pub(crate) fn load(folder: &Path) -> Result<Self> {
+        Self::read(folder, &mut Err)
+    }
+
+    /// Reads on past damaged lines, and says what is wrong with each.
+    pub(crate) fn salvage(folder: &Path) -> Result<(Self, Vec<Error>)> {
+        let mut damage = Vec::new();
+        let run = Self::read(folder, &mut |fault| {
+            damage.push(fault);
+            Ok(())
+        })?;
+        Ok((run, damage))
+    }
+
+    fn read(folder: &Path, damaged: &mut OnDamage<'_>) -> Result<Self> {
         let manifest = Manifest::read(folder)?;
         let experiments = &manifest.plan.experiments;
         let finders: Vec<Finder<'_>> = experiments.iter().map(Finder::new).collect();
@@ -107,7 +123,7 @@ impl Run {
         let mut calibration_lines = Vec::new();
 
         let path = folder.join(JOURNAL_FILE);
-        let intact_length = read_lines(&path, |number, line, json| {
+        let intact_length = read_lines(&path, damaged, |number, line, json| {
             if line.calibration.is_some() {
                 return calibration_lines.push((number, json.to_vec()));
             }
@@ -161,7 +177,11 @@ impl Run {
 }
 
 /// Hands over each record with its line's number and text, and returns the length of the intact lines.
-fn read_lines(path: &Path, mut take: impl FnMut(usize, Line, &[u8])) -> Result<u64> {
+fn read_lines(
+    path: &Path,
+    damaged: &mut OnDamage<'_>,
+    mut take: impl FnMut(usize, Line, &[u8]),
+) -> Result<u64> {
     let unreadable =
         |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
     let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(unreadable)?);
@@ -176,7 +196,7 @@ fn read_lines(path: &Path, mut take: impl FnMut(usize, Line, &[u8])) -> Result<u
         let place = || format!("{}, line {number}", path.display());
         if !json.is_empty() {
             if let Some(earlier) = damage.take() {
-                return Err(earlier);
+                damaged(earlier)?;
             }
             match serde_json::from_slice::<Line>(json) {
                 Ok(line) if line.format <= FORMAT => take(number, line, json),
@@ -189,9 +209,10 @@ fn read_lines(path: &Path, mut take: impl FnMut(usize, Line, &[u8])) -> Result<u
                     ));
                     // Only broken JSON can be a record whose writing was cut off.
                     if error.is_data() {
-                        return Err(fault);
+                        damaged(fault)?;
+                    } else {
+                        damage = Some(fault);
                     }
-                    damage = Some(fault);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! A run's folder: `run.json`, written once, and `trials.jsonl`, which gains a line a trial.
 
 mod calibrations;
+mod detail;
 mod folder;
 mod journal;
 mod load;
@@ -11,7 +12,8 @@ use ringlab_engine::{Error, Result};
 use serde::Deserialize;
 
 pub(crate) use calibrations::{Calibrations, Purpose};
-pub(crate) use folder::{create, folder_of, require_free};
+pub(crate) use detail::{Detail, Details};
+pub(crate) use folder::{create, file_name, folder_of, is_own_file, require_free, safe_name};
 pub(crate) use journal::Journal;
 pub(crate) use load::{CoreFigures, Run, Trial, Trials};
 pub(crate) use manifest::Manifest;
@@ -20,8 +22,8 @@ pub(crate) use record::{Record, Status};
 /// The version of both files. Adding a field doesn't change it.
 pub(crate) const FORMAT: u64 = 1;
 
-const MANIFEST_FILE: &str = "run.json";
-const JOURNAL_FILE: &str = "trials.jsonl";
+pub(crate) const MANIFEST_FILE: &str = "run.json";
+pub(crate) const JOURNAL_FILE: &str = "trials.jsonl";
 
 /// Refuses a JSON object that says it has a newer format, whatever else is in it.
 fn refuse_newer(json: &[u8], place: &str) -> Result<()> {

@@ -1,5 +1,6 @@
 //! ringlab as its users meet it: every test runs the real binary.
 
+mod compare;
 mod confinement;
 mod doctor;
 mod echo;
@@ -7,7 +8,9 @@ mod exchange;
 mod experiment_files;
 mod formats;
 mod interruptions;
+mod pictures;
 mod plans;
 mod reports;
 mod runs;
+mod s3;
 mod support;

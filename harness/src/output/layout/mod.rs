@@ -15,6 +15,7 @@ use crate::store::Manifest;
 use crate::text::counted;
 use notes::Footnotes;
 use rows::Rows;
+pub(super) use tables::verdict_cell;
 
 pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
     let manifest = &results.run.manifest;

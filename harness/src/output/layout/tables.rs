@@ -10,6 +10,7 @@ use crate::console::Tone;
 use crate::output::document::Align::{Left, Right};
 use crate::output::document::{Cell, Column, Table};
 use crate::output::units::{self, NONE};
+use crate::plan::RATE;
 use crate::stats::Sample;
 use crate::store::{CoreFigures, Status};
 
@@ -66,7 +67,7 @@ fn figures(findings: &Findings<'_>, rows: &Rows, index: usize) -> Column {
 fn settled_rates(findings: &Findings<'_>, rows: &Rows) -> Option<Column> {
     let rate = |point: usize| findings.summaries[point].rate;
     let was_found = |point: usize| {
-        let asked = findings.experiment.points[point].value("rate");
+        let asked = findings.experiment.points[point].value(RATE);
         rate(point).is_some() && !matches!(asked, Some(Value::Number(_)))
     };
     let cell = |point| units::figure(rate(point), Unit::PerS);
@@ -90,17 +91,20 @@ fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column
         interval.map(spell).unwrap_or_default()
     });
     let verdict = rows.column("verdict", Left, |point| {
-        if comparison(point).is_some_and(|comparison| comparison.vetoed) {
-            return Cell::toned("more failures", Tone::Doubtful);
-        }
-        match comparison(point).and_then(|comparison| comparison.verdict) {
-            Some(Verdict::Better) => Cell::toned("better", Tone::Good),
-            Some(Verdict::Worse) => Cell::toned("worse", Tone::Bad),
-            Some(Verdict::NoDifferenceShown) => Cell::toned("no difference shown", Tone::Plain),
-            None => Cell::default(),
-        }
+        let own = comparison(point);
+        verdict_cell(own.and_then(|own| own.verdict), own.is_some_and(|own| own.vetoed))
     });
     [ratio, interval, verdict].into_iter().filter_map(Column::if_used).collect()
+}
+
+pub(in crate::output) fn verdict_cell(verdict: Option<Verdict>, vetoed: bool) -> Cell {
+    match verdict {
+        _ if vetoed => Cell::toned("more failures", Tone::Doubtful),
+        Some(Verdict::Better) => Cell::toned("better", Tone::Good),
+        Some(Verdict::Worse) => Cell::toned("worse", Tone::Bad),
+        Some(Verdict::NoDifferenceShown) => Cell::toned("no difference shown", Tone::Plain),
+        None => Cell::default(),
+    }
 }
 
 /// The other shown metrics, and the cores. A table that would be empty is left out.

@@ -1,0 +1,88 @@
+//! Colours after Okabe and Ito, which colour-blind readers tell apart. Symbols and dashes repeat
+//! what the colours say, for print.
+
+use plotters::style::RGBColor;
+
+pub(super) const INK: RGBColor = RGBColor(40, 40, 40);
+pub(super) const GREY: RGBColor = RGBColor(125, 125, 125);
+pub(super) const BLUE: RGBColor = RGBColor(0, 114, 178);
+pub(super) const VERMILION: RGBColor = RGBColor(213, 94, 0);
+
+/// Fixed by name, so that a backend looks the same in every chart of every run.
+const BACKENDS: [(&str, RGBColor, Symbol); 4] = [
+    ("epoll", RGBColor(230, 159, 0), Symbol::Square),
+    ("io_uring", BLUE, Symbol::Circle),
+    ("tokio", RGBColor(0, 158, 115), Symbol::Triangle),
+    ("tokio-uring", RGBColor(204, 121, 167), Symbol::Diamond),
+];
+const SYMBOLS: [Symbol; 5] =
+    [Symbol::Circle, Symbol::Square, Symbol::Triangle, Symbol::Diamond, Symbol::Wedge];
+/// A dash and the gap after it, in pixels.
+const DASHES: [Option<(u32, u32)>; 4] = [None, Some((8, 5)), Some((2, 4)), Some((14, 5))];
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Symbol {
+    #[default]
+    Circle,
+    Square,
+    Triangle,
+    Diamond,
+    Wedge,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    pub(super) colour: RGBColor,
+    pub(super) symbol: Symbol,
+    pub(super) dash: Option<(u32, u32)>,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self::plain(GREY)
+    }
+}
+
+impl Style {
+    pub(super) fn plain(colour: RGBColor) -> Self {
+        Self { colour, symbol: Symbol::Circle, dash: None }
+    }
+
+    /// For what was not measured, such as the ideal.
+    pub(super) fn guide() -> Self {
+        Self { dash: Some((4, 4)), ..Self::default() }
+    }
+
+    /// The `nth` series of one backend in a chart. The first has the backend's very colour, and
+    /// the others are darker or lighter.
+    pub(super) fn of(backend: Option<&str>, nth: usize) -> Self {
+        let known = BACKENDS.iter().find(|(name, ..)| Some(*name) == backend);
+        let (colour, symbol) =
+            known.map_or((GREY, Symbol::Circle), |&(_, colour, symbol)| (colour, symbol));
+        let (target, share) =
+            [(0.0, 0.0), (0.0, 0.5), (255.0, 0.45), (0.0, 0.8), (255.0, 0.22), (0.0, 0.25)]
+                [nth % 6];
+        let mix = |channel: u8| (f64::from(channel) * (1.0 - share) + target * share) as u8;
+        let first = SYMBOLS.iter().position(|&own| own == symbol).unwrap_or(0);
+        Self {
+            colour: RGBColor(mix(colour.0), mix(colour.1), mix(colour.2)),
+            symbol: SYMBOLS[(first + nth) % SYMBOLS.len()],
+            dash: DASHES[nth % DASHES.len()],
+        }
+    }
+}
+
+impl Symbol {
+    /// Its corners, in pixels from its centre.
+    pub(super) fn outline(self) -> Vec<(i32, i32)> {
+        match self {
+            Self::Circle => {
+                vec![(-2, -4), (2, -4), (4, -2), (4, 2), (2, 4), (-2, 4), (-4, 2), (-4, -2)]
+            }
+            Self::Square => vec![(-4, -4), (4, -4), (4, 4), (-4, 4)],
+            Self::Triangle => vec![(0, -6), (5, 4), (-5, 4)],
+            Self::Diamond => vec![(0, -6), (5, 0), (0, 6), (-5, 0)],
+            Self::Wedge => vec![(0, 6), (5, -4), (-5, -4)],
+        }
+    }
+}

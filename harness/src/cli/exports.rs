@@ -1,0 +1,34 @@
+//! The flags that write a run or a comparison into files for people and other tools.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgMatches};
+
+use super::path;
+
+#[derive(Default)]
+pub(crate) struct Exports {
+    pub(crate) html: Option<PathBuf>,
+    pub(crate) plots: Option<PathBuf>,
+    pub(crate) hlog: Option<PathBuf>,
+}
+
+pub(super) fn pictures() -> [Arg; 2] {
+    [
+        path("html", "FILE", "Write one page with charts and tables, which works offline")
+            .long("html"),
+        path("plots", "DIR", "Write each chart as an SVG file").long("plots"),
+    ]
+}
+
+pub(super) fn of_report() -> impl Iterator<Item = Arg> {
+    let hlog =
+        path("hlog", "DIR", "Write an HdrHistogram interval log for each trial").long("hlog");
+    pictures().into_iter().chain([hlog]).map(|arg| arg.help_heading("Output"))
+}
+
+/// A flag that the subcommand doesn't have is absent.
+pub(super) fn read(matches: &ArgMatches) -> Exports {
+    let given = |name| matches.try_get_one::<PathBuf>(name).ok().flatten().cloned();
+    Exports { html: given("html"), plots: given("plots"), hlog: given("hlog") }
+}

@@ -1,0 +1,126 @@
+//! `ringlab compare`.
+
+use std::collections::HashSet;
+use std::path::{self, Path, PathBuf};
+
+use ringlab_engine::{Entry, Error, Result};
+
+use crate::cli::Compare;
+use crate::comparison::{Comparison, Input, Measured, Outcome, State};
+use crate::output::{self, files};
+use crate::remote::Source;
+use crate::store::Run;
+use crate::{Exit, console, text};
+
+pub(crate) fn compare(workloads: &[Entry], request: &Compare) -> Result<Exit> {
+    let [base, other] = sides(request)?;
+    let (base, other) = (load(&base, request)?, load(&other, request)?);
+    let folders: Vec<PathBuf> =
+        base.iter().chain(&other).map(|own| resolve(&own.run.folder)).collect();
+    let comparison = Comparison::of(workloads, [&base, &other], &request.ignored)?;
+    let gate = request.gate.judge(&comparison)?;
+
+    let (mut made, mut written) = (Vec::new(), Vec::new());
+    if let Some(out) = &request.out {
+        // A job finds its folders even if nothing matched.
+        made.extend(output::LUDWIG_FOLDERS.map(|name| out.join(name)));
+        let sheets = output::ludwig_files(&comparison).into_iter();
+        written.extend(sheets.map(|(path, text)| (out.join(path), text)));
+    }
+    written.extend(output::comparison_pictures(&comparison, gate.as_ref(), &request.exports)?);
+    let is_inside = |path: &Path| folders.iter().any(|folder| resolve(path).starts_with(folder));
+    if let Some(path) =
+        made.iter().chain(written.iter().map(|(path, _)| path)).find(|path| is_inside(path))
+    {
+        return Err(Error::Usage(format!(
+            "{} lies in a run that is compared, and those are never changed; choose another place",
+            path.display()
+        )));
+    }
+    let printed = console::print(&request.format.comparison(&comparison, gate.as_ref()));
+    let saved = printed
+        .and(made.iter().try_for_each(|path| files::make_folder(path)))
+        .and(written.iter().try_for_each(|(path, text)| files::write(path, text)));
+    match (judge(&comparison, gate.as_ref()), saved) {
+        // A job that looks for a regression must hear of it, whatever else went wrong.
+        (Exit::Regression, Err(error)) => {
+            console::error(&error.to_string());
+            Ok(Exit::Regression)
+        }
+        (exit, saved) => saved.map(|()| exit),
+    }
+}
+
+/// Runs that have no flag fill the sides that have none, the base first.
+fn sides(request: &Compare) -> Result<[Vec<PathBuf>; 2]> {
+    let mut sides = request.sides.clone();
+    let mut bare = request.bare.iter().cloned();
+    for side in sides.iter_mut().filter(|side| side.is_empty()) {
+        side.extend(bare.next());
+    }
+    if bare.next().is_some() || sides.iter().any(Vec::is_empty) {
+        return Err(Error::Usage(
+            "name two runs, BASE and EXPERIMENTAL; for more, list them after --base and --experimental"
+                .to_owned(),
+        ));
+    }
+    Ok(sides)
+}
+
+fn load(places: &[PathBuf], request: &Compare) -> Result<Vec<Input>> {
+    let mut seen = HashSet::new();
+    let load = |place: &PathBuf| {
+        let source = Source::open(place)?;
+        let (mut run, damage) =
+            Run::salvage(source.folder()).map_err(|error| source.explain(&error))?;
+        if !seen.insert(source.canonical()) {
+            return Err(Error::Usage(format!(
+                "{} is named twice on one side, which would hide the noise; name each run once",
+                place.display()
+            )));
+        }
+        request.view.apply(&mut run.manifest.plan.experiments)?;
+        let damage = damage.iter().map(|error| source.explain(error).to_string()).collect();
+        Ok(Input { place: source.place(), details: run.details()?, run, damage })
+    };
+    places.iter().map(load).collect()
+}
+
+/// A path without links, of which the last parts need not exist yet.
+fn resolve(path: &Path) -> PathBuf {
+    let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let real = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+    path.ancestors().find_map(real).unwrap_or_else(|| path.clone())
+}
+
+/// Says why the comparison fails, if it does.
+fn judge(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Exit {
+    if let Some([first, more @ ..]) = gate.map(|gate| &gate.reasons[..]) {
+        let more = (!more.is_empty()).then(|| format!(" (and {} more)", more.len()));
+        console::error(&format!("the gate tripped: {first}{}", more.unwrap_or_default()));
+        return Exit::Regression;
+    }
+    if let Some(doubts) = gate.map(|gate| gate.doubts.len()).filter(|&doubts| doubts > 0) {
+        let intervals = text::counted(doubts, "interval");
+        console::warning(&format!(
+            "the gate passed with {intervals} too wide to tell; see --strict"
+        ));
+    }
+    let lone = comparison.only_base.len() + comparison.only_other.len();
+    if lone > 0 {
+        console::warning(&format!("{} on one side only", text::counted(lone, "point")));
+    }
+    let is_broken = |point: &&Measured<'_>| matches!(point.state, State::Failed | State::Damaged);
+    let broken = comparison.pairs.iter().find(|pair| comparison.points(pair).iter().any(is_broken));
+    let fault = match (broken, comparison.damage().next()) {
+        (_, Some(damage)) => damage.clone(),
+        (Some(pair), _) => format!("a broken point could not be compared: {}", pair.label),
+        _ if comparison.compared().next().is_none() => {
+            "no point has figures on both sides; --ignore PARAM matches across a parameter"
+                .to_owned()
+        }
+        _ => return Exit::Done,
+    };
+    console::error(&fault);
+    Exit::Failed
+}

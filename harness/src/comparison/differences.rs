@@ -1,0 +1,118 @@
+//! What differs besides the figures: machines, versions, and what was in effect.
+
+use indexmap::{IndexMap, IndexSet};
+use ringlab_engine::options::BACKEND;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::identity::is_backend_option;
+use super::{Measured, Side};
+use crate::store::{Detail, Manifest};
+
+/// With more values than this, only the first and the last are given.
+const LISTED_VALUES: usize = 3;
+
+/// One fact, as each side has it.
+#[derive(Serialize)]
+pub(crate) struct Difference {
+    pub(crate) name: String,
+    pub(crate) base: Option<String>,
+    pub(crate) other: Option<String>,
+}
+
+/// Values by their dotted path, such as `sysctls.net.core.somaxconn`.
+type Facts = IndexMap<String, String>;
+
+/// A run's build and machine.
+pub(crate) fn facts(manifest: &Manifest) -> Facts {
+    let mut facts = Facts::from([("ringlab version".to_owned(), manifest.version.clone())]);
+    facts.extend(manifest.commit.clone().map(|commit| ("ringlab commit".to_owned(), commit)));
+    for (name, value) in manifest.machine.as_object().into_iter().flatten() {
+        flatten(name.clone(), value, &mut facts);
+    }
+    facts
+}
+
+pub(super) fn of_machines(base: &Side<'_>, other: &Side<'_>) -> Vec<Difference> {
+    between(
+        &[base, other].map(|side| side.inputs.iter().map(|own| facts(&own.run.manifest)).collect()),
+    )
+}
+
+pub(super) fn in_effect(base: &Measured<'_>, other: &Measured<'_>) -> Vec<Difference> {
+    let of_trials = |point: &Measured<'_>| {
+        let of_trial = |detail: &Detail| {
+            let mut facts = Facts::new();
+            for (name, value) in &detail.effective {
+                flatten(name.clone(), value, &mut facts);
+            }
+            facts
+        };
+        point.details().map(of_trial).collect()
+    };
+    let mut differences = between(&[base, other].map(of_trials));
+    // That one backend has none of another's options is no news.
+    let [one, two] = [base, other].map(|own| own.point.value(BACKEND.name));
+    differences.retain(|own| one == two || !is_backend_option(&own.name));
+    differences
+}
+
+fn between(sides: &[Vec<Facts>; 2]) -> Vec<Difference> {
+    let names: IndexSet<&String> = sides.iter().flatten().flat_map(Facts::keys).collect();
+    let difference = |name: &String| {
+        let [base, other] = sides.each_ref().map(|side| {
+            side.iter()
+                .filter_map(|facts| facts.get(name))
+                .map(String::as_str)
+                .collect::<IndexSet<_>>()
+        });
+        (base != other).then(|| Difference {
+            name: name.clone(),
+            base: spell(base),
+            other: spell(other),
+        })
+    };
+    names.into_iter().filter_map(difference).collect()
+}
+
+fn spell(values: IndexSet<&str>) -> Option<String> {
+    let mut values = Vec::from_iter(values);
+    values.sort_by_key(|value| (value.len(), *value));
+    match values[..] {
+        [] => None,
+        [first, .., last] if values.len() > LISTED_VALUES => Some(format!("{first} … {last}")),
+        _ => Some(values.join(" or ")),
+    }
+}
+
+fn flatten(path: String, value: &Value, facts: &mut Facts) {
+    let inner = |name: &str| format!("{path}.{name}");
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, value)| flatten(inner(name), value, facts));
+        }
+        Value::Array(items) if items.iter().all(|item| item["name"].is_string()) => {
+            for item in items {
+                let mut fields = item.as_object().cloned().unwrap_or_default();
+                let name = fields.shift_remove("name").unwrap_or_default();
+                flatten(inner(&plain(&name)), &fields.into(), facts);
+            }
+        }
+        // A list of CPUs or threads reads best as one list for each of their fields.
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            let fields = items.iter().filter_map(Value::as_object).flat_map(|item| item.keys());
+            for name in fields.collect::<IndexSet<_>>() {
+                flatten(inner(name), &items.iter().map(|item| item[name].clone()).collect(), facts);
+            }
+        }
+        Value::Array(items) => {
+            facts.insert(path, items.iter().map(plain).collect::<Vec<_>>().join(" "));
+        }
+        _ => drop(facts.insert(path, plain(value))),
+    }
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

@@ -1,0 +1,83 @@
+//! Which point of the base is compared with which of the experimental side.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use ringlab_engine::options::BACKEND;
+
+use super::identity::{Values, is_backend_option};
+use super::{Measured, Unmatched, labels};
+
+/// Beyond this many pairs of unmatched points, the search for each one's nearest is left out.
+const LONGEST_SEARCH: usize = 1_000_000;
+
+/// Each point with its best matches on the other side, as positions in `base` and `other`.
+pub(super) fn pairs(base: &[Measured<'_>], other: &[Measured<'_>]) -> BTreeSet<(usize, usize)> {
+    let backwards = best_matches(other, base).into_iter().map(|(other, base)| (base, other));
+    best_matches(base, other).into_iter().chain(backwards).collect()
+}
+
+fn best_matches(from: &[Measured<'_>], among: &[Measured<'_>]) -> Vec<(usize, usize)> {
+    let mut alike: HashMap<(&str, &Values<'_>), Vec<usize>> = HashMap::new();
+    for (index, Measured { identity, .. }) in among.iter().enumerate() {
+        alike.entry((identity.workload, &identity.matched)).or_default().push(index);
+    }
+    let mut matches = Vec::new();
+    for (index, own) in from.iter().enumerate() {
+        let Some(alike) = alike.get(&(own.identity.workload, &own.identity.matched)) else {
+            continue;
+        };
+        let likeness = |candidate: usize| {
+            let candidate = &among[candidate];
+            (
+                own.identity
+                    .ignored
+                    .iter()
+                    .filter(|&(name, value)| candidate.identity.ignored.get(name) == Some(value))
+                    .count(),
+                candidate.identity.ignored.len() == own.identity.ignored.len(),
+                candidate.group == own.group,
+                candidate.point.variant == own.point.variant,
+            )
+        };
+        let best = alike.iter().map(|&candidate| likeness(candidate)).max();
+        let best = alike.iter().filter(|&&candidate| Some(likeness(candidate)) == best);
+        matches.extend(best.map(|&candidate| (index, candidate)));
+    }
+    matches
+}
+
+pub(super) fn unmatched(
+    sides: [&[Measured<'_>]; 2],
+    pairs: &BTreeSet<(usize, usize)>,
+) -> [Vec<Unmatched>; 2] {
+    let (base, other): (HashSet<usize>, HashSet<usize>) = pairs.iter().copied().unzip();
+    let spare = [(0, base), (1, other)].map(|(side, matched)| {
+        let points = sides[side].iter().enumerate();
+        points.filter(|(index, _)| !matched.contains(index)).collect::<Vec<_>>()
+    });
+    let is_searchable = spare[0].len() * spare[1].len() <= LONGEST_SEARCH;
+    [(&spare[0], &spare[1]), (&spare[1], &spare[0])].map(|(own, others)| {
+        let list = |&(point, own): &(usize, &Measured<'_>)| {
+            let others = others.iter().take_while(|_| is_searchable);
+            let nearest =
+                others.filter_map(|(_, other)| parted_by(own, other)).min_by_key(Vec::len);
+            Unmatched {
+                point,
+                label: labels::label(own, own),
+                parted_by: nearest.unwrap_or_default(),
+            }
+        };
+        own.iter().map(list).collect()
+    })
+}
+
+fn parted_by(one: &Measured<'_>, other: &Measured<'_>) -> Option<Vec<String>> {
+    let [own, others] = [one, other].map(|point| &point.identity.matched);
+    let mut names: BTreeSet<&str> = own.keys().chain(others.keys()).copied().collect();
+    names.retain(|name| own.get(name) != others.get(name));
+    if names.contains(BACKEND.name) {
+        names.retain(|name| !is_backend_option(name));
+    }
+    (one.identity.workload == other.identity.workload)
+        .then(|| names.into_iter().map(str::to_owned).collect())
+}

@@ -1,0 +1,220 @@
+//! One side of a comparison: its runs, and each point's trials in all of them.
+
+use std::collections::HashMap;
+
+use indexmap::{IndexMap, IndexSet};
+use ringlab_engine::Result;
+use ringlab_engine::histogram::{self, Histogram};
+use serde::Serialize;
+
+use super::identity::{Identities, Identity};
+use crate::analysis::{self, Trouble};
+use crate::plan::{Experiment, Metric, Point};
+use crate::stats::Sample;
+use crate::store::{Detail, Details, Run, Status, Trial, Trials};
+
+/// A run as the user named it.
+pub(crate) struct Input {
+    pub(crate) place: String,
+    pub(crate) run: Run,
+    pub(crate) details: Details,
+    /// What is wrong with each line that was left out.
+    pub(crate) damage: Vec<String>,
+}
+
+pub(crate) struct Side<'a> {
+    pub(crate) name: String,
+    pub(crate) inputs: &'a [Input],
+    pub(crate) points: Vec<Measured<'a>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum State {
+    Ok,
+    Failed,
+    Damaged,
+    Skipped,
+    NotRun,
+}
+
+/// A point, with its trials in each run that has it.
+pub(crate) struct Measured<'a> {
+    pub(crate) experiment: &'a Experiment,
+    pub(crate) point: &'a Point,
+    /// Its experiment's name if its run has several, else its workload's.
+    pub(crate) group: &'a str,
+    /// The parameters that tell it from the others of its group, on either side.
+    pub(crate) telling: Vec<String>,
+    pub(crate) state: State,
+    /// Warnings, and the causes of whatever did not end well.
+    pub(crate) notes: Vec<String>,
+    pub(crate) ok: usize,
+    pub(crate) failed: usize,
+    pub(crate) latency: Option<Histogram>,
+    pub(super) identity: Identity<'a>,
+    parts: Vec<Part<'a>>,
+}
+
+/// A point's trials in one run.
+struct Part<'a> {
+    input: &'a Input,
+    experiment: &'a Experiment,
+    point: &'a Point,
+    trials: &'a Trials,
+}
+
+impl<'a> Side<'a> {
+    pub(super) fn of(inputs: &'a [Input], identities: &Identities<'_>) -> Self {
+        let mut points: IndexMap<(Identity<'a>, usize), Vec<Part<'a>>> = IndexMap::new();
+        for input in inputs {
+            // A file may measure one point in several experiments or variants. Those stay apart.
+            let mut seen: HashMap<Identity<'a>, usize> = HashMap::new();
+            let experiments = input.run.manifest.plan.experiments.iter().zip(&input.run.trials);
+            for (experiment, trials) in experiments {
+                for (point, trials) in experiment.points.iter().zip(trials) {
+                    let identity = identities.of(experiment, point);
+                    let nth = *seen.entry(identity.clone()).and_modify(|n| *n += 1).or_default();
+                    let part = Part { input, experiment, point, trials };
+                    points.entry((identity, nth)).or_default().push(part);
+                }
+            }
+        }
+        let names: IndexSet<&str> =
+            inputs.iter().map(|input| input.run.manifest.plan.name.as_str()).collect();
+        let points = points.into_iter().map(|((identity, _), parts)| Measured::of(identity, parts));
+        Self { name: Vec::from_iter(names).join("+"), inputs, points: points.collect() }
+    }
+}
+
+impl<'a> Measured<'a> {
+    fn of(identity: Identity<'a>, parts: Vec<Part<'a>>) -> Self {
+        let Part { input, experiment, point, .. } = parts[0];
+        let all = || parts.iter().flat_map(|part| part.trials.values());
+        let with = |status| all().filter(|trial| trial.status == status).count();
+        let mut troubles: IndexMap<_, Trouble> = IndexMap::new();
+        for trouble in parts.iter().flat_map(|part| analysis::troubles(part.trials)) {
+            troubles.entry(trouble.key()).and_modify(|all| all.absorb(&trouble)).or_insert(trouble);
+        }
+        let (ok, failed, recorded) = (with(Status::Ok), with(Status::Failed), all().count());
+        let mut notes: Vec<String> = troubles.values().map(|own| own.describe(recorded)).collect();
+        let planned: usize = parts.iter().map(|part| part.experiment.rounds).sum();
+        if recorded < planned {
+            notes.push(format!("{} of {planned} trials have no record", planned - recorded));
+        }
+        let (state, latency) = match examine(&parts) {
+            Err(damage) => {
+                notes.push(damage.to_string());
+                (State::Damaged, None)
+            }
+            Ok(latency) if ok > 0 => (State::Ok, latency),
+            Ok(_) if failed > 0 => (State::Failed, None),
+            Ok(_) if recorded > 0 => (State::Skipped, None),
+            Ok(_) => (State::NotRun, None),
+        };
+        let has_several = input.run.manifest.plan.experiments.len() > 1;
+        let group = if has_several { &experiment.name } else { &experiment.workload };
+        let telling = Vec::new();
+        Self {
+            experiment,
+            point,
+            group,
+            telling,
+            state,
+            notes,
+            ok,
+            failed,
+            latency,
+            identity,
+            parts,
+        }
+    }
+
+    pub(super) fn fails_more_often_than(&self, base: &Self) -> bool {
+        self.failed * (base.ok + base.failed) > base.failed * (self.ok + self.failed)
+    }
+
+    /// How many runs have a good trial of it.
+    pub(crate) fn runs(&self) -> usize {
+        self.parts.iter().filter(|part| part.good().next().is_some()).count()
+    }
+
+    pub(crate) fn details(&self) -> impl Iterator<Item = &'a Detail> {
+        self.parts.iter().flat_map(|part| part.good().filter_map(|trial| part.detail(trial)))
+    }
+
+    /// A metric's figures in the good trials, run by run.
+    pub(crate) fn figures(&self, name: &str) -> Vec<Vec<f64>> {
+        let of_run = |part: &Part<'_>| {
+            let position = part.experiment.metrics.iter().position(|metric| metric.name == name);
+            part.good().filter_map(|trial| trial.figures[position?]).collect()
+        };
+        self.parts.iter().map(of_run).collect()
+    }
+
+    /// The figure that `ringlab report` shows: a median, a percentile of all trials together, or
+    /// the mean of failures.
+    pub(crate) fn figure(&self, metric: &Metric) -> Option<f64> {
+        match (metric.quantile, &self.latency) {
+            (Some(quantile), Some(all)) => histogram::quantile(all, quantile).map(|ns| ns as f64),
+            (Some(_), None) if self.ok > 1 => None,
+            _ if metric.vetoes => {
+                let all = self.figures(&metric.name).concat();
+                (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64)
+            }
+            _ => median(&self.figures(&metric.name)),
+        }
+    }
+
+    pub(super) fn roles(&self) -> IndexSet<&'a str> {
+        self.details().flat_map(|detail| &detail.processes).map(|own| own.role.as_str()).collect()
+    }
+
+    /// The same as [`Self::figures`], of the process that has `role`.
+    pub(super) fn process_figures(&self, role: &str, name: &str) -> Vec<Vec<f64>> {
+        let of_trial = |detail: &Detail| {
+            detail.processes.iter().find(|own| own.role == role)?.metrics.get(name)?.as_f64()
+        };
+        let of_run = |part: &Part<'_>| {
+            part.good().filter_map(|trial| of_trial(part.detail(trial)?)).collect()
+        };
+        self.parts.iter().map(of_run).collect()
+    }
+}
+
+impl<'a> Part<'a> {
+    fn good(&self) -> impl Iterator<Item = &'a Trial> + use<'a> {
+        self.trials.values().filter(|trial| trial.status == Status::Ok)
+    }
+
+    fn detail(&self, trial: &Trial) -> Option<&'a Detail> {
+        self.input.details.get(&trial.line)?.as_ref().ok()
+    }
+}
+
+impl State {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Damaged => "damaged",
+            Self::Skipped => "skipped",
+            Self::NotRun => "not run",
+        }
+    }
+}
+
+pub(super) fn median(runs: &[Vec<f64>]) -> Option<f64> {
+    Sample::of(runs.iter().flatten().copied()).map(|sample| sample.median)
+}
+
+/// The latencies of all good trials, or the first damage among them.
+fn examine(parts: &[Part<'_>]) -> Result<Option<Histogram>> {
+    for part in parts {
+        let mut details = part.good().filter_map(|trial| part.input.details.get(&trial.line));
+        if let Some(damage) = details.find_map(|detail| detail.as_ref().err()) {
+            return Err(damage.clone());
+        }
+    }
+    analysis::merged_latency(&parts.iter().flat_map(Part::good).collect::<Vec<_>>())
+}

@@ -1,0 +1,55 @@
+//! Changes with their signs, rounded for reading.
+
+use ringlab_engine::metric::Unit;
+
+use crate::comparison::Change;
+use crate::output::units::{self, NONE};
+use crate::stats::Bounds;
+
+pub(super) fn signed(difference: Option<f64>, unit: Unit) -> String {
+    let Some(difference) = difference else { return NONE.to_owned() };
+
+    // Between two shares lie percentage points, which must not read as a change in percent.
+    let figure = match unit {
+        Unit::Share => format!("{} pp", units::figure(Some(difference.abs() * 100.0), Unit::Count)),
+        _ => units::figure(Some(difference.abs()), unit),
+    };
+    format!("{}{figure}", sign(difference))
+}
+
+/// The sign is the verdict, so it stays however small the share is.
+pub(super) fn signed_percent(share: f64) -> String {
+    match share.abs() * 100.0 {
+        large @ 1e5.. => format!("{}{large:.0e}%", sign(share)),
+        large @ 100.0.. => format!("{}{large:.0}%", sign(share)),
+        small => format!("{}{small:.1}%", sign(share)),
+    }
+}
+
+/// In percent, or in the metric's unit if the base is zero.
+pub(super) fn interval(change: &Change<'_>) -> Option<String> {
+    let ends = match (change.share_bounds(), change.bounds?) {
+        (Some((low, high)), _) => [low, high].map(signed_percent),
+        (None, Bounds::Difference(low, high) | Bounds::Ratio(low, high)) => {
+            [low, high].map(|end| signed(Some(end), change.metric.unit))
+        }
+    };
+    Some(ends.join(" to "))
+}
+
+/// Such as `200 → 180, -10.0% (95% interval -12.0% to -8.0%)`.
+pub(crate) fn describe(change: &Change<'_>) -> String {
+    let [base, other] =
+        [change.base, change.other].map(|own| units::figure(own, change.metric.unit));
+    let share = change.share().map(|share| format!(", {}", signed_percent(share)));
+    let interval = interval(change).map(|interval| format!(" (95% interval {interval})"));
+    format!("{base} → {other}{}{}", share.unwrap_or_default(), interval.unwrap_or_default())
+}
+
+fn sign(value: f64) -> &'static str {
+    match value {
+        0.0 => "",
+        ..0.0 => "-",
+        _ => "+",
+    }
+}

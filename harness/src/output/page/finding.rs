@@ -1,0 +1,103 @@
+//! A run in a sentence, and what must be said next to it.
+
+use indexmap::IndexMap;
+use ringlab_engine::metric::Better;
+use ringlab_engine::options::BACKEND;
+
+use crate::analysis::{Findings, Results, Summary, Trouble, Verdict};
+use crate::output::units;
+use crate::stats::FEWEST_ROUNDS;
+use crate::text::counted;
+
+/// One sentence for each experiment.
+pub(super) fn of_run(results: &Results<'_>) -> Vec<String> {
+    let sentence = |findings: &Findings<'_>| match results.experiments.len() {
+        1 => sentence(findings),
+        _ => format!("{}: {}", findings.experiment.name, sentence(findings)),
+    };
+    results.experiments.iter().map(sentence).collect()
+}
+
+fn sentence(findings: &Findings<'_>) -> String {
+    let experiment = findings.experiment;
+    let Some(contest) = findings.contests.first() else { return "No metric is shown.".to_owned() };
+    let metric = &experiment.metrics[contest.metric];
+    let heading = units::heading(metric);
+    let label = |point: usize| match experiment.points[point].params.text(&BACKEND) {
+        Some(backend) if experiment.swept.is_empty() => backend.to_owned(),
+        _ => experiment.label(&experiment.points[point]),
+    };
+    let comparisons = contest.comparisons.iter().enumerate();
+    let judged: Vec<_> = comparisons
+        .filter_map(|(point, own)| Some((point, own.filter(|own| own.verdict.is_some())?)))
+        .collect();
+    let vetoed = judged.iter().filter(|(_, own)| own.vetoed).count();
+    let shown = judged.iter().filter(|(_, own)| own.verdict != Some(Verdict::NoDifferenceShown));
+    let size = |ratio: f64| ratio.ln().abs();
+    if let Some((point, largest)) =
+        shown.clone().max_by(|a, b| size(a.1.ratio).total_cmp(&size(b.1.ratio)))
+    {
+        let word = if largest.verdict == Some(Verdict::Better) { "better" } else { "worse" };
+        let interval = largest.interval.map(|(low, high)| {
+            format!(" (95% interval {}–{})", units::bound(low), units::bound(high))
+        });
+        let claim = format!(
+            "{} is {word} than {}, with {} times the {heading}{}",
+            label(*point),
+            label(largest.base),
+            units::ratio(largest.ratio),
+            interval.unwrap_or_default()
+        );
+        return match judged.len() {
+            1 => format!("The point with {claim}."),
+            all => format!(
+                "A difference is shown in {} of {all} comparisons; in the largest, {claim}.",
+                shown.count()
+            ),
+        };
+    }
+    let figures = findings.summaries.iter().filter_map(|own| own.figures[contest.metric]);
+    let spell = |figure| units::figure(figure, metric.unit);
+    let (least, most) = (figures.clone().reduce(f64::min), figures.clone().reduce(f64::max));
+    let range = format!("from {} to {} {heading}", spell(least), spell(most));
+    match figures.count() {
+        0 => format!("No point has a figure for {heading}."),
+        1 => {
+            let point =
+                findings.summaries.iter().position(|own| own.figures[contest.metric].is_some());
+            let point = point.unwrap_or_default();
+            let trials = counted(findings.summaries[point].ok, "trial");
+            format!("{} reached {} {heading} over {trials}.", label(point), spell(most))
+        }
+        _ if vetoed > 0 => {
+            format!("The points range {range}; those that look better also have more failures.")
+        }
+        _ if !judged.is_empty() => {
+            format!(
+                "No difference is shown in {}; the points range {range}.",
+                counted(judged.len(), "comparison")
+            )
+        }
+        _ if metric.better == Better::Neither => format!("The points range {range}."),
+        _ => format!(
+            "The points range {range}; a verdict needs {FEWEST_ROUNDS} good rounds of a point and its baseline."
+        ),
+    }
+}
+
+/// Every kind of warning, failure and skip in the run.
+pub(super) fn alerts(results: &Results<'_>) -> Vec<String> {
+    let mut troubles: IndexMap<_, Trouble> = IndexMap::new();
+    let summaries = || results.experiments.iter().flat_map(|findings| &findings.summaries);
+    for trouble in summaries().flat_map(|summary| &summary.troubles) {
+        let entry = troubles.entry(trouble.key()).and_modify(|all| all.absorb(trouble));
+        entry.or_insert_with(|| trouble.clone());
+    }
+    let trials = summaries().map(Summary::trials).sum();
+    let unfinished = (results.missing > 0)
+        .then(|| format!("The run is unfinished: it lacks {}.", counted(results.missing, "trial")));
+    unfinished
+        .into_iter()
+        .chain(troubles.values().map(|trouble| trouble.describe(trials)))
+        .collect()
+}

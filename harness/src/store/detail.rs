@@ -1,0 +1,70 @@
+//! The parts of a record that statistics don't need, read in a second pass by those who do.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+
+use ringlab_engine::{Error, Interval, Result};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{JOURNAL_FILE, Run, Status, without_bom};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Detail {
+    pub(crate) started_at: Option<String>,
+    pub(crate) effective: Map<String, Value>,
+    pub(crate) processes: Vec<Process>,
+    pub(crate) intervals: Vec<Interval>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Process {
+    pub(crate) role: String,
+    #[serde(default)]
+    pub(crate) metrics: HashMap<String, Value>,
+}
+
+/// The details of a run's good trials by their line, or why one is damaged.
+pub(crate) type Details = HashMap<usize, Result<Detail>>;
+
+impl Run {
+    /// Every good trial's detail, without the intervals' histograms, which are most of a record.
+    pub(crate) fn details(&self) -> Result<Details> {
+        let mut details = Details::new();
+        self.each_detail(|line, mut detail| {
+            for interval in detail.iter_mut().flat_map(|detail| &mut detail.intervals) {
+                interval.latency = None;
+            }
+            details.insert(line, detail);
+            Ok(())
+        })?;
+        Ok(details)
+    }
+
+    /// Hands over each good trial's line number and detail, in the order in which they ran.
+    pub(crate) fn each_detail(
+        &self,
+        mut take: impl FnMut(usize, Result<Detail>) -> Result<()>,
+    ) -> Result<()> {
+        let good = self.all_trials().filter(|trial| trial.status == Status::Ok);
+        let wanted: HashSet<usize> = good.map(|trial| trial.line).collect();
+        let path = self.folder.join(JOURNAL_FILE);
+        let unreadable =
+            |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
+        let lines = BufReader::new(File::open(&path).map_err(unreadable)?).split(b'\n');
+        for (bytes, number) in lines.zip(1..) {
+            let bytes = bytes.map_err(unreadable)?;
+            if wanted.contains(&number) {
+                let detail = serde_json::from_slice(without_bom(&bytes)).map_err(|error| {
+                    Error::Usage(format!(
+                        "line {number} of {JOURNAL_FILE} is damaged ({error}); delete that line"
+                    ))
+                });
+                take(number, detail)?;
+            }
+        }
+        Ok(())
+    }
+}
