@@ -5,6 +5,10 @@ BINARY := $(or $(CARGO_TARGET_DIR),target)/release/ringlab
 CORES ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); n=$$((n > 8 ? 8 : n)); \
 	printf '%s\n' 1 $$((n > 1 ? n / 2 : 1)) $$n | uniq | paste -sd,)
 
+# What Debian doesn't have is installed here.
+TOOLS := $(abspath $(or $(CARGO_TARGET_DIR),target))/tools
+export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin
+
 .PHONY: help build bench bench-peers test test-namespaces interop lint install
 
 help: ## List the targets
@@ -26,13 +30,16 @@ test-namespaces: ## Check against the kernel's own counters; needs root and ipro
 	$(CARGO) test --locked -p ringlab --test namespaces
 
 interop: ## Test against programs that others wrote; installs them if they are missing
-	scripts/need socat
+	scripts/need socat chromium openssl
+	scripts/need-conda $(TOOLS)/conda weed=seaweedfs rclone
+	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram
 	$(CARGO) test --locked -p ringlab --test interop
 
-lint: ## Check formatting and lints; needs shellcheck
+lint: ## Check formatting and lints; needs shellcheck and ruff
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
 	shellcheck .ci/run scripts/*
+	ruff check --no-cache && ruff format --no-cache --check harness
 
 install: ## Install ringlab into ~/.cargo/bin
 	$(CARGO) install --locked --path harness

@@ -1,5 +1,8 @@
 //! ringlab against programs that others wrote. `make interop` installs them.
 
+mod chromium;
+mod hdrhistogram;
+mod s3_servers;
 mod socat;
 #[allow(dead_code, reason = "the other tests use the rest")]
 #[path = "../cli/support.rs"]
