@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Figures by name. One that is undefined is null.
+pub type Metrics = serde_json::Map<String, serde_json::Value>;
+
 /// What a figure is counted in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

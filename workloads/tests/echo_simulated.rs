@@ -301,3 +301,12 @@ fn impossible_shapes_are_refused_with_a_remedy() {
         assert!(matches!(&error, Error::Usage(why) if why.contains(remedy)), "{error}");
     }
 }
+
+#[test]
+fn connections_that_stall_in_the_warm_up_are_not_forgotten() {
+    // One of two server cores answers nothing for the whole trial.
+    let report = run("cores 2 connections 4 warmup 5ms duration 20ms", standstill(1, 1, 9000));
+    let [offered, ok, ..] = counts(&report);
+    assert!(offered > 0 && ok == offered && figure(&report, "stalled") == 2);
+    assert!(report.metrics["failure_share"].as_f64() > Some(0.0) && warns(&report, "stalled"));
+}

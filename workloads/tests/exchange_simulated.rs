@@ -139,7 +139,7 @@ fn a_hundred_and_twenty_eight_cores_need_a_load_that_grows_with_them() {
         run(&params, 5, Faults::default()).0
     };
     let (thin, enough) = (run_with("7"), run_with("8"));
-    assert!(warns(&thin, "under 16 for each core") && enough.warnings.is_empty());
+    assert!(warns(&thin, "under 16 for each core") && !warns(&enough, "under 16"));
     assert_eq!(
         (count(&enough, "receives"), &enough.effective["participants"]),
         (5000, &1024.into())
@@ -167,4 +167,13 @@ fn impossible_shapes_are_refused_with_a_remedy() {
         let error = entry.parse_point(&params).and_then(|point| entry.check(&point)).unwrap_err();
         assert!(matches!(&error, Error::Usage(why) if why.contains(remedy)), "{error}");
     }
+}
+
+#[test]
+fn a_load_that_is_still_starting_in_the_window_is_warned_of() {
+    let run_after = |warmup| {
+        let params = [("in_flight", "40"), ("duration", "20ms"), ("warmup", warmup)];
+        run(&params, 8, Faults::default()).0
+    };
+    assert!(warns(&run_after("0"), "still starting") && run_after("20ms").warnings.is_empty());
 }

@@ -33,7 +33,7 @@ pub(crate) fn place_pair(
     let mut shared = [place_in(&order, &loosely(server))?, place_last(topology, &loosely(client))?];
     let [servers, clients] = shared.each_ref().map(|seating| seating.cpus().count());
     let shortage = format!(
-        "the server needs {servers} and the load generator {clients} CPUs of their own, and {}",
+        "the server and the load generator need {servers} + {clients} separate CPUs, and {}",
         match (&server.cpus, &client.cpus) {
             (None, None) => format!("this process may use {}", order.len()),
             _ => "the listed CPUs overlap or are too few".to_owned(),

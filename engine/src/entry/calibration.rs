@@ -1,8 +1,7 @@
 //! Trials that a point needs before it can be measured, such as one to find a capacity.
 
-use serde_json::{Map, Value};
-
 use crate::Result;
+use crate::metric::Metrics;
 use crate::param::Params;
 
 /// One such trial. It is recorded, and left out of statistics.
@@ -17,15 +16,15 @@ pub struct Calibration {
 }
 
 /// Runs a calibration, or finds that it has been run, and gives its metrics.
-pub type Calibrate<'a> = dyn FnMut(&Calibration) -> Result<Map<String, Value>> + 'a;
+pub type Calibrate<'a> = dyn FnMut(&Calibration) -> Result<Metrics> + 'a;
 
 /// What stands as a point's trial.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Decision {
     /// A new trial of this point, in which every value is settled.
     Run(Params),
-    /// This calibration, which has been run.
-    Adopt(Calibration),
+    /// This calibration, which has been run, with a warning that only the others could show.
+    Adopt(Calibration, Option<String>),
 }
 
 /// About how many calibrations a point takes.

@@ -84,6 +84,8 @@ pub(crate) struct Reactor<W: Worker> {
     events: u64,
     events_before: u64,
     turn_start: Nanos,
+    /// When the last turn began, if it was empty and the backend spins.
+    empty_since: Option<Nanos>,
 }
 
 impl<W: Worker> Reactor<W> {
@@ -107,7 +109,8 @@ impl<W: Worker> Reactor<W> {
             deadline: 0,
             events: 0,
             events_before: 0,
-            turn_start: Nanos::MAX,
+            turn_start: 0,
+            empty_since: None,
         }
     }
 
@@ -135,9 +138,6 @@ impl<W: Worker> Reactor<W> {
     pub fn begin_turn(&mut self) {
         let now = self.cx.now();
         self.cx.counters.add(Count::Turns, 1);
-        if self.spins && self.events == self.events_before {
-            self.cx.counters.add(Count::SpinIdle, now.saturating_sub(self.turn_start));
-        }
         (self.turn_start, self.events_before) = (now, self.events);
         self.cx.wake();
         if self.phase != Some(self.cx.phase_at(now)) {
@@ -210,11 +210,25 @@ impl<W: Worker> Reactor<W> {
         }
         self.serve_notices();
         self.deadline = self.worker.end_turn(&mut self.cx).unwrap_or(Nanos::MAX);
+        if self.spins {
+            self.count_idle_time();
+        }
         self.cx.retry_mail();
         self.drained =
             self.phase == Some(Phase::Drain) && !self.cx.is_held() && self.worker.is_drained();
         self.cx.shared.report_progress(self.cx.core(), self.events);
         Ok(())
+    }
+
+    /// Only the time between two empty turns is idle, as any other poll has sent or received.
+    fn count_idle_time(&mut self) {
+        let has_output = self.cx.outbox.has_queued() || self.cx.streams.has_changed();
+        let is_empty = self.events == self.events_before && !has_output;
+        let empty_since =
+            std::mem::replace(&mut self.empty_since, is_empty.then_some(self.turn_start));
+        if let Some(since) = empty_since.filter(|_| is_empty) {
+            self.cx.counters.add(Count::SpinIdle, self.turn_start - since);
+        }
     }
 
     /// Whether the end of a send is all that the next turn, or the stop, waits for.

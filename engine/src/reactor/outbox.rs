@@ -108,6 +108,10 @@ impl Outbox {
         self.free.len() > self.reserve
     }
 
+    pub(super) fn has_queued(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
     /// Whether nothing is queued or with the kernel.
     #[inline]
     pub(super) fn is_idle(&self) -> bool {

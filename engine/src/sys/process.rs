@@ -108,7 +108,8 @@ pub(crate) fn allow_open_files(more: usize) -> Result<()> {
              (ulimit -Hn, nofile in limits.conf, or a container's --ulimit), or use fewer sockets"
         )));
     }
-    if limit.current.is_some_and(|soft| soft < needed) {
+    // All the way, since a flood of connections takes files before it is turned away.
+    if limit.current.is_some_and(|soft| soft < limit.maximum.unwrap_or(needed)) {
         let raised = Rlimit { current: limit.maximum.or(Some(needed)), ..limit };
         setrlimit(Resource::Nofile, raised).map_err(Error::os("raise the limit on open files"))?;
     }

@@ -39,7 +39,7 @@ pub(crate) fn open(peer: SocketAddr, nonblocking: bool) -> io::Result<Socket> {
 pub(crate) fn connect(peer: SocketAddr, timeout: Duration) -> io::Result<OwnedFd> {
     let socket = open(peer, false)?;
     socket.connect_timeout(&peer.into(), timeout)?;
-    Ok(socket.into())
+    check_peer(&socket, peer).map(|()| socket.into())
 }
 
 /// Makes the close that follows send a reset, and discard what is unsent.
@@ -47,9 +47,38 @@ pub(crate) fn reset_on_close(socket: &impl AsFd) -> io::Result<()> {
     SockRef::from(socket).set_linger(Some(Duration::ZERO))
 }
 
-/// Whether an error of `accept` concerns only the connection that it would have given.
+/// Connecting again and again to a local port that is closed ends in a socket that is given that
+/// very port, and connects to itself. It would be a perfect echo server.
+pub(crate) fn check_peer(socket: &impl AsFd, peer: SocketAddr) -> io::Result<()> {
+    if SockRef::from(socket).local_addr()?.as_socket() == Some(peer) {
+        return Err(io::Error::from_raw_os_error(libc::ECONNREFUSED));
+    }
+    Ok(())
+}
+
+/// Whether an error of `accept` leaves the listener as good as before. Files run out only for a
+/// moment, as connections beyond the limit are closed as soon as they are seen.
 pub(crate) fn is_fleeting(error: &io::Error) -> bool {
-    use libc::{ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETUNREACH, EPERM, EPROTO};
-    let fleeting = [ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETUNREACH, EPERM, EPROTO];
+    use libc::{
+        ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, EMFILE, ENETDOWN, ENETUNREACH, EPERM, EPROTO,
+    };
+    let fleeting =
+        [ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, EMFILE, ENETDOWN, ENETUNREACH, EPERM, EPROTO];
     error.raw_os_error().is_some_and(|errno| fleeting.contains(&errno))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_socket_that_has_connected_to_itself_counts_as_refused() {
+        let any = SocketAddr::from(([127, 0, 0, 1], 0));
+        let socket = open(any, false).unwrap();
+        socket.bind(&any.into()).unwrap();
+        let own = socket.local_addr().unwrap();
+        socket.connect(&own).unwrap();
+        let error = check_peer(&socket, own.as_socket().unwrap()).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionRefused);
+    }
 }

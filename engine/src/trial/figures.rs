@@ -92,11 +92,13 @@ fn is_resolved(cpus: &[CpuTime]) -> bool {
 }
 
 fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
-    let (mut all_idle, mut all_time) = (0, 0);
+    let (mut all_idle, mut all_time) = (Some(0), 0);
     for (index, (core, seat)) in window.cores.iter().zip(&window.seats).enumerate() {
         let (operations, connections) = window.work[index];
-        let idle = idle_time(core, window.host.cpu(seat.cpu.id));
-        (all_idle, all_time) = (all_idle + idle, all_time + core.time);
+        // A SQPOLL thread does most of its core's work, and never says when it has none.
+        let idle = seat.poller.is_none().then(|| idle_time(core, window.host.cpu(seat.cpu.id)));
+        (all_idle, all_time) =
+            (all_idle.zip(idle).map(|(all, idle)| all + idle), all_time + core.time);
         report.cores.push(object(json!({
             "core": index,
             "cpu": seat.cpu.id,
@@ -104,11 +106,11 @@ fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
             "work_share": ratio(operations, outcome.operations),
             "connections": connections,
             "idle_ns": idle,
-            "idle_share": ratio(idle, core.time),
+            "idle_share": idle.and_then(|idle| ratio(idle, core.time)),
             "cpu_ns": core.cpu_time,
         })));
     }
-    report.set(&metric::IDLE, ratio(all_idle, all_time));
+    report.set(&metric::IDLE, all_idle.and_then(|idle| ratio(idle, all_time)));
 }
 
 /// The time in which a core had nothing to do: asleep, or spinning in vain.

@@ -18,11 +18,12 @@ impl Experiment {
             .partition(|(_, point)| point.value(by) == first);
 
         // Being alike can't rest on a parameter that only one side has, such as a backend's option,
-        // or on one that leaves no choice among the candidates.
+        // or on one in which the candidates' only value is nobody else's.
         let must_match = |name: &&String| {
             let values: HashSet<&Value> =
                 candidates.iter().filter_map(|(_, point)| point.value(name)).collect();
-            values.len() > 1 && others.iter().any(|(_, point)| point.value(name).is_some())
+            let mut theirs = others.iter().filter_map(|(_, point)| point.value(name));
+            theirs.any(|value| values.len() > 1 || values.contains(value))
         };
         let names: Vec<&String> = self.swept.iter().filter(must_match).collect();
         let mut by_key = HashMap::new();

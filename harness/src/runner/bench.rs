@@ -80,7 +80,11 @@ impl<'a> Bench<'a> {
         let now = Timestamp::now();
         let mut record = match decision {
             Ok(Decision::Run(settled)) => self.run(slot, settled)?,
-            Ok(Decision::Adopt(chosen)) => self.calibration(slot, &chosen)?.adopted(point, slot),
+            Ok(Decision::Adopt(chosen, warning)) => {
+                let mut record = self.calibration(slot, &chosen)?.adopted(point, slot);
+                record.warnings.extend(warning);
+                record
+            }
             Err(Error::Unavailable(cause)) => self.record(slot, now, Outcome::Skipped(cause)),
             Err(error) => self.record(slot, now, Outcome::Failed(error.to_string())),
         };

@@ -89,18 +89,36 @@ fn without_nanosecond_waits_epoll_runs_and_says_so() {
     assert_eq!(lab.records()[0]["effective"]["epoll_precise_timers"], false);
 }
 
-#[test]
-fn it_needs_no_root() {
-    let lab = Lab::new();
-    let args = format!("{BRIEF} --backend epoll,io_uring,tokio,tokio-uring --repeat 1");
-    let mut command = lab.program(lab.copy_binary(), &args);
+fn run_unprivileged(lab: &Lab, shell: &str, args: &str) -> Finished {
+    let mut command = lab.program("sh", "-c");
+    command.arg(format!("{shell} && exec \"$0\" {args}")).arg(lab.copy_binary());
     if rustix::process::geteuid().is_root() {
         for name in [".", "ringlab"] {
             fs::set_permissions(lab.path(name), Permissions::from_mode(0o777)).unwrap();
         }
         command.uid(NOBODY).gid(NOBODY);
     }
-    finish(&mut command).exits(0);
+    finish(&mut command)
+}
+
+#[test]
+fn zero_copy_beyond_the_locked_memory_names_that_limit() {
+    for load in ["exchange --in-flight 16", "echo --payload-size 1m --oversubscribe"] {
+        let args = format!("run {load} --uring-zero-copy --duration 300ms --out run");
+        let run = run_unprivileged(&Lab::new(), "ulimit -l 256", &args).exits(1);
+        if run.stderr.contains("io_uring is refused") {
+            skip(&run.stderr);
+        } else {
+            drop(run.says("raise ulimit -l"));
+        }
+    }
+}
+
+#[test]
+fn it_needs_no_root() {
+    let lab = Lab::new();
+    let args = format!("{BRIEF} --backend epoll,io_uring,tokio,tokio-uring --repeat 1");
+    run_unprivileged(&lab, "true", &args).exits(0);
     assert_ne!(lab.path("run/trials.jsonl").metadata().unwrap().uid(), 0);
     for record in lab.records() {
         match record["cause"].as_str() {

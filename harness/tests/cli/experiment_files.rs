@@ -77,6 +77,17 @@ fn experiments_share_a_folder_and_variants_are_compared_like_with_like() {
 }
 
 #[test]
+fn a_point_whose_like_the_baseline_lacks_is_not_compared() {
+    let lab = Lab::new();
+    let variants = r#"[{ name = "a", participants = 8 }, { name = "b", participants = [8, 16] }]"#;
+    lab.write("uneven.toml", format!("workload = 'exchange'\nvariant = {variants}"));
+    let run = "run uneven.toml --backend epoll --receives 2k --repeat 1 --out run --format json";
+    let results = lab.run(run).json();
+    let compared = list(&results["comparisons"]);
+    assert!(!compared.is_empty() && compared.iter().all(|pair| pair["other"]["participants"] == 8));
+}
+
+#[test]
 fn flags_override_a_setting_and_its_alternative() {
     for experiment in list(&plan(STUDY, "--duration 1s --payload-size 128 --repeat 5")) {
         assert_eq!(experiment["rounds"], 5);

@@ -63,6 +63,7 @@ impl Workload for Echo {
             accounts::REJECTED,
             accounts::FAILED,
             accounts::TIMED_OUT,
+            accounts::STALLED,
             accounts::FAILURES,
             accounts::OFFERED_RATE,
             accounts::REPLY_RATE,

@@ -22,6 +22,9 @@ use tally::{Counter, Tally};
 /// With fewer datagrams in flight than this, a core spends its time waiting for the others.
 const ENOUGH_PER_CORE: u64 = 16;
 
+/// Starting this many datagrams takes a few milliseconds, and only a toy trial would notice.
+const FEW_STARTS: u64 = 1024;
+
 /// A core's buffers for one turn may take this much memory.
 const BYTES_PER_TURN: usize = 8 << 20;
 
@@ -105,6 +108,7 @@ impl Workload for Exchange {
                 sockets.len(),
             ),
             debtors: sockets.into(),
+            late_starts: 0,
             fresh: vec![0; layout.size],
             drain: Drain::new(Arc::clone(&self.ledger), cores),
             draining: false,
@@ -122,6 +126,13 @@ impl Workload for Exchange {
         books.report(self.settings.layout.is_stamped(), report);
         if receives == 0 {
             report.fail("nothing was received in the window; use a longer --duration");
+        }
+        let late_starts: u64 = players.iter().map(|player| player.late_starts).sum();
+        if late_starts > (receives / 50).max(FEW_STARTS) {
+            report.warn(format!(
+                "the load was still starting: {late_starts} datagrams had yet to be sent as the \
+                 window opened, which lowers the rate; use a longer --warmup"
+            ));
         }
         report.set_effective("participants", self.settings.participants);
         report.set_effective("socket_buffer_bytes", self.socket_buffer.get().copied());

@@ -35,6 +35,8 @@ pub struct Player {
     pub(super) participants: Vec<Participant>,
     /// The sockets of those that owe datagrams, each once.
     pub(super) debtors: VecDeque<SocketId>,
+    /// The first datagrams that were not yet started as the window opened.
+    pub(super) late_starts: u64,
     /// Room to make a fresh payload in.
     pub(super) fresh: Vec<u8>,
     pub(super) tally: Tally,
@@ -102,6 +104,10 @@ impl Worker for Player {
 
     fn on_phase(&mut self, phase: Phase, _: &mut Cx) {
         self.draining = phase == Phase::Drain;
+        if phase == Phase::Measure {
+            let owed = self.participants.iter().map(|participant| participant.owed).sum::<u64>();
+            self.late_starts = owed.saturating_sub(self.books.dropped);
+        }
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! What became of the requests that were due in the window, and the metrics of that.
 
-use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::metric::{Better, LATENCIES, Metric, Metrics, Unit};
 use ringlab_engine::{Nanos, Outcome, Report};
 
 /// A send that is later than this was not merely waiting for a timer's tick.
@@ -17,6 +17,7 @@ pub(crate) const OK: Metric = count("ok", "good replies", Better::Neither);
 pub(crate) const REJECTED: Metric = count("rejected", "rejected", Better::Lower).shown();
 pub(crate) const FAILED: Metric = count("failed", "failed", Better::Lower).shown();
 pub(crate) const TIMED_OUT: Metric = count("timed_out", "timed out", Better::Lower).shown();
+pub(crate) const STALLED: Metric = count("stalled", "stalled", Better::Lower);
 pub(crate) const FAILURES: Metric =
     Metric::new("failure_share", "failures", Unit::Share, Better::Lower).shown().vetoes();
 pub(crate) const OFFERED_RATE: Metric =
@@ -26,7 +27,7 @@ pub(crate) const REPLY_RATE: Metric =
 pub(crate) const MISMATCHED: Metric = count("mismatched", "mismatched", Better::Lower);
 pub(crate) const LATE_REPLIES: Metric = count("late_replies", "late replies", Better::Lower);
 pub(crate) const LAG: Metric =
-    Metric::new("generator_lag_ns", "generator lag", Unit::Ns, Better::Neither);
+    Metric::new("generator_lag_ns", "generator lag", Unit::Ns, Better::Neither).shown();
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Accounts {
@@ -34,6 +35,8 @@ pub(crate) struct Accounts {
     pub(super) rejected: u64,
     pub(super) failed: u64,
     pub(super) timed_out: u64,
+    /// Requests of the warm-up that held their places into the window, and then timed out.
+    pub(super) stalled: u64,
     /// Good replies that came inside the window, whenever they were due.
     pub(super) replies: u64,
     /// Sends that nothing held back, their total lateness, and those that were [`LATE`].
@@ -55,6 +58,7 @@ impl Accounts {
             rejected: self.rejected + other.rejected,
             failed: self.failed + other.failed,
             timed_out: self.timed_out + other.timed_out,
+            stalled: self.stalled + other.stalled,
             replies: self.replies + other.replies,
             paced: self.paced + other.paced,
             lag: self.lag + other.lag,
@@ -87,7 +91,8 @@ impl Accounts {
         {
             report.set(&metric, count);
         }
-        report.set(&FAILURES, failures as f64 / offered as f64);
+        report.set(&STALLED, self.stalled);
+        report.set(&FAILURES, (failures + self.stalled) as f64 / (offered + self.stalled) as f64);
         report.set(&LAG, self.lag.checked_div(self.paced));
 
         if let Some(cause) = &self.fatal {
@@ -105,6 +110,13 @@ impl Accounts {
         if self.offered == 0 {
             report.warn("no request was due in the window; use a longer --duration, a higher --rate or a shorter --request-timeout");
         }
+        if self.stalled > 0 {
+            report.warn(format!(
+                "{} requests of the warm-up never got a reply, and stalled their connections until \
+                 they timed out; check the server, and use a shorter --request-timeout",
+                self.stalled
+            ));
+        }
         if let Some(trouble) = &self.trouble {
             report.warn(format!("some requests met an error, such as: {trouble}"));
         }
@@ -121,8 +133,22 @@ impl Accounts {
                 100.0 * self.late_sends as f64 / self.paced as f64,
                 LATE / 1_000_000
             ));
+        } else if is_lagging(&report.metrics) {
+            report.warn(format!(
+                "the generator sent {} µs late on average, which is much of the latency; use a \
+                 --client-backend with finer timers, or let it spin",
+                self.lag / self.paced / 1000
+            ));
         }
     }
+}
+
+/// Whether the generator's lateness is half of a trial's latency, and more than a wake-up takes.
+pub(super) fn is_lagging(metrics: &Metrics) -> bool {
+    let figure = |metric: &Metric| metrics.get(metric.name)?.as_u64();
+    figure(&LAG)
+        .zip(figure(&LATENCIES[0].0))
+        .is_some_and(|(lag, median)| lag > (median / 2).max(200_000))
 }
 
 /// Whether a queue grew during the window, by more than the few requests that straddle its edges.

@@ -1,6 +1,9 @@
 //! Whether a trial measured its generator, and not its server.
 
 use ringlab_engine::Report;
+use ringlab_engine::metric::Metrics;
+
+use super::accounts::is_lagging;
 
 /// A core that is idle for less of the window than this has no more to give.
 const SATURATED: f64 = 0.05;
@@ -8,6 +11,14 @@ const SATURATED: f64 = 0.05;
 /// The idle share of a side's busiest core.
 fn least_idle(side: &Report) -> Option<f64> {
     side.cores.iter().filter_map(|core| core.get("idle_share")?.as_f64()).reduce(f64::min)
+}
+
+/// Whether a whole trial's metrics show a generator that was at its limit.
+pub(super) fn is_generator_bound(metrics: &Metrics) -> bool {
+    let idle = metrics
+        .get("client_idle_share")
+        .and_then(|idle| idle.as_f64().filter(|&idle| idle < SATURATED));
+    idle.is_some() || is_lagging(metrics)
 }
 
 /// A server that is never idle either proves nothing, as it spends any slack on smaller batches.

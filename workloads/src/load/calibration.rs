@@ -6,6 +6,7 @@ use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
 
 use super::accounts::{FAILURES, OK, REPLY_RATE, is_backlogged};
+use super::bottleneck::is_generator_bound;
 use super::settings::{ARRIVALS, HIGHEST_RATE, RATE, SLO, objective, percent};
 
 /// A capacity is the median of this many closed loops.
@@ -38,7 +39,7 @@ pub(crate) fn calibrate(
         return Ok(Decision::Run(at_rate(point, Some(rate))));
     }
     if point.get(SLO.name).is_some() {
-        return search(point, run).map(Decision::Adopt);
+        return search(point, run);
     }
     Ok(Decision::Run(point.clone()))
 }
@@ -67,7 +68,7 @@ fn capacity(point: &Params, nth: u32, shared: bool, run: &mut Calibrate<'_>) -> 
 
 /// Steps from the closed loop's capacity until the limit is bracketed, and then bisects. An open
 /// loop can pass that capacity, as it batches more.
-fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Calibration> {
+fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
     let asked = point.required(&SLO, Params::text)?;
     let (latency, limit, _) =
         objective(asked).ok_or_else(|| Error::Usage(format!("'{asked}' is no objective")))?;
@@ -76,6 +77,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Calibration> {
 
     let mut rate = capacity(point, 0, false, run)?;
     let (mut passed, mut failed) = (None::<(f64, Calibration)>, None::<f64>);
+    let mut warning = None;
     for nth in 1.. {
         let probe = Calibration { point: at_rate(point, Some(rate)), nth, shared: false };
         let metrics = run(&probe)?;
@@ -88,6 +90,12 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Calibration> {
             passed = Some((rate, probe));
         } else {
             failed = Some(rate);
+            warning = is_generator_bound(&metrics).then(|| {
+                format!(
+                    "at {rate:.0} a second, where the search ended, the generator was a bottleneck, \
+                     so the server may manage more; give the generator more --client-cores"
+                )
+            });
         }
         rate = match (passed.as_ref().map(|&(rate, _)| rate), failed) {
             (Some(low), Some(high)) if high > (low * PRECISION).max(low + 1.0) => {
@@ -98,7 +106,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Calibration> {
             _ => break,
         };
     }
-    passed.map(|(_, probe)| probe).ok_or_else(|| {
+    passed.map(|(_, probe)| Decision::Adopt(probe, warning)).ok_or_else(|| {
         Error::Failed(format!(
             "no rate down to {rate:.0} a second meets {asked} without failures; loosen --slo"
         ))
@@ -128,7 +136,7 @@ mod tests {
             let figures = figures.into_iter().chain([(OK.name, rate.unwrap_or(replies))]);
             Ok(figures.map(|(name, figure)| (name.to_owned(), figure.into())).collect())
         };
-        let (Decision::Run(settled) | Decision::Adopt(Calibration { point: settled, .. })) =
+        let (Decision::Run(settled) | Decision::Adopt(Calibration { point: settled, .. }, _)) =
             calibrate(point, point, &mut run)?;
         Ok(settled.number(&RATE).unwrap())
     }
@@ -158,6 +166,28 @@ mod tests {
     fn a_loose_objective_is_not_met_by_a_growing_queue() {
         let found = settle(&point("slo", "p99=1h"), |rate| [1e9, 0.0, rate.min(20_000.0)]).unwrap();
         assert!((19_000..21_100).contains(&found), "{found}");
+    }
+
+    #[test]
+    fn a_search_that_the_generator_ended_says_so() {
+        let point = point("slo", "p99=1ms");
+        let warning = |idle_when_slow: f64| {
+            let mut run = |probe: &Calibration| {
+                let is_slow = probe.point.number(&RATE) > Some(50);
+                let [p99, idle] = if is_slow { [2e6, idle_when_slow] } else { [1e5, 0.5] };
+                let names = [
+                    "latency_p99_ns",
+                    "client_idle_share",
+                    FAILURES.name,
+                    REPLY_RATE.name,
+                    OK.name,
+                ];
+                let figures = [p99, idle, 0.0, 40.0, 40.0].map(Into::into);
+                Ok(names.map(str::to_owned).into_iter().zip(figures).collect())
+            };
+            matches!(calibrate(&point, &point, &mut run), Ok(Decision::Adopt(_, Some(_))))
+        };
+        assert!(warning(0.01) && !warning(0.3));
     }
 
     #[test]

@@ -181,7 +181,12 @@ impl Load {
         let (latency, counted) = (now - request.due, u64::from(cx.is_in_window(request.due)));
         match verdict {
             // However late the generator looks, the verdict is the same.
-            _ if latency >= self.timeout => self.accounts.timed_out += counted,
+            _ if latency >= self.timeout => {
+                self.accounts.timed_out += counted;
+                // One from the warm-up is in no book, but has kept others from being sent.
+                let reaches_in = (request.due..now).contains(&cx.window().start) && counted == 0;
+                self.accounts.stalled += u64::from(reaches_in && self.settings.pipeline.is_some());
+            }
             Verdict::Rejected => self.accounts.rejected += counted,
             Verdict::Failed => self.accounts.failed += counted,
             Verdict::Good => {

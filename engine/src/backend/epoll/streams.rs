@@ -155,10 +155,12 @@ impl Streams {
         let Some(stream) = &mut self.table[index] else { return };
         match core.reactor.cx.streams.demand(index) {
             Demand::Connect if stream.writable => {
-                core.count_syscalls(1);
-                match sockopt::socket_error(&stream.fd).and_then(|outcome| outcome) {
+                core.count_syscalls(2);
+                let peer = SocketAddr::from(*core.reactor.cx.streams.peer(index));
+                let outcome = sockopt::socket_error(&stream.fd).flatten().map_err(io::Error::from);
+                match outcome.and_then(|()| tcp::check_peer(&stream.fd, peer)) {
                     Ok(()) => core.reactor.connected(index),
-                    Err(error) => core.reactor.stream_failed(index, error.into()),
+                    Err(error) => core.reactor.stream_failed(index, error),
                 }
             }
             Demand::Transfer { read: true, .. } if stream.readable => {

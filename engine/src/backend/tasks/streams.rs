@@ -139,6 +139,8 @@ impl<W: Worker, R: Runtime> Core<W, R> {
     async fn connect(&self, index: usize) -> Option<R::Tcp> {
         let peer = SocketAddr::from(*self.reactor.borrow().cx.streams.peer(index));
         let connected = self.until_closed(index, R::Tcp::connect(peer)).await.ok()?;
+        let connected = connected
+            .and_then(|stream| stream.with_fd(|fd| tcp::check_peer(&fd, peer)).map(|()| stream));
         let mut reactor = self.join_turn();
         let stream = connected.map_err(|error| reactor.stream_failed(index, error)).ok()?;
         reactor.connected(index);

@@ -66,11 +66,11 @@ impl Buffers {
         }
     }
 
-    /// A request for a socket's bytes.
+    /// A request for a socket's bytes. A multishot one ends after so many of them, unless that is 0.
     #[inline]
-    pub fn request(&self, fd: Fd, socket: usize, multishot: bool) -> squeue::Entry {
-        if multishot {
-            return opcode::RecvMulti::new(fd, self.group).build();
+    pub fn request(&self, fd: Fd, socket: usize, multishot: Option<u32>) -> squeue::Entry {
+        if let Some(limit) = multishot {
+            return opcode::RecvMulti::new(fd, self.group).total_len(limit).build();
         }
         let (buffer, flags) = self.target(socket);
         opcode::Recv::new(fd, buffer, self.size as u32).buf_group(self.group).build().flags(flags)

@@ -40,6 +40,7 @@ pub(super) fn run<W: Worker>(
     let Equipment { sockets, listeners, connections, stream_read, poller_cpu } = equipment;
     let (slots, streams) = (reactor.cx.outbox.slots(), reactor.cx.streams.count());
     let most_completions = 2 * (config.buffers + slots) + sockets.len() + 4 * streams + 64;
+    let sizes = [stream_read, reactor.cx.streams.buffer_size()];
     let set_up = || {
         let mut ring = Ring::new(config.modes, config.sq_entries, config.cq_entries, poller_cpu)?;
         ring.completions.reserve(most_completions);
@@ -50,7 +51,7 @@ pub(super) fn run<W: Worker>(
                 Receives::new(config, &ring, &sockets, reactor.receive_capacity())?
             },
             // SAFETY: as above.
-            streams: unsafe { Streams::new(config, &ring, listeners, streams, stream_read)? },
+            streams: unsafe { Streams::new(config, &ring, listeners, streams, sizes)? },
             sends: Sends::new(config.modes, slots),
             rings: Box::new(0),
             completions: Vec::with_capacity(most_completions),
@@ -120,7 +121,7 @@ impl<W: Worker> EventLoop<'_, W> {
                     receives.complete(completion, core.ring, core.files, core.reactor)?;
                 }
                 Op::Read => streams.received(core, completion)?,
-                Op::Write => streams.sent(core.reactor, completion),
+                Op::Write => streams.sent(core.reactor, completion)?,
                 Op::Accept => streams.accepted(core, completion)?,
                 Op::Connect => streams.connected(core.reactor, completion),
                 Op::Cancel => streams.cancelled(core.reactor, completion),

@@ -35,6 +35,8 @@ pub(crate) struct Config {
     cq_entries: u32,
     /// In the buffer ring, if there is one.
     buffers: usize,
+    /// Whether a stream's multishot receive stops by itself, before it has read far ahead.
+    limits_receives: bool,
 }
 
 impl Config {
@@ -81,7 +83,17 @@ impl Driver for Config {
         report.set_effective("uring_cq_entries", cq_entries);
         report.set_effective(options::BUFFERS.name, modes.buffer_ring.then_some(buffers));
         report.set_effective("uring_no_iowait", no_iowait);
-        Ok(Self { modes, sq_entries: sq_entries as u32, cq_entries: cq_entries as u32, buffers })
+        let limits_receives = load.streams > 0 && modes.multishot && probe::limits_receives();
+        if load.streams > 0 {
+            report.set_effective("uring_receive_limit", limits_receives);
+        }
+        Ok(Self {
+            modes,
+            limits_receives,
+            sq_entries: sq_entries as u32,
+            cq_entries: cq_entries as u32,
+            buffers,
+        })
     }
 
     fn most_unanswered(&self, sockets: usize) -> usize {

@@ -32,8 +32,8 @@ const PROBES: [Probe; 9] = [
         try_modes(Modes { single_issuer: true, defer_taskrun: true, ..Modes::default() })
     }),
     (options::REGISTERED_FILES, "5.1", try_registered_files),
-    (options::BUFFER_RING, "5.19", || try_buffer_ring(false)),
-    (options::MULTISHOT, "6.0", || try_buffer_ring(true)),
+    (options::BUFFER_RING, "5.19", || try_buffer_ring(None)),
+    (options::MULTISHOT, "6.0", || try_buffer_ring(Some(0))),
     (options::SKIP_SUCCESS, "5.17", try_skip_success),
     (options::PLAIN_SEND, "6.1", try_plain_send),
     (options::ZERO_COPY, "6.1", try_zero_copy),
@@ -73,6 +73,12 @@ pub(super) fn missing(option: &Param) -> Option<String> {
     let (_, since, attempt) = PROBES[index];
     let explain = |error| format!("{error}; it came with Linux {since}");
     FOUND[index].get_or_init(|| attempt().err().map(explain)).clone()
+}
+
+/// Whether a multishot receive can be given a limit in bytes, as it can since Linux 6.17.
+pub(super) fn limits_receives() -> bool {
+    static FOUND: OnceLock<bool> = OnceLock::new();
+    *FOUND.get_or_init(|| try_buffer_ring(Some(1)).is_ok())
 }
 
 pub(super) fn features() -> Result<Vec<Feature>> {
@@ -128,7 +134,8 @@ fn try_zero_copy() -> io::Result<()> {
     if has_both { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
-fn try_buffer_ring(multishot: bool) -> io::Result<()> {
+/// Receives one byte, after which only a multishot request without a limit goes on.
+fn try_buffer_ring(multishot: Option<u32>) -> io::Result<()> {
     let (near, far) = UnixDatagram::pair()?;
     far.send(b"?")?;
     let mut ring = small_ring(Modes::default())?;
@@ -137,7 +144,8 @@ fn try_buffer_ring(multishot: bool) -> io::Result<()> {
         let buffers = Box::leak(Box::new(Buffers::new(&ring.uring, 0, Some(2), 1, 8)?));
         complete(&mut ring, buffers.request(Fd(near.as_raw_fd()), 0, multishot))?
     };
-    let as_asked = completion.outcome()? == 1 && cqueue::more(completion.flags) == multishot;
+    let as_asked =
+        completion.outcome()? == 1 && cqueue::more(completion.flags) == (multishot == Some(0));
     if as_asked { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 

@@ -74,7 +74,7 @@ impl Receives {
                 opcode::RecvMsg::new(fd, message).buf_group(GROUP).build().flags(flags)
             }
         } else {
-            self.buffers.request(fd, index, self.multishot)
+            self.buffers.request(fd, index, self.multishot.then_some(0))
         };
         // SAFETY: the buffers and messages don't move, and are kept until the ring is quiesced.
         unsafe { ring.push(entry.flags(files.flags), Op::Receive, socket.0) }

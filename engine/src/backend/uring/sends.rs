@@ -12,6 +12,7 @@ use io_uring::{cqueue, opcode, squeue};
 use super::files::Files;
 use super::message::Message;
 use super::options::Modes;
+use super::refusal::check_zero_copy;
 use super::ring::{Completion, Op, Ring};
 use crate::Worker;
 use crate::reactor::{Count, Outbox, Reactor, Slot};
@@ -98,6 +99,9 @@ impl Sends {
             let slot = Slot(completion.index);
             if completion.op == Op::SilentSend {
                 self.silent.retain(|&other| other != slot);
+            }
+            if self.zero_copy {
+                check_zero_copy(completion.result)?;
             }
             match completion.outcome() {
                 // The kernel has a zero-copy send's bytes until a notice follows, even if it failed.

@@ -17,6 +17,7 @@ use super::Config;
 use super::buffers::Buffers;
 use super::files::Files;
 use super::loans::Loans;
+use super::refusal::check_zero_copy;
 use super::ring::{Completion, Op, Ring};
 use crate::Worker;
 use crate::reactor::{Connection, Count, Demand, Reactor};
@@ -51,6 +52,8 @@ pub(super) struct Streams {
     loans: Box<[Loans]>,
     buffers: Buffers,
     multishot: bool,
+    /// After how many bytes a multishot receive ends, or 0 if the kernel can't be told.
+    receive_limit: u32,
 }
 
 impl Streams {
@@ -62,7 +65,7 @@ impl Streams {
         ring: &Ring,
         listeners: Vec<TcpListener>,
         count: usize,
-        read_size: usize,
+        [read_size, buffer_size]: [usize; 2],
     ) -> io::Result<Self> {
         Ok(Self {
             listeners,
@@ -73,6 +76,7 @@ impl Streams {
                 Buffers::new(&ring.uring, GROUP, config.buffer_ring(), count, read_size)?
             },
             multishot: config.modes.multishot,
+            receive_limit: if config.limits_receives { buffer_size as u32 } else { 0 },
         })
     }
 
@@ -167,11 +171,16 @@ impl Streams {
     }
 
     #[inline]
-    pub fn sent<W: Worker>(&mut self, reactor: &mut Reactor<W>, completion: &Completion) {
+    pub fn sent<W: Worker>(
+        &mut self,
+        reactor: &mut Reactor<W>,
+        completion: &Completion,
+    ) -> io::Result<()> {
         let (index, cx) = (completion.index as usize, &mut reactor.cx);
         cx.streams.mark_changed(index);
         if cqueue::notif(completion.flags) {
-            return cx.streams.release(index, self.loans[index].repay(completion.tag));
+            cx.streams.release(index, self.loans[index].repay(completion.tag));
+            return Ok(());
         }
         let offered = self.table[index].sending.take().expect("a send was under way");
         let len = *completion.outcome().as_ref().unwrap_or(&0);
@@ -182,16 +191,23 @@ impl Streams {
             None => len,
         };
         cx.streams.release(index, free);
+        if !self.loans.is_empty() {
+            check_zero_copy(completion.result)?;
+        }
         if let Err(error) = completion.outcome() {
             fail(reactor, index, error);
         }
+        Ok(())
     }
 
     pub fn connected<W: Worker>(&mut self, reactor: &mut Reactor<W>, completion: &Completion) {
         let index = completion.index as usize;
-        self.table[index].connecting = false;
-        match completion.outcome() {
-            Ok(_) => reactor.connected(index),
+        let (stream, peer) = (&mut self.table[index], *reactor.cx.streams.peer(index));
+        stream.connecting = false;
+        let fd = stream.fd.as_ref().expect("a request keeps its socket open");
+        reactor.cx.counters.add(Count::Syscalls, 1);
+        match completion.outcome().and_then(|_| tcp::check_peer(fd, peer.into())) {
+            Ok(()) => reactor.connected(index),
             Err(error) => fail(reactor, index, error),
         }
     }
@@ -276,7 +292,11 @@ impl Streams {
         let stream = &mut self.table[index];
         if wanted && !stream.receiving {
             stream.receiving = true;
-            let receive = self.buffers.request(core.files.stream(index), index, self.multishot);
+            let receive = self.buffers.request(
+                core.files.stream(index),
+                index,
+                self.multishot.then_some(self.receive_limit),
+            );
             // SAFETY: the buffers don't move, and are kept until the ring is quiesced.
             unsafe { core.ring.push(receive.flags(core.files.flags), Op::Read, index as u32)? };
         } else if !wanted && stream.receiving && self.multishot && stream.cancels == 0 {

@@ -1,46 +1,50 @@
 //! Which core gets an accepted connection.
 //!
 //! The kernel shares connections out by a hash, which is uneven. So a core keeps one only while it
-//! has no more than its share, and otherwise hands it to the core that has fewest.
+//! has less than its share, and otherwise hands it to the next core that has.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use crossbeam::utils::CachePadded;
 
 pub(crate) struct Balancer {
     most: usize,
-    open: Mutex<Open>,
+    /// Never less than the sum of the cores' counts.
+    total: CachePadded<AtomicUsize>,
+    by_core: Box<[CachePadded<AtomicUsize>]>,
 }
 
-struct Open {
-    by_core: Box<[usize]>,
-    total: usize,
+/// Adds one to a count that is below `limit`, and gives the new count.
+fn take(count: &AtomicUsize, limit: usize) -> Option<usize> {
+    let before = count.fetch_update(SeqCst, SeqCst, |count| (count < limit).then_some(count + 1));
+    before.ok().map(|count| count + 1)
 }
 
 impl Balancer {
     pub fn new(cores: usize, most: usize) -> Self {
-        Self { most, open: Mutex::new(Open { by_core: vec![0; cores].into(), total: 0 }) }
+        let by_core = (0..cores).map(|_| CachePadded::default()).collect();
+        Self { most, total: CachePadded::default(), by_core }
     }
 
     /// `None` if there are too many connections already.
     pub fn assign(&self, acceptor: usize) -> Option<usize> {
-        let Open { by_core, total } = &mut *self.lock();
-        if *total == self.most {
-            return None;
+        let (cores, mut total) = (self.by_core.len(), take(&self.total, self.most)?);
+        loop {
+            let mut others_next = (acceptor..cores).chain(0..acceptor);
+            let share = total.div_ceil(cores);
+            if let Some(core) = others_next.find(|&core| take(&self.by_core[core], share).is_some())
+            {
+                return Some(core);
+            }
+            // Later connections have taken the places, and so have raised the share.
+            total = self.total.load(SeqCst);
         }
-        *total += 1;
-        let keeps = by_core[acceptor] < total.div_ceil(by_core.len());
-        let core = if keeps { acceptor } else { (0..by_core.len()).min_by_key(|&c| by_core[c])? };
-        by_core[core] += 1;
-        Some(core)
     }
 
     pub fn closed(&self, core: usize) {
-        let mut open = self.lock();
-        open.by_core[core] -= 1;
-        open.total -= 1;
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_core[core].fetch_sub(1, SeqCst);
+        self.total.fetch_sub(1, SeqCst);
     }
 }
 
@@ -60,6 +64,20 @@ mod tests {
         assert_eq!(balancer.assign(0), None);
         let lightest = counts.iter().position(|&count| count == 7).unwrap();
         balancer.closed(lightest);
-        assert_eq!(balancer.assign(0), Some(lightest));
+        assert_eq!(balancer.assign(lightest), Some(lightest));
+    }
+
+    #[test]
+    fn cores_that_accept_at_once_end_up_even() {
+        let balancer = Balancer::new(4, 40_000);
+        std::thread::scope(|scope| {
+            for acceptor in [0, 0, 1, 3] {
+                let balancer = &balancer;
+                scope.spawn(move || {
+                    assert!((0..10_000).all(|_| balancer.assign(acceptor).is_some()));
+                });
+            }
+        });
+        assert!(balancer.by_core.iter().all(|count| count.load(SeqCst) == 10_000));
     }
 }

@@ -176,6 +176,10 @@ impl<W: Worker> Reactor<W> {
         self.events += 1;
         let taken = self.offer(index, stash.make_contiguous());
         stash.drain(..taken);
+        if stash.is_empty() {
+            // Enough stays that the next pause needn't allocate.
+            stash.shrink_to(self.cx.streams.buffer_size());
+        }
         self.cx.streams.table[index].stash = stash;
         self.cx.streams.mark_changed(index);
         self.tell_end(index);

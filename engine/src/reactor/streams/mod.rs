@@ -151,6 +151,16 @@ impl Streams {
         self.table.len()
     }
 
+    /// The bytes that may wait to leave on one stream.
+    pub fn buffer_size(&self) -> usize {
+        self.blocks.size
+    }
+
+    /// Whether any stream waits for the backend.
+    pub(super) fn has_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
     /// A stream that the worker still has.
     #[inline]
     fn live(&mut self, id: StreamId) -> Option<&mut Stream> {

@@ -40,7 +40,7 @@ impl Output {
 
 pub(super) struct Blocks {
     memory: Pages,
-    size: usize,
+    pub size: usize,
     free: Vec<u32>,
 }
 

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::analysis::{Contest, Findings, Kind, Trouble};
+use crate::analysis::{Contest, Findings, Kind, Summary, Trouble};
 use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
 
 /// The troubles of an experiment, numbered from the top of its table.
@@ -66,6 +66,11 @@ pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<St
     };
     if findings.baselines.iter().enumerate().any(lacks_baseline) {
         lines.push("Where the baseline has no figure there is no ratio. The baseline is the value listed first.".to_owned());
+    }
+    let has_zero =
+        |summary: &Summary| summary.samples[contest.metric].is_some_and(|sample| sample.min == 0.0);
+    if summaries.len() > 1 && summaries.iter().any(has_zero) {
+        lines.push("A figure that is 0 in any round has no ratio.".to_owned());
     }
     lines.extend(contest.rounds_needed.map(|rounds| {
         let difference = WANTED_DIFFERENCE * 100.0;
