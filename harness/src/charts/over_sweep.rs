@@ -168,7 +168,9 @@ impl<'s> Steps<'s> {
         };
         let values = marks::values(&sweep.marks, along);
         let tick = |value: &&Value| number(value).map(|at| (at, text::grouped(at as u64)));
-        if let Some(ticks) = values.iter().map(tick).collect::<Option<Vec<_>>>() {
+        if let Some(ticks) =
+            values.iter().map(tick).collect::<Option<Vec<_>>>().filter(|own| !own.is_empty())
+        {
             let place = Box::new(move |mark: &Mark<'_>| number(mark.value(along)?));
             return Self {
                 axis: Axis::of_numbers(along, ticks),
