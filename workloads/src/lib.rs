@@ -1,6 +1,7 @@
 //! ringlab's workloads. Each is a state machine that runs unchanged on every backend.
 #![forbid(unsafe_code)]
 
+pub mod codec;
 mod echo;
 mod exchange;
 mod load;
