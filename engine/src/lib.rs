@@ -25,7 +25,7 @@ pub use error::{Error, Result};
 pub use reactor::{
     Context, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
 };
-pub use report::{Interval, Report};
-pub use sys::Address;
+pub use report::{Interval, Report, Span};
+pub use sys::{Address, CountingAllocator, allocations};
 pub use trial::options;
 pub use workload::{Client, Datagram, Info, Limits, Outcome, Trial, Worker, Workload};

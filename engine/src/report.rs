@@ -1,5 +1,7 @@
 //! What one trial found.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -28,6 +30,29 @@ pub struct Report {
     pub histograms: IndexMap<String, String>,
     /// The window, cut into parts.
     pub intervals: Vec<Interval>,
+    /// What the process did when, if a trace was asked for.
+    pub trace: Vec<Span>,
+}
+
+/// One piece of a core's work, in a trace.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Span {
+    /// What it was.
+    pub name: Cow<'static, str>,
+    /// Whose it was.
+    pub core: usize,
+    /// Its start, from the start of the window.
+    pub start_ns: Nanos,
+    /// Its length.
+    pub elapsed_ns: Nanos,
+}
+
+impl Span {
+    /// It allocates nothing.
+    pub fn new(name: &'static str, core: usize, start_ns: Nanos, elapsed_ns: Nanos) -> Self {
+        Self { name: name.into(), core, start_ns, elapsed_ns }
+    }
 }
 
 /// One part of the measuring window.

@@ -132,6 +132,9 @@ pub trait Client: Workload {
     /// [`LISTEN`](crate::options::LISTEN) and no parameter of the generator.
     type Server: Workload;
 
+    /// Whether each side is of use without the other, through `ringlab serve` and `--target`.
+    const STANDS_ALONE: bool = true;
+
     /// Adds to the trial's report what takes both sides to see. With `--target` there is no server.
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>);
 

@@ -5,10 +5,12 @@ pub mod codec;
 mod echo;
 mod exchange;
 mod load;
+mod serialize;
 
 pub use echo::{Echo, EchoServer};
 pub use exchange::Exchange;
 use ringlab_engine::Entry;
+pub use serialize::RoundTrip;
 
 /// Every workload that ships with ringlab.
-pub const ALL: &[Entry] = &[Entry::of::<Exchange>(), Entry::of_pair::<Echo>()];
+pub const ALL: &[Entry] = &[Entry::of::<Exchange>(), Entry::of_pair::<Echo>(), serialize::ENTRY];

@@ -35,9 +35,9 @@ fn run_against<S: Workload>(given: &str, seed: u64, faults: Faults) -> Report {
     let words: Vec<_> = ["warmup", "0"].into_iter().chain(given.split_whitespace()).collect();
     let given: Vec<_> = words.chunks(2).map(|pair| (pair[0], pair[1])).collect();
     let entry = Entry::of_pair::<Echo>();
-    let reports =
-        sim::run_pair::<S, Echo>(&entry.parse_point(&given).unwrap(), seed, faults).unwrap();
-    let report = entry.combine(&reports);
+    let point = entry.parse_point(&given).unwrap();
+    let reports = sim::run_pair::<S, Echo>(&point, seed, faults).unwrap();
+    let report = entry.combine(&point, &reports);
     let [offered, ends @ ..] = counts(&report);
     assert_eq!(offered, ends.iter().sum::<u64>());
     let samples =

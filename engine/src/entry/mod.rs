@@ -14,7 +14,7 @@ pub use roles::{Ready, Role};
 
 use crate::metric::{self, Metric};
 use crate::options::TARGET;
-use crate::param::Params;
+use crate::param::{Param, Params};
 use crate::trial::{self, Part};
 use crate::{Client, Error, Info, Report, Result, Workload};
 
@@ -23,14 +23,14 @@ type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
 /// One process's workload.
 #[derive(Debug, Clone, Copy)]
 struct Player {
-    info: Info,
+    info: &'static Info,
     check: fn(&Part<'_>) -> Result<()>,
     run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
 }
 
 impl Player {
     const fn of<W: Workload>() -> Self {
-        Self { info: W::INFO, check: trial::check::<W>, run: trial::run::<W> }
+        Self { info: &W::INFO, check: trial::check::<W>, run: trial::run::<W> }
     }
 }
 
@@ -38,10 +38,21 @@ impl Player {
 #[derive(Debug, Clone, Copy)]
 struct Pair {
     server: Player,
+    stands_alone: bool,
     judge: fn(&mut Report, &Report, Option<&Report>),
     calibrate: fn(&Params, &Params, &mut Calibrate<'_>) -> Result<Decision>,
     effort: fn(&Params) -> Effort,
 }
+
+/// One process that stands in for the pair, unless a parameter has a certain value.
+#[derive(Debug, Clone, Copy)]
+struct Alone {
+    player: Player,
+    mode: &'static Param,
+    paired: &'static str,
+}
+
+type Dump = fn(&Params) -> Result<Vec<u8>>;
 
 /// A workload that can be checked and run from its parameters alone.
 #[derive(Debug, Clone, Copy)]
@@ -49,29 +60,70 @@ pub struct Entry {
     /// The only process, or the client.
     main: Player,
     pair: Option<Pair>,
+    alone: Option<Alone>,
+    dump: Option<Dump>,
 }
 
 impl Entry {
     /// The entry for a workload that is one process.
     pub const fn of<W: Workload>() -> Self {
-        Self { main: Player::of::<W>(), pair: None }
+        Self { main: Player::of::<W>(), pair: None, alone: None, dump: None }
     }
 
     /// The entry for a load generator and its server.
     pub const fn of_pair<C: Client>() -> Self {
         let (server, judge) = (Player::of::<C::Server>(), C::judge);
-        let pair = Pair { server, judge, calibrate: C::calibrate, effort: C::calibration_effort };
-        Self { main: Player::of::<C>(), pair: Some(pair) }
+        let pair = Pair {
+            server,
+            stands_alone: C::STANDS_ALONE,
+            judge,
+            calibrate: C::calibrate,
+            effort: C::calibration_effort,
+        };
+        Self { pair: Some(pair), ..Self::of::<C>() }
+    }
+
+    /// Lets `W` run in place of the pair unless `mode` is `paired`. It opens no socket, and so has
+    /// no backend. Its parameters and metrics must be among the pair's.
+    pub const fn or_alone<W: Workload>(self, mode: &'static Param, paired: &'static str) -> Self {
+        Self { alone: Some(Alone { player: Player::of::<W>(), mode, paired }), ..self }
+    }
+
+    /// Gives it `--dump`, which writes what `dump` makes of a point.
+    pub const fn with_dump(self, dump: fn(&Params) -> Result<Vec<u8>>) -> Self {
+        Self { dump: Some(dump), ..self }
+    }
+
+    /// What makes the bytes of `--dump`, if it has that.
+    pub fn dump(&self) -> Option<impl Fn(&Params) -> Result<Vec<u8>> + use<>> {
+        self.dump
+    }
+
+    /// The parameter that decides whether it has a backend and a client, and its value that does.
+    pub fn mode(&self) -> Option<(&'static Param, &'static str)> {
+        self.alone.map(|alone| (alone.mode, alone.paired))
+    }
+
+    /// What runs in place of the pair, given these parameters.
+    fn alone(&self, given: &Params) -> Option<Player> {
+        let is_chosen =
+            |alone: &Alone| given.text(alone.mode).or(alone.mode.default) != Some(alone.paired);
+        self.alone.filter(is_chosen).map(|alone| alone.player)
+    }
+
+    /// The pair, unless this point has none.
+    fn pair(&self, point: &Params) -> Option<Pair> {
+        self.pair.filter(|_| self.alone(point).is_none())
     }
 
     /// The workload's name, and its own parameters and metrics.
     pub fn info(&self) -> &Info {
-        &self.main.info
+        self.main.info
     }
 
     /// The same of its server, as `ringlab serve` offers that.
     pub fn server_info(&self) -> Option<&Info> {
-        self.pair.as_ref().map(|pair| &pair.server.info)
+        self.pair.as_ref().filter(|pair| pair.stands_alone).map(|pair| pair.server.info)
     }
 
     /// Every metric of its trials, the headline first.
@@ -80,19 +132,30 @@ impl Entry {
         self.info().metrics.iter().copied().chain(metric::common()).chain(of_pair)
     }
 
+    /// Whether a metric says anything of a point.
+    pub fn measures(&self, point: &Params, metric: &Metric) -> bool {
+        let Some(alone) = self.alone(point) else { return true };
+        let of_loop = [metric::SYSCALLS.each, metric::OPS_PER_TURN, metric::IDLE];
+        let common =
+            metric::common().filter(|own| of_loop.iter().all(|other| other.name != own.name));
+        alone.info.metrics.iter().copied().chain(common).any(|own| own.name == metric.name)
+    }
+
     /// The processes of a point, in the order in which they start.
     pub fn roles(&self, point: &Params) -> &'static [Role] {
-        match self.pair {
+        match self.pair(point) {
             None => &[Role::Main],
             Some(_) if point.get(TARGET.name).is_some() => &[Role::Client],
             Some(_) => &[Role::Server, Role::Client],
         }
     }
 
-    fn player(&self, role: Role) -> Result<Player> {
-        match (role, self.pair) {
+    fn player(&self, point: &Params, role: Role) -> Result<Player> {
+        match (role, self.pair(point)) {
             (Role::Server, Some(pair)) => Ok(pair.server),
-            (Role::Client, Some(_)) | (Role::Main, None) => Ok(self.main),
+            (Role::Client, Some(_)) | (Role::Main, None) => {
+                Ok(self.alone(point).unwrap_or(self.main))
+            }
             _ => Err(Error::Usage(format!("{} has no role {role:?}", self.info().name))),
         }
     }
@@ -101,7 +164,8 @@ impl Entry {
     ///
     /// Call it from a thread that is not pinned.
     pub fn check(&self, point: &Params) -> Result<()> {
-        let check = |&role| (self.player(role)?.check)(&Part { point, role, seed: 0, peers: &[] });
+        let check =
+            |&role| (self.player(point, role)?.check)(&Part { point, role, seed: 0, peers: &[] });
         let errors = self.roles(point).iter().map(check).filter_map(Result::err);
         // Wrong usage comes first, as no other machine would mend it.
         errors.min_by_key(|error| !matches!(error, Error::Usage(_))).map_or(Ok(()), Err)
@@ -115,7 +179,7 @@ impl Entry {
         baseline: &Params,
         run: &mut Calibrate<'_>,
     ) -> Result<Decision> {
-        match self.pair {
+        match self.pair(point) {
             Some(pair) => (pair.calibrate)(point, baseline, run),
             None => Ok(Decision::Run(point.clone())),
         }
@@ -123,7 +187,7 @@ impl Entry {
 
     /// About how many trials [`Self::calibrate`] will ask for.
     pub fn calibration_effort(&self, point: &Params) -> Effort {
-        self.pair.map(|pair| (pair.effort)(point)).unwrap_or_default()
+        self.pair(point).map(|pair| (pair.effort)(point)).unwrap_or_default()
     }
 
     /// Plays one role of a trial. CPU time and memory are the process's, so give it a fresh one.
@@ -141,16 +205,16 @@ impl Entry {
         peers: &[SocketAddr],
         on_ready: impl FnOnce(Ready),
     ) -> Result<Report> {
-        (self.player(role)?.run)(&Part { point, role, seed, peers }, Box::new(on_ready))
+        (self.player(point, role)?.run)(&Part { point, role, seed, peers }, Box::new(on_ready))
     }
 
     /// The report of a whole trial, from that of each of its [roles](Self::roles), in their order.
-    pub fn combine(&self, reports: &[Report]) -> Report {
+    pub fn combine(&self, point: &Params, reports: &[Report]) -> Report {
         let (client, server) = match reports {
             [server, client] => (client, Some(server)),
             _ => (&reports[0], None),
         };
-        let Some(pair) = self.pair else { return client.clone() };
+        let Some(pair) = self.pair(point) else { return client.clone() };
         let mut report = trial::combine(client, server);
         (pair.judge)(&mut report, client, server);
         report
@@ -161,7 +225,7 @@ impl Entry {
     pub fn run(&self, point: &Params, seed: u64) -> Result<Report> {
         let start = |ready: Ready| ready.start_at(Ready::start_time());
         if let &[role] = self.roles(point) {
-            return Ok(self.combine(&[self.play(point, seed, role, &[], start)?]));
+            return Ok(self.combine(point, &[self.play(point, seed, role, &[], start)?]));
         }
         thread::scope(|scope| {
             let (tell, hear) = mpsc::channel();
@@ -178,7 +242,7 @@ impl Entry {
             });
             let server = server.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause));
             match client {
-                Ok(client) => client.and_then(|client| Ok(self.combine(&[server?, client]))),
+                Ok(client) => client.and_then(|client| Ok(self.combine(point, &[server?, client]))),
                 Err(mpsc::RecvError) => server,
             }
         })

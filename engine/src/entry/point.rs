@@ -20,10 +20,11 @@ impl Entry {
     /// Every parameter that it takes: the common ones, its own, those of all backends, and if it
     /// has a client, their twins for that.
     pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
-        let is_pair = self.pair.is_some();
+        let (is_pair, has_target) = (self.pair.is_some(), self.server_info().is_some());
+        let client =
+            CLIENT.iter().filter(move |param| is_pair && (has_target || param.name != TARGET.name));
         let twins = all_backends_options().filter_map(options::client_twin);
-        let own =
-            COMMON.iter().chain(CLIENT.iter().filter(move |_| is_pair)).chain(self.info().params);
+        let own = COMMON.iter().chain(client).chain(self.info().params);
         own.chain(all_backends_options()).chain(twins.filter(move |_| is_pair))
     }
 
@@ -31,6 +32,14 @@ impl Entry {
     pub fn serve_params(&self) -> impl Iterator<Item = &'static Param> + use<> {
         let params = |own| SERVE.iter().chain(own).chain(all_backends_options());
         self.server_info().map(|info| params(info.params)).into_iter().flatten()
+    }
+
+    /// Whether the [mode](Self::mode) among `given` leaves any use for a parameter.
+    pub fn takes(&self, name: &str, given: &Params) -> bool {
+        self.alone(given).is_none_or(|alone| {
+            name != BACKEND.name
+                && COMMON.iter().chain(alone.info.params).any(|param| param.name == name)
+        })
     }
 
     /// Completes `given` to a point: adds the defaults, and leaves out other backends' options.
@@ -43,6 +52,7 @@ impl Entry {
                 options_of(&CLIENT_BACKEND, given)?.iter().filter_map(options::client_twin),
             );
         }
+        params.retain(|param| self.takes(param.name, given));
         if given.get(TARGET.name).is_some() {
             let mut asked = self.params().filter(|param| given.get(param.name).is_some());
             if let Some((param, twin)) =

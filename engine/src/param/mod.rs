@@ -55,6 +55,8 @@ pub struct Param {
     pub word: Option<&'static str>,
     /// A parameter that this one replaces, so that only one of the two can be given.
     pub instead_of: Option<&'static str>,
+    /// Another name that flags and files may use for it.
+    pub also_called: Option<&'static str>,
     /// Other spellings of its choices, each with the choice that it means.
     pub aliases: &'static [(&'static str, &'static str)],
 }
@@ -62,7 +64,16 @@ pub struct Param {
 impl Param {
     /// A parameter that is absent unless it is given.
     pub const fn new(name: &'static str, kind: Kind, help: &'static str) -> Self {
-        Self { name, kind, help, default: None, word: None, instead_of: None, aliases: &[] }
+        Self {
+            name,
+            kind,
+            help,
+            default: None,
+            word: None,
+            instead_of: None,
+            also_called: None,
+            aliases: &[],
+        }
     }
 
     /// Gives it a default.
@@ -78,6 +89,11 @@ impl Param {
     /// Makes it an alternative to `other`.
     pub const fn instead_of(self, other: &Self) -> Self {
         Self { instead_of: Some(other.name), ..self }
+    }
+
+    /// Gives it a second name.
+    pub const fn also_called(self, name: &'static str) -> Self {
+        Self { also_called: Some(name), ..self }
     }
 
     /// Its name on the command line, without the dashes in front.

@@ -256,6 +256,23 @@ impl<W: Worker> Reactor<W> {
         Pause::AtMost(if timeout > 0 && cx.may_sleep() { timeout } else { 0 })
     }
 
+    /// The whole loop, for a worker that has no sockets.
+    pub fn run_without_io(mut self) -> Result<Self> {
+        self.wait_for_start()?;
+        loop {
+            self.begin_turn();
+            self.end_turn()?;
+            match self.pause() {
+                Pause::Stop => return Ok(self),
+                Pause::AtMost(0) => {}
+                // Short, as nothing listens to the doorbell.
+                Pause::AtMost(timeout) => {
+                    std::thread::sleep(std::time::Duration::from_nanos(timeout.min(200_000)));
+                }
+            }
+        }
+    }
+
     /// What the cores share and this core's number, for a backend that holds them apart.
     pub fn shared(&self) -> (Arc<Shared<W::Mail>>, usize) {
         (Arc::clone(&self.cx.shared), self.cx.core())

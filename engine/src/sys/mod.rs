@@ -1,6 +1,7 @@
 //! System calls, behind a safe surface. With the io_uring backend, the only home of `unsafe`.
 
 mod address;
+mod allocator;
 pub(crate) mod async_fd;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
@@ -13,6 +14,7 @@ pub(crate) mod tcp;
 use std::io;
 
 pub use address::Address;
+pub use allocator::{CountingAllocator, allocations};
 
 /// Turns a C return value into a count or the thread's errno.
 fn checked(result: isize) -> io::Result<usize> {

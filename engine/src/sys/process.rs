@@ -27,8 +27,12 @@ pub(crate) fn thread_cpu_time() -> Nanos {
     read_clock(ClockId::ThreadCPUTime)
 }
 
+/// Spins through the last moment, as waking up takes a good part of a short window.
 pub(crate) fn sleep_until(time: Nanos) {
-    std::thread::sleep(Duration::from_nanos(time.saturating_sub(now())));
+    std::thread::sleep(Duration::from_nanos(time.saturating_sub(now() + 300_000)));
+    while now() < time {
+        std::thread::yield_now();
+    }
 }
 
 /// What a process or a thread has used so far.

@@ -88,14 +88,20 @@ fn run<W: Workload>(link: &Link<W>) -> Result<Box<Finished<W::Worker>>> {
         meter: Arc::clone(&link.meter),
         events: link.events.clone(),
     });
-    let outbox = Outbox::new(&plan.limits, plan.backend.most_unanswered(sockets.len()));
+    let outbox = Outbox::new(
+        &plan.limits,
+        plan.backend.as_ref().map_or(0, |backend| backend.most_unanswered(sockets.len())),
+    );
     let streams = Streams::new(streams, plan.limits.stream_buffer, opened.connections).map_err(|error| {
         Error::Unavailable(format!("could not map the streams' buffers: {error}; use fewer connections, or raise ulimit -v"))
     })?;
     let cx = Context::new(link.core, Arc::clone(&link.shared), outbox, streams);
     let reactor = Reactor::new(worker, cx, &opened.sockets, &plan.limits, probe, observer);
 
-    let Reactor { worker, cx, .. } = plan.backend.run(reactor, equipment)?;
+    let Reactor { worker, cx, .. } = match &plan.backend {
+        Some(backend) => backend.run(reactor, equipment)?,
+        None => reactor.run_without_io()?,
+    };
     cpu::check_pinned(seat.cpu.id)?;
     Ok(Box::new(Finished { worker, connections: cx.streams.opened, recorder: cx.recorder }))
 }

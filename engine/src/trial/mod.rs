@@ -18,6 +18,7 @@ pub(crate) use figures::report_operations;
 pub(crate) use pair::combine;
 use plan::Plan;
 
+use crate::backend::Backend;
 use crate::param::Params;
 use crate::{Ready, Report, Result, Role, Workload};
 
@@ -44,7 +45,12 @@ pub(crate) fn run<W: Workload>(
         figures::report_operations(ended.recorders.into_iter(), ended.elapsed, &mut report);
     plan.workload.report(&ended.workers, &outcome, &mut report);
     let own = report.warnings.len();
-    figures::report_costs(&ended.window, &outcome, plan.backend.counts_syscalls(), &mut report);
+    figures::report_costs(
+        &ended.window,
+        &outcome,
+        plan.backend.as_ref().is_some_and(Backend::counts_syscalls),
+        &mut report,
+    );
     disturbance::report(&ended.window, plan.oversubscribed, &mut report);
     for warning in &mut report.warnings[own..] {
         *warning = seating::reword(warning, part.role);

@@ -20,7 +20,8 @@ pub(super) struct Plan<W> {
     pub role: Role,
     pub workload: W,
     pub limits: Limits,
-    pub backend: Backend,
+    /// A workload that opens no socket has none.
+    pub backend: Option<Backend>,
     pub seats: Vec<Seat>,
     pub oversubscribed: bool,
     pub warmup: Duration,
@@ -43,8 +44,10 @@ impl<W: Workload> Plan<W> {
         };
         report.set_effective(CORES.name, cores);
         let params = &seating::view(point, role);
-        let backend =
-            Backend::configure(params.required(&BACKEND, Params::text)?, params, load, report);
+        let backend = params
+            .text(&BACKEND)
+            .map(|name| Backend::configure(name, params, load, report))
+            .transpose();
         let backend = backend.map_err(|error| error.reworded(|why| seating::reword(why, role)))?;
         for warning in &mut report.warnings {
             *warning = seating::reword(warning, role);

@@ -65,7 +65,7 @@ fn request(params: &Params) -> Result<Request> {
             Some("smt") => Placement::Smt,
             _ => Placement::Compact,
         },
-        pollers: Backend::has_pollers(params.required(&BACKEND, Params::text)?, params),
+        pollers: params.text(&BACKEND).is_some_and(|name| Backend::has_pollers(name, params)),
         oversubscribe: params.required(&OVERSUBSCRIBE, Params::switch)?,
     })
 }

@@ -51,6 +51,7 @@ pub(crate) struct Options {
     pub(crate) out: Option<PathBuf>,
     pub(crate) upload: Option<Address>,
     pub(crate) exports: Exports,
+    pub(crate) dump: Option<PathBuf>,
 }
 
 /// Reads the arguments. Help and wrong usage end the process here.
@@ -110,6 +111,10 @@ fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
         word("name", "NAME", "What the run is called [default: the workload's or file's name]"),
         path("out", "DIR", "The run's folder, new or empty [default: results/<time>-<name>]")
             .long("out"),
+        path("dump", "FILE", "Write one encoded batch to this file")
+            .long("dump")
+            .conflicts_with("dry-run")
+            .hide(offered.iter().all(|entry| entry.dump().is_none())),
         word("experiment", "NAMES", "Run only these experiments of the file"),
         word("variant", "NAMES", "Run only these variants of the file"),
     ];
@@ -198,6 +203,7 @@ fn report_options(matches: &ArgMatches) -> Options {
         out: None,
         upload: None,
         exports: exports::read(matches),
+        dump: None,
     }
 }
 
@@ -207,6 +213,7 @@ fn run_options(matches: &ArgMatches) -> Options {
         dry_run: matches.get_flag("dry-run"),
         out: matches.get_one("out").cloned(),
         upload: matches.get_one("upload").cloned(),
+        dump: matches.get_one("dump").cloned(),
         ..report_options(matches)
     }
 }

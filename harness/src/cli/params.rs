@@ -27,10 +27,14 @@ impl Flags {
 pub(super) fn of_run(workloads: &[Entry]) -> Flags {
     let own = workloads.iter().map(Entry::info);
     let own = own.map(|info| (format!("Workload {} ({})", info.name, info.about), info.params));
-    let has_client = workloads.iter().any(|entry| entry.server_info().is_some());
+    let has_client =
+        workloads.iter().any(|entry| entry.params().any(|param| param.name == CLIENT[0].name));
     let client = "Load generator (a backend's option has a twin too, as in --client-uring-sqpoll)";
     let client = has_client.then(|| (client.to_owned(), CLIENT));
     let mut flags = Flags::new(own.chain([("Every workload".to_owned(), COMMON)]).chain(client));
+    flags.0.retain(|name, _| {
+        workloads.iter().flat_map(Entry::params).any(|param| param.name == *name)
+    });
     // Listing the twins would double the help and say nothing new.
     let twins = BACKENDS.iter().flat_map(|info| info.params).filter_map(options::client_twin);
     flags.0.extend(twins.filter(|_| has_client).map(|twin| (twin.name, (None, twin))));
@@ -63,6 +67,7 @@ fn arg(param: &'static Param) -> Arg {
     if param.name.contains('_') {
         arg = arg.alias(param.name);
     }
+    arg = arg.visible_aliases(param.also_called);
     let mut help = vec![param.help.to_owned()];
     arg = match param.kind {
         Kind::Count(..) => arg.value_name("N"),

@@ -1,6 +1,7 @@
 //! What each subcommand does, from its arguments to its exit status.
 
 mod compare;
+mod dump;
 mod report;
 mod resume;
 mod run;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use ringlab_engine::{Entry, Error, Result};
 
+use super::dump::Dump;
 use super::{report, upload};
 use crate::cli::Options;
 use crate::plan::schedule::{self, Outlook};
@@ -30,8 +31,10 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
         }
         return Ok(Exit::Done);
     }
+    let dump = options.dump.as_deref().map(|path| Dump::of(workloads, &plan, path)).transpose()?;
     let manifest = Manifest::new(plan, machine::describe());
     let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
+    dump.map(Dump::write).transpose()?;
     let host = manifest.machine["hostname"].as_str().unwrap_or_default();
     let sitting =
         Sitting { workloads, manifest: &manifest, slots, host, caveat: None, quiet: options.quiet };

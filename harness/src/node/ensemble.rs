@@ -102,7 +102,7 @@ impl Ensemble {
         if reports.len() < self.roles.len() {
             return Outcome::Failed(causes.join("; "));
         }
-        let report = self.workload.combine(&reports);
+        let report = self.workload.combine(&self.job.params, &reports);
         Outcome::Measured(Box::new(Measurement::new(report, self.roles, reports)))
     }
 }

@@ -43,12 +43,14 @@ pub(crate) struct Measurement {
 }
 
 impl Measurement {
-    pub(super) fn new(report: Report, roles: &[Role], mut reports: Vec<Report>) -> Self {
+    pub(super) fn new(mut report: Report, roles: &[Role], mut reports: Vec<Report>) -> Self {
         // These are most of a report's size, and the trial's report has them.
         for own in &mut reports {
             own.histograms.clear();
             own.intervals.clear();
         }
+        // A trace stays with its process.
+        report.trace.clear();
         Self { report, processes: roles.iter().copied().zip(reports).collect() }
     }
 }

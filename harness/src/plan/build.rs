@@ -134,20 +134,21 @@ fn refuse_unused(sweeps: &[Sweep], request: &Request) -> Result<()> {
     // Flags may narrow a file down to other backends, which is no fault of the file's.
     let is_narrowed = request.experiments.is_some()
         || request.variants.is_some()
-        || request
-            .settings
-            .iter()
-            .any(|flag| [BACKEND.name, CLIENT_BACKEND.name].contains(&&*flag.name));
+        || request.settings.iter().any(|flag| {
+            [BACKEND.name, CLIENT_BACKEND.name].contains(&&*flag.name)
+                || sweeps.iter().any(|sweep| sweep.has_mode(&flag.name))
+        });
     let from_file = settings().map(|(setting, _)| setting).filter(|_| !is_narrowed);
     match request.settings.iter().chain(from_file).find(|setting| !used.contains(setting)) {
         None => Ok(()),
-        Some(unused) => Err(unused.error(match Owner::of(&unused.name) {
-            Some(Owner { chooser, backend }) => format!(
+        Some(unused) => Err(unused.error(match (sweeps.iter().find_map(|sweep| sweep.missing_mode(&unused.name)), Owner::of(&unused.name)) {
+            (Some(mode), _) => format!("only {mode} has this option; add that, or leave it out"),
+            (None, Some(Owner { chooser, backend })) => format!(
                 "this is an option of {backend}, which no point uses; add {backend} to --{}, or \
                  leave the option out",
                 chooser.flag()
             ),
-            None => "no workload of this run has that option; leave it out".to_owned(),
+            (None, None) => "no workload of this run has that option; leave it out".to_owned(),
         })),
     }
 }
@@ -179,8 +180,12 @@ fn refuse_oversized(drafts: &[Draft], sweeps: &[Sweep]) -> Result<()> {
 fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experiment> {
     let workload = &draft.workload;
     let swept = sweep.swept();
+    let points = sweep.points()?;
+    let is_measured =
+        |metric: &_| points.iter().any(|point| workload.measures(&point.params, metric));
+    let shown = workload.metrics().enumerate();
     let shown =
-        workload.metrics().enumerate().filter(|(index, metric)| *index == 0 || metric.shown);
+        shown.filter(|(index, metric)| *index == 0 || (metric.shown && is_measured(metric)));
     let mut experiment = Experiment {
         name: draft.name.clone(),
         about: draft.about.clone(),
@@ -196,7 +201,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
             .collect(),
         shown: shown.map(|(_, metric)| metric.name.to_owned()).collect(),
         metrics: workload.metrics().map(Metric::from).collect(),
-        points: sweep.points()?,
+        points,
     };
     if let Some(metrics) = &draft.metrics {
         view::show(metrics, slice::from_mut(&mut experiment))?;

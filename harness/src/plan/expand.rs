@@ -17,6 +17,7 @@ struct Axis {
     values: Vec<Value>,
     /// It multiplies only the points that have its owner.
     owner: Option<Owner>,
+    workload: Entry,
 }
 
 /// The backend that an option belongs to, and the parameter that chooses it for the option's side.
@@ -51,6 +52,19 @@ impl Sweep {
             grids.push(Grid::new(None, &draft.settings, &workload)?);
         }
         Ok(Self { workload, grids })
+    }
+
+    pub(super) fn has_mode(&self, name: &str) -> bool {
+        self.workload.mode().is_some_and(|(mode, _)| mode.name == name)
+    }
+
+    /// The flag that would give `name` a use, if only the mode of every point keeps it from one.
+    pub(super) fn missing_mode(&self, name: &str) -> Option<String> {
+        let (mode, paired) = self.workload.mode()?;
+        let is_known = self.workload.params().any(|param| param.name == name);
+        let is_taken =
+            self.grids.iter().flat_map(Grid::sides).any(|given| self.workload.takes(name, &given));
+        (is_known && !is_taken).then(|| format!("--{} {paired}", mode.flag()))
     }
 
     pub(super) fn size(&self) -> usize {
@@ -104,12 +118,14 @@ impl Grid {
         for setting in settings.iter() {
             let param = setting.param(workload).expect("an overlay keeps only parameters");
             let (values, owner) = (setting.values(param)?, Owner::of(param.name));
-            axes.push(Axis { setting: setting.clone(), values, owner });
+            axes.push(Axis { setting: setting.clone(), values, owner, workload: *workload });
         }
+        // The mode decides which of the others apply, so it is chosen first.
+        axes.sort_by_key(|axis| !axis.is_mode());
         Ok(Self { variant, axes })
     }
 
-    /// Each choice of the server and of both sides' backends, which decides what options apply.
+    /// Each choice of the mode, the server and of both sides' backends, which decides what options apply.
     fn sides(&self) -> Vec<Params> {
         cross(self.axes.iter().filter(|axis| axis.chooses_side()))
     }
@@ -138,16 +154,23 @@ fn cross<'a>(axes: impl Iterator<Item = &'a Axis>) -> Vec<Params> {
 }
 
 impl Axis {
+    fn is_mode(&self) -> bool {
+        self.workload.mode().is_some_and(|(mode, _)| mode.name == self.setting.name)
+    }
+
     fn chooses_side(&self) -> bool {
-        [BACKEND.name, CLIENT_BACKEND.name, TARGET.name].contains(&self.setting.name.as_str())
+        self.is_mode()
+            || [BACKEND.name, CLIENT_BACKEND.name, TARGET.name]
+                .contains(&self.setting.name.as_str())
     }
 
     fn applies_to(&self, given: &Params) -> bool {
-        self.owner.is_none_or(|Owner { chooser, backend }| {
-            // A target has no backend. The option is kept, for the workload to refuse it by name.
-            let is_misplaced = chooser.name == BACKEND.name && given.get(TARGET.name).is_some();
-            is_misplaced || given.text(chooser).or(chooser.default) == Some(backend)
-        })
+        self.workload.takes(&self.setting.name, given)
+            && self.owner.is_none_or(|Owner { chooser, backend }| {
+                // A target has no backend. The option is kept, for the workload to refuse it by name.
+                let is_misplaced = chooser.name == BACKEND.name && given.get(TARGET.name).is_some();
+                is_misplaced || given.text(chooser).or(chooser.default) == Some(backend)
+            })
     }
 
     fn extend(&self, given: Params) -> Vec<Params> {

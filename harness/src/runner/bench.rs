@@ -114,7 +114,14 @@ impl<'a> Bench<'a> {
         let started_at = Timestamp::now();
         let job = Job { workload: self.experiment(slot).workload.clone(), params, seed: slot.seed };
         let outcome = self.client.run(&job, || self.progress.draw(slot))?;
-        Ok(self.record(slot, started_at, outcome.ok_or(Halt::Interrupted)?))
+        let outcome = outcome.ok_or(Halt::Interrupted)?;
+        let trace = match &outcome {
+            Outcome::Measured(measured) => self.journal.keep_trace(&measured.processes)?,
+            _ => None,
+        };
+        let mut record = self.record(slot, started_at, outcome);
+        record.trace = trace;
+        Ok(record)
     }
 
     fn record(&self, slot: &Slot, started_at: Timestamp, outcome: Outcome) -> Record {

@@ -7,6 +7,7 @@ mod journal;
 mod load;
 mod manifest;
 mod record;
+mod trace;
 
 use ringlab_engine::{Error, Result};
 use serde::Deserialize;

@@ -47,6 +47,8 @@ pub(crate) struct Record {
     hosts: Vec<Host>,
     histograms: IndexMap<String, String>,
     intervals: Vec<Interval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) trace: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -107,6 +109,7 @@ impl Record {
             hosts: hosts.into_iter().collect(),
             histograms: report.histograms,
             intervals: report.intervals,
+            trace: None,
         }
     }
 

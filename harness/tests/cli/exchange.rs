@@ -12,7 +12,7 @@ use crate::support::{Lab, await_some, list, signal, skip};
 const ALL: &str = "run exchange --out run --repeat 1 --backend epoll,io_uring,tokio,tokio-uring";
 
 /// The records of the points that this machine can run.
-fn good_records(lab: &Lab, args: &str) -> Vec<Value> {
+pub fn good_records(lab: &Lab, args: &str) -> Vec<Value> {
     lab.run(args).exits(0);
     let (skipped, good): (Vec<_>, _) =
         lab.records().into_iter().partition(|record| record["status"] == "skipped");
@@ -22,7 +22,7 @@ fn good_records(lab: &Lab, args: &str) -> Vec<Value> {
     good
 }
 
-fn number(record: &Value, name: &str) -> f64 {
+pub fn number(record: &Value, name: &str) -> f64 {
     record["metrics"][name].as_f64().unwrap_or_else(|| panic!("no {name} in {record}"))
 }
 

@@ -13,4 +13,5 @@ mod plans;
 mod reports;
 mod runs;
 mod s3;
+mod serialize;
 mod support;

@@ -4,47 +4,36 @@ mod generator;
 mod pattern;
 mod server;
 mod settings;
-mod tcp;
+mod udp;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use generator::{Desk, Generator, Transport};
+use generator::Generator;
 use pattern::Pattern;
 use ringlab_engine::metric::{Better, Metric, Unit};
 use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Calibrate, Client, Decision, Effort, Error, Info, Limits, Outcome, Report, Result, Setup,
-    StreamId, Trial, UdpOptions, Workload,
+    Calibrate, Client, Decision, Effort, Info, Limits, Outcome, Report, Result, Setup, Trial,
+    UdpOptions, Workload,
 };
 pub use server::EchoServer;
 use settings::Settings;
-use tcp::Streams;
+use udp::Datagrams;
 
-use crate::load::accounts::{self, Accounts};
-use crate::load::{Load, bottleneck, calibration};
-
-/// Long enough for a connect to be tried again after a full backlog.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::load::pipelines::{Dialer, explain};
+use crate::load::{Plan, accounts, calibration, plan};
 
 const BYTE_RATE: Metric = Metric::new("bytes_per_s", "both ways", Unit::BytesPerS, Better::Higher);
-const OPENED: Metric =
-    Metric::new("connections_opened", "connections", Unit::Count, Better::Neither);
-const SPREAD: Metric = Metric::new("connection_spread", "spread", Unit::Count, Better::Neither);
 
 /// The load generator of echo.
 pub struct Echo {
     settings: Settings,
-    cores: usize,
-    seed: u64,
-    /// A server of ours has connections spread over all of these. Of a target's, one will do.
-    addresses: Vec<SocketAddr>,
+    plan: Plan,
+    dialer: Dialer,
     is_target: bool,
-    /// The address of a target that has taken a connection.
-    reached: OnceLock<SocketAddr>,
     unreachable: Arc<OnceLock<io::Error>>,
 }
 
@@ -71,79 +60,60 @@ impl Workload for Echo {
             accounts::MISMATCHED,
             accounts::LATE_REPLIES,
             accounts::LAG,
-            OPENED,
-            SPREAD,
+            plan::OPENED,
+            plan::SPREAD,
         ],
     };
 
-    fn new(&Trial { params, cores, seed, peers, .. }: &Trial<'_>) -> Result<Self> {
-        let (settings, target) = (Settings::read(params)?, params.addresses(&TARGET)?);
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        let (settings, target) = (Settings::read(trial.params)?, trial.params.addresses(&TARGET)?);
         let is_target = !target.is_empty();
-        let addresses = if is_target { target } else { peers.to_vec() };
+        let dialer = Dialer::new(if is_target { target } else { trial.peers.to_vec() });
         Ok(Self {
             settings,
-            cores,
-            seed,
-            addresses,
+            plan: Plan::new(settings.load, trial),
+            dialer,
             is_target,
-            reached: OnceLock::new(),
             unreachable: Arc::default(),
         })
     }
 
     fn limits(&self) -> Limits {
-        let (limits, connections) =
-            (self.settings.limits(self.cores), self.settings.load.connections);
-        if !self.settings.is_tcp {
-            return Limits { sockets: connections, ..limits };
+        let (Settings { load, size, is_tcp }, cores) = (self.settings, self.plan.cores);
+        if is_tcp {
+            load.tcp_client_limits(size, cores)
+        } else {
+            self.settings.udp_limits(load.connections, cores)
         }
-        // A connection is opened while the one that it replaces is still closing.
-        let each_core = connections.div_ceil(self.cores);
-        Limits { streams: self.cores * (each_core + each_core.min(64)), ..limits }
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
-        let Settings { load: settings, size, closes_with_reset, .. } = self.settings;
-        if settings.is_open_loop && settings.rate.is_none() {
-            return Err(Error::Usage("this point's rate has yet to be calibrated".to_owned()));
+        let core = setup.core();
+        let pattern = Pattern::new(
+            self.settings.size,
+            &mut fastrand::Rng::with_seed(!self.plan.seed ^ core as u64),
+        );
+        if self.settings.is_tcp {
+            return Ok(Generator::Tcp(Box::new(self.dialer.worker(&self.plan, pattern, setup)?)));
         }
-        let load = Load::new(settings, setup.core(), self.cores, self.seed);
-        let connections = settings.connections_of(setup.core(), self.cores);
-        let transport = if self.settings.is_tcp {
-            let streams = connections.map(|_| self.connect(setup)).collect::<Result<_>>()?;
-            let server = self.reached.get().copied().unwrap_or(self.addresses[0]).into();
-            Transport::Tcp(Box::new(Streams::new(
-                server,
-                streams,
-                setup.streams(),
-                load.places(),
-                closes_with_reset,
-            )))
-        } else {
-            let open = |connection| Ok(setup.open_udp(&self.udp_options(connection))?.id);
-            Transport::Udp(connections.map(open).collect::<Result<_>>()?)
-        };
-        let pattern =
-            Pattern::new(size, &mut fastrand::Rng::with_seed(!self.seed ^ setup.core() as u64));
-        Ok(Generator {
-            desk: Desk { load, pattern },
-            transport,
+        let open = |connection| Ok(setup.open_udp(&self.udp_options(connection))?.id);
+        Ok(Generator::Udp(Box::new(Datagrams {
+            load: self.plan.load(core)?,
+            pattern,
+            sockets: self.plan.connections_of(core).map(open).collect::<Result<_>>()?,
             unreachable: Arc::clone(&self.unreachable),
             has_had_reply: false,
             dropped: 0,
-            drained: false,
-        })
+        })))
     }
 
     fn report(&self, generators: &[Generator], outcome: &Outcome, report: &mut Report) {
         if let Some(error) = self.unreachable.get() {
-            report.fail(explain(self.addresses[0], error));
+            report.fail(explain(self.dialer.addresses[0], error));
         }
-        let accounts = generators.iter().map(|generator| &generator.desk.load.accounts);
-        accounts.fold(Accounts::default(), Accounts::add).report(outcome, report);
+        self.plan.report(generators.iter().map(Generator::load), outcome, report);
         report.set(&BYTE_RATE, outcome.rate().map(|rate| 2.0 * rate * self.settings.size as f64));
-        report.set_effective("rate", self.settings.load.rate);
-        if let dropped @ 1.. = generators.iter().map(|generator| generator.dropped).sum::<u64>() {
+        if let dropped @ 1.. = generators.iter().map(Generator::dropped).sum::<u64>() {
             report.warn(format!(
                 "the generator's own sockets dropped {dropped} replies, which count as timeouts; \
                  raise net.core.rmem_max or --client-cores"
@@ -156,20 +126,7 @@ impl Client for Echo {
     type Server = EchoServer;
 
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
-        if let Some(rate) = report.effective.shift_remove("client_rate") {
-            report.set_effective("rate", rate);
-        }
-        let by_core = |side: &Report| -> Vec<u64> {
-            side.cores.iter().filter_map(|core| core.get("connections")?.as_u64()).collect()
-        };
-        let opened = Some(by_core(client).iter().sum::<u64>()).filter(|&opened| opened > 0);
-        let accepted = server.filter(|_| opened.is_some()).map(by_core).unwrap_or_default();
-        report.set(&OPENED, opened);
-        report.set(
-            &SPREAD,
-            accepted.iter().max().zip(accepted.iter().min()).map(|(most, least)| most - least),
-        );
-        bottleneck::warn(report, client, server);
+        plan::judge(report, client, server);
     }
 
     fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
@@ -182,27 +139,10 @@ impl Client for Echo {
 }
 
 impl Echo {
-    /// Tries each address of a name until one answers, and then keeps to that.
-    fn connect(&self, setup: &mut Setup<'_>) -> Result<StreamId> {
-        let addresses = self.reached.get().map_or(&self.addresses[..], std::slice::from_ref);
-        let mut causes = Vec::new();
-        for &address in addresses {
-            match setup.connect(address, CONNECT_TIMEOUT) {
-                Ok(stream) => {
-                    self.reached.get_or_init(|| address);
-                    return Ok(stream);
-                }
-                Err(error) => causes.push(explain(address, &error)),
-            }
-        }
-        Err(Error::Failed(
-            causes.into_iter().next().unwrap_or_else(|| "there is no server".to_owned()),
-        ))
-    }
-
+    /// A server of ours has a port for each core. Of a target's addresses, one will do.
     fn udp_options(&self, connection: usize) -> UdpOptions {
-        let peer =
-            self.addresses[if self.is_target { 0 } else { connection % self.addresses.len() }];
+        let ports = &self.dialer.addresses;
+        let peer = ports[if self.is_target { 0 } else { connection % ports.len() }];
         let any: IpAddr = if peer.is_ipv6() {
             Ipv6Addr::UNSPECIFIED.into()
         } else {
@@ -212,17 +152,4 @@ impl Echo {
         (options.peer, options.receive_buffer) = (Some(peer), Some(self.settings.socket_buffer(1)));
         options
     }
-}
-
-fn explain(address: SocketAddr, error: &io::Error) -> String {
-    let remedy = match error.kind() {
-        io::ErrorKind::ConnectionRefused => "check that a server of this --protocol listens there",
-        io::ErrorKind::AddrNotAvailable => {
-            "use fewer --connections, or widen net.ipv4.ip_local_port_range"
-        }
-        _ => {
-            "check the address, the route and any firewall, and that the server accepts connections"
-        }
-    };
-    format!("could not connect to {address}: {error}; {remedy}")
 }

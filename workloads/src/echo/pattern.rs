@@ -2,21 +2,26 @@
 //!
 //! So no two requests in a row are alike, and a reply is checked without keeping a copy.
 
+use ringlab_engine::StreamId;
+
 use crate::load::RequestId;
+use crate::load::pipelines::{Cx, Messages};
+
+pub(super) const OTHER_BYTES: &str = "other bytes came back than were sent";
 
 const ID_SIZE: usize = 8;
 
 /// How many stretches there are. They overlap, a cache line apart.
 const STRETCHES: u64 = 61;
 
-pub(super) struct Pattern {
-    pub size: usize,
+pub struct Pattern {
+    pub(super) size: usize,
     key: u64,
     random: Box<[u8]>,
 }
 
 impl Pattern {
-    pub fn new(size: usize, rng: &mut fastrand::Rng) -> Self {
+    pub(super) fn new(size: usize, rng: &mut fastrand::Rng) -> Self {
         let mut random = vec![0; size + 64 * STRETCHES as usize];
         rng.fill(&mut random);
         Self { size, key: rng.u64(..), random: random.into() }
@@ -24,7 +29,12 @@ impl Pattern {
 
     /// Shows a request's bytes from `offset` on, in two parts of which either may be empty.
     #[inline]
-    pub fn show<T>(&self, id: RequestId, offset: usize, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
+    pub(super) fn show<T>(
+        &self,
+        id: RequestId,
+        offset: usize,
+        to: impl FnOnce(&[u8], &[u8]) -> T,
+    ) -> T {
         let (name, split) = ((id.0 ^ self.key).to_le_bytes(), ID_SIZE.min(self.size));
         let stretch = &self.random[(id.serial() % STRETCHES) as usize * 64..][..self.size];
         to(&name[offset.min(split)..split], &stretch[offset.max(split)..])
@@ -32,7 +42,7 @@ impl Pattern {
 
     /// Whether `bytes` are those of a request from `offset` on, as far as they go.
     #[inline]
-    pub fn matches(&self, id: RequestId, offset: usize, bytes: &[u8]) -> bool {
+    pub(super) fn matches(&self, id: RequestId, offset: usize, bytes: &[u8]) -> bool {
         self.show(id, offset, |name, rest| {
             let (first, second) = bytes.split_at(name.len().min(bytes.len()));
             name.starts_with(first) && rest.starts_with(second)
@@ -41,8 +51,33 @@ impl Pattern {
 
     /// The request that a datagram claims to answer.
     #[inline]
-    pub fn id_in(&self, datagram: &[u8]) -> Option<RequestId> {
+    pub(super) fn id_in(&self, datagram: &[u8]) -> Option<RequestId> {
         Some(RequestId(u64::from_le_bytes(*datagram.first_chunk()?) ^ self.key))
+    }
+}
+
+impl Messages for Pattern {
+    #[inline]
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline]
+    fn write(&mut self, id: RequestId, offset: usize, stream: StreamId, cx: &mut Cx) -> usize {
+        // If the first part doesn't fit, none of the second does.
+        self.show(id, offset, |name, rest| cx.write(stream, name) + cx.write(stream, rest))
+    }
+
+    #[inline]
+    fn read(
+        &mut self,
+        _: usize,
+        id: RequestId,
+        offset: usize,
+        part: &[u8],
+        _: &mut Cx,
+    ) -> Result<(), String> {
+        if self.matches(id, offset, part) { Ok(()) } else { Err(OTHER_BYTES.to_owned()) }
     }
 }
 

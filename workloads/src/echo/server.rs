@@ -42,25 +42,17 @@ pub struct EchoServer {
 impl EchoServer {
     fn for_trial(&Trial { params, cores, files_left, .. }: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(params)?;
-        let (connections, mut limits) = (settings.load.connections, settings.limits(cores));
-        if settings.is_tcp {
-            // Under churn a core that falls behind still holds connections that were replaced.
-            let churns = settings.load.requests_per_connection.is_some();
-            let spare = if churns {
-                (4 * connections).min(files_left.saturating_sub(connections + 64))
-            } else {
-                0
-            };
-            limits.streams = connections + 64 + spare;
+        let limits = if settings.is_tcp {
+            settings.load.tcp_server_limits(settings.size, cores, files_left)
         } else {
-            limits.sockets = cores;
-        }
+            settings.udp_limits(cores, cores)
+        };
         Ok(Self {
             limits,
             is_tcp: settings.is_tcp,
             port: SharedPort::new((Ipv4Addr::LOCALHOST, 0).into()),
             own_ports: (!settings.is_tcp).then(|| vec![OnceLock::new(); cores].into()),
-            socket_buffer: settings.socket_buffer(connections.div_ceil(cores)),
+            socket_buffer: settings.socket_buffer(settings.load.connections.div_ceil(cores)),
             request_size: Some(settings.size),
         })
     }

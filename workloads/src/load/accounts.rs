@@ -52,6 +52,15 @@ pub(crate) struct Accounts {
 }
 
 impl Accounts {
+    /// The trial goes on, so that its figures show how much was wrong.
+    #[cold]
+    pub fn mismatch(&mut self, how: &str) {
+        self.mismatched += 1;
+        self.fatal.get_or_insert_with(|| {
+            format!("a reply was a mismatch: {how}; check that the server sends back what it gets")
+        });
+    }
+
     pub fn add(self, other: &Self) -> Self {
         Self {
             offered: self.offered + other.offered,

@@ -4,16 +4,21 @@
 //! which have expired, and tells it how the others ended.
 
 pub(crate) mod accounts;
-pub(crate) mod bottleneck;
+mod bottleneck;
 pub(crate) mod calibration;
 mod pacer;
+pub(crate) mod pipelines;
+pub(crate) mod plan;
 mod requests;
 pub(crate) mod settings;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use accounts::Accounts;
 use pacer::{Pacer, Share};
+pub(crate) use plan::Plan;
 pub(crate) use requests::RequestId;
 use requests::Requests;
 use ringlab_engine::{Context, Nanos};
@@ -59,19 +64,25 @@ pub(crate) struct Load {
     with_room: VecDeque<u32>,
     pipeline: u32,
     timeout: Nanos,
+    /// How many more requests this core is to offer.
+    quota: u64,
+    /// With a count, until this core is among those that have finished.
+    unfinished: Option<Arc<AtomicUsize>>,
+    drained: bool,
 }
 
 impl Load {
-    /// Its connections are all open.
-    pub fn new(settings: Settings, core: usize, cores: usize, seed: u64) -> Self {
-        let count = settings.connections_of(core, cores).len();
+    fn new(plan: &Plan, core: usize) -> Self {
+        let (settings, count) = (plan.settings, plan.connections_of(core).len());
+        let share = Share { place: core as u64, of: plan.cores.min(settings.connections) as u64 };
+        let quota = |all: u64| (all + share.of - 1).saturating_sub(share.place) / share.of;
         let budget = settings.requests_per_connection.unwrap_or(u64::MAX);
         let most = settings.pipeline.map_or(MOST_UNLIMITED, |pipeline| count * pipeline as usize);
-        let mut seeds = fastrand::Rng::with_seed(seed);
+        let mut seeds = fastrand::Rng::with_seed(plan.seed);
         Self {
             accounts: Accounts::default(),
             settings,
-            share: Share { place: core as u64, of: cores.min(settings.connections) as u64 },
+            share,
             rng: std::iter::repeat_with(|| seeds.fork()).nth(core).expect("it never ends"),
             pacer: None,
             is_held_back: false,
@@ -80,6 +91,9 @@ impl Load {
             with_room: (0..count as u32).collect(),
             pipeline: settings.pipeline.unwrap_or(u32::MAX),
             timeout: settings.timeout.as_nanos() as Nanos,
+            quota: if count == 0 { 0 } else { settings.count.map_or(u64::MAX, quota) },
+            unfinished: settings.count.map(|_| Arc::clone(&plan.unfinished)),
+            drained: false,
         }
     }
 
@@ -104,7 +118,7 @@ impl Load {
     #[inline]
     fn next_due<M>(&self, now: Nanos, cx: &Context<M>) -> Option<Nanos> {
         let due = if self.settings.is_open_loop { self.pacer.as_ref()?.due() } else { now };
-        (due < cx.window().end).then_some(due)
+        (due < cx.window().end && self.accounts.offered < self.quota).then_some(due)
     }
 
     /// Whether any more requests will be issued.
@@ -234,9 +248,19 @@ impl Load {
         self.list(connection);
     }
 
-    /// When something is next due. `can_send` says whether the worker could send a request now.
+    /// Says when something is next due. `can_send` is whether the worker could send a request now.
     #[inline]
-    pub fn deadline<M>(&self, can_send: bool, now: Nanos, cx: &Context<M>) -> Option<Nanos> {
+    pub fn end_turn<M>(
+        &mut self,
+        can_send: bool,
+        now: Nanos,
+        cx: &mut Context<M>,
+    ) -> Option<Nanos> {
+        self.drained = self.requests.oldest().is_none() && !self.has_more(now, cx);
+        let unfinished = self.unfinished.take_if(|_| self.drained);
+        if unfinished.is_some_and(|cores| cores.fetch_sub(1, Ordering::AcqRel) == 1) {
+            cx.close_window();
+        }
         let has_room = can_send && !self.with_room.is_empty() && self.requests.has_room();
         // One that is not due yet gets its turn even so, which shows that it had to wait.
         let wait = |due| if has_room || due > now { due } else { due + self.timeout };
@@ -244,8 +268,8 @@ impl Load {
         self.next_due(now, cx).map(wait).into_iter().chain(expiry).min()
     }
 
-    /// Whether every request has ended, and there will be no more.
-    pub fn is_drained<M>(&self, now: Nanos, cx: &Context<M>) -> bool {
-        self.requests.oldest().is_none() && !self.has_more(now, cx)
+    /// Whether every request had ended at the end of the last turn, with no more to come.
+    pub fn is_drained(&self) -> bool {
+        self.drained
     }
 }

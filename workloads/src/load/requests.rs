@@ -10,17 +10,17 @@ const ANCHOR: u32 = 0;
 
 /// Names a request, also on the wire and after it has ended. Its lowest bits count up.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct RequestId(pub u64);
+pub struct RequestId(pub(crate) u64);
 
 impl RequestId {
     /// No two requests that are under way have the same place.
     #[inline]
-    pub fn place(self) -> usize {
+    pub(crate) fn place(self) -> usize {
         (self.0 >> SERIAL_BITS) as usize
     }
 
     #[inline]
-    pub fn serial(self) -> u64 {
+    pub(crate) fn serial(self) -> u64 {
         self.0 & ((1 << SERIAL_BITS) - 1)
     }
 }

@@ -5,12 +5,18 @@ use std::time::Duration;
 use ringlab_engine::metric::{LATENCIES, Metric};
 use ringlab_engine::options::WARMUP;
 use ringlab_engine::param::{Kind, Param, Params, Value};
-use ringlab_engine::{Error, Nanos, Result};
+use ringlab_engine::{Error, Limits, Nanos, Result};
 
 pub(super) const HIGHEST_RATE: u64 = 100_000_000;
 
 /// The most requests that may be under way at once.
 pub(super) const MOST_REQUESTS: u64 = 1 << 22;
+
+/// How deep a pipeline without a limit is taken to be, for sizing buffers.
+const USUAL_DEPTH: usize = 256;
+
+/// A core's buffers for one turn may take this much memory.
+pub(crate) const BYTES_PER_TURN: usize = 16 << 20;
 
 const TIME: Kind = Kind::Duration(Duration::from_micros(1), Duration::from_secs(3600));
 
@@ -29,6 +35,13 @@ pub(crate) const REQUESTS_PER_CONNECTION: Param = Param::new(
     Kind::Count(1, 1_000_000_000),
     "Replace each connection after this many requests",
 );
+
+pub(crate) const CLOSE: Param = Param::new(
+    "close",
+    Kind::Choice(&["reset", "fin"]),
+    "How --requests-per-connection ends one; after a fin its port stays taken for a while",
+)
+.default("reset");
 
 pub(crate) const RATE: Param = Param::new(
     "rate",
@@ -91,6 +104,9 @@ pub(crate) struct Settings {
     /// `None` is no limit.
     pub pipeline: Option<u32>,
     pub requests_per_connection: Option<u64>,
+    pub closes_with_reset: bool,
+    /// The requests that end the window, unless a duration does.
+    pub count: Option<u64>,
     pub is_open_loop: bool,
     /// Absent in an open loop only while the point awaits its calibration.
     pub rate: Option<u64>,
@@ -100,13 +116,25 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn read(params: &Params) -> Result<Self> {
+    pub fn read(params: &Params, count: Option<u64>) -> Result<Self> {
         let is_open_loop = params.get(RATE.name).or(params.get(SLO.name)).is_some();
         let poisson = params.required(&ARRIVALS, Params::text)? == "poisson";
         if poisson && !is_open_loop {
             return Err(Error::Usage(
                 "--arrivals spaces the requests of an open loop; give --rate or --slo too"
                     .to_owned(),
+            ));
+        }
+        let closes_with_reset = params.required(&CLOSE, Params::text)? == "reset";
+        if !closes_with_reset && params.get(REQUESTS_PER_CONNECTION.name).is_none() {
+            return Err(Error::Usage(
+                "--close says how connections are replaced; give --requests-per-connection too"
+                    .to_owned(),
+            ));
+        }
+        if count.is_some() && params.get(SLO.name).is_some() {
+            return Err(Error::Usage(
+                "--slo tries rates for a set time each; give --duration too".to_owned(),
             ));
         }
         let connections = params.required(&CONNECTIONS, Params::number)?;
@@ -120,6 +148,8 @@ impl Settings {
             connections: connections as usize,
             pipeline: pipeline.map(|pipeline| pipeline as u32),
             requests_per_connection: params.number(&REQUESTS_PER_CONNECTION),
+            closes_with_reset,
+            count,
             is_open_loop,
             rate: params.number(&RATE),
             poisson,
@@ -128,13 +158,15 @@ impl Settings {
         })
     }
 
-    /// The numbers of a core's connections. With more cores than connections, the last have none.
-    pub fn connections_of(
-        &self,
-        core: usize,
-        cores: usize,
-    ) -> impl ExactSizeIterator<Item = usize> + use<> {
-        (core..self.connections).step_by(cores)
+    /// How many requests a connection is taken to have under way, for sizing buffers.
+    pub fn depth(&self) -> usize {
+        self.pipeline.map_or(USUAL_DEPTH, |pipeline| pipeline as usize)
+    }
+
+    /// Timeouts end every wait, so a trial needs no patience, and its drain the time for them.
+    pub fn limits(&self) -> Limits {
+        let limits = Limits::default();
+        Limits { patience: None, drain: limits.drain + self.timeout, ..limits }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The points of a table, and the columns that name them.
 
-use ringlab_engine::options::{BACKEND, TARGET};
+use ringlab_engine::options::{BACKEND, CORES, TARGET};
 use ringlab_engine::param::Value;
 
 use crate::output::document::{Align, Cell, Column, Table};
@@ -22,9 +22,9 @@ impl Rows {
         // What is compared varies fastest down a table, so it stands next to the figures.
         names.sort_by_key(|name| experiment.compare_by.as_deref() == Some(name));
         if names.is_empty() {
-            let has_target =
-                experiment.points.iter().any(|point| point.value(TARGET.name).is_some());
-            names.push(if has_target { TARGET.name } else { BACKEND.name });
+            let has =
+                |name: &&str| experiment.points.iter().any(|point| point.value(name).is_some());
+            names.extend([TARGET.name, BACKEND.name, CORES.name].into_iter().find(has));
         }
         let column = |name: &str| {
             let values = || points.iter().map(|&point| experiment.points[point].value(name));

@@ -113,8 +113,12 @@ pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Ite
     let others = findings.experiment.shown_metrics().skip(1);
     let (mut latencies, mut rest): (Vec<usize>, Vec<usize>) =
         others.partition(|&metric| metrics[metric].quantile.is_some());
+    let has_place = |&failures: &usize| {
+        let is_known = |point: usize| findings.summaries[point].figures[failures].is_some();
+        !latencies.is_empty() && rows.any(is_known)
+    };
     // Percentiles are of good replies alone, so they never stand without the failures.
-    if let Some(failures) = findings.experiment.failure_metric().filter(|_| !latencies.is_empty()) {
+    if let Some(failures) = findings.experiment.failure_metric().filter(has_place) {
         rest.retain(|&metric| metric != failures);
         latencies.push(failures);
     }

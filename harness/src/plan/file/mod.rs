@@ -4,7 +4,7 @@ mod source;
 
 use std::path::Path;
 
-use ringlab_engine::param::Kind;
+use ringlab_engine::param::{Kind, Param};
 use ringlab_engine::{Entry, Error, Result};
 
 use super::draft::{Draft, Setting, Variant};
@@ -99,8 +99,10 @@ fn variants(parent: &Section<'_>, workload: &Entry) -> Result<Vec<Variant>> {
 fn parameters(section: &Section<'_>, workload: &Entry) -> Result<Vec<Setting>> {
     let mut settings: Vec<Setting> = Vec::new();
     for key in section.keys() {
-        let Some(param) = workload.params().find(|param| param.name == key.name) else { continue };
-        let setting = key.setting()?;
+        let is_meant =
+            |param: &&Param| param.name == key.name || param.also_called == Some(&key.name);
+        let Some(param) = workload.params().find(is_meant) else { continue };
+        let setting = Setting { name: param.name.to_owned(), ..key.setting()? };
         if matches!(param.kind, Kind::Cpus) && key.lists_texts() {
             return Err(setting.error("CPU lists don't sweep; give each its own variant"));
         }
@@ -139,7 +141,13 @@ fn unique_name<'a>(
 }
 
 fn refuse_unknown_keys(section: &Section<'_>, own: &[&str], workloads: &[Entry]) -> Result<()> {
-    let params = || workloads.iter().flat_map(Entry::params).map(|param| param.name);
+    let params = || {
+        workloads
+            .iter()
+            .flat_map(Entry::params)
+            .flat_map(|param| [Some(param.name), param.also_called])
+            .flatten()
+    };
     let valid: Vec<&str> = own.iter().copied().chain(params().map(|name| name as &str)).collect();
     let Some(key) = section.keys().find(|key| !valid.contains(&key.name.as_str())) else {
         return Ok(());

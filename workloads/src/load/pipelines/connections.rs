@@ -1,12 +1,12 @@
-//! The generator's side of echo over TCP, where replies come in the order of their requests.
+//! Which requests are on which connection, how far each has got, and replacing connections.
 
 use std::collections::VecDeque;
 use std::io;
 
 use ringlab_engine::{Address, Nanos, StreamId};
 
-use super::generator::{Cx, Desk};
-use crate::load::{RequestId, Verdict};
+use super::{Cx, Messages};
+use crate::load::{Load, MOST_PER_TURN, RequestId, Verdict};
 
 /// How long a connection that never worked waits for its next try.
 const RETRY: Nanos = 10_000_000;
@@ -29,9 +29,11 @@ struct Connection {
     has_worked: bool,
 }
 
-pub(super) struct Streams {
+/// The worker of a generator whose messages are `M`.
+pub struct Pipelines<M> {
+    pub(crate) load: Load,
+    pub(crate) messages: M,
     server: Address,
-    closes_with_reset: bool,
     connections: Vec<Connection>,
     /// The connection of each stream.
     owners: Vec<u32>,
@@ -43,13 +45,13 @@ pub(super) struct Streams {
     late_bytes: u64,
 }
 
-impl Streams {
-    pub fn new(
+impl<M: Messages> Pipelines<M> {
+    pub(super) fn new(
+        load: Load,
+        messages: M,
         server: Address,
         streams: Vec<StreamId>,
         most_streams: usize,
-        places: usize,
-        closes_with_reset: bool,
     ) -> Self {
         let mut owners = vec![0; most_streams];
         for (connection, stream) in streams.iter().enumerate() {
@@ -58,12 +60,13 @@ impl Streams {
         let connection = |stream| Connection { stream: Some(stream), ..Connection::default() };
         Self {
             server,
-            closes_with_reset,
             vacant: VecDeque::with_capacity(streams.len()),
             retries: VecDeque::with_capacity(streams.len()),
             connections: streams.into_iter().map(connection).collect(),
             owners,
-            next: vec![0; places],
+            next: vec![0; load.places()],
+            load,
+            messages,
             late_bytes: 0,
         }
     }
@@ -74,7 +77,21 @@ impl Streams {
     }
 
     #[inline]
-    pub fn send(&mut self, id: RequestId, index: usize, desk: &Desk, cx: &mut Cx) {
+    pub(super) fn connection_of(&self, stream: StreamId) -> usize {
+        self.owners[stream.index()] as usize
+    }
+
+    /// Sends what is due.
+    #[inline]
+    pub(super) fn issue(&mut self, now: Nanos, cx: &mut Cx) {
+        for _ in 0..MOST_PER_TURN {
+            let Some((id, index)) = self.load.issue(now, cx) else { break };
+            self.send(id, index, cx);
+        }
+    }
+
+    #[inline]
+    fn send(&mut self, id: RequestId, index: usize, cx: &mut Cx) {
         let connection = &mut self.connections[index];
         self.next[id.place()] = 0;
         match connection.newest.replace(id) {
@@ -82,15 +99,11 @@ impl Streams {
             None => connection.oldest = Some(id),
         }
         connection.unwritten.get_or_insert(id);
-        self.write(index, desk, cx);
-    }
-
-    pub fn on_writable(&mut self, stream: StreamId, desk: &Desk, cx: &mut Cx) {
-        self.write(self.owners[stream.index()] as usize, desk, cx);
+        self.write(index, cx);
     }
 
     #[inline]
-    fn write(&mut self, index: usize, desk: &Desk, cx: &mut Cx) {
+    pub(super) fn write(&mut self, index: usize, cx: &mut Cx) {
         let stream = self.connections[index].stream.expect("only an open connection gets requests");
         loop {
             let (id, offset) = if let Some(begun) = self.connections[index].writing.take() {
@@ -100,12 +113,9 @@ impl Streams {
                 self.connections[index].unwritten = self.after(id);
                 (id, 0)
             };
-            // If the first part doesn't fit, none of the second does.
-            let written = desk
-                .pattern
-                .show(id, offset, |name, rest| cx.write(stream, name) + cx.write(stream, rest));
+            let written = self.messages.write(id, offset, stream, cx);
             self.connections[index].awaited += written as u64;
-            if offset + written < desk.pattern.size {
+            if offset + written < self.messages.size() {
                 self.connections[index].writing = Some((id, offset + written));
                 return;
             }
@@ -124,111 +134,89 @@ impl Streams {
     }
 
     #[inline]
-    pub fn on_data(
-        &mut self,
-        stream: StreamId,
-        mut bytes: &[u8],
-        now: Nanos,
-        desk: &mut Desk,
-        cx: &mut Cx,
-    ) {
-        let (index, size) = (self.owners[stream.index()] as usize, desk.pattern.size);
+    pub(super) fn receive(&mut self, stream: StreamId, mut bytes: &[u8], cx: &mut Cx) {
+        let (index, size) = (self.connection_of(stream), self.messages.size());
         let connection = &mut self.connections[index];
         // Checked first, so that the beginning of a reply that is too long doesn't count as good.
         let Some(awaited) = connection.awaited.checked_sub(bytes.len() as u64) else {
-            desk.mismatch("more bytes came back than were sent");
-            return self.lose(index, Verdict::Failed, now, desk, cx);
+            self.load.accounts.mismatch("more bytes came back than were sent");
+            return self.lose(index, Verdict::Failed, cx);
         };
         let late = connection.unwanted.min(bytes.len() as u64);
         (connection.awaited, connection.unwanted) = (awaited, connection.unwanted - late);
         if late > 0 {
             bytes = &bytes[late as usize..];
             self.late_bytes += late;
-            desk.load.accounts.late_replies = self.late_bytes / size as u64;
+            self.load.accounts.late_replies = self.late_bytes / size as u64;
         }
         while !bytes.is_empty() {
             let connection = &mut self.connections[index];
             let id = connection.oldest.expect("bytes are awaited only for requests");
             let reply;
             (reply, bytes) = bytes.split_at(bytes.len().min(size - connection.replied));
-            if !desk.pattern.matches(id, connection.replied, reply) {
-                desk.mismatch("other bytes came back than were sent");
-                return self.lose(index, Verdict::Failed, now, desk, cx);
+            if let Err(how) = self.messages.read(index, id, connection.replied, reply, cx) {
+                self.load.accounts.mismatch(&how);
+                return self.lose(index, Verdict::Failed, cx);
             }
             connection.replied += reply.len();
             if connection.replied == size {
                 connection.has_worked = true;
                 self.shift(index, id);
-                desk.load.end(id, Verdict::Good, now, cx);
+                self.load.end(id, Verdict::Good, cx.now(), cx);
             }
         }
-        self.replace_if_spent(index, now, desk, cx);
+        self.replace_if_spent(index, cx);
     }
 
-    /// The connection stays, as the replies that follow may yet be on time.
-    pub fn on_expired(
-        &mut self,
-        id: RequestId,
-        index: usize,
-        now: Nanos,
-        desk: &mut Desk,
-        cx: &mut Cx,
-    ) {
-        let connection = &mut self.connections[index];
-        if connection.unwritten != Some(id) {
-            connection.unwanted += (desk.pattern.size - connection.replied) as u64;
+    /// Their connections stay, as the replies that follow may yet be on time.
+    #[inline]
+    pub(super) fn expire(&mut self, now: Nanos, cx: &mut Cx) {
+        while let Some((id, index)) = self.load.expire(now, cx) {
+            let connection = &mut self.connections[index];
+            if connection.unwritten != Some(id) {
+                connection.unwanted += (self.messages.size() - connection.replied) as u64;
+            }
+            self.shift(index, id);
+            self.replace_if_spent(index, cx);
         }
-        self.shift(index, id);
-        self.replace_if_spent(index, now, desk, cx);
     }
 
     #[inline]
-    fn replace_if_spent(&mut self, index: usize, now: Nanos, desk: &mut Desk, cx: &mut Cx) {
-        if desk.load.is_spent(index) {
+    fn replace_if_spent(&mut self, index: usize, cx: &mut Cx) {
+        if self.load.is_spent(index) {
             let connection = std::mem::take(&mut self.connections[index]);
             let stream = connection.stream.expect("only an open connection has requests");
             // One that still has output could wait for ever to be closed.
-            if self.closes_with_reset || connection.awaited > 0 {
+            if self.load.settings.closes_with_reset || connection.awaited > 0 {
                 cx.reset(stream);
             } else {
                 cx.close(stream);
             }
             self.vacant.push_back(index);
-            self.reconnect(now, desk, cx);
+            self.reconnect(cx.now(), cx);
         }
     }
 
     /// The server has closed a connection, or it has broken.
-    pub fn on_lost(
-        &mut self,
-        stream: StreamId,
-        error: Option<&io::Error>,
-        desk: &mut Desk,
-        cx: &mut Cx,
-    ) {
-        let index = self.owners[stream.index()] as usize;
+    pub(super) fn note_loss(&mut self, stream: StreamId, error: Option<&io::Error>, cx: &mut Cx) {
+        let index = self.connection_of(stream);
         if self.connections[index].oldest.is_some() {
             let cause =
                 || error.map_or("the server closed a connection".to_owned(), io::Error::to_string);
-            desk.load.accounts.trouble.get_or_insert_with(cause);
+            self.load.accounts.trouble.get_or_insert_with(cause);
         }
         let is_refusal =
             error.is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
-        self.lose(
-            index,
-            if is_refusal { Verdict::Rejected } else { Verdict::Failed },
-            cx.now(),
-            desk,
-            cx,
-        );
+        self.lose(index, if is_refusal { Verdict::Rejected } else { Verdict::Failed }, cx);
     }
 
     #[cold]
-    fn lose(&mut self, index: usize, verdict: Verdict, now: Nanos, desk: &mut Desk, cx: &mut Cx) {
-        desk.load.close(index);
+    fn lose(&mut self, index: usize, verdict: Verdict, cx: &mut Cx) {
+        let now = cx.now();
+        self.load.close(index);
         while let Some(id) = self.connections[index].oldest {
             self.shift(index, id);
-            desk.load.end(id, verdict, now, cx);
+            self.load.end(id, verdict, now, cx);
         }
         let connection = std::mem::take(&mut self.connections[index]);
         cx.reset(connection.stream.expect("only an open connection has events"));
@@ -241,17 +229,17 @@ impl Streams {
 
     /// Opens the connections that are missing, and says when to do so again.
     #[inline]
-    pub fn reconnect(&mut self, now: Nanos, desk: &mut Desk, cx: &mut Cx) -> Option<Nanos> {
+    pub(super) fn reconnect(&mut self, now: Nanos, cx: &mut Cx) -> Option<Nanos> {
         while let Some(&(_, index)) = self.retries.front().filter(|&&(due, _)| due <= now) {
             self.retries.pop_front();
             self.vacant.push_back(index);
         }
-        while let Some(&index) = self.vacant.front().filter(|_| desk.load.has_more(now, cx)) {
+        while let Some(&index) = self.vacant.front().filter(|_| self.load.has_more(now, cx)) {
             let Some(stream) = cx.connect(&self.server) else { break };
             self.vacant.pop_front();
             (self.connections[index].stream, self.owners[stream.index()]) =
                 (Some(stream), index as u32);
-            desk.load.open(index);
+            self.load.open(index);
         }
         self.retries.front().map(|&(due, _)| due)
     }

@@ -1,0 +1,46 @@
+//! `--dump`: the bytes that a run works on, for anyone to check.
+
+use std::fs;
+use std::path::Path;
+
+use ringlab_engine::{Entry, Error, Result};
+
+use crate::plan::{Plan, find_workload};
+
+pub(super) struct Dump<'a> {
+    path: &'a Path,
+    bytes: Vec<u8>,
+}
+
+impl<'a> Dump<'a> {
+    /// Fails unless all points that will run have the same bytes.
+    pub(super) fn of(workloads: &[Entry], plan: &Plan, path: &'a Path) -> Result<Self> {
+        let refuse = |problem: &str| Error::Usage(format!("--dump: {problem}"));
+        let mut first: Option<Vec<u8>> = None;
+        for experiment in &plan.experiments {
+            let name = &experiment.workload;
+            let dump = find_workload(workloads, name)?.dump();
+            let dump =
+                dump.ok_or_else(|| refuse(&format!("{name} has nothing to write; leave it out")))?;
+            for point in experiment.points.iter().filter(|point| point.skipped.is_none()) {
+                let bytes = dump(&point.params)?;
+                if *first.get_or_insert_with(|| bytes.clone()) != bytes {
+                    return Err(refuse(
+                        "the points have different bytes, and there is one file; run them one at a time",
+                    ));
+                }
+            }
+        }
+        Ok(Self { path, bytes: first.unwrap_or_default() })
+    }
+
+    /// The run's folder exists by now, so the file may be in it.
+    pub(super) fn write(self) -> Result<()> {
+        fs::write(self.path, self.bytes).map_err(|error| {
+            Error::Usage(format!(
+                "--dump: could not write {}: {error}; choose another file",
+                self.path.display()
+            ))
+        })
+    }
+}

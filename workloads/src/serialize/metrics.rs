@@ -1,0 +1,106 @@
+//! The metrics of serialize.
+
+use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::{Outcome, Report, histogram};
+
+use crate::load::{accounts, plan};
+
+const fn time(name: &'static str, label: &'static str) -> Metric {
+    Metric::new(name, label, Unit::Ns, Better::Lower)
+}
+
+const RATE: Metric = Metric::new("batches_per_s", "batches", Unit::PerS, Better::Higher).shown();
+const BATCHES: Metric = Metric::new("batches", "count", Unit::Count, Better::Neither).shown();
+const MEAN: Metric = time("latency_mean_ns", "mean").shown();
+const DEVIATION: Metric = time("latency_std_ns", "std").shown();
+const MIN: Metric = time("latency_min_ns", "min").shown();
+pub(super) const BYTES: Metric =
+    Metric::new("encoded_bytes", "encoded", Unit::Bytes, Better::Lower).shown();
+pub(super) const ALLOCATIONS: Metric =
+    Metric::new("allocations_per_batch", "allocations", Unit::Count, Better::Lower).shown();
+pub(super) const CLOCK: Metric =
+    Metric::new("clock_cost_ns", "clock", Unit::Ns, Better::Neither).shown();
+
+pub(super) const ENCODE: Metric = time("encode_ns", "encode");
+pub(super) const DECODE: Metric = time("decode_ns", "decode");
+pub(super) const SERVER_ENCODE: Metric = time("server_encode_ns", "server encode");
+pub(super) const SERVER_DECODE: Metric = time("server_decode_ns", "server decode");
+pub(super) const CODEC: Metric = time("codec_ns", "codec").shown();
+pub(super) const NETWORK: Metric = time("network_ns", "network").shown();
+pub(super) const CODEC_SHARE: Metric =
+    Metric::new("codec_share", "codec share", Unit::Share, Better::Neither).shown();
+
+pub(super) const ALONE: &[Metric] =
+    &[RATE, BATCHES, MEAN, DEVIATION, MIN, BYTES, ALLOCATIONS, CLOCK];
+
+pub(super) const OF_SERVER: &[Metric] = &[ENCODE, DECODE, ALLOCATIONS];
+
+pub(super) const ALL: &[Metric] = &[
+    RATE,
+    BATCHES,
+    MEAN,
+    DEVIATION,
+    MIN,
+    BYTES,
+    ALLOCATIONS,
+    CLOCK,
+    CODEC,
+    NETWORK,
+    CODEC_SHARE,
+    ENCODE,
+    DECODE,
+    SERVER_ENCODE,
+    SERVER_DECODE,
+    Metric::new(accounts::OK_RATE.name, accounts::OK_RATE.label, Unit::PerS, Better::Higher),
+    accounts::OFFERED,
+    accounts::OK,
+    accounts::REJECTED,
+    accounts::FAILED,
+    accounts::TIMED_OUT,
+    accounts::STALLED,
+    accounts::FAILURES,
+    accounts::OFFERED_RATE,
+    accounts::REPLY_RATE,
+    accounts::MISMATCHED,
+    accounts::LATE_REPLIES,
+    accounts::LAG,
+    plan::OPENED,
+    plan::SPREAD,
+];
+
+/// The rate, and those rows of Ray's summary that the engine doesn't give.
+pub(super) fn summarise(outcome: &Outcome, report: &mut Report) {
+    report.set(&RATE, outcome.rate());
+    report.set(&BATCHES, outcome.operations);
+    let Some(Ok(latency)) = report.histograms.get("latency").map(|text| histogram::decode(text))
+    else {
+        return;
+    };
+    let count = latency.len() as f64;
+    report.set(&MEAN, latency.mean());
+    // That of a sample, as pandas gives it. One batch has none.
+    report.set(&DEVIATION, latency.stdev() * (count / (count - 1.0)).sqrt());
+    report.set(&MIN, latency.min());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(latencies: &[u64]) -> [Option<f64>; 3] {
+        let mut all = histogram::Histogram::new(3).unwrap();
+        for &latency in latencies {
+            all.record(latency).unwrap();
+        }
+        let mut report = Report::default();
+        report.histograms.insert("latency".to_owned(), histogram::encode(&all));
+        summarise(&Outcome { elapsed: 1, operations: all.len() }, &mut report);
+        [MEAN, DEVIATION, MIN].map(|metric| report.metrics[metric.name].as_f64().map(f64::round))
+    }
+
+    #[test]
+    fn the_deviation_is_that_of_a_sample() {
+        assert_eq!(summary(&[200, 400, 600]), [400.0, 200.0, 200.0].map(Some));
+        assert_eq!(summary(&[700]), [Some(700.0), None, Some(700.0)]);
+    }
+}

@@ -1,0 +1,113 @@
+//! Serialize: what encoding and decoding a batch of Ray Serve's records costs, alone and as a part
+//! of a request.
+
+mod alone;
+mod client;
+mod frame;
+mod metrics;
+mod server;
+mod settings;
+mod stopwatch;
+
+use alone::Alone;
+use client::Batches;
+use ringlab_engine::metric::Metric;
+use ringlab_engine::param::Params;
+use ringlab_engine::{
+    Calibrate, Client, Decision, Effort, Entry, Info, Limits, Outcome, Report, Result, Setup,
+    Trial, Workload,
+};
+use settings::Settings;
+use stopwatch::{Call, Times};
+
+use crate::load::pipelines::{Dialer, Pipelines};
+use crate::load::{self, Plan, calibration, plan};
+
+pub(crate) const ENTRY: Entry = Entry::of_pair::<RoundTrip>()
+    .or_alone::<Alone>(&settings::MODE, settings::ROUND_TRIP)
+    .with_dump(|point| Settings::read(point)?.encoded());
+
+/// The load generator of serialize's round trip.
+pub struct RoundTrip {
+    settings: Settings,
+    plan: Plan,
+    dialer: Dialer,
+}
+
+impl Workload for RoundTrip {
+    type Worker = Pipelines<Batches>;
+
+    const INFO: Info = Info {
+        name: "serialize",
+        about: "Ray's serializers and their rivals encode and decode batches, alone or over TCP",
+        params: settings::ALL,
+        count: Some(&settings::BATCHES),
+        metrics: metrics::ALL,
+    };
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        let settings = Settings::read(trial.params)?;
+        let plan =
+            Plan::new(load::settings::Settings::read(trial.params, settings.batches)?, trial);
+        Ok(Self { settings, plan, dialer: Dialer::new(trial.peers.to_vec()) })
+    }
+
+    fn limits(&self) -> Limits {
+        self.plan.settings.tcp_client_limits(self.settings.size_bound(), self.plan.cores)
+    }
+
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
+        let connections = self.plan.connections_of(setup.core()).len();
+        self.dialer.worker(
+            &self.plan,
+            Batches::new(&self.settings, connections, self.plan.cores)?,
+            setup,
+        )
+    }
+
+    fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report) {
+        self.plan.report(workers.iter().map(|worker| &worker.load), outcome, report);
+        metrics::summarise(outcome, report);
+        let times = Times::gather(workers.iter().map(|worker| &worker.messages.stopwatch), report);
+        report.set(&metrics::ENCODE, times.mean(Call::Encode));
+        report.set(&metrics::DECODE, times.mean(Call::Decode));
+        report.set(&metrics::ALLOCATIONS, times.allocations());
+        report.set(&metrics::BYTES, workers[0].messages.encoded.len());
+        report.set(&metrics::CLOCK, workers[0].messages.clock_cost);
+    }
+}
+
+impl Client for RoundTrip {
+    type Server = server::Server;
+
+    const STANDS_ALONE: bool = false;
+
+    /// CPU time is what can be divided up, as under load most of a latency is waiting for others.
+    fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
+        plan::judge(report, client, server);
+        let figure =
+            |side: Option<&Report>, metric: &Metric| side?.metrics.get(metric.name)?.as_f64();
+        let of_both = |metric| Some(figure(Some(client), metric)? + figure(server, metric)?);
+        let codec = of_both(&metrics::ENCODE)
+            .zip(of_both(&metrics::DECODE))
+            .map(|(one, other)| one + other);
+        let all = report
+            .metrics
+            .get("total_cpu_per_op_ns")
+            .and_then(|all| all.as_f64().filter(|&all| Some(all) >= codec));
+        report.set(&metrics::SERVER_ENCODE, figure(server, &metrics::ENCODE));
+        report.set(&metrics::SERVER_DECODE, figure(server, &metrics::DECODE));
+        report.set(&metrics::ALLOCATIONS, of_both(&metrics::ALLOCATIONS));
+        report.set(&metrics::CODEC, codec);
+        report.set(&metrics::NETWORK, codec.zip(all).map(|(codec, all)| all - codec));
+        report.set(&metrics::CODEC_SHARE, codec.zip(all).map(|(codec, all)| codec / all));
+    }
+
+    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
+        calibration::calibrate(point, baseline, run)
+    }
+
+    fn calibration_effort(point: &Params) -> Effort {
+        calibration::effort(point)
+    }
+}

@@ -1,0 +1,103 @@
+//! Timing the calls of a codec, with their allocations, and keeping the first of them for a trace.
+
+use std::hint::black_box;
+
+use ringlab_engine::{Context, Nanos, Report, Span, allocations};
+
+/// The calls of a process that go into a trace, which then has about 2 MB.
+const MOST_SPANS: usize = 20_000;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Call {
+    Encode,
+    Decode,
+}
+
+/// The calls of one kind that began in the window.
+#[derive(Debug, Clone, Copy, Default)]
+struct Tally {
+    calls: u64,
+    time: Nanos,
+    allocations: u64,
+}
+
+pub(super) struct Stopwatch {
+    tallies: [Tally; 2],
+    /// Never grows beyond its capacity.
+    spans: Vec<Span>,
+}
+
+impl Stopwatch {
+    pub fn new(traces: bool, cores: usize) -> Self {
+        let spans = Vec::with_capacity(if traces { MOST_SPANS / cores } else { 0 });
+        Self { tallies: Default::default(), spans }
+    }
+
+    /// Gives the call's result, its start and its length. The optimiser must take the result as used.
+    #[inline]
+    pub fn time<M, T>(
+        &mut self,
+        call: Call,
+        cx: &Context<M>,
+        work: impl FnOnce() -> T,
+    ) -> (T, Nanos, Nanos) {
+        let before = allocations();
+        let start = cx.now();
+        let result = black_box(work());
+        let length = cx.now() - start;
+        if cx.is_in_window(start) {
+            let tally = &mut self.tallies[call as usize];
+            tally.calls += 1;
+            tally.time += length;
+            tally.allocations += allocations().zip(before).map_or(0, |(now, before)| now - before);
+            if self.spans.len() < self.spans.capacity() {
+                let name = ["encode", "decode"][call as usize];
+                self.spans.push(Span::new(name, cx.core(), start - cx.window().start, length));
+            }
+        }
+        (result, start, length)
+    }
+}
+
+/// The stopwatches of all cores together.
+pub(super) struct Times([Tally; 2]);
+
+impl Times {
+    /// Also puts their spans in the report.
+    pub fn gather<'a>(
+        stopwatches: impl Iterator<Item = &'a Stopwatch>,
+        report: &mut Report,
+    ) -> Self {
+        let mut all = [Tally::default(); 2];
+        for stopwatch in stopwatches {
+            report.trace.extend_from_slice(&stopwatch.spans);
+            for (all, tally) in all.iter_mut().zip(stopwatch.tallies) {
+                all.calls += tally.calls;
+                all.time += tally.time;
+                all.allocations += tally.allocations;
+            }
+        }
+        Self(all)
+    }
+
+    pub fn mean(&self, call: Call) -> Option<f64> {
+        let Tally { calls, time, .. } = self.0[call as usize];
+        (calls > 0).then(|| time as f64 / calls as f64)
+    }
+
+    /// For one call of each kind that was made. `None` in a program that doesn't count them.
+    pub fn allocations(&self) -> Option<f64> {
+        let made = self.0.iter().filter(|tally| tally.calls > 0);
+        let each = made.map(|tally| tally.allocations as f64 / tally.calls as f64);
+        allocations().and(each.reduce(|sum, each| sum + each))
+    }
+}
+
+/// What timing nothing at all gives, which every timed call includes.
+pub(super) fn clock_cost<M>(cx: &Context<M>) -> Nanos {
+    let mut costs = [0; 101].map(|_| {
+        let start = cx.now();
+        cx.now() - start
+    });
+    *costs.select_nth_unstable(50).1
+}
