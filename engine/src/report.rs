@@ -64,7 +64,10 @@ pub struct Interval {
     pub elapsed_ns: Nanos,
     /// The operations in it.
     pub count: u64,
-    /// Their latencies to one significant digit, if any were measured.
+    /// The replies that came in it, where operations count at the time that they were due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completed: Option<u64>,
+    /// The operations' latencies to one significant digit, if any were measured.
     pub latency: Option<String>,
 }
 

@@ -101,6 +101,8 @@ fn a_server_that_pauses_for_a_second_shows_in_a_quarter_of_all_latencies() {
     for shape in ["connections 1", "connections 1 pipeline 1", "connections 8 protocol udp"] {
         let report = run(&format!("{shape} rate 1000 duration 4s"), standstill(0, 1500, 1000));
         assert_eq!(counts(&report), [4000, 4000, 0, 0, 0]);
+        let silent = report.intervals.iter().filter(|part| part.completed == Some(0));
+        assert_eq!(silent.count(), 10);
         assert!(
             (955 * MS..965 * MS).contains(&figure(&report, "latency_p99_ns")),
             "{:?}",
@@ -157,6 +159,9 @@ fn a_server_that_never_answers_is_a_result() {
     let report = run("connections 3 duration 1s request_timeout 100ms", standstill(0, 0, 5000));
     assert_eq!((counts(&report), figure(&report, "failure_share")), ([30, 0, 0, 0, 30], 1));
     assert!(report.metrics["latency_p50_ns"].is_null());
+
+    let frozen = run("connections 1 duration 30ms", standstill(0, 10, 9000));
+    assert!(warns(&frozen, "blocked the closed loop for 67%"), "{:?}", frozen.warnings);
 }
 
 #[test]
@@ -185,6 +190,17 @@ fn a_rate_that_is_not_kept_is_warned_of_though_the_drain_catches_up() {
     assert_eq!(counts(&report), [10_000, 10_000, 0, 0, 0]);
     assert!(figure(&report, "replies_per_s") < 110_000 && warns(&report, "overloaded"));
     assert!(!warns(&report, "ms late"), "waiting for room is not the generator's fault");
+}
+
+#[test]
+fn a_slow_path_that_keeps_up_is_not_overloaded() {
+    let report =
+        run("protocol udp rate 1000 duration 1s", Faults { delay: 150 * MS, ..Faults::default() });
+    assert!(
+        figure(&report, "replies_per_s") < 710 && report.warnings.is_empty(),
+        "{:?}",
+        report.warnings
+    );
 }
 
 #[test]

@@ -65,6 +65,20 @@ pub(crate) struct Load {
     pub reads_per_turn: usize,
 }
 
+impl Load {
+    /// Says that options which only UDP uses had no effect, if there is no UDP.
+    fn disown(self, udp_options: &[Param], params: &Params, report: &mut Report) {
+        for option in udp_options.iter().filter(|_| self.sockets == 0) {
+            report.effective.shift_remove(option.name);
+            if params.get(option.name).cloned()
+                != option.default.and_then(|text| option.parse(text).ok())
+            {
+                report.warn(format!("--{} has no effect here, as only UDP uses it", option.flag()));
+            }
+        }
+    }
+}
+
 /// A backend with its options settled.
 trait Driver: Sized + Send + Sync {
     const INFO: BackendInfo;

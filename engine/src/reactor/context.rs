@@ -142,6 +142,12 @@ impl<M> Context<M> {
         self.recorder.record(time.saturating_sub(self.news.window_start), latency);
     }
 
+    /// Notes a reply at a `time` in the window, for a workload that records requests where they were due.
+    #[inline]
+    pub fn complete(&mut self, time: Nanos) {
+        self.recorder.complete(time.saturating_sub(self.news.window_start));
+    }
+
     /// Counts operations that have no time or latency of their own, as a server's don't.
     #[inline]
     pub fn count(&mut self, operations: u64) {

@@ -10,12 +10,14 @@ const NARROWEST: Nanos = 100_000_000;
 
 struct Part {
     count: u64,
+    completed: u64,
     latency: Histogram,
 }
 
 impl Part {
     fn add(&mut self, other: &Self) {
         self.count += other.count;
+        self.completed += other.completed;
         self.latency.add(&other.latency).expect("all histograms have the same bounds");
     }
 }
@@ -33,7 +35,7 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new() -> Self {
-        let part = |_| Part { count: 0, latency: histogram::empty(1) };
+        let part = |_| Part { count: 0, completed: 0, latency: histogram::empty(1) };
         Self {
             operations: 0,
             latency: histogram::empty(3),
@@ -58,6 +60,12 @@ impl Recorder {
             self.latency.saturating_record(latency.min(LONGEST));
             part.latency.saturating_record(latency.min(LONGEST));
         }
+    }
+
+    #[inline]
+    pub fn complete(&mut self, offset: Nanos) {
+        self.make_room_for(offset + 1);
+        self.parts[(offset / self.width) as usize].completed += 1;
     }
 
     #[cold]
@@ -86,7 +94,7 @@ impl Recorder {
     fn move_part(&mut self, from: usize, to: usize) {
         let [from, to] = self.parts.get_disjoint_mut([from, to]).expect("the parts differ");
         to.add(from);
-        from.count = 0;
+        (from.count, from.completed) = (0, 0);
         from.latency.reset();
     }
 
@@ -109,12 +117,14 @@ impl Recorder {
         for index in used..MOST_PARTS {
             self.move_part(index, used - 1);
         }
+        let completes = self.parts.iter().any(|part| part.completed > 0);
         let interval = |(index, part): (usize, &Part)| {
             let start_ns = index as Nanos * self.width;
             Interval {
                 start_ns,
                 elapsed_ns: self.width.min(elapsed - start_ns),
                 count: part.count,
+                completed: completes.then_some(part.completed),
                 latency: (!part.latency.is_empty()).then(|| histogram::encode(&part.latency)),
             }
         };

@@ -86,7 +86,7 @@ fn median_trial<'m>(mark: &Mark<'m>) -> Option<&'m [Interval]> {
 fn course(intervals: &[Interval]) -> Vec<Place> {
     let step = |interval: &Interval| {
         let (start, length) = (interval.start_ns as f64, interval.elapsed_ns as f64);
-        let rate = interval.count as f64 * 1e9 / length;
+        let rate = interval.completed.unwrap_or(interval.count) as f64 * 1e9 / length;
         [(start, rate), (start + length, rate)]
     };
     intervals.iter().filter(|interval| interval.elapsed_ns > 0).flat_map(step).collect()
@@ -107,8 +107,13 @@ mod tests {
 
     #[test]
     fn a_short_last_interval_keeps_its_rate() {
-        let part =
-            |start_ns, elapsed_ns, count| Interval { start_ns, elapsed_ns, count, latency: None };
+        let part = |start_ns, elapsed_ns, count| Interval {
+            start_ns,
+            elapsed_ns,
+            count,
+            completed: None,
+            latency: None,
+        };
         let line = course(&[part(0, 100_000_000, 50), part(100_000_000, 20_000_000, 10)]);
         assert_eq!(line, [(0.0, 500.0), (1e8, 500.0), (1e8, 500.0), (1.2e8, 500.0)]);
     }

@@ -15,6 +15,11 @@ use crate::{Exit, console, text};
 pub(crate) fn compare(workloads: &[Entry], request: &Compare) -> Result<Exit> {
     let [base, other] = sides(request)?;
     let (base, other) = (load(&base, request)?, load(&other, request)?);
+    for own in
+        other.iter().filter(|own| base.iter().any(|twin| twin.fingerprint == own.fingerprint))
+    {
+        console::warning(&format!("{} is on both sides, and is compared with itself", own.place));
+    }
     let folders: Vec<PathBuf> =
         base.iter().chain(&other).map(|own| resolve(&own.run.folder)).collect();
     let comparison = Comparison::of(workloads, [&base, &other], &request.ignored)?;
@@ -73,15 +78,16 @@ fn load(places: &[PathBuf], request: &Compare) -> Result<Vec<Input>> {
         let source = Source::open(place)?;
         let (mut run, damage) =
             Run::salvage(source.folder()).map_err(|error| source.explain(&error))?;
-        if !seen.insert(source.canonical()) {
+        let fingerprint = run.fingerprint()?;
+        if !seen.insert(fingerprint) {
             return Err(Error::Usage(format!(
-                "{} is named twice on one side, which would hide the noise; name each run once",
+                "{} is named twice on one side, or is a copy of another run there, which would hide the noise; name each run once",
                 place.display()
             )));
         }
         request.view.apply(&mut run.manifest.plan.experiments)?;
         let damage = damage.iter().map(|error| source.explain(error).to_string()).collect();
-        Ok(Input { place: source.place(), details: run.details()?, run, damage })
+        Ok(Input { place: source.place(), fingerprint, details: run.details()?, run, damage })
     };
     places.iter().map(load).collect()
 }
@@ -101,9 +107,9 @@ fn judge(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Exit {
         return Exit::Regression;
     }
     if let Some(doubts) = gate.map(|gate| gate.doubts.len()).filter(|&doubts| doubts > 0) {
-        let intervals = text::counted(doubts, "interval");
+        let doubts = text::counted(doubts, "doubt");
         console::warning(&format!(
-            "the gate passed with {intervals} too wide to tell; see --strict"
+            "the gate passed with {doubts}, such as an interval too wide to tell; see --strict"
         ));
     }
     let lone = comparison.only_base.len() + comparison.only_other.len();

@@ -27,7 +27,9 @@ pub(super) fn after_run(folder: &Path, options: &Options, exit: Exit) -> Exit {
     }
     if let Err(cause) = remote::upload(folder, address) {
         console::error(&format!("could not upload to {address}: {cause}"));
-        console::note(&format!("The run is saved. Repeat the upload with: {again}"));
+        console::note(&format!(
+            "The run is saved. Repeat the upload, there or elsewhere, with: {again}"
+        ));
         return Exit::Failed;
     }
     if !options.quiet {

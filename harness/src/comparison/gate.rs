@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use indexmap::IndexSet;
-use ringlab_engine::metric::Better;
+use ringlab_engine::metric::{Better, LATENCIES};
 use ringlab_engine::{Error, Result};
 use serde::Serialize;
 
@@ -12,6 +12,9 @@ use super::{Change, Comparison, Measured, Pair, State};
 use crate::output::describe_change;
 use crate::stats::{Bounds, FEWEST_ROUNDS};
 use crate::text;
+
+/// Failures in only some rounds widen their own interval, so beyond this share none is asked for.
+const MOST_NEW_FAILURES: f64 = 0.01;
 
 /// By how much a metric may be worse.
 #[derive(Debug, Clone, Serialize)]
@@ -73,6 +76,23 @@ impl Gate {
         for pair in &comparison.pairs {
             let points = comparison.points(pair);
             outcome.reasons.extend(breakage(points).map(|what| format!("{}: {what}", pair.label)));
+            if let [base, other] = points
+                && other.state == State::Ok
+                && other.unrecorded > base.unrecorded
+            {
+                let missing = text::counted(other.unrecorded, "trial");
+                outcome.doubts.push(format!(
+                    "{}: it lacks {missing}; finish the run with --resume",
+                    pair.label
+                ));
+            }
+            let headline = pair.headline().filter(|change| change.metric.better == Better::Higher);
+            if headline.is_some_and(|change| points[1].figure(change.metric) == Some(0.0)) {
+                outcome.reasons.push(format!(
+                    "{}: nothing succeeded, so there is nothing to judge",
+                    pair.label
+                ));
+            }
         }
         for rule in &self.rules {
             let mut applied = false;
@@ -80,6 +100,10 @@ impl Gate {
                 if let Some(name) = rule.name_in(comparison.points(pair)) {
                     applied = true;
                     rule.apply(name, pair, &mut outcome);
+                    // A set rate is the headline whatever the server does, which shows in latency.
+                    if rule.metric.is_none() && comparison.points(pair)[1].point.has_set_rate() {
+                        rule.apply(LATENCIES[0].0.name, pair, &mut outcome);
+                    }
                 }
             }
             if !applied && comparison.compared().next().is_some() {
@@ -100,9 +124,16 @@ impl Gate {
         for pair in comparison.compared() {
             let is_ungated =
                 |name: &&String| self.rules.iter().all(|rule| rule.metric.as_ref() != Some(name));
-            let name = pair.risen_failures().map(|change| &change.metric.name).filter(is_ungated);
-            if let Some((rule, name)) = tightest.zip(name) {
-                rule.apply(name, pair, outcome);
+            let risen = pair.risen_failures().filter(|change| is_ungated(&&change.metric.name));
+            let Some((rule, change)) = tightest.zip(risen) else { continue };
+            let before = outcome.reasons.len();
+            rule.apply(&change.metric.name, pair, outcome);
+            if outcome.reasons.len() == before && change.difference() > Some(MOST_NEW_FAILURES) {
+                outcome.reasons.push(format!(
+                    "{}: failures have risen: {}",
+                    pair.label,
+                    describe_change(change)
+                ));
             }
         }
     }
@@ -175,6 +206,10 @@ fn harm(change: &Change<'_>) -> Option<(f64, f64)> {
 /// How a point that worked no longer does.
 fn breakage([base, other]: [&Measured<'_>; 2]) -> Option<String> {
     match (base.state, other.state) {
+        (State::Ok, State::Ok) if other.skipped > 0 && base.skipped == 0 => Some(format!(
+            "it worked, and is now skipped in {}",
+            text::counted(other.skipped, "trial")
+        )),
         (State::Ok, State::Ok) => other.fails_more_often_than(base).then(|| {
             format!("{} of its {} trials now fail", other.failed, other.ok + other.failed)
         }),

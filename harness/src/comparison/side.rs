@@ -16,6 +16,7 @@ use crate::store::{Detail, Details, Run, Status, Trial, Trials};
 /// A run as the user named it.
 pub(crate) struct Input {
     pub(crate) place: String,
+    pub(crate) fingerprint: u64,
     pub(crate) run: Run,
     pub(crate) details: Details,
     /// What is wrong with each line that was left out.
@@ -51,6 +52,9 @@ pub(crate) struct Measured<'a> {
     pub(crate) notes: Vec<String>,
     pub(crate) ok: usize,
     pub(crate) failed: usize,
+    pub(super) skipped: usize,
+    /// Planned trials that have no record.
+    pub(super) unrecorded: usize,
     pub(crate) latency: Option<Histogram>,
     pub(super) identity: Identity<'a>,
     parts: Vec<Part<'a>>,
@@ -124,6 +128,8 @@ impl<'a> Measured<'a> {
             notes,
             ok,
             failed,
+            skipped: recorded - ok - failed,
+            unrecorded: planned.saturating_sub(recorded),
             latency,
             identity,
             parts,

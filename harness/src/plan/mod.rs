@@ -133,6 +133,11 @@ impl Point {
         names.into_iter().filter_map(pair).collect::<Vec<_>>().join(", ")
     }
 
+    /// Whether its load is given, so that its throughput says nothing of the side under test.
+    pub(crate) fn has_set_rate(&self) -> bool {
+        self.value(RATE).is_some()
+    }
+
     /// How long a trial takes, unless it runs to a count.
     pub(crate) fn length(&self) -> Option<Duration> {
         length_of(&self.params)

@@ -85,14 +85,6 @@ impl Source {
         }
     }
 
-    /// One spelling for all names of a run.
-    pub(crate) fn canonical(&self) -> PathBuf {
-        match self {
-            Self::Local(folder) => folder.canonicalize().unwrap_or_else(|_| folder.clone()),
-            Self::Fetched(address, _) => address.to_string().into(),
-        }
-    }
-
     /// An error about the run's files, in terms of where the user keeps them.
     pub(crate) fn explain(&self, error: &Error) -> Error {
         match (self, error) {

@@ -1,7 +1,8 @@
 //! The parts of a record that statistics don't need, read in a second pass by those who do.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader};
 
 use ringlab_engine::{Error, Interval, Result};
@@ -30,6 +31,16 @@ pub(crate) struct Process {
 pub(crate) type Details = HashMap<usize, Result<Detail>>;
 
 impl Run {
+    /// The same for a run and for its copies, wherever they are.
+    pub(crate) fn fingerprint(&self) -> Result<u64> {
+        let path = self.folder.join(JOURNAL_FILE);
+        let unreadable =
+            |error| Error::Usage(format!("could not read {}: {error}", path.display()));
+        let mut hasher = DefaultHasher::new();
+        (&self.manifest.started_at, fs::read(&path).map_err(unreadable)?).hash(&mut hasher);
+        Ok(hasher.finish())
+    }
+
     /// Every good trial's detail, without the intervals' histograms, which are most of a record.
     pub(crate) fn details(&self) -> Result<Details> {
         let mut details = Details::new();

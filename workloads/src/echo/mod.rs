@@ -60,6 +60,7 @@ impl Workload for Echo {
             accounts::MISMATCHED,
             accounts::LATE_REPLIES,
             accounts::LAG,
+            accounts::GROWTH,
             plan::OPENED,
             plan::SPREAD,
         ],

@@ -3,8 +3,13 @@
 use ringlab_engine::metric::{Better, LATENCIES, Metric, Metrics, Unit};
 use ringlab_engine::{Nanos, Outcome, Report};
 
+use super::settings::Settings;
+
 /// A send that is later than this was not merely waiting for a timer's tick.
 pub(super) const LATE: Nanos = 2_000_000;
+
+/// The share of replies or of time that may go astray without a warning.
+const TOLERANCE: f64 = 0.05;
 
 const fn count(name: &'static str, label: &'static str, better: Better) -> Metric {
     Metric::new(name, label, Unit::Count, better)
@@ -28,9 +33,32 @@ pub(crate) const MISMATCHED: Metric = count("mismatched", "mismatched", Better::
 pub(crate) const LATE_REPLIES: Metric = count("late_replies", "late replies", Better::Lower);
 pub(crate) const LAG: Metric =
     Metric::new("generator_lag_ns", "generator lag", Unit::Ns, Better::Neither).shown();
+pub(crate) const GROWTH: Metric =
+    Metric::new("latency_growth_share", "latency growth", Unit::Share, Better::Neither);
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Mean {
+    sum: f64,
+    count: f64,
+}
+
+impl Mean {
+    #[inline]
+    pub fn add(&mut self, latency: Nanos) {
+        (self.sum, self.count) = (self.sum + latency as f64, self.count + 1.0);
+    }
+
+    fn join(self, other: Self) -> Self {
+        Self { sum: self.sum + other.sum, count: self.count + other.count }
+    }
+}
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Accounts {
+    /// The latencies of good requests that were due in each half of the window.
+    pub(super) halves: [Mean; 2],
+    /// The time of the window for which requests that timed out held their places.
+    pub(super) blocked: u128,
     pub(super) offered: u64,
     pub(super) rejected: u64,
     pub(super) failed: u64,
@@ -63,6 +91,8 @@ impl Accounts {
 
     pub fn add(self, other: &Self) -> Self {
         Self {
+            halves: [0, 1].map(|half| self.halves[half].join(other.halves[half])),
+            blocked: self.blocked + other.blocked,
             offered: self.offered + other.offered,
             rejected: self.rejected + other.rejected,
             failed: self.failed + other.failed,
@@ -80,7 +110,7 @@ impl Accounts {
     }
 
     /// Reports the accounts of all cores together. The good replies are the recorded operations.
-    pub fn report(&self, outcome: &Outcome, report: &mut Report) {
+    pub fn report(&self, settings: &Settings, outcome: &Outcome, report: &mut Report) {
         let Self { offered, rejected, failed, timed_out, replies, .. } = *self;
         let (ok, failures) = (outcome.operations, rejected + failed + timed_out);
         let rate = |operations| Outcome { operations, ..*outcome }.rate();
@@ -102,6 +132,8 @@ impl Accounts {
         }
         report.set(&STALLED, self.stalled);
         report.set(&FAILURES, (failures + self.stalled) as f64 / (offered + self.stalled) as f64);
+        let [early, late] = self.halves.map(|half| half.sum / half.count);
+        report.set(&GROWTH, 2.0 * (late - early) / outcome.elapsed as f64);
         report.set(&LAG, self.lag.checked_div(self.paced));
 
         if let Some(cause) = &self.fatal {
@@ -112,10 +144,22 @@ impl Accounts {
                 "the books don't balance: {offered} requests were offered, {ok} were good and {failures} were not"
             ));
         }
-        self.warn(ok, rate(replies).unwrap_or(0.0), report);
+        if report.failure.is_none() {
+            self.warn(settings, outcome, report);
+        }
     }
 
-    fn warn(&self, ok: u64, sustained: f64, report: &mut Report) {
+    fn warn(&self, settings: &Settings, outcome: &Outcome, report: &mut Report) {
+        let sustained = Outcome { operations: self.replies, ..*outcome }.rate().unwrap_or(0.0);
+        let places = settings.connections * settings.depth();
+        let blocked = self.blocked as f64 / places as f64 / outcome.elapsed as f64;
+        if !settings.is_open_loop && blocked > TOLERANCE {
+            report.warn(format!(
+                "requests that timed out blocked the closed loop for {:.0}% of the window, so \
+                 failures look rarer and latency lower than they were; use --rate",
+                100.0 * blocked
+            ));
+        }
         if self.offered == 0 {
             report.warn("no request was due in the window; use a longer --duration, a higher --rate or a shorter --request-timeout");
         }
@@ -129,7 +173,7 @@ impl Accounts {
         if let Some(trouble) = &self.trouble {
             report.warn(format!("some requests met an error, such as: {trouble}"));
         }
-        if is_backlogged(ok, self.replies) {
+        if settings.is_open_loop && is_backlogged(&report.metrics) {
             report.warn(format!(
                 "overloaded: many good replies came after the window, and ok_per_s counts them; \
                  only {sustained:.0} a second came inside it (replies_per_s)"
@@ -160,7 +204,14 @@ pub(super) fn is_lagging(metrics: &Metrics) -> bool {
         .is_some_and(|(lag, median)| lag > (median / 2).max(200_000))
 }
 
-/// Whether a queue grew during the window, by more than the few requests that straddle its edges.
-pub(super) fn is_backlogged(ok: u64, replies_in_window: u64) -> bool {
-    ok.saturating_sub(replies_in_window) > (ok / 20).max(10)
+/// Whether a queue grew during the window. Replies that are left for the drain don't show that on
+/// their own, as a slow server that keeps up leaves some too.
+pub(super) fn is_backlogged(metrics: &Metrics) -> bool {
+    let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
+    let Some(((ok, rate), sustained)) = figure(&OK).zip(figure(&OK_RATE)).zip(figure(&REPLY_RATE))
+    else {
+        return false;
+    };
+    let left = 1.0 - sustained / rate;
+    left > TOLERANCE && left * ok > 10.0 && figure(&GROWTH).is_none_or(|growth| growth > TOLERANCE)
 }

@@ -5,7 +5,7 @@ use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
 
-use super::accounts::{FAILURES, OK, REPLY_RATE, is_backlogged};
+use super::accounts::{FAILURES, REPLY_RATE, is_backlogged};
 use super::bottleneck::is_generator_bound;
 use super::settings::{ARRIVALS, HIGHEST_RATE, RATE, SLO, objective, percent};
 
@@ -83,10 +83,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
         let metrics = run(&probe)?;
         let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
         let is_quick = figure(&latency).is_some_and(|latency| latency <= limit.as_nanos() as f64);
-        let is_sustained = figure(&OK)
-            .zip(figure(&REPLY_RATE))
-            .is_some_and(|(ok, replies)| !is_backlogged(ok as u64, (replies * window) as u64));
-        if is_quick && is_sustained && figure(&FAILURES) == Some(0.0) {
+        if is_quick && !is_backlogged(&metrics) && figure(&FAILURES) == Some(0.0) {
             passed = Some((rate, probe));
         } else {
             failed = Some(rate);
@@ -115,6 +112,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::accounts::{OK, OK_RATE};
     use super::*;
 
     fn point(name: &str, value: &str) -> Params {
@@ -133,7 +131,9 @@ mod tests {
             let [p99, failures, replies] = rate.map_or([1e5, 0.0, 10_000.0], &model);
             let figures =
                 [("latency_p99_ns", p99), (FAILURES.name, failures), (REPLY_RATE.name, replies)];
-            let figures = figures.into_iter().chain([(OK.name, rate.unwrap_or(replies))]);
+            let figures = figures
+                .into_iter()
+                .chain([OK.name, OK_RATE.name].map(|name| (name, rate.unwrap_or(replies))));
             Ok(figures.map(|(name, figure)| (name.to_owned(), figure.into())).collect())
         };
         let (Decision::Run(settled) | Decision::Adopt(Calibration { point: settled, .. }, _)) =

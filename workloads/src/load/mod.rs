@@ -13,6 +13,7 @@ mod requests;
 pub(crate) mod settings;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -197,6 +198,9 @@ impl Load {
             // However late the generator looks, the verdict is the same.
             _ if latency >= self.timeout => {
                 self.accounts.timed_out += counted;
+                let Range { start, end } = cx.window();
+                self.accounts.blocked +=
+                    u128::from(now.min(end).saturating_sub(request.due.max(start)));
                 // One from the warm-up is in no book, but has kept others from being sent.
                 let reaches_in = (request.due..now).contains(&cx.window().start) && counted == 0;
                 self.accounts.stalled += u64::from(reaches_in && self.settings.pipeline.is_some());
@@ -204,8 +208,14 @@ impl Load {
             Verdict::Rejected => self.accounts.rejected += counted,
             Verdict::Failed => self.accounts.failed += counted,
             Verdict::Good => {
-                self.accounts.replies += u64::from(cx.is_in_window(now));
+                if cx.is_in_window(now) {
+                    self.accounts.replies += 1;
+                    cx.complete(now);
+                }
                 if counted > 0 {
+                    let Range { start, end } = cx.window();
+                    self.accounts.halves[usize::from(request.due >= start.midpoint(end))]
+                        .add(latency);
                     cx.record(request.due, Some(latency));
                 }
             }

@@ -47,10 +47,11 @@ impl Plan {
         outcome: &Outcome,
         report: &mut Report,
     ) {
-        loads
-            .map(|load| &load.accounts)
-            .fold(Accounts::default(), Accounts::add)
-            .report(outcome, report);
+        loads.map(|load| &load.accounts).fold(Accounts::default(), Accounts::add).report(
+            &self.settings,
+            outcome,
+            report,
+        );
         report.set_effective("rate", self.settings.rate);
     }
 }
@@ -68,5 +69,7 @@ pub(crate) fn judge(report: &mut Report, client: &Report, server: Option<&Report
     let extremes = accepted.iter().max().zip(accepted.iter().min());
     report.set(&OPENED, opened);
     report.set(&SPREAD, extremes.map(|(most, least)| most - least));
-    bottleneck::warn(report, client, server);
+    if report.failure.is_none() {
+        bottleneck::warn(report, client, server);
+    }
 }

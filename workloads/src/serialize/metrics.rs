@@ -64,6 +64,7 @@ pub(super) const ALL: &[Metric] = &[
     accounts::MISMATCHED,
     accounts::LATE_REPLIES,
     accounts::LAG,
+    accounts::GROWTH,
     plan::OPENED,
     plan::SPREAD,
 ];

@@ -44,7 +44,7 @@ impl Driver for Config {
         probe: || probe().map(|timers| vec![timers]),
     };
 
-    fn configure(params: &Params, _: Load, report: &mut Report) -> Result<Self> {
+    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
         let missing = probe()?.missing;
         if let Some(cause) = &missing {
             report.warn(format!(
@@ -52,6 +52,7 @@ impl Driver for Config {
                  needs Linux 5.11, and a seccomp profile that allows it"
             ));
         }
+        load.disown(&[BATCH], params, report);
         report.set_effective("epoll_precise_timers", missing.is_none());
         Ok(Self {
             edge: params.required(&TRIGGER, Params::text)? == "edge",

@@ -2,7 +2,7 @@
 
 use crate::Nanos;
 
-/// Each plain figure is a probability.
+/// Each fraction is a probability.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Faults {
     /// A datagram vanishes, and no counter shows it.
@@ -27,6 +27,8 @@ pub struct Faults {
     pub reset: f64,
     /// A core stands still for up to 20 ms after a turn.
     pub stall: f64,
+    /// How much longer every datagram takes, in nanoseconds.
+    pub delay: Nanos,
     /// One core stands still at a set time.
     pub standstill: Option<Standstill>,
 }

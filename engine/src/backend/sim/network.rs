@@ -150,7 +150,8 @@ impl World {
             return;
         }
         socket.room -= (bytes.len() + OVERHEAD) as isize;
-        let arrival = now + 5_000 + if held_up { self.rng.u64(..500_000) } else { 0 };
+        let arrival =
+            now + 5_000 + self.faults.delay + if held_up { self.rng.u64(..500_000) } else { 0 };
         self.serial += 1;
         let source = socket.sources.then_some(from);
         core.arrivals.insert((arrival, self.serial), Datagram { socket: id, bytes, source });

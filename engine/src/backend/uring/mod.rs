@@ -62,6 +62,7 @@ impl Driver for Config {
         options::refuse_conflicts(params)?;
         let no_iowait = probe::basics()?.no_iowait;
         let modes = options::resolve(params, probe::missing, report)?;
+        load.disown(&[options::SKIP_SUCCESS, options::PLAIN_SEND], params, report);
 
         // A multishot receive takes one more buffer to find that its socket is empty.
         let (per_turn, sockets) =

@@ -64,8 +64,7 @@ pub(in crate::output) fn points(
         blocks.push(Block::Lines([trials].into_iter().chain(in_effect).chain(notes).collect()));
         blocks.extend(metrics("Performance".to_owned(), pair.performance().filter(is_shown)));
         for (role, changes) in &pair.processes {
-            let of =
-                if pair.processes.len() > 1 { format!(" of the {role}") } else { String::new() };
+            let of = if *role == "main" { String::new() } else { format!(" of the {role}") };
             blocks.extend(metrics(format!("Resource usage{of}"), changes.iter().filter(is_shown)));
         }
     }

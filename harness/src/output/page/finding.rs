@@ -6,16 +6,31 @@ use ringlab_engine::options::BACKEND;
 
 use crate::analysis::{Findings, Results, Summary, Trouble, Verdict};
 use crate::output::units;
+use crate::plan::Point;
 use crate::stats::FEWEST_ROUNDS;
 use crate::text::counted;
 
 /// One sentence for each experiment.
 pub(super) fn of_run(results: &Results<'_>) -> Vec<String> {
     let sentence = |findings: &Findings<'_>| match results.experiments.len() {
-        1 => sentence(findings),
-        _ => format!("{}: {}", findings.experiment.name, sentence(findings)),
+        1 => sentence(findings) + &caveats(findings),
+        _ => format!("{}: {}", findings.experiment.name, sentence(findings) + &caveats(findings)),
     };
     results.experiments.iter().map(sentence).collect()
+}
+
+/// What would make that sentence mislead on its own.
+fn caveats(findings: &Findings<'_>) -> String {
+    let experiment = findings.experiment;
+    let failures =
+        findings.summaries.iter().filter_map(|own| own.figures[experiment.failure_metric()?]);
+    let worst = failures.reduce(f64::max).filter(|&share| share > 0.0);
+    let failed = worst
+        .map(|share| format!(" Up to {} of a point's requests failed.", units::percent(share)));
+    let is_of_rate = findings.contests.first().is_some_and(|contest| contest.metric == 0);
+    let is_set = is_of_rate && experiment.points.iter().any(Point::has_set_rate);
+    failed.unwrap_or_default()
+        + if is_set { " That throughput was set by --rate, so see the latencies." } else { "" }
 }
 
 fn sentence(findings: &Findings<'_>) -> String {

@@ -1,6 +1,6 @@
 //! `--fail-on-regression`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Draft, entries, lab_of, steady};
 use crate::support::{Finished, assert_close};
@@ -96,6 +96,42 @@ fn a_load_that_was_measured_once_is_no_evidence_of_throughput() {
     lab.run("compare a b --fail-on-regression latency_p50_ns=90%")
         .exits(0)
         .prints("of different loads");
+}
+
+#[test]
+fn it_sees_through_a_set_rate_no_work_and_bursts_of_failures() {
+    let paced = |p50| steady(100.0).param("rate", &json!(100)).metric("latency_p50_ns", p50, 0.001);
+    gate([paced(1e5), paced(1e5)], "5%").exits(0);
+    gate([paced(1e5), paced(1e8)], "5%").exits(3).says("latency_p50_ns is worse");
+    gate([steady(0.0), steady(0.0)], "5%").exits(3).says("nothing succeeded");
+
+    let failing = |share: f64| {
+        let in_one_round = |own: &mut Value| {
+            own["metrics"]["dropped"] = json!(if own["round"] == 0 { share } else { 0.0 });
+        };
+        steady(100.0)
+            .records(in_one_round)
+            .manifest(|manifest| manifest["experiments"][0]["metrics"][4]["vetoes"] = json!(true))
+    };
+    gate([failing(0.0), failing(0.001)], "5%").exits(0);
+    gate([failing(0.0), failing(0.3)], "5%").exits(3).says("failures have risen");
+}
+
+#[test]
+fn trials_that_are_skipped_or_missing_in_part_are_no_evidence() {
+    let skipped = steady(100.0)
+        .first_point(|own| own["status"] = json!(if own["round"] == 0 { "skipped" } else { "ok" }));
+    gate([steady(100.0), skipped], "5%").exits(3).says("now skipped in 1 trial");
+    let mut unfinished = steady(100.0);
+    unfinished.records.pop();
+    gate([steady(100.0), unfinished], "5% --strict").exits(3).says("--resume");
+}
+
+#[test]
+fn a_copy_of_a_run_is_no_second_run() {
+    let lab = lab_of([steady(100.0), steady(100.0)]);
+    lab.run("compare --base a b --experimental a").exits(2).says("a copy of another run");
+    lab.run("compare a b").exits(0).says("compared with itself");
 }
 
 #[test]
