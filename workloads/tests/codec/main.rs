@@ -1,0 +1,5 @@
+//! The codecs against themselves. `make interop` checks them against Python.
+
+mod bad_input;
+mod round_trips;
+mod support;
