@@ -20,7 +20,7 @@ build: ## Build the release binary
 bench: build ## Print epoll against io_uring over up to three core counts (or CORES=1,2,4)
 	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --duration 1s --warmup 250ms
 
-bench-peers: build ## Measure echo beside sockperf and iperf3; installs them if they are missing
+bench-peers: build ## Measure beside sockperf, iperf3 and Python; installs them if they are missing
 	scripts/bench-peers $(BINARY)
 
 test: ## Run the tests; they need no root
@@ -34,12 +34,15 @@ interop: ## Test against programs that others wrote; installs them if they are m
 	scripts/need-conda $(TOOLS)/conda weed=seaweedfs rclone
 	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram
 	$(CARGO) test --locked -p ringlab --test interop
+	scripts/need-ray $(TOOLS)/ray
+	RAY_PYTHON=$(TOOLS)/ray/bin/python3 $(CARGO) test --locked -p ringlab-workloads --test interop
 
-lint: ## Check formatting and lints; needs shellcheck and ruff
+lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
 	shellcheck .ci/run scripts/*
-	ruff check --no-cache && ruff format --no-cache --check harness
+	ruff check --no-cache && ruff format --no-cache --check harness workloads
+	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers
 
 install: ## Install ringlab into ~/.cargo/bin
 	$(CARGO) install --locked --path harness
