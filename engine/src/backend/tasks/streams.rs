@@ -126,12 +126,12 @@ impl<W: Worker, R: Runtime> Core<W, R> {
                 .as_mut()
                 .expect("it has a task")
                 .clone_from(task.waker());
-            match closing() {
-                Poll::Pending if let Poll::Ready(done) = work.as_mut().poll(task) => {
-                    Poll::Ready(Ok(done))
-                }
-                _ => closing(),
+            if closing().is_pending()
+                && let Poll::Ready(done) = work.as_mut().poll(task)
+            {
+                return Poll::Ready(Ok(done));
             }
+            closing()
         })
         .await
     }
