@@ -14,8 +14,20 @@ pub(super) struct Dump<'a> {
 
 impl<'a> Dump<'a> {
     /// Fails unless all points that will run have the same bytes.
-    pub(super) fn of(workloads: &[Entry], plan: &Plan, path: &'a Path) -> Result<Self> {
+    pub(super) fn of(
+        workloads: &[Entry],
+        plan: &Plan,
+        path: &'a Path,
+        out: Option<&Path>,
+    ) -> Result<Self> {
         let refuse = |problem: &str| Error::Usage(format!("--dump: {problem}"));
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        if path.is_dir() || folder.is_some_and(|folder| !folder.is_dir() && Some(folder) != out) {
+            return Err(refuse(&format!(
+                "{} is no file in a folder that exists; choose another",
+                path.display()
+            )));
+        }
         let mut first: Option<Vec<u8>> = None;
         for experiment in &plan.experiments {
             let name = &experiment.workload;

@@ -31,7 +31,11 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
         }
         return Ok(Exit::Done);
     }
-    let dump = options.dump.as_deref().map(|path| Dump::of(workloads, &plan, path)).transpose()?;
+    let dump = options
+        .dump
+        .as_deref()
+        .map(|path| Dump::of(workloads, &plan, path, options.out.as_deref()))
+        .transpose()?;
     let manifest = Manifest::new(plan, machine::describe());
     let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
     dump.map(Dump::write).transpose()?;

@@ -62,6 +62,14 @@ fn a_round_trip_on_any_backend_divides_its_cpu_time() {
 }
 
 #[test]
+fn a_window_of_a_few_round_trips_is_warned_of() {
+    let run = Lab::new().run(&format!(
+        "{ROUND_TRIP} --backend epoll --batch-size 300 --batches 64 --request-timeout 1m"
+    ));
+    assert!(run.exits(0).stderr.contains(" network; "));
+}
+
+#[test]
 fn a_round_trip_takes_the_load_options() {
     for (load, offered) in [
         ("--rate 100 --duration 200ms --warmup 0", 20),
@@ -88,6 +96,9 @@ fn options_of_the_round_trip_multiply_only_its_points() {
         lab.run(&format!("run serialize {option}")).exits(2).says("--mode round-trip");
     }
     lab.run("run serialize --serializer msgpack --payload-type dict").exits(2).says("pydantic");
+    lab.run("run serialize --mode round-trip --connections 5000 --batch-size 10k")
+        .exits(2)
+        .says("GiB");
     lab.run("run serialize --mode round-trip --slo p99=1ms").exits(2).says("--duration");
     lab.run("run serialize --mode round-trip --target 127.0.0.1:1").exits(2);
     assert!(lab.is_empty());
@@ -107,6 +118,7 @@ fn a_dump_is_the_batch_that_was_timed() {
     lab.run("run serialize --batches 1 --dump batch --serializer ray,json")
         .exits(2)
         .says("one at a time");
+    lab.run("run serialize --dump nowhere/batch").exits(2).says("choose another");
     lab.run("run exchange --backend epoll --dump batch").exits(2).says("nothing to write");
     assert!(lab.is_empty());
     lab.run("run serialize --serializer json --batch-size 3 --batches 1 --dump batch --out run")

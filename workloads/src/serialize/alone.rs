@@ -86,6 +86,9 @@ impl Workload for Alone {
         if let Some(cause) = callers.iter().find_map(|caller| caller.failure.as_ref()) {
             report.fail(cause);
         }
+        if self.settings.batches.is_none() && metrics::is_short(report) {
+            report.warn("under 20 batches fit in the window, and the last counts in full, so the rate is too high; use a longer --duration");
+        }
         if outcome.operations == 0 {
             report.fail("no batch began in the window; use a longer --duration");
         }

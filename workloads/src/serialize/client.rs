@@ -25,10 +25,11 @@ pub struct Batches {
 
 impl Batches {
     pub(super) fn new(settings: &Settings, connections: usize, cores: usize) -> Result<Self> {
+        let (codec, encoded) = settings.warm_codec()?;
         Ok(Self {
-            codec: settings.codec()?,
+            codec,
             batch: settings.batch(),
-            encoded: settings.encoded()?,
+            encoded,
             decoded: settings.batch(),
             partial: vec![Vec::new(); connections],
             stopwatch: Stopwatch::new(settings.traces, cores),

@@ -84,6 +84,12 @@ pub(super) fn summarise(outcome: &Outcome, report: &mut Report) {
     report.set(&MIN, latency.min());
 }
 
+/// Whether a window holds so few batches in a row that those on its edges shape its figures.
+pub(super) fn is_short(report: &Report) -> bool {
+    let figure = |name: &str| report.metrics.get(name)?.as_f64();
+    figure(MEAN.name).zip(figure("elapsed_ns")).is_some_and(|(mean, window)| window < 20.0 * mean)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

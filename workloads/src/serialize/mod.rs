@@ -14,14 +14,16 @@ use client::Batches;
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Calibrate, Client, Decision, Effort, Entry, Info, Limits, Outcome, Report, Result, Setup,
-    Trial, Workload,
+    Calibrate, Client, Decision, Effort, Entry, Error, Info, Limits, Outcome, Report, Result,
+    Setup, Trial, Workload,
 };
 use settings::Settings;
 use stopwatch::{Call, Times};
 
 use crate::load::pipelines::{Dialer, Pipelines};
 use crate::load::{self, Plan, calibration, plan};
+
+const MOST_MEMORY: usize = 8 << 30;
 
 pub(crate) const ENTRY: Entry = Entry::of_pair::<RoundTrip>()
     .or_alone::<Alone>(&settings::MODE, settings::ROUND_TRIP)
@@ -49,6 +51,15 @@ impl Workload for RoundTrip {
         let settings = Settings::read(trial.params)?;
         let plan =
             Plan::new(load::settings::Settings::read(trial.params, settings.batches)?, trial);
+        // A connection may hold a part of a request, of its reply, and of that again on arrival.
+        let memory = 3 * plan.settings.connections * settings.size_bound();
+        if memory > MOST_MEMORY {
+            return Err(Error::Usage(format!(
+                "the connections' batches could take {} GiB, and {} are allowed; lower --connections or --batch-size",
+                memory >> 30,
+                MOST_MEMORY >> 30
+            )));
+        }
         Ok(Self { settings, plan, dialer: Dialer::new(trial.peers.to_vec()) })
     }
 
@@ -95,6 +106,11 @@ impl Client for RoundTrip {
             .metrics
             .get("total_cpu_per_op_ns")
             .and_then(|all| all.as_f64().filter(|&all| Some(all) >= codec));
+        if codec.is_some() && all.is_none() {
+            report.warn("the codec's calls took longer than all CPU time, so none is left to call network; they lost their CPU, or the window is too short");
+        } else if metrics::is_short(report) {
+            report.warn("the window is under 20 round trips long, so its start and end count as network; use a longer --duration");
+        }
         report.set(&metrics::SERVER_ENCODE, figure(server, &metrics::ENCODE));
         report.set(&metrics::SERVER_DECODE, figure(server, &metrics::DECODE));
         report.set(&metrics::ALLOCATIONS, of_both(&metrics::ALLOCATIONS));

@@ -43,9 +43,9 @@ impl Workload for Server {
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Relay> {
         setup.listen(&self.port)?;
-        let encoded = self.settings.encoded()?;
+        let (codec, encoded) = self.settings.warm_codec()?;
         Ok(Relay {
-            codec: self.settings.codec()?,
+            codec,
             expected: self.settings.batch(),
             decoded: self.settings.batch(),
             largest_frame: HEADER + 2 * encoded.len(),

@@ -106,6 +106,14 @@ impl Settings {
         Ok(bytes)
     }
 
+    /// A codec whose memory has grown to fit the batch both ways, and the batch's bytes.
+    pub fn warm_codec(&self) -> Result<(Codec, Vec<u8>)> {
+        let (mut codec, mut batch, mut bytes) = (self.codec()?, self.batch(), Vec::new());
+        codec.encode(&batch, &mut bytes);
+        codec.decode(&bytes, &mut batch).map_err(|error| Error::Failed(error.to_string()))?;
+        Ok((codec, bytes))
+    }
+
     /// No less than an encoded batch, for sizing buffers without making one.
     pub fn size_bound(&self) -> usize {
         self.batch_size * 1400 + 512
