@@ -146,7 +146,9 @@ impl<W: Worker> EventLoop<'_, W> {
         self.ring.submit_all()?;
         let core =
             &mut Core { reactor: self.reactor, ring: &mut self.ring, files: &mut self.files };
-        let mut requests = self.streams.abandon(core)?;
+        // Sized for all at once, so that a core's allocations never depend on its traffic.
+        let mut requests = Vec::with_capacity(self.completions.capacity());
+        self.streams.abandon(core, &mut requests)?;
         requests.extend((0..self.sockets).map(|socket| (Op::Receive, socket, 0)));
         requests.extend(self.reactor.cx.outbox.slots_in_use().map(|slot| (Op::Send, slot.0, 0)));
         requests.push((Op::Doorbell, 0, 0));

@@ -344,10 +344,14 @@ impl Streams {
         [connect, read, stream.sending.map(|_| (Op::Write, tag))].into_iter().flatten()
     }
 
-    /// Names the requests that are left to cancel. Every request must have been submitted.
-    pub fn abandon<W: Worker>(&mut self, core: &mut Core<'_, W>) -> io::Result<Vec<(Op, u32, u8)>> {
+    /// Adds the requests that are left to cancel. Every request must have been submitted.
+    pub fn abandon<W: Worker>(
+        &mut self,
+        core: &mut Core<'_, W>,
+        requests: &mut Vec<(Op, u32, u8)>,
+    ) -> io::Result<()> {
         let accepts = (0..self.listeners.len() as u32).map(|listener| (Op::Accept, listener, 0));
-        let mut requests: Vec<_> = accepts.collect();
+        requests.extend(accepts);
         for index in 0..self.table.len() {
             requests.extend(self.requests(index).map(|(op, tag)| (op, index as u32, tag)));
             let stream = &mut self.table[index];
@@ -361,7 +365,7 @@ impl Streams {
                 core.files.set_stream(core.ring, index, None)?;
             }
         }
-        Ok(requests)
+        Ok(())
     }
 }
 
