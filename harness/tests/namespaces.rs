@@ -77,12 +77,13 @@ fn the_count_of_system_calls_agrees_with_strace() {
     for backend in ["epoll", "io_uring", "io_uring --uring-batch-submit off"] {
         let lab = Lab::new();
         let strace = format!("strace -f -c -U calls,name -o calls -e trace={calls}");
-        run_alone(&lab, &strace, &format!("--backend {backend} --receives 30k")).exits(0);
+        let load = "--participants 2 --in-flight 8 --receives 30k";
+        run_alone(&lab, &strace, &format!("--backend {backend} {load}")).exits(0);
         let summary = lab.read("calls");
         let total = summary.lines().find_map(|line| line.strip_suffix(" total")).unwrap();
         let traced: u64 = total.trim().parse().unwrap();
         let counted = metrics(&lab)["syscalls"].as_u64().unwrap();
-        // strace also sees the set-up and the drain, which ask each of 128 sockets a few times.
-        assert!((counted..counted + 1200).contains(&traced), "{backend}: {counted}\n{summary}");
+        // strace also sees the set-up and the drain, which asks every socket again and again.
+        assert!((counted..counted + 200).contains(&traced), "{backend}: {counted}\n{summary}");
     }
 }
