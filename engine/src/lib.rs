@@ -23,7 +23,7 @@ pub use backend::{BACKENDS, BackendInfo, Feature};
 pub use entry::{Calibrate, Calibration, Decision, Effort, Entry, Ready, Role};
 pub use error::{Error, Result};
 pub use reactor::{
-    Context, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
+    Context, Mailer, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
 };
 pub use report::{Interval, Report, Span};
 pub use sys::{Address, CountingAllocator, allocations};

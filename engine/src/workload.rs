@@ -7,8 +7,8 @@ use std::time::Duration;
 use crate::metric::Metric;
 use crate::param::{Param, Params};
 use crate::{
-    Address, Calibrate, Context, Decision, Effort, Nanos, Phase, Report, Result, Setup, SocketId,
-    StreamId,
+    Address, Calibrate, Context, Decision, Effort, Mailer, Nanos, Phase, Report, Result, Setup,
+    SocketId, StreamId,
 };
 
 /// A workload as the command line and the reports see it.
@@ -112,6 +112,12 @@ pub trait Workload: Sized + Send + Sync + 'static {
 
     /// The bounds that this trial needs.
     fn limits(&self) -> Limits;
+
+    /// Opens files and starts control threads, which may block and are not pinned. It comes before
+    /// any worker is built, and never while a plan is checked. End the threads when dropped.
+    fn start(&mut self, _: Mailer<<Self::Worker as Worker>::Mail>) -> Result<()> {
+        Ok(())
+    }
 
     /// Opens one core's sockets and builds its worker, on that core's pinned thread.
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker>;

@@ -3,7 +3,9 @@
 
 pub mod codec;
 mod echo;
+mod endpoints;
 mod exchange;
+mod grpc;
 mod load;
 mod serialize;
 

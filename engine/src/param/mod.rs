@@ -35,6 +35,8 @@ pub enum Kind {
     Cpus,
     /// `HOST:PORT`, which doesn't sweep either.
     Address,
+    /// Any text, such as a path, with the word that help has for it. It doesn't sweep.
+    Text(&'static str),
     /// What a function reads into its only spelling, with words that follow "expected".
     Custom(fn(&str) -> Option<Value>, &'static str),
 }
@@ -103,7 +105,7 @@ impl Param {
 
     /// Reads a comma list of values and ranges. An error says what is wrong, not with which flag.
     pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
-        if matches!(self.kind, Kind::Cpus | Kind::Address) {
+        if matches!(self.kind, Kind::Cpus | Kind::Address | Kind::Text(_)) {
             return Ok(vec![self.parse(text)?]);
         }
         let mut values = Vec::new();
@@ -147,7 +149,7 @@ impl Param {
 
     /// Reads one value into its only spelling, so that equal values compare equal.
     pub fn parse(&self, text: &str) -> Result<Value, String> {
-        let text = text.trim();
+        let text = if matches!(self.kind, Kind::Text(_)) { text } else { text.trim() };
         if text.is_empty() {
             return Err(format!("a value is missing; expected {}", self.expected()));
         }
@@ -177,6 +179,7 @@ impl Param {
             }
             Kind::Cpus => Some(Value::Text(cpu::spell_list(&cpu::parse_list(text)?))),
             Kind::Address => address::is_valid(text).then(|| text.into()),
+            Kind::Text(_) => Some(text.into()),
             Kind::Custom(parse, _) => parse(text),
         };
         value.ok_or_else(|| format!("'{text}' is not {}", self.expected()))
@@ -197,6 +200,7 @@ impl Param {
             Kind::Address => {
                 "a host and a port, such as 127.0.0.1:7, [::1]:7 or lab-2:7".to_owned()
             }
+            Kind::Text(word) => word.to_owned(),
             Kind::Custom(_, expected) => expected.to_owned(),
         };
         match self.word {

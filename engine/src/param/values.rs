@@ -17,6 +17,8 @@ pub enum Value {
     Switch(bool),
     /// A count, or a size in bytes.
     Number(u64),
+    /// A number below zero, as in a limit of -1. Only a custom kind has it.
+    Negative(i64),
     /// A choice, a time with its unit, a list of CPUs, or a word such as `auto`.
     Text(String),
 }
@@ -32,6 +34,7 @@ impl fmt::Display for Value {
         match self {
             Self::Switch(on) => f.write_str(if *on { "on" } else { "off" }),
             Self::Number(number) => write!(f, "{number}"),
+            Self::Negative(number) => write!(f, "{number}"),
             Self::Text(text) => f.write_str(text),
         }
     }

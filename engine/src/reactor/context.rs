@@ -159,8 +159,10 @@ impl<M> Context<M> {
         self.shared.close_window(self.now());
     }
 
+    /// Whether this is a server that has yet to be told to stop. Its drain may begin before that,
+    /// at the end of its clients' window, and a turn follows when it is told.
     #[inline]
-    pub(super) fn is_held(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         self.news.held
     }
 

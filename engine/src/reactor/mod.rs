@@ -11,6 +11,7 @@ mod context;
 mod counters;
 mod drop_watch;
 mod mail;
+mod mailer;
 mod outbox;
 mod recorder;
 mod setup;
@@ -25,6 +26,7 @@ pub use context::Context;
 pub(crate) use counters::{Count, Counters};
 pub(crate) use drop_watch::DropProbe;
 use drop_watch::DropWatch;
+pub use mailer::Mailer;
 pub(crate) use outbox::{Outbox, Slot};
 pub(crate) use recorder::Recorder;
 pub(crate) use setup::Network;
@@ -242,6 +244,7 @@ impl<W: Worker> Reactor<W> {
         let cx = &mut self.cx;
         let settled = self.drained && cx.outbox.is_idle();
         if cx.shared.is_aborted() || (settled && !cx.has_mail_waiting()) {
+            cx.shared.mark_stopped(cx.core());
             return Pause::Stop;
         }
         if self.spins || cx.streams.needs_turn() || (cx.outbox.is_wanted() && cx.outbox.has_spare())

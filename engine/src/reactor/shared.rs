@@ -55,6 +55,7 @@ struct Port<M> {
     doorbell: OwnedFd,
     sleeping: CachePadded<AtomicBool>,
     progress: CachePadded<AtomicU64>,
+    stopped: AtomicBool,
 }
 
 pub(crate) struct Shared<M> {
@@ -79,6 +80,7 @@ impl<M> Shared<M> {
                     .map_err(Error::os("make an eventfd"))?,
                 sleeping: CachePadded::default(),
                 progress: CachePadded::default(),
+                stopped: AtomicBool::new(false),
             })
         };
         Ok(Self {
@@ -146,6 +148,14 @@ impl<M> Shared<M> {
     #[inline]
     pub(super) fn is_aborted(&self) -> bool {
         self.aborted.load(Relaxed)
+    }
+
+    pub(super) fn mark_stopped(&self, core: usize) {
+        self.ports[core].stopped.store(true, SeqCst);
+    }
+
+    pub(super) fn has_stopped(&self, core: usize) -> bool {
+        self.ports[core].stopped.load(SeqCst) || self.is_aborted()
     }
 
     #[inline]

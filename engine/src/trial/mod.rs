@@ -20,7 +20,8 @@ use plan::Plan;
 
 use crate::backend::Backend;
 use crate::param::Params;
-use crate::{Ready, Report, Result, Role, Workload};
+use crate::reactor::Shared;
+use crate::{Mailer, Ready, Report, Result, Role, Workload};
 
 /// What a process is asked to play.
 pub(crate) struct Part<'a> {
@@ -39,8 +40,11 @@ pub(crate) fn run<W: Workload>(
     on_ready: Box<dyn FnOnce(Ready) + '_>,
 ) -> Result<Report> {
     let mut report = Report::default();
-    let plan = Arc::new(Plan::<W>::new(part, &mut report)?);
-    let ended = supervisor::supervise(&plan, on_ready, &mut report)?;
+    let mut plan = Plan::<W>::new(part, &mut report)?;
+    let shared = Arc::new(Shared::new(plan.seats.len(), plan.limits.streams)?);
+    plan.workload.start(Mailer(Arc::clone(&shared)))?;
+    let plan = Arc::new(plan);
+    let ended = supervisor::supervise(&plan, shared, on_ready, &mut report)?;
     let outcome =
         figures::report_operations(ended.recorders.into_iter(), ended.elapsed, &mut report);
     plan.workload.report(&ended.workers, &outcome, &mut report);

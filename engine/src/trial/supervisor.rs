@@ -51,6 +51,7 @@ struct Supervisor<'a, W: Workload> {
 
 pub(super) fn supervise<W: Workload>(
     plan: &Arc<Plan<W>>,
+    shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
     on_ready: impl FnOnce(Ready),
     report: &mut Report,
 ) -> Result<Ended<W::Worker>> {
@@ -58,7 +59,7 @@ pub(super) fn supervise<W: Workload>(
     let meter = Arc::new(Meter::new(cores, plan.hardware_counters)?);
     let (sender, events) = mpsc::sync_channel(3 * cores + 16);
     let mut supervisor = Supervisor::<W> {
-        shared: Arc::new(Shared::new(cores, plan.limits.streams)?),
+        shared,
         events,
         report,
         host: host::Sampler::new(&plan.cpus()),

@@ -80,6 +80,7 @@ fn arg(param: &'static Param) -> Arg {
         }
         Kind::Cpus => arg.value_name("LIST"),
         Kind::Address => arg.value_name("HOST:PORT"),
+        Kind::Text(word) => arg.value_name(word),
         _ => arg.value_name("VALUE"),
     };
     help.extend(param.default.map(|default| format!("[default: {default}]")));

@@ -18,7 +18,7 @@ use self::core::{Core, Turns};
 use crate::options::{CLIENT_CORES, CORES, DURATION, WARMUP};
 use crate::param::{Param, Params};
 use crate::reactor::{Schedule, Shared};
-use crate::{Error, Nanos, Report, Result, Trial, Worker, Workload, trial};
+use crate::{Error, Mailer, Nanos, Report, Result, Trial, Worker, Workload, trial};
 
 const START: Nanos = 1_000_000_000;
 
@@ -68,8 +68,9 @@ impl<W: Workload> Side<W> {
         world: &Arc<Mutex<World>>,
     ) -> Result<Self> {
         let cores = point.required(cores, Params::number)? as usize;
-        let workload = W::new(&Trial { params: point, cores, seed, peers, files_left: 1024 })?;
+        let mut workload = W::new(&Trial { params: point, cores, seed, peers, files_left: 1024 })?;
         let shared = Arc::new(Shared::new(cores, workload.limits().streams)?);
+        workload.start(Mailer(Arc::clone(&shared)))?;
         let warmup = point.required(&WARMUP, Params::duration)?;
         let schedule = Schedule::new(START, warmup, point.duration(&DURATION));
         shared.follow(schedule);

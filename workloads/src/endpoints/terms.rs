@@ -1,0 +1,112 @@
+//! The terms on which an endpoint takes calls: its limits, its queue and its work.
+
+use std::time::Duration;
+
+use ringlab_engine::param::{Kind, Param, Params, Value};
+use ringlab_engine::{Nanos, Result};
+use serde::{Deserialize, Serialize};
+
+const MOST_CALLS: u64 = 1_000_000;
+
+pub(crate) const MAX_ONGOING: Param =
+    Param::new("max_ongoing_requests", Kind::Count(1, MOST_CALLS), "Calls that run at once")
+        .default("5");
+
+pub(crate) const MAX_QUEUED: Param = Param::new(
+    "max_queued_requests",
+    Kind::Custom(parse_queue_limit, "a whole number from 1 to 1000000, or -1 for no limit"),
+    "Calls that wait for a place; -1 is no limit",
+)
+.default("-1");
+
+pub(crate) const QUEUE_POLICY: Param = Param::new(
+    "queue_policy",
+    Kind::Choice(&["fifo", "lifo", "codel"]),
+    "Which waiting call runs next",
+)
+.default("fifo");
+
+pub(crate) const SERVICE_TIME: Param = Param::new(
+    "service_time",
+    Kind::Duration(Duration::ZERO, Duration::from_secs(3600)),
+    "How long a call runs, or the mean of that",
+)
+.default("0");
+
+pub(crate) const SERVICE_DISTRIBUTION: Param = Param::new(
+    "service_distribution",
+    Kind::Choice(&["fixed", "exponential"]),
+    "How the service time varies",
+)
+.default("fixed");
+
+pub(crate) const SERVICE_WORK: Param = Param::new(
+    "service_work",
+    Kind::Choice(&["wait", "burn"]),
+    "Whether a call waits for its service time, or burns its core's CPU",
+)
+.default("wait");
+
+fn parse_queue_limit(text: &str) -> Option<Value> {
+    match text {
+        "-1" => Some(Value::Negative(-1)),
+        _ => Param::new("", Kind::Count(1, MOST_CALLS), "").parse(text).ok(),
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum QueuePolicy {
+    Fifo,
+    Lifo,
+    Codel,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Distribution {
+    Fixed,
+    Exponential,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Work {
+    Wait,
+    Burn,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub max_ongoing_requests: u32,
+    /// -1 is no limit, as in Ray.
+    pub max_queued_requests: i32,
+    pub queue_policy: QueuePolicy,
+    pub service_time_ns: Nanos,
+    pub service_distribution: Distribution,
+    pub service_work: Work,
+}
+
+impl Terms {
+    pub fn read(params: &Params) -> Result<Self> {
+        let choice = |param| params.required(param, Params::text);
+        Ok(Self {
+            max_ongoing_requests: params.required(&MAX_ONGOING, Params::number)? as u32,
+            max_queued_requests: params.number(&MAX_QUEUED).map_or(-1, |limit| limit as i32),
+            queue_policy: match choice(&QUEUE_POLICY)? {
+                "lifo" => QueuePolicy::Lifo,
+                "codel" => QueuePolicy::Codel,
+                _ => QueuePolicy::Fifo,
+            },
+            service_time_ns: params.required(&SERVICE_TIME, Params::duration)?.as_nanos() as Nanos,
+            service_distribution: match choice(&SERVICE_DISTRIBUTION)? {
+                "exponential" => Distribution::Exponential,
+                _ => Distribution::Fixed,
+            },
+            service_work: match choice(&SERVICE_WORK)? {
+                "burn" => Work::Burn,
+                _ => Work::Wait,
+            },
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! gRPC on the reactor: the `h2` crate, polled by hand.
