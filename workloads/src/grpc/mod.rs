@@ -1,1 +1,5 @@
 //! gRPC on the reactor: the `h2` crate, polled by hand.
+
+pub(crate) mod messages;
+pub(crate) mod reflection;
+mod schema;
