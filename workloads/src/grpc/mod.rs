@@ -3,3 +3,4 @@
 pub(crate) mod messages;
 pub(crate) mod reflection;
 mod schema;
+pub(crate) mod wire;
