@@ -1,0 +1,114 @@
+//! The other end of the socket, and the choice between it and the store.
+
+use std::io::{self, BufReader, ErrorKind};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ringlab_engine::{Error, Result};
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::protocol::{self, LONGEST_REPLY, POLL_TIME, PROTOCOL, Reply, Request};
+use crate::endpoints::could_not;
+use crate::endpoints::folder::{Folder, PATIENCE, keep_trying};
+
+const REPLY_TIME: Duration = POLL_TIME.saturating_add(PATIENCE);
+
+pub(crate) struct Connection {
+    stream: BufReader<UnixStream>,
+    dir: PathBuf,
+}
+
+pub(in crate::endpoints) enum Reached {
+    Server(Connection),
+    /// No server runs, and the folder is taken.
+    Store(Folder),
+}
+
+/// Waits for other commands, and for a server that is starting or ending.
+pub(in crate::endpoints) fn reach(folder: Folder) -> Result<Reached> {
+    let server = keep_trying(PATIENCE, || {
+        Ok(if folder.try_take()? { Some(None) } else { Connection::dial(&folder)?.map(Some) })
+    })?;
+    Ok(server.ok_or_else(|| folder.busy())?.map_or(Reached::Store(folder), Reached::Server))
+}
+
+impl Connection {
+    /// Connects to the server of `dir`, if one runs.
+    pub fn open(dir: &Path) -> Result<Option<Self>> {
+        Ok(match Folder::find(dir)?.map(reach).transpose()? {
+            Some(Reached::Server(connection)) => Some(connection),
+            Some(Reached::Store(_)) | None => None,
+        })
+    }
+
+    /// The server's reply, unless it hangs up first. A refusal is an error.
+    pub fn try_ask(&mut self, request: &Request) -> Result<Option<Reply>> {
+        match protocol::send(self.stream.get_ref(), request).and_then(|()| self.receive()) {
+            Ok(Reply::Invalid(cause)) => Err(Error::Usage(cause)),
+            Ok(Reply::Failed(cause)) => Err(Error::Failed(cause)),
+            Ok(reply) => Ok(Some(reply)),
+            Err(error) if is_absence(&error) => Ok(None),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Err(Error::Failed(format!(
+                "the server on {} has not answered for {} s, and may yet do as asked; see whether \
+                 it is stopped or its disk is stuck",
+                self.dir.display(),
+                REPLY_TIME.as_secs()
+            ))),
+            Err(error) => Err(could_not("talk to the server on", &self.dir)(error)),
+        }
+    }
+
+    pub fn ask(&mut self, request: &Request) -> Result<Reply> {
+        self.try_ask(request)?.ok_or_else(|| {
+            Error::Failed(format!(
+                "the server on {} ended before it answered, and may or may not have done as \
+                 asked; repeating the command is safe",
+                self.dir.display()
+            ))
+        })
+    }
+
+    /// The error for a reply that doesn't fit its request.
+    pub fn surprise() -> Error {
+        Error::Failed("the server's reply fits no request; use its own release of ringlab".into())
+    }
+
+    /// There is no connection without a greeting, and until then it is safe to try again.
+    fn dial(folder: &Folder) -> Result<Option<Self>> {
+        let greet = || {
+            let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+            socket.set_write_timeout(Some(PATIENCE))?;
+            socket.set_read_timeout(Some(PATIENCE))?;
+            socket.connect(&SockAddr::unix(folder.socket())?)?;
+            let mut own = Self { stream: BufReader::new(socket.into()), dir: folder.path().into() };
+            let greeting = own.receive()?;
+            own.stream.get_ref().set_read_timeout(Some(REPLY_TIME))?;
+            io::Result::Ok((own, greeting))
+        };
+        match greet() {
+            Ok((own, Reply::Hello { protocol: PROTOCOL })) => Ok(Some(own)),
+            Ok(_) => Err(Self::surprise()),
+            Err(error) if is_absence(&error) || error.kind() == ErrorKind::WouldBlock => Ok(None),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                Err(Error::Failed(format!(
+                    "only its owner may use the server on {}; run the command as that user",
+                    folder.path().display()
+                )))
+            }
+            Err(error) => Err(could_not("reach the server on", folder.path())(error)),
+        }
+    }
+
+    fn receive(&mut self) -> io::Result<Reply> {
+        Ok(serde_json::from_slice(&protocol::receive(&mut self.stream, LONGEST_REPLY)?)?)
+    }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+    matches!(
+        error.kind(),
+        NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof
+    )
+}
