@@ -20,7 +20,9 @@ mod workload;
 #[cfg(feature = "sim")]
 pub use backend::sim;
 pub use backend::{BACKENDS, BackendInfo, Feature};
-pub use entry::{Calibrate, Calibration, Decision, Effort, Entry, Ready, Role};
+pub use entry::{
+    Calibrate, Calibration, Command, Console, Decision, Effort, Entry, Ready, Role, Verb,
+};
 pub use error::{Error, Result};
 pub use reactor::{
     Context, Mailer, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,

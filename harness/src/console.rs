@@ -42,12 +42,17 @@ pub(crate) fn has_colour(stream: &impl IsTerminal) -> bool {
 
 /// Prints results. A reader that has seen enough and closed the pipe is no error.
 pub(crate) fn print(results: &str) -> Result<()> {
+    offer(results).map(drop)
+}
+
+/// Prints results, and says whether there is still a reader.
+pub(crate) fn offer(results: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(results.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::Failed(format!("could not write to standard output: {error}")))
         }
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 

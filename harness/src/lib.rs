@@ -66,6 +66,7 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Invocation::Resume(folder, options) => commands::resume(workloads, &folder, &options),
         Invocation::Report(folder, options) => commands::report(&folder, &options),
         Invocation::Serve(workload, settings) => commands::serve(&workload, &settings),
+        Invocation::Verb(verb, settings) => commands::verb(verb, &settings),
         Invocation::Compare(request) => commands::compare(workloads, &request),
         Invocation::Doctor => console::print(&doctor::diagnose()).map(|()| Exit::Done),
         Invocation::Node => node::serve(workloads).map(|()| Exit::Done),

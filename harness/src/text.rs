@@ -5,6 +5,15 @@ use std::borrow::Cow;
 /// Spells out the characters that a terminal would obey instead of showing, and those that XML
 /// forbids.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    spell_commands(text, |c| c.escape_default().to_string())
+}
+
+/// The same for one line of JSON, which keeps its meaning.
+pub(crate) fn printable_json(line: &str) -> Cow<'_, str> {
+    spell_commands(line, |c| format!("\\u{:04x}", u32::from(c)))
+}
+
+fn spell_commands(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
     let is_command = |c: char| {
         c.is_control()
             || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
@@ -12,7 +21,7 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_command) {
         return text.into();
     }
-    let spell = |c: char| if is_command(c) { c.escape_default().to_string() } else { c.into() };
+    let spell = |c: char| if is_command(c) { escape(c) } else { c.into() };
     text.chars().map(spell).collect::<String>().into()
 }
 

@@ -15,4 +15,8 @@ use ringlab_engine::Entry;
 pub use serialize::RoundTrip;
 
 /// Every workload that ships with ringlab.
-pub const ALL: &[Entry] = &[Entry::of::<Exchange>(), Entry::of_pair::<Echo>(), serialize::ENTRY];
+pub const ALL: &[Entry] = &[
+    Entry::of::<Exchange>(),
+    Entry::of_pair::<Echo>().with_commands(&[endpoints::COMMAND]),
+    serialize::ENTRY,
+];

@@ -1,6 +1,7 @@
 //! A workload with its type erased, which is all that the harness knows of it.
 
 mod calibration;
+mod command;
 mod point;
 mod roles;
 
@@ -9,6 +10,7 @@ use std::sync::mpsc;
 use std::thread;
 
 pub use calibration::{Calibrate, Calibration, Decision, Effort};
+pub use command::{Command, Console, Verb};
 pub(crate) use roles::{Cue, Cues};
 pub use roles::{Ready, Role};
 
@@ -62,12 +64,13 @@ pub struct Entry {
     pair: Option<Pair>,
     alone: Option<Alone>,
     dump: Option<Dump>,
+    commands: &'static [Command],
 }
 
 impl Entry {
     /// The entry for a workload that is one process.
     pub const fn of<W: Workload>() -> Self {
-        Self { main: Player::of::<W>(), pair: None, alone: None, dump: None }
+        Self { main: Player::of::<W>(), pair: None, alone: None, dump: None, commands: &[] }
     }
 
     /// The entry for a load generator and its server.
@@ -92,6 +95,16 @@ impl Entry {
     /// Gives it `--dump`, which writes what `dump` makes of a point.
     pub const fn with_dump(self, dump: fn(&Params) -> Result<Vec<u8>>) -> Self {
         Self { dump: Some(dump), ..self }
+    }
+
+    /// Gives it subcommands of its own.
+    pub const fn with_commands(self, commands: &'static [Command]) -> Self {
+        Self { commands, ..self }
+    }
+
+    /// The subcommands that it adds to the command line.
+    pub fn commands(&self) -> &'static [Command] {
+        self.commands
     }
 
     /// What makes the bytes of `--dump`, if it has that.

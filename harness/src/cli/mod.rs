@@ -4,13 +4,14 @@ mod compare;
 mod exports;
 mod params;
 mod serve;
+mod verbs;
 
 use std::env;
 use std::path::PathBuf;
 
 use clap::builder::{EnumValueParser, NonEmptyStringValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use ringlab_engine::Entry;
+use ringlab_engine::{Entry, Verb};
 
 pub(crate) use compare::Compare;
 pub(crate) use exports::Exports;
@@ -35,6 +36,7 @@ pub(crate) enum Invocation {
     Resume(PathBuf, Options),
     Report(PathBuf, Options),
     Serve(Box<Entry>, Vec<Setting>),
+    Verb(&'static Verb, Vec<Setting>),
     Compare(Compare),
     Doctor,
     Node,
@@ -73,7 +75,7 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
         ("doctor", _) => Invocation::Doctor,
         (node::NODE_COMMAND, _) => Invocation::Node,
         (node::TRIAL_COMMAND, _) => Invocation::Trial,
-        (other, _) => unreachable!("the subcommand {other} is declared and not read"),
+        (name, matches) => verbs::invocation(name, matches, workloads),
     }
 }
 
@@ -93,6 +95,7 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .subcommand(run_command(workloads, offered))
         .subcommand(report)
         .subcommand(serve::command(workloads))
+        .subcommands(verbs::commands(workloads))
         .subcommand(compare::command())
         .subcommand(
             Command::new("doctor").about("Say what works here, and what will distort results"),

@@ -62,7 +62,7 @@ pub(super) fn settings(matches: &ArgMatches, flags: Flags) -> Vec<Setting> {
 }
 
 /// The value stays text here. The plan reads it, as it does the values of a file.
-fn arg(param: &'static Param) -> Arg {
+pub(super) fn arg(param: &'static Param) -> Arg {
     let mut arg = Arg::new(param.name).long(param.flag()).allow_negative_numbers(true);
     if param.name.contains('_') {
         arg = arg.alias(param.name);

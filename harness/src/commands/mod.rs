@@ -7,9 +7,11 @@ mod resume;
 mod run;
 mod serve;
 mod upload;
+mod verb;
 
 pub(crate) use compare::compare;
 pub(crate) use report::report;
 pub(crate) use resume::resume;
 pub(crate) use run::run;
 pub(crate) use serve::serve;
+pub(crate) use verb::verb;

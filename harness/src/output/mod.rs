@@ -22,6 +22,7 @@ pub(crate) use comparison::{LUDWIG_FOLDERS, ludwig_files};
 pub(crate) use hlog::write_logs;
 pub(crate) use page::{comparison_pictures, run_pictures};
 
+use self::document::{Align, Block, Column, Table};
 use crate::analysis::Results;
 use crate::console;
 use crate::plan::Plan;
@@ -73,4 +74,13 @@ impl ValueEnum for Format {
             Self::Json => PossibleValue::new("json"),
         })
     }
+}
+
+/// A table of texts, for the terminal.
+pub(crate) fn plain_table(headings: &[&str], rows: &[Vec<String>]) -> String {
+    let column = |(index, heading): (usize, &&str)| {
+        Column::new(heading, Align::Left, rows.iter().map(|row| row[index].clone()))
+    };
+    let keys = headings.iter().enumerate().map(column).collect();
+    terminal::draw(&[Block::Table(Table { title: None, keys, groups: Vec::new() })], false)
 }

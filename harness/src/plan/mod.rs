@@ -12,6 +12,7 @@ mod file;
 mod grouping;
 pub(crate) mod schedule;
 mod serve;
+mod verb;
 mod view;
 
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub(crate) use build::{Request, build};
 pub(crate) use check::require_runnable;
 pub(crate) use draft::Setting;
 pub(crate) use serve::serve_point;
+pub(crate) use verb::verb_params;
 pub(crate) use view::View;
 
 use crate::text;

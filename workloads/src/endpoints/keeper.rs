@@ -1,14 +1,16 @@
 //! Whoever has the folder keeps the table: it writes each change first, and then takes it on.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
+use signal_hook::consts::SIGXFSZ;
 
 use super::folder::Folder;
 use super::store::Store;
 use super::table::Table;
-use super::{Change, Endpoint, Live, Running, rules};
+use super::{Change, Endpoint, Live, Running, could_not, rules};
 
 pub(crate) struct Keeper {
     store: Store,
@@ -35,6 +37,9 @@ impl Keeper {
 
     /// Loads the table of a folder that has been taken.
     pub(super) fn load(folder: Folder) -> Result<Self> {
+        // With this signal caught, a limit on file size is an error like any other full disk.
+        signal_hook::flag::register(SIGXFSZ, Arc::default())
+            .map_err(could_not("watch the limit on file size for", folder.path()))?;
         let store = Store::new(folder);
         Ok(Self { table: store.read()?, store, is_cleared: false })
     }

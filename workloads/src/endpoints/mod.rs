@@ -3,6 +3,8 @@
 //! It knows no protocol. A server learns of changes by being a [`Live`] table.
 
 pub(crate) mod admin;
+mod commands;
+mod dispatch;
 mod endpoint;
 mod folder;
 mod keeper;
@@ -15,6 +17,7 @@ use std::io;
 use std::path::Path;
 
 pub(crate) use admin::Running;
+pub(crate) use commands::COMMAND;
 pub(crate) use endpoint::{Change, Endpoint, Live, Occupancy};
 pub(crate) use keeper::Keeper;
 use ringlab_engine::Error;

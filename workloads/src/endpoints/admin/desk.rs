@@ -50,7 +50,7 @@ impl Desk {
     }
 
     pub fn clear(&self) -> Result<Reply> {
-        Ok(Reply::Cleared { existed: lock(&self.state).keeper.clear()? })
+        Ok(Reply::Cleared { existed: lock(&self.state).keeper.clear()?, is_served: true })
     }
 
     pub fn list(&self) -> Reply {

@@ -48,6 +48,7 @@ pub(crate) enum Reply {
     Listed(Vec<Listed>),
     Cleared {
         existed: bool,
+        is_served: bool,
     },
     Table {
         version: Version,
