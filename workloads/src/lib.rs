@@ -8,9 +8,11 @@ mod exchange;
 mod grpc;
 mod load;
 mod serialize;
+mod serving;
 
 pub use echo::{Echo, EchoServer};
 pub use exchange::Exchange;
+pub use grpc::server::GrpcServer;
 use ringlab_engine::Entry;
 pub use serialize::RoundTrip;
 

@@ -96,6 +96,11 @@ impl<M> Context<M> {
         self.streams.write(stream, bytes)
     }
 
+    /// Whether the kernel has yet to take some of what was written. No event says when it has.
+    pub fn has_output(&self, stream: StreamId) -> bool {
+        self.streams.has_output(stream)
+    }
+
     /// Asks for the bytes that [`on_stream_data`](crate::Worker::on_stream_data) left, and for more.
     #[inline]
     pub fn resume(&mut self, stream: StreamId) {

@@ -6,24 +6,16 @@ use std::sync::OnceLock;
 
 use ringlab_engine::metric::{Better, Metric, Unit};
 use ringlab_engine::options::LISTEN;
-use ringlab_engine::param::{Kind, Param, Params};
+use ringlab_engine::param::Params;
 use ringlab_engine::{
     Context, Datagram, Error, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
     SharedPort, SocketId, StreamId, Trial, UdpOptions, Worker, Workload,
 };
 
 use super::settings::{LARGEST_DATAGRAM, PROTOCOL, Settings};
+use crate::serving::{self, MAX_CONNECTIONS};
 
 type Cx = Context<Infallible>;
-
-const USUAL_CONNECTIONS: usize = 65_536;
-
-const MAX_CONNECTIONS: Param = Param::new(
-    "max_connections",
-    Kind::Count(1, 1_000_000),
-    "Close connections beyond this many; auto is what the limit on open files allows, up to 65536",
-)
-.auto();
 
 const BYTES: Metric = Metric::new("echoed_bytes", "echoed", Unit::Bytes, Better::Neither);
 
@@ -62,20 +54,16 @@ impl EchoServer {
         address: SocketAddr,
     ) -> Result<Self> {
         let is_tcp = params.required(&PROTOCOL, Params::text)? == "tcp";
-        let asked = params.number(&MAX_CONNECTIONS).map(|most| most as usize);
         let limits = Limits { patience: None, ..Limits::default() };
         let limits = if is_tcp {
-            // Connections take files between their accept and their refusal too.
-            let streams =
-                asked.unwrap_or((files_left - files_left / 8).clamp(1, USUAL_CONNECTIONS));
             Limits {
-                streams,
+                streams: serving::most_connections(params, files_left),
                 stream_buffer: 256 << 10,
                 stream_read: 32 << 10,
                 reads_per_turn: 127,
                 ..limits
             }
-        } else if asked.is_none() {
+        } else if params.number(&MAX_CONNECTIONS).is_none() {
             Limits {
                 sockets: cores,
                 datagram_size: LARGEST_DATAGRAM,

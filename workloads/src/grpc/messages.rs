@@ -12,6 +12,8 @@ pub(crate) const LIST_APPLICATIONS: &str = "/ray.serve.RayServeAPIService/ListAp
 pub(crate) const HEALTHZ: &str = "/ray.serve.RayServeAPIService/Healthz";
 /// Takes a [`HealthCheckRequest`] and returns a [`HealthCheckResponse`].
 pub(crate) const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
+/// The same, with a further response for each change.
+pub(crate) const HEALTH_WATCH: &str = "/grpc.health.v1.Health/Watch";
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct UserDefinedMessage {

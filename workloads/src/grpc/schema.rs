@@ -45,7 +45,9 @@ fn health() -> FileDescriptorProto {
     )];
     let messages = [message("HealthCheckRequest", [field(1, "service", Text)]), response];
     let check = package.method("Check", "HealthCheckRequest", "HealthCheckResponse");
-    package.file("health", messages, [service("Health", [check])])
+    let mut watch = package.method("Watch", "HealthCheckRequest", "HealthCheckResponse");
+    watch.server_streaming = Some(true);
+    package.file("health", messages, [service("Health", [check, watch])])
 }
 
 /// The two versions differ only in their package.

@@ -210,6 +210,11 @@ impl Streams {
         taken
     }
 
+    pub(super) fn has_output(&self, id: StreamId) -> bool {
+        let stream = &self.table[id.index()];
+        stream.generation == id.generation && !stream.output.is_empty()
+    }
+
     #[inline]
     pub(super) fn resume(&mut self, id: StreamId) {
         if self.live(id).is_some_and(|stream| std::mem::take(&mut stream.paused)) {
