@@ -13,7 +13,7 @@ pub type Histogram = hdrhistogram::Histogram<u64>;
 pub(crate) const LONGEST: Nanos = 60_000_000_000;
 
 /// All histograms share their bounds, so that any two of one precision merge exactly.
-pub(crate) fn empty(significant_digits: u8) -> Histogram {
+pub fn empty(significant_digits: u8) -> Histogram {
     Histogram::new_with_bounds(1, LONGEST, significant_digits).expect("the bounds are valid")
 }
 

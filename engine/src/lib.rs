@@ -21,7 +21,8 @@ mod workload;
 pub use backend::sim;
 pub use backend::{BACKENDS, BackendInfo, Feature};
 pub use entry::{
-    Calibrate, Calibration, Command, Console, Decision, Effort, Entry, Ready, Role, Verb,
+    Calibrate, Calibration, Command, Console, Decision, Effort, Entry, Ready, Role, Shape, Use,
+    Verb,
 };
 pub use error::{Error, Result};
 pub use reactor::{

@@ -53,12 +53,25 @@ pub struct Metric {
     pub shown: bool,
     /// Whether it measures failure, so that a point that has more of it is never called better.
     pub vetoes: bool,
+    /// The workload's own histogram that it is read off, and the quantile. Trials then merge.
+    pub percentile: Option<(&'static str, f64)>,
+    /// The title of a table that has it whenever a trial has a figure above 0 for it.
+    pub table: Option<&'static str>,
 }
 
 impl Metric {
     /// A metric that is recorded, and not shown by default.
     pub const fn new(name: &'static str, label: &'static str, unit: Unit, better: Better) -> Self {
-        Self { name, label, unit, better, shown: false, vetoes: false }
+        Self {
+            name,
+            label,
+            unit,
+            better,
+            shown: false,
+            vetoes: false,
+            percentile: None,
+            table: None,
+        }
     }
 
     /// Puts the metric in the default tables.
@@ -69,6 +82,16 @@ impl Metric {
     /// Makes it the workload's measure of failure.
     pub const fn vetoes(self) -> Self {
         Self { vetoes: true, ..self }
+    }
+
+    /// Makes it a quantile of what [`Report::set_histogram`](crate::Report::set_histogram) stores.
+    pub const fn read_off(self, histogram: &'static str, quantile: f64) -> Self {
+        Self { percentile: Some((histogram, quantile)), ..self }
+    }
+
+    /// Puts it in a table of its own kind, for what only some runs see.
+    pub const fn in_table(self, title: &'static str) -> Self {
+        Self { table: Some(title), ..self }
     }
 }
 
@@ -119,7 +142,8 @@ impl Cost {
     }
 }
 
-pub(crate) const ELAPSED: Metric = fact("elapsed_ns", "elapsed", Unit::Ns).shown();
+/// The length of the measuring window.
+pub const ELAPSED: Metric = fact("elapsed_ns", "elapsed", Unit::Ns).shown();
 pub(crate) const IDLE: Metric = fact("idle_share", "idle", Unit::Share).shown();
 pub(crate) const TURNS: Metric = fact("turns", "turns", Unit::Count);
 pub(crate) const OPS_PER_TURN: Metric = fact("ops_per_turn", "ops/turn", Unit::Count).shown();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Nanos;
+use crate::histogram::{self, Histogram};
 use crate::metric::Metric;
 
 /// The figures of one trial, and what was in effect while they were taken.
@@ -75,6 +76,18 @@ impl Report {
     /// Sets a metric. `None`, NaN and infinity all become null.
     pub fn set(&mut self, metric: &Metric, figure: impl Into<Value>) {
         self.metrics.insert(metric.name.to_owned(), figure.into());
+    }
+
+    /// Stores a histogram unless it is empty, and sets those of `metrics` that are read off it.
+    pub fn set_histogram(&mut self, name: &str, samples: &Histogram, metrics: &[Metric]) {
+        for metric in metrics {
+            if let Some((_, quantile)) = metric.percentile.filter(|&(own, _)| own == name) {
+                self.set(metric, histogram::quantile(samples, quantile));
+            }
+        }
+        if !samples.is_empty() {
+            self.histograms.insert(name.to_owned(), histogram::encode(samples));
+        }
     }
 
     /// Notes what was really in effect.

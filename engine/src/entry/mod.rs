@@ -4,6 +4,7 @@ mod calibration;
 mod command;
 mod point;
 mod roles;
+mod shape;
 
 use std::net::SocketAddr;
 use std::sync::mpsc;
@@ -13,6 +14,7 @@ pub use calibration::{Calibrate, Calibration, Decision, Effort};
 pub use command::{Command, Console, Verb};
 pub(crate) use roles::{Cue, Cues};
 pub use roles::{Ready, Role};
+pub use shape::{Shape, Use};
 
 use crate::metric::{self, Metric};
 use crate::options::TARGET;
@@ -65,12 +67,20 @@ pub struct Entry {
     alone: Option<Alone>,
     dump: Option<Dump>,
     commands: &'static [Command],
+    shape: Option<Shape>,
 }
 
 impl Entry {
     /// The entry for a workload that is one process.
     pub const fn of<W: Workload>() -> Self {
-        Self { main: Player::of::<W>(), pair: None, alone: None, dump: None, commands: &[] }
+        Self {
+            main: Player::of::<W>(),
+            pair: None,
+            alone: None,
+            dump: None,
+            commands: &[],
+            shape: None,
+        }
     }
 
     /// The entry for a load generator and its server.
@@ -105,6 +115,11 @@ impl Entry {
     /// The subcommands that it adds to the command line.
     pub fn commands(&self) -> &'static [Command] {
         self.commands
+    }
+
+    /// Lets its parameters and tables depend on the point.
+    pub const fn with_shape(self, shape: Shape) -> Self {
+        Self { shape: Some(shape), ..self }
     }
 
     /// What makes the bytes of `--dump`, if it has that.
@@ -145,8 +160,17 @@ impl Entry {
         self.info().metrics.iter().copied().chain(metric::common()).chain(of_pair)
     }
 
+    /// Whether the default tables have a metric for a point.
+    pub fn shows(&self, point: &Params, metric: &Metric) -> bool {
+        if let Some(shape) = self.shape {
+            return (shape.shows)(metric, point);
+        }
+        let is_headline = self.metrics().next().is_some_and(|first| first.name == metric.name);
+        is_headline || (metric.shown && self.measures(point, metric))
+    }
+
     /// Whether a metric says anything of a point.
-    pub fn measures(&self, point: &Params, metric: &Metric) -> bool {
+    fn measures(&self, point: &Params, metric: &Metric) -> bool {
         let Some(alone) = self.alone(point) else { return true };
         let of_loop = [metric::SYSCALLS.each, metric::OPS_PER_TURN, metric::IDLE];
         let common =

@@ -1,9 +1,9 @@
 //! Which parameters a workload has, and how those that were given become a whole point.
 
-use super::Entry;
+use super::{Entry, Use};
 use crate::options::{
     self, BACKEND, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
-    DURATION, SERVE, TARGET, WARMUP,
+    DURATION, SERVE, SETTLE, TARGET, WARMUP,
 };
 use crate::param::{Param, Params, Value};
 use crate::{BACKENDS, Error, Result, backend, cpu};
@@ -21,8 +21,9 @@ impl Entry {
     /// has a client, their twins for that.
     pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
         let (is_pair, has_target) = (self.pair.is_some(), self.server_info().is_some());
-        let client =
-            CLIENT.iter().filter(move |param| is_pair && (has_target || param.name != TARGET.name));
+        let client = CLIENT.iter().filter(move |param| {
+            is_pair && (has_target || ![TARGET.name, SETTLE.name].contains(&param.name))
+        });
         let twins = all_backends_options().filter_map(options::client_twin);
         let own = COMMON.iter().chain(client).chain(self.info().params);
         own.chain(all_backends_options()).chain(twins.filter(move |_| is_pair))
@@ -40,6 +41,14 @@ impl Entry {
             name != BACKEND.name
                 && COMMON.iter().chain(alone.info.params).any(|param| param.name == name)
         })
+    }
+
+    /// What becomes of a parameter in the point that `given` is completed to.
+    pub fn use_of(&self, param: &Param, given: &Params) -> Use {
+        if param.name == SETTLE.name && given.get(TARGET.name).is_none() {
+            return Use::None("needs --target, as each trial otherwise has a new server");
+        }
+        self.shape.map_or(Use::Usual, |shape| (shape.use_of)(param, given))
     }
 
     /// Completes `given` to a point: adds the defaults, and leaves out other backends' options.
@@ -66,7 +75,20 @@ impl Entry {
             }
             params.retain(|param| options::client_twin(param).is_none());
         }
-        self.complete(&params, given)
+        let mut shaped = given.clone();
+        for param in &params {
+            match (self.use_of(param, given), given.get(param.name)) {
+                (Use::Fixed(_, reason) | Use::None(reason), Some(_)) => {
+                    return Err(Error::Usage(format!("--{} {reason}; leave it out", param.flag())));
+                }
+                (Use::Default(text) | Use::Fixed(text, _), None) => {
+                    shaped.set(param.name, param.parse(text).map_err(Error::Usage)?);
+                }
+                _ => {}
+            }
+        }
+        params.retain(|param| !matches!(self.use_of(param, given), Use::None(_)));
+        self.complete(&params, &shaped)
     }
 
     /// Completes `given` to a point whose [`Role::Server`](super::Role) serves until it is stopped.

@@ -17,6 +17,9 @@ const LONGEST_RANGE: u64 = 100_000;
 /// The word of a parameter that lets the kernel or the engine choose.
 pub(crate) const AUTO: &str = "auto";
 
+/// What parts the items of a [`Kind::Repeated`] in one text. No command line can hold it.
+pub const ITEM_SEPARATOR: &str = "\0";
+
 /// What values a parameter takes.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -37,8 +40,20 @@ pub enum Kind {
     Address,
     /// Any text, such as a path, with the word that help has for it. It doesn't sweep.
     Text(&'static str),
+    /// A file to read, which doesn't sweep. An experiment file names it from its own folder.
+    File,
+    /// Items that together are one value: a flag that is repeated, or a list in a file. The
+    /// function reads one item, or says what is wrong with it. The word is the one for help.
+    Repeated(fn(&str) -> Result<Vec<String>, String>, &'static str),
     /// What a function reads into its only spelling, with words that follow "expected".
     Custom(fn(&str) -> Option<Value>, &'static str),
+}
+
+impl Kind {
+    /// Whether commas and spaces are a part of its value.
+    fn is_verbatim(self) -> bool {
+        matches!(self, Self::Text(_) | Self::File | Self::Repeated(..))
+    }
 }
 
 /// The declaration of one parameter.
@@ -105,7 +120,7 @@ impl Param {
 
     /// Reads a comma list of values and ranges. An error says what is wrong, not with which flag.
     pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
-        if matches!(self.kind, Kind::Cpus | Kind::Address | Kind::Text(_)) {
+        if matches!(self.kind, Kind::Cpus | Kind::Address) || self.kind.is_verbatim() {
             return Ok(vec![self.parse(text)?]);
         }
         let mut values = Vec::new();
@@ -149,7 +164,7 @@ impl Param {
 
     /// Reads one value into its only spelling, so that equal values compare equal.
     pub fn parse(&self, text: &str) -> Result<Value, String> {
-        let text = if matches!(self.kind, Kind::Text(_)) { text } else { text.trim() };
+        let text = if self.kind.is_verbatim() { text } else { text.trim() };
         if text.is_empty() {
             return Err(format!("a value is missing; expected {}", self.expected()));
         }
@@ -179,7 +194,11 @@ impl Param {
             }
             Kind::Cpus => Some(Value::Text(cpu::spell_list(&cpu::parse_list(text)?))),
             Kind::Address => address::is_valid(text).then(|| text.into()),
-            Kind::Text(_) => Some(text.into()),
+            Kind::Text(_) | Kind::File => Some(text.into()),
+            Kind::Repeated(parse, _) => {
+                let items = text.split(ITEM_SEPARATOR).map(parse);
+                Some(Value::List(items.collect::<Result<Vec<_>, _>>()?.concat()))
+            }
             Kind::Custom(parse, _) => parse(text),
         };
         value.ok_or_else(|| format!("'{text}' is not {}", self.expected()))
@@ -200,7 +219,8 @@ impl Param {
             Kind::Address => {
                 "a host and a port, such as 127.0.0.1:7, [::1]:7 or lab-2:7".to_owned()
             }
-            Kind::Text(word) => word.to_owned(),
+            Kind::Text(word) | Kind::Repeated(_, word) => word.to_owned(),
+            Kind::File => "the path of a file".to_owned(),
             Kind::Custom(_, expected) => expected.to_owned(),
         };
         match self.word {

@@ -21,6 +21,8 @@ pub enum Value {
     Negative(i64),
     /// A choice, a time with its unit, a list of CPUs, or a word such as `auto`.
     Text(String),
+    /// The items of a parameter that can be repeated.
+    List(Vec<String>),
 }
 
 impl From<&str> for Value {
@@ -36,6 +38,7 @@ impl fmt::Display for Value {
             Self::Number(number) => write!(f, "{number}"),
             Self::Negative(number) => write!(f, "{number}"),
             Self::Text(text) => f.write_str(text),
+            Self::List(items) => f.write_str(&items.join(" ")),
         }
     }
 }
@@ -99,6 +102,14 @@ impl Params {
         match self.get(param.name)? {
             Value::Text(text) if param.word != Some(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// The items of a parameter that can be repeated. There are none if it is absent.
+    pub fn list(&self, param: &Param) -> &[String] {
+        match self.get(param.name) {
+            Some(Value::List(items)) => items,
+            _ => &[],
         }
     }
 

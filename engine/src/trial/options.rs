@@ -93,8 +93,15 @@ pub const CLIENT_CPUS: Param = Param::new(
 pub const TARGET: Param =
     Param::new("target", Kind::Address, "Load the server at HOST:PORT, and start none");
 
+/// A pause between trials, in which a target can work off its backlog.
+pub const SETTLE: Param = Param::new(
+    "settle",
+    Kind::Duration(Duration::ZERO, WEEK),
+    "With --target, how long to pause between trials, so that it can work off its backlog",
+);
+
 /// What a client-and-server workload has as well. The [`COMMON`] ones then describe its server.
-pub const CLIENT: &[Param] = &[CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, TARGET];
+pub const CLIENT: &[Param] = &[CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, TARGET, SETTLE];
 
 /// Where a server listens. Only the points of `ringlab serve` have it.
 pub const LISTEN: Param =

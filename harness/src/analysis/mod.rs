@@ -8,11 +8,14 @@ mod trouble;
 use ringlab_engine::Result;
 
 pub(crate) use compare::{Contest, Scaling, Verdict};
-pub(crate) use summary::{Summary, merged_latency};
+pub(crate) use summary::{Percentiles, Summary, merged_latency, percentiles};
 pub(crate) use trouble::{Kind, Trouble, gather as troubles};
 
-use crate::plan::Experiment;
+use crate::plan::{Experiment, Point};
 use crate::store::{Run, Trials};
+
+/// A server that serves less than this share of an open loop is overloaded.
+const KEEPS_UP: f64 = 0.8;
 
 /// The figures of a whole run.
 pub(crate) struct Results<'a> {
@@ -60,5 +63,15 @@ impl<'a> Findings<'a> {
             summaries,
             baselines,
         })
+    }
+
+    /// Whether the headline merely repeats the rates that were given. Under overload it doesn't.
+    pub(crate) fn is_throughput_set(&self) -> bool {
+        let falls_short = |summary: &Summary| {
+            let served = summary.figures.first().copied().flatten();
+            served.zip(summary.rate).is_some_and(|(served, offered)| served < KEEPS_UP * offered)
+        };
+        self.experiment.points.iter().any(Point::has_set_rate)
+            && !self.summaries.iter().any(falls_short)
     }
 }

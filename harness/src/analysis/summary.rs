@@ -1,5 +1,6 @@
 //! What one point's trials say. Only those that ended well count.
 
+use std::collections::HashMap;
 use std::{panic, thread};
 
 use ringlab_engine::histogram::{self, Histogram};
@@ -13,6 +14,9 @@ use crate::store::{CoreFigures, Status, Trial, Trials};
 
 /// Fewer trials than this are not worth a thread.
 const TRIALS_PER_THREAD: usize = 500;
+
+/// Figures by the names of their metrics.
+pub(crate) type Percentiles<'a> = HashMap<&'a str, f64>;
 
 pub(crate) struct Summary {
     /// `Ok` if any trial was, and `None` before the first.
@@ -70,6 +74,12 @@ impl Summary {
             }
         });
         let mut figures: Vec<Option<f64>> = figures.collect();
+        let percentiles = percentiles(experiment, &good)?;
+        for (figure, metric) in figures.iter_mut().zip(&experiment.metrics) {
+            if metric.percentile.is_some() {
+                *figure = percentiles.get(metric.name.as_str()).copied();
+            }
+        }
         if let Some(metric) = experiment.failure_metric() {
             figures[metric] = failures::mean(trials, metric);
         }
@@ -101,13 +111,34 @@ impl Summary {
     }
 }
 
+/// The figures of the metrics that are read off the workload's own histograms, of all trials together.
+pub(crate) fn percentiles<'a>(
+    experiment: &'a Experiment,
+    trials: &[&Trial],
+) -> Result<Percentiles<'a>> {
+    let (mut histograms, mut figures) = (HashMap::new(), HashMap::new());
+    for metric in &experiment.metrics {
+        let Some((name, quantile)) = &metric.percentile else { continue };
+        if !histograms.contains_key(name) {
+            histograms.insert(name, merged(trials, name)?);
+        }
+        let figure = histograms[name].as_ref().and_then(|all| histogram::quantile(all, *quantile));
+        figures.extend(figure.map(|ns| (metric.name.as_str(), ns as f64)));
+    }
+    Ok(figures)
+}
+
 pub(crate) fn merged_latency(trials: &[&Trial]) -> Result<Option<Histogram>> {
+    merged(trials, "latency")
+}
+
+fn merged(trials: &[&Trial], name: &str) -> Result<Option<Histogram>> {
     let mut merged: Option<Histogram> = None;
     for trial in trials {
-        let Some(encoded) = &trial.latency else { continue };
+        let Some(encoded) = trial.histograms.get(name) else { continue };
         let damaged = |problem: String| {
             Error::Usage(format!(
-                "the latency histogram on line {} of trials.jsonl is damaged ({problem}); delete \
+                "the {name} histogram on line {} of trials.jsonl is damaged ({problem}); delete \
                  that line",
                 trial.line
             ))

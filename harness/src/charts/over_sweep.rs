@@ -72,18 +72,10 @@ fn over_steps(sweep: &Sweep<'_>, topic: &'static str, index: usize) -> Vec<Chart
 }
 
 pub(super) fn latency_against_load(sweep: &Sweep<'_>) -> Vec<Chart> {
-    let offered = |mark: &Mark<'_>| {
-        let asked = mark.value(RATE).and_then(number);
-        let rates = mark.details.iter().filter_map(|detail| detail.effective.get(RATE)?.as_f64());
-        Sample::of(rates).map(|sample| sample.median).or(asked)
-    };
     if !sweep.swept.iter().any(|name| name == RATE) {
         return Vec::new();
     }
-    let loads = sweep.marks.iter().filter_map(offered);
-    let mut x = Axis::linear("offered load, requests/s", loads, |at| axis::tick(at, Unit::PerS));
-    x.range.end *= 1.03;
-    let steps = Steps { axis: x, place: Box::new(offered), is_continuous: true, dodge: 0.0 };
+    let steps = Steps::of_load(sweep, 0.0);
     let mut charts = Vec::new();
     for (index, metric) in sweep.experiment.metrics.iter().enumerate() {
         if metric.quantile.is_some_and(|quantile| LOAD_QUANTILES.contains(&quantile)) {
@@ -166,6 +158,9 @@ impl<'s> Steps<'s> {
                 dodge: COLUMN,
             };
         };
+        if along == RATE {
+            return Self::of_load(sweep, 0.008);
+        }
         let values = marks::values(&sweep.marks, along);
         let tick = |value: &&Value| number(value).map(|at| (at, text::grouped(at as u64)));
         if let Some(ticks) =
@@ -187,6 +182,20 @@ impl<'s> Steps<'s> {
             is_continuous: false,
             dodge: COLUMN,
         }
+    }
+
+    /// The rates that really ran, which may have been given as shares of a capacity.
+    fn of_load(sweep: &Sweep<'_>, dodge: f64) -> Self {
+        let offered = |mark: &Mark<'_>| {
+            let asked = mark.value(RATE).and_then(number);
+            let rates = mark.details.iter().filter_map(|own| own.effective.get(RATE)?.as_f64());
+            Sample::of(rates).map(|sample| sample.median).or(asked)
+        };
+        let loads = sweep.marks.iter().filter_map(offered);
+        let mut axis =
+            Axis::linear("offered load, requests/s", loads, |at| axis::tick(at, Unit::PerS));
+        axis.range.end *= 1.03;
+        Self { axis, place: Box::new(offered), is_continuous: true, dodge }
     }
 
     fn series(&self, groups: &[Group<'_>], metric: usize) -> Vec<Series> {

@@ -1,9 +1,9 @@
 //! Flags made from the declarations of parameters.
 
-use clap::{Arg, ArgMatches};
+use clap::{Arg, ArgAction, ArgMatches};
 use indexmap::IndexMap;
 use ringlab_engine::options::{self, CLIENT, COMMON, SERVE};
-use ringlab_engine::param::{Kind, Param};
+use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{BACKENDS, Entry};
 
 use crate::plan::Setting;
@@ -55,7 +55,10 @@ pub(super) fn args(flags: Flags) -> impl Iterator<Item = Arg> {
 
 /// The parameters that were given, in the order of the command line.
 pub(super) fn settings(matches: &ArgMatches, flags: Flags) -> Vec<Setting> {
-    let setting = |name| Some(Setting::flag(name, matches.get_one::<String>(name)?));
+    let setting = |name| {
+        let items: Vec<&str> = matches.get_many::<String>(name)?.map(String::as_str).collect();
+        Some(Setting::flag(name, &items.join(ITEM_SEPARATOR)))
+    };
     let mut given: Vec<Setting> = flags.0.into_keys().filter_map(setting).collect();
     given.sort_by_key(|setting| matches.index_of(&setting.name));
     given
@@ -81,6 +84,8 @@ pub(super) fn arg(param: &'static Param) -> Arg {
         Kind::Cpus => arg.value_name("LIST"),
         Kind::Address => arg.value_name("HOST:PORT"),
         Kind::Text(word) => arg.value_name(word),
+        Kind::File => arg.value_name("FILE"),
+        Kind::Repeated(_, word) => arg.value_name(word).action(ArgAction::Append),
         _ => arg.value_name("VALUE"),
     };
     help.extend(param.default.map(|default| format!("[default: {default}]")));

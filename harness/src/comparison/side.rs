@@ -8,7 +8,7 @@ use ringlab_engine::histogram::{self, Histogram};
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
-use crate::analysis::{self, Trouble};
+use crate::analysis::{self, Percentiles, Trouble};
 use crate::plan::{Experiment, Metric, Point};
 use crate::stats::Sample;
 use crate::store::{Detail, Details, Run, Status, Trial, Trials};
@@ -56,6 +56,7 @@ pub(crate) struct Measured<'a> {
     /// Planned trials that have no record.
     pub(super) unrecorded: usize,
     pub(crate) latency: Option<Histogram>,
+    percentiles: Percentiles<'a>,
     pub(super) identity: Identity<'a>,
     parts: Vec<Part<'a>>,
 }
@@ -106,16 +107,17 @@ impl<'a> Measured<'a> {
         if recorded < planned {
             notes.push(format!("{} of {planned} trials have no record", planned - recorded));
         }
-        let (state, latency) = match examine(&parts) {
+        let (state, merged) = match examine(experiment, &parts) {
             Err(damage) => {
                 notes.push(damage.to_string());
                 (State::Damaged, None)
             }
-            Ok(latency) if ok > 0 => (State::Ok, latency),
+            Ok(merged) if ok > 0 => (State::Ok, Some(merged)),
             Ok(_) if failed > 0 => (State::Failed, None),
             Ok(_) if recorded > 0 => (State::Skipped, None),
             Ok(_) => (State::NotRun, None),
         };
+        let (latency, percentiles) = merged.unwrap_or_default();
         let has_several = input.run.manifest.plan.experiments.len() > 1;
         let group = if has_several { &experiment.name } else { &experiment.workload };
         let telling = Vec::new();
@@ -131,6 +133,7 @@ impl<'a> Measured<'a> {
             skipped: recorded - ok - failed,
             unrecorded: planned.saturating_sub(recorded),
             latency,
+            percentiles,
             identity,
             parts,
         }
@@ -164,6 +167,7 @@ impl<'a> Measured<'a> {
         match (metric.quantile, &self.latency) {
             (Some(quantile), Some(all)) => histogram::quantile(all, quantile).map(|ns| ns as f64),
             (Some(_), None) if self.ok > 1 => None,
+            _ if metric.percentile.is_some() => self.percentiles.get(&*metric.name).copied(),
             _ if metric.vetoes => {
                 let all = self.figures(&metric.name).concat();
                 (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64)
@@ -215,12 +219,16 @@ pub(super) fn median(runs: &[Vec<f64>]) -> Option<f64> {
 }
 
 /// The latencies of all good trials, or the first damage among them.
-fn examine(parts: &[Part<'_>]) -> Result<Option<Histogram>> {
+fn examine<'a>(
+    experiment: &'a Experiment,
+    parts: &[Part<'_>],
+) -> Result<(Option<Histogram>, Percentiles<'a>)> {
     for part in parts {
         let mut details = part.good().filter_map(|trial| part.input.details.get(&trial.line));
         if let Some(damage) = details.find_map(|detail| detail.as_ref().err()) {
             return Err(damage.clone());
         }
     }
-    analysis::merged_latency(&parts.iter().flat_map(Part::good).collect::<Vec<_>>())
+    let good: Vec<_> = parts.iter().flat_map(Part::good).collect();
+    Ok((analysis::merged_latency(&good)?, analysis::percentiles(experiment, &good)?))
 }

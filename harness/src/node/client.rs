@@ -9,7 +9,7 @@ use ringlab_engine::Result;
 
 use super::NODE_COMMAND;
 use super::process::{OwnedChild, copy_of_self, could_not, describe_end, in_background};
-use super::protocol::{self, FromNode, Job, Outcome, PATIENCE_SECONDS, Pulse, ToNode, Wake};
+use super::protocol::{self, BEAT, FromNode, Job, Outcome, PATIENCE_SECONDS, Pulse, ToNode, Wake};
 
 /// How long a node gets to end its trial and leave, before it is killed.
 const LEAVING_TIME: Duration = Duration::from_secs(2);
@@ -62,6 +62,19 @@ impl Client {
             self.node = None;
         }
         Ok(outcome)
+    }
+
+    /// Runs nothing until `time`, and calls `on_beat` once a second. False if it is interrupted.
+    pub(crate) fn rest_until(&mut self, time: Instant, mut on_beat: impl FnMut()) -> bool {
+        while let Some(left) = time.checked_duration_since(Instant::now()) {
+            // A node would take a long silence for this process's end.
+            self.node = None;
+            if self.await_event(left.min(BEAT), |event| matches!(event, Event::Interrupt)) {
+                return false;
+            }
+            on_beat();
+        }
+        true
     }
 
     fn converse(&mut self, job: &Job, mut on_beat: impl FnMut()) -> Result<Option<Outcome>> {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::member::Fate;
 use crate::console;
 
-const BEAT: Duration = Duration::from_secs(1);
+pub(super) const BEAT: Duration = Duration::from_secs(1);
 /// After this many beats without a message, the other end counts as gone.
 pub(super) const PATIENCE_SECONDS: u32 = 10;
 

@@ -181,17 +181,15 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
     let workload = &draft.workload;
     let swept = sweep.swept();
     let points = sweep.points()?;
-    let is_measured =
-        |metric: &_| points.iter().any(|point| workload.measures(&point.params, metric));
-    let shown = workload.metrics().enumerate();
-    let shown =
-        shown.filter(|(index, metric)| *index == 0 || (metric.shown && is_measured(metric)));
+    let is_shown = |metric: &_| points.iter().any(|point| workload.shows(&point.params, metric));
+    // Points that lack the headline are checks, which pass or fail and have no ratio.
+    let has_contest = workload.metrics().next().is_some_and(|headline| is_shown(&headline));
     let mut experiment = Experiment {
         name: draft.name.clone(),
         about: draft.about.clone(),
         workload: workload.info().name.to_owned(),
         rounds: rounds(draft, sweep)?,
-        compare_by: default_compare_by(draft, &swept),
+        compare_by: default_compare_by(draft, &swept).filter(|_| has_contest),
         swept,
         stated: stated(draft),
         variants: draft
@@ -199,7 +197,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
             .iter()
             .map(|variant| (variant.name.clone(), names(&variant.settings)))
             .collect(),
-        shown: shown.map(|(_, metric)| metric.name.to_owned()).collect(),
+        shown: workload.metrics().filter(is_shown).map(|metric| metric.name.to_owned()).collect(),
         metrics: workload.metrics().map(Metric::from).collect(),
         points,
     };

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, TARGET};
 use ringlab_engine::param::{Param, Params, Value};
-use ringlab_engine::{BACKENDS, Entry, Result};
+use ringlab_engine::{BACKENDS, Entry, Result, Use};
 
 use super::draft::{Draft, Setting, Settings};
 use super::{Point, VARIANT};
@@ -101,7 +101,7 @@ impl Sweep {
             for mut given in grid.combinations() {
                 let has_end = given.get(DURATION.name).is_some()
                     || count.is_some_and(|count| given.get(count.name).is_some());
-                if is_sweep && !has_end {
+                if is_sweep && !has_end && self.workload.use_of(&DURATION, &given) == Use::Usual {
                     given.set(DURATION.name, SWEEP_DURATION.into());
                 }
                 let params = self.workload.point(&given)?;

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use ringlab_engine::metric::{Better, LATENCIES, Unit};
-use ringlab_engine::options::{DURATION, WARMUP};
+use ringlab_engine::options::{DURATION, SETTLE, WARMUP};
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Entry, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,12 @@ pub(crate) struct Metric {
     /// Whether it measures failure, so that a point with more of it is never called better.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) vetoes: bool,
+    /// The workload's own histogram that it is read off, and where, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) percentile: Option<(String, f64)>,
+    /// The title of a table that has it whenever a trial has a figure above 0 for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) table: Option<String>,
 }
 
 impl Plan {
@@ -140,14 +146,15 @@ impl Point {
         self.value(RATE).is_some()
     }
 
-    /// How long a trial takes, unless it runs to a count.
+    /// How long a trial takes with the pause before it, unless it runs to a count.
     pub(crate) fn length(&self) -> Option<Duration> {
         length_of(&self.params)
     }
 }
 
 fn length_of(params: &Params) -> Option<Duration> {
-    Some(params.duration(&DURATION)? + params.duration(&WARMUP).unwrap_or_default())
+    let before: Duration = [SETTLE, WARMUP].iter().filter_map(|own| params.duration(own)).sum();
+    Some(before + params.duration(&DURATION)?)
 }
 
 impl From<ringlab_engine::metric::Metric> for Metric {
@@ -160,6 +167,8 @@ impl From<ringlab_engine::metric::Metric> for Metric {
             better: metric.better,
             quantile: latency.map(|&(_, quantile)| quantile),
             vetoes: metric.vetoes,
+            percentile: metric.percentile.map(|(name, quantile)| (name.to_owned(), quantile)),
+            table: metric.table.map(str::to_owned),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use ringlab_engine::options::SETTLE;
 use ringlab_engine::{Error, Result};
 
 use super::Plan;
@@ -27,7 +28,7 @@ pub(crate) struct Slot {
 pub(crate) struct Outlook {
     /// Trials with a duration.
     pub(crate) timed: usize,
-    /// Their warm-ups and windows together.
+    /// Their warm-ups, windows and pauses together.
     pub(crate) time: Duration,
     /// Trials that run to a count, whose time depends on the machine.
     pub(crate) counted: usize,
@@ -39,7 +40,9 @@ impl Outlook {
     pub(crate) fn of(plan: &Plan, slots: &[Slot]) -> Self {
         let mut outlook = Self::default();
         let points = slots.iter().map(|slot| &plan.experiments[slot.experiment].points[slot.point]);
-        for point in points.filter(|point| point.skipped.is_none()) {
+        let points = points.filter(|point| point.skipped.is_none());
+        let first_pause = points.clone().next().and_then(|first| first.params.duration(&SETTLE));
+        for point in points {
             match point.length() {
                 Some(length) => {
                     outlook.timed += 1;
@@ -53,6 +56,8 @@ impl Outlook {
             outlook.time += each * trials;
         }
         outlook.timed += outlook.calibrations;
+        // No pause comes before the first trial.
+        outlook.time = outlook.time.saturating_sub(first_pause.unwrap_or_default());
         outlook
     }
 }

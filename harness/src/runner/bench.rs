@@ -1,6 +1,9 @@
 //! One slot of the plan at a time: its calibrations, its trial, and their records.
 
+use std::time::Instant;
+
 use jiff::Timestamp;
+use ringlab_engine::options::SETTLE;
 use ringlab_engine::param::Params;
 use ringlab_engine::{Calibration, Decision, Entry, Error};
 
@@ -30,6 +33,8 @@ pub(super) struct Bench<'a> {
     pub(super) journal: &'a mut Journal,
     pub(super) progress: Progress<'a>,
     pub(super) calibrations: Calibrations,
+    /// When the last trial of this sitting ended.
+    pub(super) last_end: Option<Instant>,
 }
 
 impl<'a> Bench<'a> {
@@ -111,10 +116,16 @@ impl<'a> Bench<'a> {
     }
 
     fn run(&mut self, slot: &Slot, params: Params) -> Result<Record, Halt> {
+        if let Some((end, pause)) = self.last_end.zip(params.duration(&SETTLE))
+            && !self.client.rest_until(end + pause, || self.progress.draw(slot))
+        {
+            return Err(Halt::Interrupted);
+        }
         let started_at = Timestamp::now();
         let job = Job { workload: self.experiment(slot).workload.clone(), params, seed: slot.seed };
         let outcome = self.client.run(&job, || self.progress.draw(slot))?;
         let outcome = outcome.ok_or(Halt::Interrupted)?;
+        self.last_end = Some(Instant::now());
         let trace = match &outcome {
             Outcome::Measured(measured) => self.journal.keep_trace(&measured.processes)?,
             _ => None,

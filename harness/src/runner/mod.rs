@@ -49,7 +49,7 @@ pub(crate) fn execute(
     let client = Client::new();
     forward_signals(client.interrupter())?;
     let progress = Progress::new(plan, &sitting.slots, sitting.quiet);
-    let mut bench = Bench { sitting, client, journal, progress, calibrations };
+    let mut bench = Bench { sitting, client, journal, progress, calibrations, last_end: None };
     let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
     for slot in &sitting.slots {
         let experiment = &plan.experiments[slot.experiment];

@@ -46,8 +46,8 @@ pub(crate) struct Trial {
     /// The rate that an open loop ran at.
     pub(crate) rate: Option<f64>,
     pub(crate) cores: Vec<CoreFigures>,
-    /// Still encoded, which is a twentieth of the size.
-    pub(crate) latency: Option<String>,
+    /// By name, and still encoded, which is a twentieth of the size.
+    pub(crate) histograms: HashMap<String, String>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ struct Line {
     effective: Option<Effective>,
     #[serde(default)]
     processes: Vec<Process>,
-    histograms: Option<Histograms>,
+    histograms: Option<HashMap<String, String>>,
 }
 
 #[derive(Deserialize)]
@@ -90,11 +90,6 @@ struct Effective {
 struct Process {
     #[serde(default)]
     cores: Vec<CoreFigures>,
-}
-
-#[derive(Deserialize)]
-struct Histograms {
-    latency: Option<String>,
 }
 
 impl Run {
@@ -238,7 +233,7 @@ impl Line {
             core_count: self.effective.as_ref().and_then(|effective| effective.cores),
             rate: self.effective.and_then(|effective| effective.rate),
             cores: self.processes.into_iter().next().map_or(Vec::new(), |process| process.cores),
-            latency: self.histograms.and_then(|histograms| histograms.latency),
+            histograms: self.histograms.unwrap_or_default(),
         }
     }
 }

@@ -3,7 +3,6 @@
 use indexmap::IndexMap;
 
 use crate::analysis::{Contest, Findings, Kind, Summary, Trouble};
-use crate::plan::Point;
 use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
 
 /// The troubles of an experiment, numbered from the top of its table.
@@ -68,7 +67,7 @@ pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<St
     if findings.baselines.iter().enumerate().any(lacks_baseline) {
         lines.push("Where the baseline has no figure there is no ratio. The baseline is the value listed first.".to_owned());
     }
-    if contest.metric == 0 && findings.experiment.points.iter().any(Point::has_set_rate) {
+    if contest.metric == 0 && findings.is_throughput_set() {
         let advice = "compare latency or cost: --metrics latency_p99_ns";
         lines.push(format!("With --rate the throughput is set, so {advice}."));
     }

@@ -1,5 +1,6 @@
 //! The tables of one experiment.
 
+use indexmap::IndexMap;
 use ringlab_engine::metric::Unit;
 use ringlab_engine::param::Value;
 
@@ -125,11 +126,22 @@ pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Ite
     let columns = |chosen: Vec<usize>| {
         chosen.into_iter().map(|metric| vec![figures(findings, rows, metric)]).collect()
     };
-    let tables = [
-        rows.table(Some("Latency"), columns(latencies)),
+    let mut own: IndexMap<&str, Vec<usize>> = IndexMap::new();
+    for (index, metric) in metrics.iter().enumerate() {
+        let is_seen = |point: usize| {
+            findings.summaries[point].samples[index].is_some_and(|sample| sample.max > 0.0)
+        };
+        if let Some(title) = metric.table.as_deref().filter(|_| rows.any(is_seen)) {
+            rest.retain(|&other| other != index);
+            own.entry(title).or_default().push(index);
+        }
+    }
+    let mut tables = vec![rows.table(Some("Latency"), columns(latencies))];
+    tables.extend(own.into_iter().map(|(title, chosen)| rows.table(Some(title), columns(chosen))));
+    tables.extend([
         rows.table(Some("Costs and counts"), columns(rest)),
         rows.table(Some("Cores"), [scaling(findings, rows), cores(findings, rows)].concat()),
-    ];
+    ]);
     tables.into_iter().filter(|table| !table.groups.is_empty())
 }
 

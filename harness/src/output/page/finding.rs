@@ -6,7 +6,6 @@ use ringlab_engine::options::BACKEND;
 
 use crate::analysis::{Findings, Results, Summary, Trouble, Verdict};
 use crate::output::units;
-use crate::plan::Point;
 use crate::stats::FEWEST_ROUNDS;
 use crate::text::counted;
 
@@ -28,7 +27,7 @@ fn caveats(findings: &Findings<'_>) -> String {
     let failed = worst
         .map(|share| format!(" Up to {} of a point's requests failed.", units::percent(share)));
     let is_of_rate = findings.contests.first().is_some_and(|contest| contest.metric == 0);
-    let is_set = is_of_rate && experiment.points.iter().any(Point::has_set_rate);
+    let is_set = is_of_rate && findings.is_throughput_set();
     failed.unwrap_or_default()
         + if is_set { " That throughput was set by --rate, so see the latencies." } else { "" }
 }

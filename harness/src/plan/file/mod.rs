@@ -102,7 +102,8 @@ fn parameters(section: &Section<'_>, workload: &Entry) -> Result<Vec<Setting>> {
         let is_meant =
             |param: &&Param| param.name == key.name || param.also_called == Some(&key.name);
         let Some(param) = workload.params().find(is_meant) else { continue };
-        let setting = Setting { name: param.name.to_owned(), ..key.setting()? };
+        let setting =
+            Setting { name: param.name.to_owned(), ..section.setting_of(key, param.kind)? };
         if matches!(param.kind, Kind::Cpus) && key.lists_texts() {
             return Err(setting.error("CPU lists don't sweep; give each its own variant"));
         }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use ringlab_engine::param::{ITEM_SEPARATOR, Kind};
 use ringlab_engine::{Error, Result};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -142,6 +143,25 @@ impl<'a> Section<'a> {
         key.items().iter().map(section).collect()
     }
 
+    /// One of its keys as the setting of a parameter of this kind.
+    pub(super) fn setting_of(&self, key: &Key<'_>, kind: Kind) -> Result<Setting> {
+        match kind {
+            Kind::Repeated(..) => key.joined_by(ITEM_SEPARATOR),
+            Kind::Text(_) | Kind::File if key.items().len() > 1 => {
+                Err(key.error("this doesn't sweep; give each value its own variant"))
+            }
+            Kind::File => {
+                let mut setting = key.setting()?;
+                if !setting.text.is_empty() {
+                    let folder = Path::new(&self.source.path).parent().unwrap_or(Path::new(""));
+                    setting.text = folder.join(&setting.text).display().to_string();
+                }
+                Ok(setting)
+            }
+            _ => key.setting(),
+        }
+    }
+
     pub(super) fn error(&self, problem: impl Display) -> Error {
         Error::Usage(format!("{}: {problem}", self.place))
     }
@@ -149,7 +169,11 @@ impl<'a> Section<'a> {
 
 impl<'a> Key<'a> {
     /// The value as it would be typed after a flag.
-    pub(super) fn setting(&self) -> Result<Setting> {
+    fn setting(&self) -> Result<Setting> {
+        self.joined_by(",")
+    }
+
+    fn joined_by(&self, separator: &str) -> Result<Setting> {
         let word = |item: &Spanned<DeValue<'_>>| match item.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Boolean(on) => Ok(on.to_string()),
@@ -162,7 +186,7 @@ impl<'a> Key<'a> {
         let words = self.items().iter().map(word).collect::<Result<Vec<_>>>()?;
         Ok(Setting {
             name: self.name.clone(),
-            text: words.join(","),
+            text: words.join(separator),
             place: Some(self.place.clone()),
         })
     }
