@@ -1,6 +1,7 @@
 //! ringlab's workloads. Each is a state machine that runs unchanged on every backend.
 #![forbid(unsafe_code)]
 
+mod admission;
 pub mod codec;
 mod echo;
 mod endpoints;
@@ -10,6 +11,7 @@ mod load;
 mod serialize;
 mod serving;
 
+pub use admission::Admission;
 pub use echo::{Echo, EchoServer};
 pub use exchange::Exchange;
 pub use grpc::server::GrpcServer;
@@ -19,6 +21,7 @@ pub use serialize::RoundTrip;
 /// Every workload that ships with ringlab.
 pub const ALL: &[Entry] = &[
     Entry::of::<Exchange>(),
-    Entry::of_pair::<Echo>().with_commands(&[endpoints::COMMAND]),
+    Entry::of_pair::<Echo>(),
     serialize::ENTRY,
+    admission::ENTRY.with_commands(&[endpoints::COMMAND]),
 ];

@@ -1,5 +1,6 @@
 //! ringlab as its users meet it: every test runs the real binary.
 
+mod admission;
 mod compare;
 mod confinement;
 mod doctor;

@@ -1,6 +1,6 @@
 //! What became of the requests that were due in the window, and the metrics of that.
 
-use ringlab_engine::metric::{Better, LATENCIES, Metric, Metrics, Unit};
+use ringlab_engine::metric::{Better, ELAPSED, LATENCIES, Metric, Metrics, Unit};
 use ringlab_engine::{Nanos, Outcome, Report};
 
 use super::settings::Settings;
@@ -63,6 +63,8 @@ pub(crate) struct Accounts {
     pub(super) rejected: u64,
     pub(super) failed: u64,
     pub(super) timed_out: u64,
+    /// How many of those three were counted as operations too.
+    pub(super) also_operations: u64,
     /// Requests of the warm-up that held their places into the window, and then timed out.
     pub(super) stalled: u64,
     /// Good replies that came inside the window, whenever they were due.
@@ -97,6 +99,7 @@ impl Accounts {
             rejected: self.rejected + other.rejected,
             failed: self.failed + other.failed,
             timed_out: self.timed_out + other.timed_out,
+            also_operations: self.also_operations + other.also_operations,
             stalled: self.stalled + other.stalled,
             replies: self.replies + other.replies,
             paced: self.paced + other.paced,
@@ -112,9 +115,12 @@ impl Accounts {
     /// Reports the accounts of all cores together. The good replies are the recorded operations.
     pub fn report(&self, settings: &Settings, outcome: &Outcome, report: &mut Report) {
         let Self { offered, rejected, failed, timed_out, replies, .. } = *self;
-        let (ok, failures) = (outcome.operations, rejected + failed + timed_out);
+        let (ok, failures) =
+            (outcome.operations - self.also_operations, rejected + failed + timed_out);
         let rate = |operations| Outcome { operations, ..*outcome }.rate();
-        for (metric, count) in [(OK_RATE, ok), (OFFERED_RATE, offered), (REPLY_RATE, replies)] {
+        let (good, expected) =
+            if settings.expects_overload { (replies, rejected) } else { (ok, 0) };
+        for (metric, count) in [(OK_RATE, good), (OFFERED_RATE, offered), (REPLY_RATE, replies)] {
             report.set(&metric, rate(count));
         }
         let requests = [
@@ -131,7 +137,8 @@ impl Accounts {
             report.set(&metric, count);
         }
         report.set(&STALLED, self.stalled);
-        report.set(&FAILURES, (failures + self.stalled) as f64 / (offered + self.stalled) as f64);
+        let unexpected = failures - expected + self.stalled;
+        report.set(&FAILURES, unexpected as f64 / (offered + self.stalled) as f64);
         let [early, late] = self.halves.map(|half| half.sum / half.count);
         report.set(&GROWTH, 2.0 * (late - early) / outcome.elapsed as f64);
         report.set(&LAG, self.lag.checked_div(self.paced));
@@ -174,10 +181,16 @@ impl Accounts {
             report.warn(format!("some requests met an error, such as: {trouble}"));
         }
         if settings.is_open_loop && is_backlogged(&report.metrics) {
-            report.warn(format!(
-                "overloaded: many good replies came after the window, and ok_per_s counts them; \
-                 only {sustained:.0} a second came inside it (replies_per_s)"
-            ));
+            report.warn(if settings.expects_overload {
+                "overloaded: a queue grew throughout the window, so latency and timeouts depend on \
+                 --duration, and many good replies came after it, which ok_per_s leaves out"
+                    .to_owned()
+            } else {
+                format!(
+                    "overloaded: many good replies came after the window, and ok_per_s counts them; \
+                     only {sustained:.0} a second came inside it (replies_per_s)"
+                )
+            });
         }
         if self.late_sends > self.paced / 100 {
             report.warn(format!(
@@ -208,10 +221,11 @@ pub(super) fn is_lagging(metrics: &Metrics) -> bool {
 /// their own, as a slow server that keeps up leaves some too.
 pub(super) fn is_backlogged(metrics: &Metrics) -> bool {
     let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
-    let Some(((ok, rate), sustained)) = figure(&OK).zip(figure(&OK_RATE)).zip(figure(&REPLY_RATE))
+    let Some(((ok, elapsed), sustained)) =
+        figure(&OK).zip(figure(&ELAPSED)).zip(figure(&REPLY_RATE))
     else {
         return false;
     };
-    let left = 1.0 - sustained / rate;
+    let left = 1.0 - sustained * elapsed / 1e9 / ok;
     left > TOLERANCE && left * ok > 10.0 && figure(&GROWTH).is_none_or(|growth| growth > TOLERANCE)
 }

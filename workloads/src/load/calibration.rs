@@ -5,7 +5,7 @@ use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
 
-use super::accounts::{FAILURES, REPLY_RATE, is_backlogged};
+use super::accounts::{FAILURES, REJECTED, REPLY_RATE, is_backlogged};
 use super::bottleneck::is_generator_bound;
 use super::settings::{ARRIVALS, HIGHEST_RATE, RATE, SLO, objective, percent};
 
@@ -83,7 +83,9 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
         let metrics = run(&probe)?;
         let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
         let is_quick = figure(&latency).is_some_and(|latency| latency <= limit.as_nanos() as f64);
-        if is_quick && !is_backlogged(&metrics) && figure(&FAILURES) == Some(0.0) {
+        // Refusals may be no failures, but a server that refuses enough is quick at any rate.
+        let serves_all = figure(&FAILURES) == Some(0.0) && figure(&REJECTED).unwrap_or(0.0) == 0.0;
+        if is_quick && serves_all && !is_backlogged(&metrics) {
             passed = Some((rate, probe));
         } else {
             failed = Some(rate);
@@ -112,7 +114,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::accounts::{OK, OK_RATE};
+    use super::super::accounts::OK;
     use super::*;
 
     fn point(name: &str, value: &str) -> Params {
@@ -133,7 +135,7 @@ mod tests {
                 [("latency_p99_ns", p99), (FAILURES.name, failures), (REPLY_RATE.name, replies)];
             let figures = figures
                 .into_iter()
-                .chain([OK.name, OK_RATE.name].map(|name| (name, rate.unwrap_or(replies))));
+                .chain([(OK.name, rate.unwrap_or(replies)), ("elapsed_ns", 1e9)]);
             Ok(figures.map(|(name, figure)| (name.to_owned(), figure.into())).collect())
         };
         let (Decision::Run(settled) | Decision::Adopt(Calibration { point: settled, .. }, _)) =

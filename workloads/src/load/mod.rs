@@ -31,13 +31,14 @@ pub(crate) const MOST_PER_TURN: usize = 1024;
 /// Beyond this many requests under way on a core, further ones wait at the pacer.
 const MOST_UNLIMITED: usize = 1 << 20;
 
-/// How a request ended, unless it timed out.
+/// How a request ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Good,
     /// The server turned it away.
     Rejected,
     Failed,
+    TimedOut,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -186,6 +187,12 @@ impl Load {
         self.requests.was_issued(id)
     }
 
+    /// When a request that is under way was due.
+    #[inline]
+    pub fn due(&self, id: RequestId) -> Option<Nanos> {
+        self.requests.get(id).map(|request| request.due)
+    }
+
     /// Ends a request. Its latency runs from when it was due.
     #[inline]
     pub fn end<M>(&mut self, id: RequestId, verdict: Verdict, now: Nanos, cx: &mut Context<M>) {
@@ -194,9 +201,9 @@ impl Load {
         self.list(request.connection as usize);
 
         let (latency, counted) = (now - request.due, u64::from(cx.is_in_window(request.due)));
-        match verdict {
-            // However late the generator looks, the verdict is the same.
-            _ if latency >= self.timeout => {
+        // However late the generator looks, the verdict is the same.
+        match if latency >= self.timeout { Verdict::TimedOut } else { verdict } {
+            Verdict::TimedOut => {
                 self.accounts.timed_out += counted;
                 let Range { start, end } = cx.window();
                 self.accounts.blocked +=
@@ -228,7 +235,7 @@ impl Load {
         if let Some(&oldest) =
             self.requests.oldest().filter(|oldest| oldest.due + self.timeout <= now)
         {
-            self.end(oldest.id, Verdict::Failed, now, cx);
+            self.end(oldest.id, Verdict::TimedOut, now, cx);
             return Some((oldest.id, oldest.connection as usize));
         }
         // Those that never went out are a count and no more, so many fit in a turn.
@@ -266,6 +273,11 @@ impl Load {
         now: Nanos,
         cx: &mut Context<M>,
     ) -> Option<Nanos> {
+        if self.settings.expects_overload {
+            let Accounts { rejected, failed, timed_out, also_operations, .. } = &mut self.accounts;
+            let all = *rejected + *failed + *timed_out;
+            cx.count(all - std::mem::replace(also_operations, all));
+        }
         self.drained = self.requests.oldest().is_none() && !self.has_more(now, cx);
         let unfinished = self.unfinished.take_if(|_| self.drained);
         if unfinished.is_some_and(|cores| cores.fetch_sub(1, Ordering::AcqRel) == 1) {

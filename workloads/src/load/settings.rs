@@ -113,6 +113,9 @@ pub(crate) struct Settings {
     pub poisson: bool,
     pub timeout: Duration,
     pub warmup: Nanos,
+    /// Whether overload is what is measured. Refusals are then no failures, costs are for each
+    /// request however it ends, and the rate of good replies leaves out those of the drain.
+    pub expects_overload: bool,
 }
 
 impl Settings {
@@ -125,7 +128,7 @@ impl Settings {
                     .to_owned(),
             ));
         }
-        let closes_with_reset = params.required(&CLOSE, Params::text)? == "reset";
+        let closes_with_reset = params.text(&CLOSE) != Some("fin");
         if !closes_with_reset && params.get(REQUESTS_PER_CONNECTION.name).is_none() {
             return Err(Error::Usage(
                 "--close says how connections are replaced; give --requests-per-connection too"
@@ -155,6 +158,7 @@ impl Settings {
             poisson,
             timeout: params.required(&REQUEST_TIMEOUT, Params::duration)?,
             warmup: params.required(&WARMUP, Params::duration)?.as_nanos() as Nanos,
+            expects_overload: false,
         })
     }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::support::{Finished, Lab, skip};
 
-const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+pub const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
 const PROTOCOLS: [&str; 2] = ["tcp", "udp"];
 /// Works on a single CPU too.
 const ECHO: &str = "run echo --oversubscribe --out run";
@@ -30,7 +30,7 @@ fn trial(args: &str) -> Option<Value> {
     Some(record)
 }
 
-fn unless_refused(finished: Finished) -> Option<Finished> {
+pub fn unless_refused(finished: Finished) -> Option<Finished> {
     let is_refused = finished.stderr.contains("io_uring is refused");
     if is_refused {
         skip("io_uring is refused");
@@ -39,19 +39,19 @@ fn unless_refused(finished: Finished) -> Option<Finished> {
 }
 
 #[track_caller]
-fn figure(record: &Value, name: &str) -> f64 {
+pub fn figure(record: &Value, name: &str) -> f64 {
     record["metrics"][name].as_f64().unwrap_or_else(|| panic!("no {name} in {}", record["metrics"]))
 }
 
 #[track_caller]
-fn assert_books_balance(record: &Value) {
+pub fn assert_books_balance(record: &Value) {
     let count = |name| record["metrics"][name].as_u64().unwrap();
     let ended: u64 = ["ok", "rejected", "failed", "timed_out"].map(count).iter().sum();
     assert_eq!(count("offered"), ended, "{}", record["metrics"]);
 }
 
 #[track_caller]
-fn assert_within(record: &Value, name: &str, low: f64, high: f64) {
+pub fn assert_within(record: &Value, name: &str, low: f64, high: f64) {
     let found = figure(record, name);
     assert!(
         (low..=high).contains(&found),
@@ -61,7 +61,7 @@ fn assert_within(record: &Value, name: &str, low: f64, high: f64) {
 }
 
 #[track_caller]
-fn assert_all_ok(record: &Value) {
+pub fn assert_all_ok(record: &Value) {
     let metrics = &record["metrics"];
     assert!(figure(record, "ok") > 0.0 && metrics["ok"] == metrics["offered"], "{record}");
 }

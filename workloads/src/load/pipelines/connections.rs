@@ -9,7 +9,7 @@ use super::{Cx, Messages};
 use crate::load::{Load, MOST_PER_TURN, RequestId, Verdict};
 
 /// How long a connection that never worked waits for its next try.
-const RETRY: Nanos = 10_000_000;
+pub(crate) const RETRY: Nanos = 10_000_000;
 
 #[derive(Default)]
 struct Connection {

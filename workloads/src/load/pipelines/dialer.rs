@@ -37,11 +37,15 @@ impl Dialer {
             .connections_of(setup.core())
             .map(|_| self.connect(setup))
             .collect::<Result<_>>()?;
-        let server = self.reached.get().copied().unwrap_or(self.addresses[0]);
-        Ok(Pipelines::new(load, messages, server.into(), streams, setup.streams()))
+        Ok(Pipelines::new(load, messages, self.server().into(), streams, setup.streams()))
     }
 
-    fn connect(&self, setup: &mut Setup<'_>) -> Result<StreamId> {
+    /// Where further connections go.
+    pub fn server(&self) -> SocketAddr {
+        self.reached.get().copied().unwrap_or(self.addresses[0])
+    }
+
+    pub fn connect(&self, setup: &mut Setup<'_>) -> Result<StreamId> {
         let addresses = self.reached.get().map_or(&self.addresses[..], std::slice::from_ref);
         let mut cause = None;
         for &address in addresses {
@@ -59,7 +63,7 @@ impl Dialer {
 
 pub(crate) fn explain(address: SocketAddr, error: &io::Error) -> String {
     let remedy = match error.kind() {
-        io::ErrorKind::ConnectionRefused => "check that a server of this --protocol listens there",
+        io::ErrorKind::ConnectionRefused => "check that a server of this protocol listens there",
         io::ErrorKind::AddrNotAvailable => {
             "use fewer --connections, or widen net.ipv4.ip_local_port_range"
         }

@@ -6,7 +6,7 @@ mod dialer;
 use std::convert::Infallible;
 use std::io;
 
-pub(crate) use connections::Pipelines;
+pub(crate) use connections::{Pipelines, RETRY};
 pub(crate) use dialer::{Dialer, explain};
 use ringlab_engine::{Context, Nanos, Phase, StreamId, Worker};
 

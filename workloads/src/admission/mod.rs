@@ -1,0 +1,127 @@
+//! Admission: what an overloaded gRPC service refuses, and what becomes of the calls that it takes.
+
+mod capacity;
+mod scenario;
+mod settings;
+mod target;
+mod worker;
+
+use ringlab_engine::metric::Metric;
+use ringlab_engine::options::TARGET;
+use ringlab_engine::param::Params;
+use ringlab_engine::{
+    Calibrate, Client, Decision, Effort, Entry, Info, Limits, Outcome, Report, Result, Setup,
+    Shape, Trial, Workload,
+};
+
+use scenario::Backpressure;
+use target::Request;
+use worker::Player;
+
+use crate::GrpcServer;
+use crate::grpc::client::{Call, Caller, metrics};
+use crate::grpc::wire::Code;
+use crate::load::{accounts, calibration, plan};
+
+/// Our own server gets this many different calls in turn, so that a reply to the wrong one shows.
+const DIFFERENT_CALLS: i64 = 251;
+
+const METRICS: [Metric; metrics::ALL.len() + 1] = metrics::joined(metrics::ALL, &[scenario::STEPS]);
+
+pub(crate) const ENTRY: Entry =
+    Entry::of_pair::<Admission>().with_shape(Shape { use_of: settings::use_of, shows });
+
+/// The client of admission.
+pub struct Admission(Plot);
+
+enum Plot {
+    /// With what the user asked to send, if the server is a target.
+    Load(Box<Caller>, Option<Request>),
+    Backpressure(Backpressure),
+}
+
+fn shows(metric: &Metric, point: &Params) -> bool {
+    if settings::is_backpressure(point) {
+        let counts = [accounts::OFFERED, accounts::OK, accounts::REJECTED];
+        return counts.iter().any(|own| own.name == metric.name);
+    }
+    metric.shown
+}
+
+impl Workload for Admission {
+    type Worker = Player;
+
+    const INFO: Info = Info {
+        name: "admission",
+        about: "A load generator overloads a gRPC server, which admits, queues or refuses each call",
+        params: settings::PARAMS,
+        count: None,
+        metrics: &METRICS,
+    };
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        if settings::is_backpressure(trial.params) {
+            return Ok(Self(Plot::Backpressure(Backpressure::new(trial)?)));
+        }
+        let request =
+            trial.params.get(TARGET.name).map(|_| Request::read(trial.params)).transpose()?;
+        let (calls, refusals) = if let Some(Request { call, refusals, .. }) = &request {
+            (vec![call.clone()], refusals.clone())
+        } else {
+            let calls = (1..=DIFFERENT_CALLS).map(|num| Call::greeting("ringlab", num));
+            (calls.collect(), vec![Code::ResourceExhausted])
+        };
+        Ok(Self(Plot::Load(Box::new(Caller::new(trial, calls, refusals)?), request)))
+    }
+
+    fn limits(&self) -> Limits {
+        match &self.0 {
+            Plot::Load(caller, _) => caller.limits(),
+            Plot::Backpressure(scenario) => scenario.limits(),
+        }
+    }
+
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Player> {
+        Ok(match &self.0 {
+            Plot::Load(caller, _) => Player::Load(Box::new(caller.worker(setup)?)),
+            Plot::Backpressure(scenario) => Player::Script(Box::new(scenario.script(setup)?)),
+        })
+    }
+
+    fn report(&self, players: &[Player], outcome: &Outcome, report: &mut Report) {
+        let mut generators = Vec::new();
+        for player in players {
+            match player {
+                Player::Load(generator) => generators.push(&**generator),
+                Player::Script(script) => script.report(report),
+            }
+        }
+        if let Plot::Load(caller, request) = &self.0 {
+            caller.report(generators.into_iter(), outcome, report);
+            if let Some(request) = request {
+                request.report(report);
+            }
+        }
+    }
+}
+
+impl Client for Admission {
+    type Server = GrpcServer;
+
+    fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
+        if client.metrics.get(scenario::STEPS.name).is_some_and(serde_json::Value::is_number) {
+            // Its checks are exact, so nothing that distorts a measurement matters to them.
+            report.warnings.clear();
+        } else {
+            plan::judge(report, client, server);
+        }
+    }
+
+    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
+        capacity::calibrate(point, baseline, run)
+    }
+
+    fn calibration_effort(point: &Params) -> Effort {
+        calibration::effort(point)
+    }
+}

@@ -1,0 +1,86 @@
+//! Ray Serve's backpressure test: calls are held, a burst follows, and the excess must be refused.
+
+mod control;
+mod line;
+mod script;
+mod steps;
+
+use std::time::Duration;
+
+use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::param::Params;
+use ringlab_engine::{Error, Limits, Nanos, Result, Setup, Trial};
+
+pub(super) use script::Script;
+
+use super::settings::BURST;
+use crate::endpoints::Terms;
+use crate::endpoints::terms::QueuePolicy;
+use crate::load::pipelines::Dialer;
+use crate::load::settings::REQUEST_TIMEOUT;
+
+pub(super) const STEPS: Metric =
+    Metric::new("steps_passed", "steps passed", Unit::Count, Better::Neither);
+
+/// Each has a connection of its own.
+const MOST_HELD: usize = 10_000;
+
+/// How many calls play each part.
+#[derive(Debug, Clone, Copy)]
+struct Cast {
+    held: usize,
+    burst: usize,
+    /// Those of the burst that the queue has room for.
+    queued: usize,
+}
+
+pub(super) struct Backpressure {
+    cast: Cast,
+    /// How long a step may take.
+    patience: Duration,
+    dialer: Dialer,
+}
+
+impl Backpressure {
+    pub fn new(trial: &Trial<'_>) -> Result<Self> {
+        let terms = Terms::read(trial.params)?;
+        let held = terms.max_ongoing_requests as usize;
+        let burst = trial.params.required(&BURST, Params::number)? as usize;
+        let queued =
+            usize::try_from(terms.max_queued_requests).map_or(burst, |most| most.min(burst));
+        if terms.queue_policy == QueuePolicy::Codel {
+            return Err(Error::Usage(
+                "codel refuses calls by how long they wait, so the scenario has no exact count to \
+                 check; use --queue-policy fifo or lifo"
+                    .to_owned(),
+            ));
+        }
+        if held > MOST_HELD {
+            return Err(Error::Usage(format!(
+                "the scenario holds a call in each place, and at most {MOST_HELD}; lower --max-ongoing-requests"
+            )));
+        }
+        Ok(Self {
+            cast: Cast { held, burst, queued },
+            patience: trial.params.required(&REQUEST_TIMEOUT, Params::duration)?,
+            dialer: Dialer::new(trial.peers.to_vec()),
+        })
+    }
+
+    /// One for each call, and one to hold, release and watch the endpoint.
+    fn connections(&self) -> usize {
+        self.cast.held + self.cast.burst + 1
+    }
+
+    pub fn limits(&self) -> Limits {
+        let (streams, stream_buffer, stream_read) = (self.connections(), 4 << 10, 4 << 10);
+        let usual = Limits::default();
+        Limits { streams, stream_buffer, stream_read, reads_per_turn: 63, patience: None, ..usual }
+    }
+
+    pub fn script(&self, setup: &mut Setup<'_>) -> Result<Script> {
+        let streams = (0..self.connections()).map(|_| self.dialer.connect(setup));
+        let streams = streams.collect::<Result<Vec<_>>>()?;
+        Script::new(self.cast, self.patience.as_nanos() as Nanos, &streams)
+    }
+}

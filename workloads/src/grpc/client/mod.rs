@@ -1,0 +1,85 @@
+//! A load generator of unary gRPC calls, built from a plain description of them.
+
+mod books;
+mod call;
+mod generator;
+mod link;
+pub(crate) mod metrics;
+mod reply;
+
+use ringlab_engine::options::TARGET;
+use ringlab_engine::{Limits, Outcome, Report, Result, Setup, Trial};
+
+use books::Books;
+pub(crate) use call::{Call, Template};
+pub(crate) use generator::Generator;
+pub(crate) use link::{Link, Room};
+pub(crate) use reply::{Ending, Reply, Source};
+
+use super::wire::Code;
+use crate::load::Plan;
+use crate::load::pipelines::Dialer;
+use crate::load::settings::Settings;
+
+/// About what a call's headers take, once they are compressed.
+const HEADERS: usize = 128;
+
+/// What the cores of a generator share. A workload passes its own duties on to it.
+pub(crate) struct Caller {
+    plan: Plan,
+    dialer: Dialer,
+    /// The server's name in calls.
+    authority: String,
+    calls: Vec<Call>,
+    refusals: Vec<Code>,
+}
+
+impl Caller {
+    /// Each core makes `calls` in turn, of which there must be one or more. A server that ends one
+    /// with a status among `refusals` has turned it away. The point has the load's parameters.
+    pub fn new(trial: &Trial<'_>, calls: Vec<Call>, refusals: Vec<Code>) -> Result<Self> {
+        let settings = Settings { expects_overload: true, ..Settings::read(trial.params, None)? };
+        let (authority, addresses) = match trial.params.text(&TARGET) {
+            Some(target) => (target.to_owned(), trial.params.addresses(&TARGET)?),
+            None => ("localhost".to_owned(), trial.peers.to_vec()),
+        };
+        let (plan, dialer) = (Plan::new(settings, trial), Dialer::new(addresses));
+        Ok(Self { plan, dialer, authority, calls, refusals })
+    }
+
+    pub fn limits(&self) -> Limits {
+        let largest = self.calls.iter().map(|call| call.request.len()).max().unwrap_or(0);
+        let limits = self.plan.settings.tcp_client_limits(HEADERS + largest, self.plan.cores);
+        // A reply's size is unknown, and may be far more than its request's.
+        let stream_read = limits.stream_read.max(16 << 10);
+        let reads_per_turn = limits.reads_per_turn.min(1023);
+        Limits { stream_read, reads_per_turn, ..limits }
+    }
+
+    /// Connects one core's part of the load.
+    pub fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
+        let templates = self.calls.iter().map(|call| call.template(&self.authority));
+        let templates = templates.collect::<Result<_>>()?;
+        let load = self.plan.load(setup.core())?;
+        let streams = self.plan.connections_of(setup.core()).map(|_| self.dialer.connect(setup));
+        let streams = streams.collect::<Result<Vec<_>>>()?;
+        let books = Books::new(&self.refusals, self.plan.settings.timeout);
+        Ok(Generator::new(load, books, templates, self.dialer.server(), &streams, setup.streams()))
+    }
+
+    /// Sets [`metrics::ALL`], apart from those of [`judge`](crate::load::plan::judge).
+    pub fn report<'a>(
+        &self,
+        generators: impl Iterator<Item = &'a Generator> + Clone,
+        outcome: &Outcome,
+        report: &mut Report,
+    ) {
+        let mut books = Books::new(&self.refusals, self.plan.settings.timeout);
+        generators.clone().for_each(|generator| books.add(&generator.books));
+        if let Some(cause) = books.futility(&self.authority) {
+            report.fail(cause);
+        }
+        self.plan.report(generators.map(|generator| &generator.load), outcome, report);
+        books.report(report);
+    }
+}
