@@ -8,6 +8,7 @@ mod endpoints;
 mod exchange;
 mod grpc;
 mod load;
+mod routes;
 mod serialize;
 mod serving;
 
@@ -23,5 +24,6 @@ pub const ALL: &[Entry] = &[
     Entry::of::<Exchange>(),
     Entry::of_pair::<Echo>(),
     serialize::ENTRY,
-    admission::ENTRY.with_commands(&[endpoints::COMMAND]),
+    admission::ENTRY,
+    routes::ENTRY,
 ];

@@ -58,8 +58,9 @@ impl Keeper {
     }
 
     /// Opens the admin socket, and passes every change on to `live` until the result is dropped.
-    pub fn serve(self, live: impl Live) -> Result<Running> {
-        Running::start(self, Box::new(live))
+    pub fn serve(mut self, live: Box<dyn Live>) -> Result<Running> {
+        self.store.prepare();
+        Running::start(self, live)
     }
 
     pub(super) fn folder(&self) -> &Folder {

@@ -22,6 +22,8 @@ pub(crate) use endpoint::{Change, Endpoint, Live, Occupancy};
 pub(crate) use keeper::Keeper;
 use ringlab_engine::Error;
 use ringlab_engine::param::{Kind, Param};
+pub(crate) use store::stored;
+pub(crate) use table::{MOST_ENDPOINTS, Table};
 pub(crate) use terms::Terms;
 
 pub(crate) const STATE: Param =

@@ -69,6 +69,11 @@ impl Connection {
         })
     }
 
+    /// A second handle, whose shutdown ends a wait for a reply on another thread.
+    pub fn handle(&self) -> Result<UnixStream> {
+        self.stream.get_ref().try_clone().map_err(could_not("hold on to the server on", &self.dir))
+    }
+
     /// The error for a reply that doesn't fit its request.
     pub fn surprise() -> Error {
         Error::Failed("the server's reply fits no request; use its own release of ringlab".into())

@@ -2,6 +2,8 @@
 
 mod read;
 mod row;
+#[cfg(test)]
+mod tests;
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -30,7 +32,7 @@ const CACHE: usize = 64 << 20;
 type Written<T = ()> = std::result::Result<T, redb::Error>;
 type Rows<'a> = redb::Table<'a, Place, &'static [u8]>;
 
-/// The store of a folder that has been taken. It writes nothing until there is a change.
+/// The store of a folder that has been taken.
 pub(super) struct Store {
     /// It comes first, so that it is closed before the folder is given up.
     open: Option<Open>,
@@ -52,6 +54,15 @@ impl Store {
 
     pub fn read(&self) -> Result<Table> {
         Ok(read::table(&self.path)?.unwrap_or_default())
+    }
+
+    /// Opens a file that has just been read, so that the first change doesn't pay for that. If it
+    /// can't be written, a server can still serve, and that change will say what is wrong.
+    pub fn prepare(&mut self) {
+        if self.open.is_none() {
+            self.open =
+                open(&self.path, &mut OpenOptions::new()).ok().filter(|_| self.sync().is_ok());
+        }
     }
 
     /// Puts a change to `table` on disk. After an error, the store still has `table`.
@@ -158,6 +169,11 @@ impl Store {
             self.path.display()
         ))
     }
+}
+
+/// What a server that started now would find in `dir`, whoever has it.
+pub(crate) fn stored(dir: &Path) -> Result<Table> {
+    Ok(read::table(&dir.join(FILE))?.unwrap_or_default())
 }
 
 fn builder() -> Builder {

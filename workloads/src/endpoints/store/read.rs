@@ -85,6 +85,7 @@ fn parse(mut bytes: Vec<u8>) -> std::result::Result<Contents, Damage> {
 /// and a flipped bit in a pointer can ask for terabytes. The offsets are those of redb's file
 /// format 3.
 fn demand_checksums(file: &mut [u8]) -> std::result::Result<(), Damage> {
+    const VERSION: u8 = 3;
     const FLAGS: usize = 9;
     const RECOVERY_REQUIRED: u8 = 2;
     const SLOTS: [usize; 2] = [64, 192];
@@ -95,7 +96,8 @@ fn demand_checksums(file: &mut [u8]) -> std::result::Result<(), Damage> {
     if file.len() < SLOTS[1] + SLOT || !file.starts_with(b"redb") {
         return Err(if file.is_empty() { "it is empty" } else { "it is no redb file" }.into());
     }
-    if file[12..24] != *GEOMETRY.map(u32::to_le_bytes).as_flattened() {
+    let geometry = GEOMETRY.map(u32::to_le_bytes);
+    if file[12..24] != *geometry.as_flattened() || SLOTS.iter().any(|&at| file[at] != VERSION) {
         return Err("its header is garbled".into());
     }
     let current = usize::from(file[FLAGS] & 1);

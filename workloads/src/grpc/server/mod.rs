@@ -30,7 +30,7 @@ pub(crate) use settings::{Settings, Source};
 use table::Table;
 
 use super::gate::Peaks;
-use crate::endpoints::{Endpoint, Keeper, Running};
+use crate::endpoints::{Endpoint, Keeper, Live, Running};
 
 /// The gRPC server.
 pub struct GrpcServer {
@@ -57,6 +57,22 @@ impl GrpcServer {
             control_thread: None,
         }
     }
+
+    /// Starts it, with `wrap` between its keeper and its cores.
+    pub(crate) fn start_through(
+        &mut self,
+        mailer: Mailer<Mail>,
+        wrap: impl FnOnce(Box<dyn Live>) -> Box<dyn Live>,
+    ) -> Result<()> {
+        let Source::State(folder) = &self.settings.source else { return Ok(()) };
+        let keeper = Keeper::open(folder)?;
+        for endpoint in &keeper.table() {
+            self.table.insert(self.table.entry_for(endpoint, &self.peaks));
+        }
+        let control = Control { table: self.table.clone(), peaks: Arc::clone(&self.peaks), mailer };
+        self.control_thread = Some(keeper.serve(wrap(Box::new(control)))?);
+        Ok(())
+    }
 }
 
 impl Workload for GrpcServer {
@@ -79,14 +95,7 @@ impl Workload for GrpcServer {
     }
 
     fn start(&mut self, mailer: Mailer<Mail>) -> Result<()> {
-        let Source::State(folder) = &self.settings.source else { return Ok(()) };
-        let keeper = Keeper::open(folder)?;
-        for endpoint in &keeper.table() {
-            self.table.insert(self.table.entry_for(endpoint, &self.peaks));
-        }
-        let control = Control { table: self.table.clone(), peaks: Arc::clone(&self.peaks), mailer };
-        self.control_thread = Some(keeper.serve(control)?);
-        Ok(())
+        self.start_through(mailer, |control| control)
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Proxy> {

@@ -1,0 +1,122 @@
+//! Routes: endpoints change while a generator calls others that stay as they are.
+
+mod board;
+mod churn;
+mod crew;
+mod ledger;
+mod metrics;
+mod scratch;
+mod server;
+mod settings;
+
+use std::collections::BTreeSet;
+
+use http::HeaderValue;
+use ringlab_engine::cpu::{parse_list, spell_list};
+use ringlab_engine::metric::Metric;
+use ringlab_engine::param::Params;
+use ringlab_engine::{
+    Calibrate, Client, Decision, Effort, Entry, Info, Limits, Outcome, Report, Result, Setup,
+    Trial, Workload,
+};
+use server::{CONTROL_CPUS, RoutesServer};
+use settings::Settings;
+
+use crate::endpoints;
+use crate::grpc::client::{Call, Caller, Generator};
+use crate::grpc::wire::{Code, header};
+use crate::load::{accounts, calibration, plan};
+
+pub(crate) const ENTRY: Entry = Entry::of_pair::<Routes>().with_commands(&[endpoints::COMMAND]);
+
+/// The load generator, which calls each untouched endpoint in turn.
+struct Routes(Caller);
+
+impl Workload for Routes {
+    type Worker = Generator;
+
+    const INFO: Info = Info {
+        name: "routes",
+        about: "Endpoints change, durably, while gRPC calls go to others",
+        params: settings::PARAMS,
+        count: None,
+        metrics: metrics::ALL,
+    };
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        let call = |name: String| {
+            let application = HeaderValue::from_str(&name).expect("the name is plain ASCII");
+            let metadata = vec![(header::APPLICATION.clone(), application)];
+            Call { metadata, ..Call::greeting(&name, 1) }
+        };
+        let calls = churn::untouched(Settings::read(trial.params)?.endpoints).map(call).collect();
+        Caller::new(trial, calls, vec![Code::ResourceExhausted]).map(Self)
+    }
+
+    fn limits(&self) -> Limits {
+        self.0.limits()
+    }
+
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
+        self.0.worker(setup)
+    }
+
+    fn report(&self, generators: &[Generator], outcome: &Outcome, report: &mut Report) {
+        self.0.report(generators.iter(), outcome, report);
+        let count = |metric: &Metric| report.metrics.get(metric.name)?.as_u64();
+        let bad = [accounts::REJECTED, accounts::FAILED, accounts::TIMED_OUT, accounts::STALLED];
+        if let bad @ 1.. = bad.iter().filter_map(count).sum::<u64>() {
+            report.fail(format!(
+                "{bad} calls to endpoints that no update touched did not succeed; if they do so \
+                 with --update-rate 0 too, lower the load or raise --request-timeout"
+            ));
+        }
+    }
+}
+
+impl Client for Routes {
+    type Server = RoutesServer;
+
+    const STANDS_ALONE: bool = false;
+
+    fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
+        plan::judge(report, client, server);
+        let Some(server) = server else { return };
+        for metric in metrics::OF_UPDATES {
+            report.set(metric, server.metrics.get(metric.name).cloned());
+        }
+        report.histograms.extend(
+            server
+                .histograms
+                .clone()
+                .into_iter()
+                .filter(|(name, _)| metrics::STAGES.contains(&name.as_str())),
+        );
+        if let Some(spare) = spare_cpus(report) {
+            let updates = report.metrics.get(metrics::UPDATES.name).and_then(|own| own.as_u64());
+            if spare.is_empty() && updates != Some(0) {
+                report.warn(
+                    "no CPU is left for the control threads, so they took time from pinned cores, \
+                     and both updates and calls are slower for it; leave a CPU free",
+                );
+            }
+            report.set_effective("spare_cpus", spell_list(&spare));
+        }
+    }
+
+    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
+        calibration::calibrate(point, baseline, run)
+    }
+
+    fn calibration_effort(point: &Params) -> Effort {
+        calibration::effort(point)
+    }
+}
+
+/// The CPUs that control threads may use, and to which neither side has pinned anything.
+fn spare_cpus(report: &Report) -> Option<Vec<usize>> {
+    let allowed = parse_list(report.effective.get(CONTROL_CPUS)?.as_str()?).ok()?;
+    let threads = report.effective.get("threads")?.as_array()?;
+    let pinned: BTreeSet<u64> = threads.iter().filter_map(|own| own["cpu"].as_u64()).collect();
+    Some(allowed.into_iter().filter(|&cpu| !pinned.contains(&(cpu as u64))).collect())
+}
