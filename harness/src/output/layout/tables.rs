@@ -53,9 +53,19 @@ pub(super) fn verdicts(
     let failures = findings.experiment.failure_metric().filter(has_failures);
     let failures = failures.map(|metric| figures(findings, rows, metric));
     let rate = settled_rates(findings, rows);
-    let own = [rate, Some(figure), spread.if_used(), failures, trials, marks.if_used()];
-    let own = own.into_iter().flatten().map(|column| vec![column]);
+    let others = findings.experiment.shown_metrics().skip(1).filter(|_| is_tally(findings));
+    let others = others.map(|metric| Some(figures(findings, rows, metric)));
+    let spread = spread.if_used().filter(|_| !is_tally(findings));
+    let own = [rate, Some(figure), spread].into_iter().chain(others);
+    let own = own.chain([failures, trials, marks.if_used()]).flatten().map(|column| vec![column]);
     rows.table(None, own.chain([ratios(findings, contest, rows)]).collect())
+}
+
+/// Whether it shows only counts and compares nothing, so that one table holds them all.
+fn is_tally(findings: &Findings<'_>) -> bool {
+    let experiment = findings.experiment;
+    experiment.compare_by.is_none()
+        && experiment.shown_metrics().all(|own| experiment.metrics[own].unit == Unit::Count)
 }
 
 fn figures(findings: &Findings<'_>, rows: &Rows, index: usize) -> Column {
@@ -111,7 +121,7 @@ pub(in crate::output) fn verdict_cell(verdict: Option<Verdict>, vetoed: bool) ->
 /// The other shown metrics, and the cores. A table that would be empty is left out.
 pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Item = Table> {
     let metrics = &findings.experiment.metrics;
-    let others = findings.experiment.shown_metrics().skip(1);
+    let others = findings.experiment.shown_metrics().skip(1).filter(|_| !is_tally(findings));
     let (mut latencies, mut rest): (Vec<usize>, Vec<usize>) =
         others.partition(|&metric| metrics[metric].quantile.is_some());
     let has_place = |&failures: &usize| {
@@ -137,7 +147,15 @@ pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Ite
         }
     }
     let mut tables = vec![rows.table(Some("Latency"), columns(latencies))];
-    tables.extend(own.into_iter().map(|(title, chosen)| rows.table(Some(title), columns(chosen))));
+    // A wide table is never broken between a count and the percentiles of what it counts.
+    let belong_together = |&one: &usize, &next: &usize| {
+        let source = |index: usize| metrics[index].percentile.as_ref().map(|(name, _)| name);
+        source(next) == source(one).or(Some(&metrics[one].name))
+    };
+    for (title, chosen) in own {
+        let group = |all: &[usize]| all.iter().map(|&own| figures(findings, rows, own)).collect();
+        tables.push(rows.table(Some(title), chosen.chunk_by(belong_together).map(group).collect()));
+    }
     tables.extend([
         rows.table(Some("Costs and counts"), columns(rest)),
         rows.table(Some("Cores"), [scaling(findings, rows), cores(findings, rows)].concat()),
