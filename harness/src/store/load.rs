@@ -77,7 +77,7 @@ struct Line {
     effective: Option<Effective>,
     #[serde(default)]
     processes: Vec<Process>,
-    histograms: Option<HashMap<String, String>>,
+    histograms: Option<HashMap<String, Value>>,
 }
 
 #[derive(Deserialize)]
@@ -224,6 +224,12 @@ fn read_lines(
 impl Line {
     fn into_trial(self, line: usize, experiment: &Experiment) -> Trial {
         let figure = |name| self.metrics.get(name).and_then(Value::as_f64);
+        // What is no text may be a later version's, and is damage only once a metric needs it.
+        let text = |(name, value)| match value {
+            Value::Null => None,
+            Value::String(text) => Some((name, text)),
+            other => Some((name, other.to_string())),
+        };
         Trial {
             line,
             status: self.status,
@@ -233,7 +239,7 @@ impl Line {
             core_count: self.effective.as_ref().and_then(|effective| effective.cores),
             rate: self.effective.and_then(|effective| effective.rate),
             cores: self.processes.into_iter().next().map_or(Vec::new(), |process| process.cores),
-            histograms: self.histograms.unwrap_or_default(),
+            histograms: self.histograms.into_iter().flatten().filter_map(text).collect(),
         }
     }
 }

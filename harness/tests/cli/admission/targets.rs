@@ -180,6 +180,19 @@ fn a_goaway_costs_no_call_and_a_dropped_connection_only_its_own() {
 }
 
 #[test]
+fn a_server_that_goes_away_leaves_failures_and_no_refusals() {
+    let (lab, mock) = (Lab::new(), Mock::start(PLAIN));
+    let args = "--warmup 0 --duration 3s --rate 100 --connections 2 --rejected-status 14";
+    let running = lab
+        .start(lab.command(&format!("run admission --out run --target {} {args}", mock.address)));
+    await_some("a call", || mock.log.lock().unwrap().calls.pop());
+    drop(mock);
+    running.finish().exits(0);
+    let [ok, rejected, failed, timed_out] = books(&last_record(&lab));
+    assert!(failed > 0 && rejected + timed_out == 0, "{ok} {rejected} {failed} {timed_out}");
+}
+
+#[test]
 fn a_method_that_the_server_lacks_fails_the_trial() {
     let mock = Mock::start(Manner { answer: |_| Answer::TrailersOnly(12), ..PLAIN });
     aim(&Lab::new(), &mock, SIXTY)

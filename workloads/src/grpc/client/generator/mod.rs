@@ -124,11 +124,12 @@ impl Worker for Generator {
     fn end_turn(&mut self, cx: &mut Cx) -> Option<Nanos> {
         let now = cx.now();
         self.expire(now, cx);
+        // A new link gets calls before it is known to work, so that a dead server shows as failures.
+        self.reconnect(now, cx);
         self.issue(now, cx);
-        loop {
-            self.reconnect(now, cx);
-            let Some(lane) = self.stirred.pop() else { break };
+        while let Some(lane) = self.stirred.pop() {
             self.serve(lane, now, cx);
+            self.reconnect(now, cx);
         }
         let retry = self.retries.front().map(|&(due, _)| due);
         self.load.end_turn(true, now, cx).into_iter().chain(retry).min()
