@@ -48,6 +48,9 @@ struct Series {
 impl Sweep<'_> {
     /// Every chart that its figures allow, in the order of a page.
     pub(crate) fn charts(&self) -> Vec<Chart> {
+        if self.experiment.is_check {
+            return Vec::new();
+        }
         let mut charts = [
             over_sweep::throughput(self),
             over_sweep::scaling(self),

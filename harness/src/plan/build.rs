@@ -182,14 +182,14 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
     let swept = sweep.swept();
     let points = sweep.points()?;
     let is_shown = |metric: &_| points.iter().any(|point| workload.shows(&point.params, metric));
-    // Points that lack the headline are checks, which pass or fail and have no ratio.
-    let has_contest = workload.metrics().next().is_some_and(|headline| is_shown(&headline));
+    let is_check = workload.metrics().next().is_some_and(|headline| !is_shown(&headline));
     let mut experiment = Experiment {
         name: draft.name.clone(),
         about: draft.about.clone(),
         workload: workload.info().name.to_owned(),
         rounds: rounds(draft, sweep)?,
-        compare_by: default_compare_by(draft, &swept).filter(|_| has_contest),
+        compare_by: default_compare_by(draft, &swept).filter(|_| !is_check),
+        is_check,
         swept,
         stated: stated(draft),
         variants: draft

@@ -61,6 +61,9 @@ pub(crate) struct Experiment {
     /// The parameters that each variant sets.
     pub(crate) variants: IndexMap<String, Vec<String>>,
     pub(crate) compare_by: Option<String>,
+    /// Whether its points lack the headline. They pass or fail, and have no ratio or chart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_check: bool,
     /// The metrics of the tables. The first gets the verdict.
     pub(crate) shown: Vec<String>,
     /// Every metric of the workload, the headline first.

@@ -53,19 +53,13 @@ pub(super) fn verdicts(
     let failures = findings.experiment.failure_metric().filter(has_failures);
     let failures = failures.map(|metric| figures(findings, rows, metric));
     let rate = settled_rates(findings, rows);
-    let others = findings.experiment.shown_metrics().skip(1).filter(|_| is_tally(findings));
+    let others =
+        findings.experiment.shown_metrics().skip(1).filter(|_| findings.experiment.is_check);
     let others = others.map(|metric| Some(figures(findings, rows, metric)));
-    let spread = spread.if_used().filter(|_| !is_tally(findings));
+    let spread = spread.if_used().filter(|_| !findings.experiment.is_check);
     let own = [rate, Some(figure), spread].into_iter().chain(others);
     let own = own.chain([failures, trials, marks.if_used()]).flatten().map(|column| vec![column]);
     rows.table(None, own.chain([ratios(findings, contest, rows)]).collect())
-}
-
-/// Whether it shows only counts and compares nothing, so that one table holds them all.
-fn is_tally(findings: &Findings<'_>) -> bool {
-    let experiment = findings.experiment;
-    experiment.compare_by.is_none()
-        && experiment.shown_metrics().all(|own| experiment.metrics[own].unit == Unit::Count)
 }
 
 fn figures(findings: &Findings<'_>, rows: &Rows, index: usize) -> Column {
@@ -121,7 +115,8 @@ pub(in crate::output) fn verdict_cell(verdict: Option<Verdict>, vetoed: bool) ->
 /// The other shown metrics, and the cores. A table that would be empty is left out.
 pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Item = Table> {
     let metrics = &findings.experiment.metrics;
-    let others = findings.experiment.shown_metrics().skip(1).filter(|_| !is_tally(findings));
+    let others =
+        findings.experiment.shown_metrics().skip(1).filter(|_| !findings.experiment.is_check);
     let (mut latencies, mut rest): (Vec<usize>, Vec<usize>) =
         others.partition(|&metric| metrics[metric].quantile.is_some());
     let has_place = |&failures: &usize| {

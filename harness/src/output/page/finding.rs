@@ -34,6 +34,11 @@ fn caveats(findings: &Findings<'_>) -> String {
 
 fn sentence(findings: &Findings<'_>) -> String {
     let experiment = findings.experiment;
+    if experiment.is_check {
+        let passed: usize = findings.summaries.iter().map(|summary| summary.ok).sum();
+        let all = findings.summaries.iter().map(Summary::trials).sum();
+        return format!("{passed} of {} passed.", counted(all, "trial"));
+    }
     let Some(contest) = findings.contests.first() else { return "No metric is shown.".to_owned() };
     let metric = &experiment.metrics[contest.metric];
     let heading = units::heading(metric);

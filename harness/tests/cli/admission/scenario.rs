@@ -29,12 +29,16 @@ fn the_counts_follow_from_the_burst_and_the_limits() {
 
 #[test]
 fn the_tables_have_counts_and_no_rate_or_verdict() {
+    let lab = Lab::new();
     let args = format!("{ADMISSION} --scenario backpressure --backend epoll,tokio --repeat 2");
-    let printed = Lab::new().run(&args).exits(0).prints("tokio 11 2 9").stdout;
+    let printed = lab.run(&args).exits(0).prints("tokio 11 2 9").stdout;
     assert!(
         ["ok/s", "ratio", "verdict", "p99"].iter().all(|word| !printed.contains(word)),
         "{printed}"
     );
+    lab.run("report run --html page.html").exits(0);
+    let page = lab.read("page.html");
+    assert!(page.contains("4 of 4 trials passed.") && !page.contains("<svg"));
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn a_call_has_its_method_metadata_body_and_timeout_and_no_secret_is_stored() {
     assert_eq!(calls.len(), 60);
     for call in calls {
         let all = |name| {
-            Vec::from_iter(call.headers().get_all(name).iter().map(|own| own.to_str().unwrap()))
+            call.headers().get_all(name).iter().map(|own| own.to_str().unwrap()).collect::<Vec<_>>()
         };
         assert_eq!(call.uri().to_string(), format!("http://{}/a.B/C", mock.address));
         assert_eq!(call.body(), b"\0\0\0\0\x03abc");
