@@ -89,7 +89,7 @@ fn ease_off(
         let metrics = run(&point)?;
         let [rate, most] = [&metrics, &best.1].map(|metrics| figure(metrics, REPLY_RATE));
         refuses = figure(&metrics, REJECTED) > 0.0 && rate >= NO_WORSE * most;
-        if rate > most {
+        if rate >= most {
             best = (point, metrics);
         }
     }

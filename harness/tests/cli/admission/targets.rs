@@ -193,6 +193,13 @@ fn a_server_that_goes_away_leaves_failures_and_no_refusals() {
 }
 
 #[test]
+fn a_server_that_refuses_every_call_is_quoted() {
+    let record = against(Manner { answer: |_| Answer::TrailersOnly(8), ..PLAIN }, SIXTY);
+    assert_eq!(books(&record), [0, 60, 0, 0]);
+    assert!(warns(&record, "every call was refused") && warns(&record, "no luck"));
+}
+
+#[test]
 fn a_method_that_the_server_lacks_fails_the_trial() {
     let mock = Mock::start(Manner { answer: |_| Answer::TrailersOnly(12), ..PLAIN });
     aim(&Lab::new(), &mock, SIXTY)

@@ -16,6 +16,7 @@ pub(super) struct Books {
     /// Latencies at each status's number. The rare ones get their memory when they are first seen.
     by_status: [Option<Histogram>; Code::COUNT],
     refused: Histogram,
+    first_refusal: Option<String>,
     unprocessed: u64,
     /// The calls that a server timed out before the generator did.
     given_up: u64,
@@ -43,6 +44,7 @@ impl Books {
             refusals: refusals.to_vec(),
             by_status,
             refused: empty(),
+            first_refusal: None,
             unprocessed: 0,
             given_up: 0,
             waits: empty(),
@@ -72,6 +74,7 @@ impl Books {
         match verdict {
             Verdict::Rejected => {
                 self.refused.saturating_record(latency);
+                self.first_refusal.get_or_insert_with(|| ending.to_string());
                 self.unprocessed += u64::from(matches!(ending.source, Source::Unprocessed));
             }
             Verdict::TimedOut => self.given_up += 1,
@@ -104,6 +107,7 @@ impl Books {
         }
         add(&mut self.refused, &other.refused);
         add(&mut self.waits, &other.waits);
+        self.first_refusal = self.first_refusal.take().or_else(|| other.first_refusal.clone());
         self.unprocessed += other.unprocessed;
         self.given_up += other.given_up;
         self.waited += other.waited;
@@ -145,6 +149,12 @@ impl Books {
         }
 
         report.set(&metrics::REJECTED_SHARE, self.refused.len() as f64 / offered as f64);
+        // Servers have one status for overload and for a request that is too large.
+        if let Some(refusal) = self.first_refusal.as_ref().filter(|_| self.refused.len() == offered)
+        {
+            report
+                .warn(format!("every call was refused, which may not be for overload: {refusal}"));
+        }
         report.set(&metrics::UNPROCESSED, self.unprocessed);
         report.set_histogram(metrics::REFUSALS, &self.refused, metrics::ALL);
 
