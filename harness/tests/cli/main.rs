@@ -9,6 +9,7 @@ mod endpoints;
 mod exchange;
 mod experiment_files;
 mod formats;
+mod grpc;
 mod interruptions;
 mod pictures;
 mod plans;

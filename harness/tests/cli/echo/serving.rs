@@ -2,13 +2,13 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use rustix::process::{Pid, Signal};
 
 use super::{BACKENDS, unless_refused};
-use crate::support::{Lab, signal, status_field};
+use crate::support::{Lab, cpu_ticks, signal, status_field};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 
@@ -93,18 +93,12 @@ fn a_client_that_never_reads_is_held_back_and_disturbs_nobody() {
 
 #[test]
 fn idle_connections_cost_almost_no_cpu() {
-    // User and system time, in hundredths of a second.
-    let ticks = |pid: Pid| -> u64 {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-        let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
-        fields.skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum()
-    };
     on_each_backend("", |address, pid| {
         let idle: Vec<TcpStream> = (0..200).map(|_| connect(address)).collect();
         idle.iter().for_each(assert_echoes);
-        let before = ticks(pid);
+        let before = cpu_ticks(pid);
         thread::sleep(Duration::from_secs(1));
-        assert!(ticks(pid) - before <= 5, "{} ticks", ticks(pid) - before);
+        assert!(cpu_ticks(pid) - before <= 5, "{} ticks", cpu_ticks(pid) - before);
     });
 }
 
