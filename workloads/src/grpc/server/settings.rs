@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ringlab_engine::options::LISTEN;
-use ringlab_engine::param::{Kind, Param};
-use ringlab_engine::{Limits, Result, Trial};
+use ringlab_engine::param::{Kind, Param, Params};
+use ringlab_engine::{Error, Limits, Result, Trial};
 
 use crate::endpoints::{STATE, Terms, terms};
 use crate::load::settings::CONNECTIONS;
@@ -76,6 +76,15 @@ impl Settings {
         &Trial { params, files_left, seed, .. }: &Trial<'_>,
         source: Source,
     ) -> Result<Self> {
+        let mut own = params.clone();
+        for param in
+            [CALL_MEMORY, DRAIN_TIMEOUT].iter().filter(|own| params.get(own.name).is_none())
+        {
+            own.set(
+                param.name,
+                param.parse(param.default.unwrap_or_default()).map_err(Error::Usage)?,
+            );
+        }
         let is_steered = params.get("scenario") == Some(&"backpressure".into());
         let most = serving::most_connections(params, files_left);
         // A core that falls behind still holds connections that were replaced.
@@ -88,8 +97,8 @@ impl Settings {
                 .number(&CONNECTIONS)
                 .filter(|_| !is_steered)
                 .map_or(most, of_generator),
-            call_memory: params.number(&CALL_MEMORY).unwrap_or(256 << 20) as usize,
-            drain_timeout: params.duration(&DRAIN_TIMEOUT).unwrap_or(Duration::from_secs(10)),
+            call_memory: own.required(&CALL_MEMORY, Params::number)? as usize,
+            drain_timeout: own.required(&DRAIN_TIMEOUT, Params::duration)?,
             is_steered,
             seed,
         })
