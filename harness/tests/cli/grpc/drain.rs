@@ -27,7 +27,9 @@ fn calls_that_run_or_wait_are_served_after_the_goaway() {
         assert_eq!(watch.chunk().unwrap(), framed(&[8, 2]));
         watch.reply().fails(14, DRAINED);
         server.endpoints("release app");
-        calls.into_iter().for_each(|call| call.reply().greets(&name));
+        for call in calls {
+            call.reply().greets(&name);
+        }
         channels.iter_mut().for_each(super::Channel::await_close);
         await_end(&[server.pid]);
     });
@@ -65,7 +67,9 @@ fn the_drain_has_an_end() {
         server.await_calls(1, 1);
 
         signal(server.pid, Signal::INT);
-        calls.into_iter().for_each(|call| call.reply().fails(14, DRAINED));
+        for call in calls {
+            call.reply().fails(14, DRAINED);
+        }
         await_end(&[server.pid]);
     });
     for server in stopped {

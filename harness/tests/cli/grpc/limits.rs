@@ -169,7 +169,9 @@ fn calls_take_their_service_time_one_after_the_other() {
         on_each_backend(&format!("{TWO_CORES} {terms} --service-time 40ms"), |server| {
             let (channels, start) = ([server.connect(), server.connect()], Instant::now());
             let calls = [0, 1, 0, 1].map(|channel| channels[channel].greet("x", &[]));
-            calls.into_iter().for_each(|call| call.reply().greets("x"));
+            for call in calls {
+                call.reply().greets("x");
+            }
             assert!(start.elapsed() >= Duration::from_millis(160), "{:?}", start.elapsed());
         });
     }

@@ -17,7 +17,7 @@ fn http1_gets_an_answer_that_it_can_read() {
         let (mut socket, mut answer) = (frames::socket(server.address), String::new());
         socket.write_all(b"P").unwrap();
         socket.write_all(b"OST / HTTP/1.1\r\nhost: test\r\ncontent-length: 99999\r\n\r\n").unwrap();
-        socket.write_all(&[0; 99_999]).unwrap();
+        socket.write_all(&vec![0; 99_999]).unwrap();
         socket.read_to_string(&mut answer).unwrap();
         let (head, body) = answer.split_once("\r\n\r\n").unwrap();
         assert!(
@@ -38,7 +38,7 @@ fn a_malformed_frame_ends_its_connection_and_frees_its_calls() {
             frame(DATA, 0, 0, b"on no stream"),
             frame(PING, 0, 0, b"short"),
             frame(HEADERS, 4, 3, &[0xff; 9]),
-            frame(DATA, 0, 1, &[0; 20_000]),
+            frame(DATA, 0, 1, &vec![0; 20_000]),
         ] {
             let mut raw = Raw::new(server.address, 1 << 20);
             raw.send(&frames::call(1, "x"));
@@ -129,7 +129,9 @@ fn an_unlimited_queue_has_a_ceiling() {
         assert!(server.peak_mib() < before + MOST_GROWTH_MIB);
         server.endpoints("release app");
         small.reply().greets("x");
-        queued.into_iter().for_each(|call| call.reply().greets(&name));
+        for call in queued {
+            call.reply().greets(&name);
+        }
         greedy.greet(&name, &[]).reply().greets(&name);
     });
 }
