@@ -16,7 +16,6 @@ const CAPACITY: usize = 64 << 10;
 struct Buffers {
     input: BytesMut,
     output: BytesMut,
-    input_has_ended: bool,
     /// Whether the reactor keeps bytes that didn't fit.
     is_input_paused: bool,
     /// Whether `h2` keeps bytes that didn't fit.
@@ -31,7 +30,7 @@ struct Buffers {
 /// ```
 pub(crate) struct Pipe(Arc<Mutex<Buffers>>);
 
-/// The end that `h2` is given.
+/// The end that `h2` is given. Its input never ends: at `on_stream_end`, drop the connection.
 pub(crate) struct Transport(Pipe);
 
 impl Pipe {
@@ -46,11 +45,6 @@ impl Pipe {
         let taken = fill(&mut buffers.input, bytes);
         buffers.is_input_paused = taken < bytes.len();
         taken
-    }
-
-    /// For `on_stream_end`. `h2` sees the end after the last byte.
-    pub fn end_input(&self) {
-        self.buffers().input_has_ended = true;
     }
 
     /// Writes what `h2` has sent, and resumes a paused input that has room again. Says whether
@@ -99,7 +93,7 @@ impl AsyncRead for Transport {
         into: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let buffers = &mut *self.0.buffers();
-        if buffers.input.is_empty() && !buffers.input_has_ended {
+        if buffers.input.is_empty() {
             return Poll::Pending;
         }
         let len = buffers.input.len().min(into.remaining());
