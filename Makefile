@@ -9,6 +9,8 @@ CORES ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); n=$$((n > 8 ? 8 : n)); \
 TOOLS := $(abspath $(or $(CARGO_TARGET_DIR),target))/tools
 export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin
 
+TONIC_PEER := --manifest-path workloads/peers/tonic/Cargo.toml
+
 .PHONY: help build bench bench-peers test test-namespaces interop lint install
 
 help: ## List the targets
@@ -20,8 +22,8 @@ build: ## Build the release binary
 bench: build ## Print epoll against io_uring over up to three core counts (or CORES=1,2,4)
 	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --duration 1s --warmup 250ms
 
-bench-peers: build ## Measure beside sockperf, iperf3 and Python; installs them if they are missing
-	scripts/bench-peers $(BINARY)
+bench-peers: build ## Measure beside sockperf, iperf3, Python and tonic, which it installs (or PARTS=grpc)
+	scripts/bench-peers $(BINARY) $(PARTS)
 
 test: ## Run the tests; they need no root
 	$(CARGO) test --workspace --locked
@@ -30,9 +32,10 @@ test-namespaces: ## Check against the kernel's own counters; needs root and ipro
 	$(CARGO) test --locked -p ringlab --test namespaces
 
 interop: ## Test against programs that others wrote; installs them if they are missing
-	scripts/need socat chromium openssl
-	scripts/need-conda $(TOOLS)/conda weed=seaweedfs rclone
-	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram
+	scripts/need socat chromium openssl h2load=nghttp2-client
+	scripts/need-conda $(TOOLS)/conda weed=seaweedfs rclone grpcurl
+	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram grpc=grpcio \
+		grpc_health=grpcio-health-checking grpc_reflection=grpcio-reflection
 	$(CARGO) test --locked -p ringlab --test interop
 	scripts/need-ray $(TOOLS)/ray
 	RAY_PYTHON=$(TOOLS)/ray/bin/python3 $(CARGO) test --locked -p ringlab-workloads --test interop
@@ -40,7 +43,9 @@ interop: ## Test against programs that others wrote; installs them if they are m
 lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
-	shellcheck .ci/run scripts/*
+	$(CARGO) fmt $(TONIC_PEER) --check
+	$(CARGO) clippy $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic -- -D warnings
+	shellcheck .ci/run $$(find scripts -type f)
 	ruff check --no-cache && ruff format --no-cache --check harness workloads
 	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers
 
