@@ -1,9 +1,12 @@
 //! ringlab against programs that others wrote. `make interop` installs them.
 
 mod chromium;
+mod grpc;
 mod hdrhistogram;
 mod s3_servers;
 mod socat;
 #[allow(dead_code, reason = "the other tests use the rest")]
 #[path = "../cli/support.rs"]
 mod support;
+
+const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];

@@ -5,9 +5,8 @@ use std::net::{TcpListener, UdpSocket};
 
 use rustix::process::{Signal, kill_process_group};
 
+use crate::BACKENDS;
 use crate::support::{Lab, await_some, finish, signal};
-
-const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
 
 /// Loads a socat that listens as `listen` says, from each backend.
 fn load_socat(protocol: &str, listen: &str, port: u16, load: &str) {
