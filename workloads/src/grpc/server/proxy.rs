@@ -155,7 +155,8 @@ impl Worker for Proxy {
 
     fn on_accept(&mut self, stream: StreamId, cx: &mut Cx) {
         let (index, now) = (stream.index(), cx.now());
-        if self.life == Life::Over {
+        // After a GOAWAY instead, a gRPC client would reconnect at once, again and again.
+        if self.life != Life::Serving {
             return cx.reset(stream);
         }
         if index >= self.connections.len() {
@@ -163,9 +164,6 @@ impl Worker for Proxy {
         }
         self.connections[index] = Some((Connection::new(stream, self.budget.account(), now), now));
         self.checks.insert((now, index));
-        if self.life != Life::Serving {
-            self.go_away(index, now);
-        }
     }
 
     #[inline]
