@@ -22,6 +22,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 CHECK, RINGLAB, ADDRESS, PID = sys.argv[1:]
 PATIENCE = 30
+# Ends a check that hangs, even in Python's own exit.
+signal.alarm(3 * PATIENCE)
 CALL = "/ray.serve.UserDefinedService/__call__"
 HINT = "Ping /ray.serve.RayServeAPIService/ListApplications for available applications."
 REFUSAL = (
@@ -231,17 +233,20 @@ def reflection():
 
 def drain():
     endpoints("set app --route / --service-time 3s")
-    channel, states = connect(), []
-    channel.subscribe(states.append)
-    running = call("running", channel)
-    wait_for(occupancy, (1, 0))
-    wait_for(lambda: states[-1], grpc.ChannelConnectivity.READY)
-    os.kill(int(PID), signal.SIGTERM)
-    # Only a GOAWAY takes a connection out of use while its call goes on.
-    wait_for(lambda: states[-1], grpc.ChannelConnectivity.IDLE)
-    assert not running.done()
-    assert failure(call("late", channel).result)[0] == StatusCode.UNAVAILABLE
-    assert running.result().greeting == "running"
+    states = []
+    # Python would never exit with a channel that is open and subscribed to.
+    with connect() as channel:
+        channel.subscribe(states.append)
+        running = call("running", channel)
+        wait_for(occupancy, (1, 0))
+        wait_for(lambda: states[-1:], [grpc.ChannelConnectivity.READY])
+        os.kill(int(PID), signal.SIGTERM)
+        # Only a GOAWAY takes a connection out of use while its call goes on.
+        wait_for(lambda: states[-1], grpc.ChannelConnectivity.IDLE)
+        late = failure(call("late", channel).result)
+        assert late[0] == StatusCode.UNAVAILABLE, late
+        assert not running.done(), "the late call had to wait for the end of the drain"
+        assert running.result().greeting == "running"
 
 
 globals()[CHECK]()
