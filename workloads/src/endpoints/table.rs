@@ -1,6 +1,8 @@
 //! The table in memory. No step of a change looks at more than the rows that it touches.
+//!
+//! The maps are trees, as a hash table now and then moves all its entries at once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ringlab_engine::{Error, Result};
@@ -16,8 +18,8 @@ pub(super) type Place = u64;
 pub(crate) struct Table {
     /// Shared, so that a copy for a new watcher holds up a change as little as it can.
     rows: BTreeMap<Place, Arc<Endpoint>>,
-    by_name: HashMap<String, Place>,
-    by_route: HashMap<String, Place>,
+    by_name: BTreeMap<String, Place>,
+    by_route: BTreeMap<String, Place>,
 }
 
 impl PartialEq for Table {
