@@ -132,7 +132,9 @@ impl Board {
         while let Some(reply) = server.try_ask(&Request::Poll(Some(seen)))? {
             let version = match reply {
                 Reply::Changes { version, changes } => {
-                    changes.iter().for_each(|change| table.apply(change));
+                    for change in &changes {
+                        table.apply(change);
+                    }
                     version
                 }
                 Reply::Table { version, endpoints } => {

@@ -19,6 +19,7 @@ use ringlab_engine::{
     Calibrate, Client, Decision, Effort, Entry, Info, Limits, Outcome, Report, Result, Setup,
     Trial, Workload,
 };
+use serde_json::Value;
 use server::{CONTROL_CPUS, RoutesServer};
 use settings::Settings;
 
@@ -93,7 +94,7 @@ impl Client for Routes {
                 .filter(|(name, _)| metrics::STAGES.contains(&name.as_str())),
         );
         if let Some(spare) = spare_cpus(report) {
-            let updates = report.metrics.get(metrics::UPDATES.name).and_then(|own| own.as_u64());
+            let updates = report.metrics.get(metrics::UPDATES.name).and_then(Value::as_u64);
             if spare.is_empty() && updates != Some(0) {
                 report.warn(
                     "no CPU is left for the control threads, so they took time from pinned cores, \

@@ -45,7 +45,7 @@ fn garbage_gets_an_answer_and_changes_nothing() {
         admin.send([&line[..], b"\n"].concat()).unwrap();
         assert!(admin.reply().unwrap()["invalid"].is_string());
     }
-    admin.send([b' '; 20_000]).unwrap();
+    admin.send(" ".repeat(20_000)).unwrap();
     assert_eq!(admin.reply().unwrap()["invalid"], "a request has at most 16384 bytes");
     assert_eq!(admin.reply(), None);
     // A request that is cut off is none.
