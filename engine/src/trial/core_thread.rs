@@ -54,7 +54,10 @@ pub(super) fn spawn<W: Workload>(link: Link<W>) -> Result<()> {
                 text.or_else(|| cause.downcast_ref::<&str>().copied()).unwrap_or("no message");
             Err(Error::Failed(format!("core {} panicked, which is a bug: {text}", link.core)))
         });
-        tell(&link.events, Event::Ended(link.core, ended));
+        // Were this thread the last to hold the workload, its drop would race the process's exit.
+        let (core, events) = (link.core, link.events.clone());
+        drop(link);
+        tell(&events, Event::Ended(core, ended));
     });
     spawned.map(drop).map_err(|error| {
         Error::Unavailable(format!(
