@@ -1,5 +1,7 @@
 //! `ringlab endpoints`
 
+use std::io;
+use std::ops::ControlFlow::Continue;
 use std::path::Path;
 use std::time::Duration;
 
@@ -185,8 +187,8 @@ fn watch(params: &Params, console: &mut dyn Console) -> Result<()> {
     let dir = state(params)?;
     let mut server = Connection::open(dir)?.ok_or_else(|| no_server(dir))?;
     let mut seen = None;
-    loop {
-        let lines = match server.try_ask(&Request::Poll(seen))? {
+    while let Continue(reply) = server.try_ask_for(&Request::Poll(seen), io::stdout())? {
+        let lines = match reply {
             Some(Reply::Table { version, endpoints }) => {
                 seen = Some(version);
                 vec![json!({"version": version, "table": endpoints})]
@@ -213,4 +215,5 @@ fn watch(params: &Params, console: &mut dyn Console) -> Result<()> {
             }
         }
     }
+    Ok(())
 }

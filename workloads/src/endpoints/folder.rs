@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use ringlab_engine::{Error, Result};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags};
 
 use super::could_not;
 
@@ -67,6 +67,11 @@ impl Folder {
             return plain;
         }
         format!("/proc/self/fd/{}/{SOCKET}", self.handle.as_raw_fd()).into()
+    }
+
+    /// From this very folder, as its path may by now be that of another server's.
+    pub fn remove_socket(&self) -> io::Result<()> {
+        Ok(rustix::fs::unlinkat(&self.handle, SOCKET, AtFlags::empty())?)
     }
 
     /// Takes the store until this is dropped, unless another has it.

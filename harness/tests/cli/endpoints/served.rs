@@ -1,6 +1,6 @@
 //! The commands while a server runs.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::Stdio;
 use std::thread;
@@ -122,14 +122,11 @@ fn a_watcher_ends_with_its_reader() {
     let lab = Lab::new();
     let _server = serve(&lab);
     let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
     let mut watch = lab.command("endpoints watch --state state");
     let mut watcher = watch.stdout(Stdio::from(writer)).spawn().unwrap();
-    let mut changes = 0..;
-    let status = await_some("the watcher's end", || {
-        endpoints(&lab, &format!("set a --route /{}", changes.next()?)).exits(0);
-        watcher.try_wait().unwrap()
-    });
+    // As `head -1` does. No change follows, whose line would fail.
+    assert!(BufReader::new(reader).lines().next().unwrap().unwrap().contains("table"));
+    let status = await_some("the watcher's end", || watcher.try_wait().unwrap());
     assert!(status.success() && watcher.wait().is_ok());
 }
 
@@ -161,6 +158,30 @@ fn a_second_server_is_refused_and_disturbs_nothing() {
     endpoints(&lab, "set a --route /a").exits(0);
     lab.run(SERVE).exits(1).says("another server is already running on state");
     endpoints(&lab, "hold a").exits(0);
+}
+
+#[test]
+fn a_server_that_is_stopped_always_closes_its_folder() {
+    let lab = Lab::new();
+    for _ in 0..20 {
+        let server = serve(&lab);
+        signal(server.pid(), Signal::TERM);
+        server.finish().exits(0);
+        assert!(!lab.path("state/admin.sock").exists());
+    }
+}
+
+#[test]
+fn a_server_whose_folder_was_replaced_leaves_the_new_one_alone() {
+    let (lab, own) = (Lab::new(), Lab::new());
+    let old = own.start(lab.command(SERVE));
+    assert!(old.address().is_some());
+    std::fs::remove_dir_all(lab.path("state")).unwrap();
+    let _new = serve(&lab);
+    signal(old.pid(), Signal::TERM);
+    old.finish().exits(0);
+    assert!(lab.path("state/admin.sock").exists());
+    endpoints(&lab, "set a --route /a").exits(0);
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! The other end of the socket, and the choice between it and the store.
 
 use std::io::{self, BufReader, ErrorKind};
+use std::ops::ControlFlow;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ringlab_engine::{Error, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::protocol::{self, LONGEST_REPLY, POLL_TIME, PROTOCOL, Reply, Request};
@@ -44,7 +48,32 @@ impl Connection {
 
     /// The server's reply, unless it hangs up first. A refusal is an error.
     pub fn try_ask(&mut self, request: &Request) -> Result<Option<Reply>> {
-        match protocol::send(self.stream.get_ref(), request).and_then(|()| self.receive()) {
+        let reply = protocol::send(self.stream.get_ref(), request).and_then(|()| self.receive());
+        self.judge(reply)
+    }
+
+    /// As [`try_ask`](Self::try_ask), but it breaks off as soon as `output` has lost its reader.
+    pub fn try_ask_for(
+        &mut self,
+        request: &Request,
+        output: impl AsFd,
+    ) -> Result<ControlFlow<(), Option<Reply>>> {
+        let stream = self.stream.get_ref();
+        let mut events =
+            [PollFd::new(stream, PollFlags::IN), PollFd::new(&output, PollFlags::empty())];
+        let time = Timespec { tv_sec: REPLY_TIME.as_secs() as i64, tv_nsec: 0 };
+        let ready = protocol::send(stream, request)
+            .and_then(|()| Ok(retry_on_intr(|| poll(&mut events, Some(&time)))?));
+        let reply = match ready {
+            _ if !events[1].revents().is_empty() => return Ok(ControlFlow::Break(())),
+            Ok(0) => Err(ErrorKind::WouldBlock.into()),
+            ready => ready.and_then(|_| self.receive()),
+        };
+        self.judge(reply).map(ControlFlow::Continue)
+    }
+
+    fn judge(&self, reply: io::Result<Reply>) -> Result<Option<Reply>> {
+        match reply {
             Ok(Reply::Invalid(cause)) => Err(Error::Usage(cause)),
             Ok(Reply::Failed(cause)) => Err(Error::Failed(cause)),
             Ok(reply) => Ok(Some(reply)),

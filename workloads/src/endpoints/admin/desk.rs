@@ -1,6 +1,7 @@
 //! What a running server does for each request. Nothing here touches a client's socket, so no
 //! client can hold up another.
 
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use ringlab_engine::{Error, Result};
@@ -51,6 +52,10 @@ impl Desk {
 
     pub fn clear(&self) -> Result<Reply> {
         Ok(Reply::Cleared { existed: lock(&self.state).keeper.clear()?, is_served: true })
+    }
+
+    pub fn remove_socket(&self) -> io::Result<()> {
+        lock(&self.state).keeper.folder().remove_socket()
     }
 
     pub fn list(&self) -> Reply {

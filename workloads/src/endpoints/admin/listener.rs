@@ -42,7 +42,7 @@ impl Running {
         let start = || {
             let (listener, (lifeline, end)) = (listen(&path)?, UnixStream::pair()?);
             let thread = thread::Builder::new().name("control".into()).spawn(move || {
-                serve(listener, &path, &end, &Desk::new(keeper, live));
+                serve(listener, &end, &Desk::new(keeper, live));
             })?;
             io::Result::Ok(Self { lifeline: Some(lifeline), thread: Some(thread) })
         };
@@ -68,7 +68,7 @@ fn listen(path: &Path) -> io::Result<UnixListener> {
     Ok(socket.into())
 }
 
-fn serve(listener: UnixListener, path: &Path, end: &UnixStream, desk: &Desk) {
+fn serve(listener: UnixListener, end: &UnixStream, desk: &Desk) {
     let watchers = &AtomicUsize::new(0);
     thread::scope(|scope| {
         let mut clients: Vec<Weak<UnixStream>> = Vec::new();
@@ -83,7 +83,7 @@ fn serve(listener: UnixListener, path: &Path, end: &UnixStream, desk: &Desk) {
             }
         }
         // A socket that stays is stale, which the next command or server copes with.
-        drop(remove_if_there(path));
+        drop(desk.remove_socket());
         drop(listener);
         desk.feed.close();
         dismiss(&clients);
