@@ -48,6 +48,8 @@ pub(crate) enum Verdict {
     Run(Nanos, Terms),
     /// It was held, and has now left.
     Released,
+    /// It waits on, under a policy that now drops calls, and is to `sweep` at that time.
+    Sweep(Nanos),
     /// CoDel has dropped it, after this long.
     Dropped(Nanos),
     Deleted,
@@ -101,7 +103,7 @@ impl Gate {
     }
 
     /// A call that isn't refused has to leave by [`finish`](Self::finish), by
-    /// [`withdraw`](Self::withdraw), or by a verdict other than `Run`.
+    /// [`withdraw`](Self::withdraw), or by a verdict other than `Run` and `Sweep`.
     pub fn enter(&self, caller: Caller, now: Nanos, notices: &mut Notices) -> Admission {
         self.change(now, notices, |state, notices| {
             state.drop_overdue(now, notices);
@@ -153,13 +155,23 @@ impl Gate {
     pub fn sweep(&self, ticket: Ticket, now: Nanos, notices: &mut Notices) -> Option<Nanos> {
         self.change(now, notices, |state, notices| {
             state.drop_overdue(now, notices);
-            state.drop_time(state.queue.get(&ticket)?.1)
+            // Cores read the clock before they lock, so the first in line may have come later.
+            let (own, first) = (state.queue.get(&ticket)?.1, state.queue.first_key_value()?.1.1);
+            state.drop_time(own.max(first))
         })
     }
 
     /// Calls that run or wait beyond a lowered limit stay.
     pub fn set_terms(&self, terms: Terms, now: Nanos, notices: &mut Notices) {
-        self.change(now, notices, |state, _| state.terms = terms);
+        self.change(now, notices, |state, notices| {
+            let old = std::mem::replace(&mut state.terms, terms);
+            if old.queue_policy != terms.queue_policy {
+                state.drop_overdue(now, notices);
+                notices.extend(state.queue.values().map_while(|&(caller, arrival)| {
+                    Some((caller, Verdict::Sweep(state.drop_time(arrival)?)))
+                }));
+            }
+        });
     }
 
     pub fn hold(&self, is_held: bool, now: Nanos, notices: &mut Notices) {

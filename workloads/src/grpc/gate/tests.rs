@@ -147,6 +147,28 @@ fn codel_says_when_to_sweep_a_queue_that_does_not_move() {
     assert_eq!(soon, Admission::Queued(Ticket(3), Some(102 * MS + TARGET)));
 }
 
+#[test]
+fn a_sweep_is_never_due_again_at_once() {
+    let (gate, notices) = (gate(terms(1, -1, QueuePolicy::Codel)), &mut Notices::new());
+    for (call, now) in [(1, 0), (2, 0), (3, 99 * MS), (4, 98 * MS)] {
+        gate.enter(caller(call), now, notices);
+    }
+    assert_eq!(gate.sweep(Ticket(4), 103 * MS, notices), Some(104 * MS));
+    assert_eq!(gate.sweep(Ticket(4), 104 * MS, notices), None);
+}
+
+#[test]
+fn calls_that_wait_are_told_when_to_sweep_once_the_policy_is_codel() {
+    let (gate, notices) = (gate(terms(1, -1, QueuePolicy::Fifo)), &mut Notices::new());
+    for (call, now) in [(1, 0), (2, 0), (3, 199 * MS)] {
+        gate.enter(caller(call), now, notices);
+    }
+    gate.set_terms(terms(1, -1, QueuePolicy::Lifo), 200 * MS, notices);
+    gate.set_terms(terms(1, -1, QueuePolicy::Codel), 200 * MS, notices);
+    let told = [(caller(2), Verdict::Dropped(200 * MS)), (caller(3), Verdict::Sweep(204 * MS))];
+    assert_eq!(*notices, told);
+}
+
 /// Notices are heard late, as mail is, while calls are cancelled and the terms change.
 #[test]
 fn no_history_leaks_a_place_or_forgets_a_call() {
@@ -197,8 +219,8 @@ fn no_history_leaks_a_place_or_forgets_a_call() {
                     Some((caller, Verdict::Run(..))) => {
                         calls.entry(caller.call).and_modify(|runs| *runs = true);
                     }
+                    Some((_, Verdict::Sweep(_))) | None => {}
                     Some((caller, _)) => drop(calls.remove(&caller.call)),
-                    None => {}
                 },
             }
             let ((ongoing, queued), places) = (counts(&gate), terms.max_ongoing_requests.into());

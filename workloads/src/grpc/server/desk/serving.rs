@@ -124,6 +124,12 @@ impl Desk {
         self.with_call(index, now, |desk, call| match (verdict, &call.stage) {
             (Verdict::Run(start, terms), _) => Ok(desk.run(index, call, start, &terms)),
             (Verdict::Released, _) => Ok(Some(take_reply(call))),
+            (Verdict::Sweep(time), Stage::AtGate { step: Step::Queued, .. }) => {
+                desk.set_alarm(index, call, Some(time));
+                Ok(None)
+            }
+            // The news of its place came first, from another thread.
+            (Verdict::Sweep(_), _) => Ok(None),
             (Verdict::Dropped(waited), _) => Err(Refusal::Dropped(waited)),
             (Verdict::Deleted, Stage::AtGate { entry, .. }) => {
                 Err(Refusal::UnknownApplication(entry.name.to_string()))
