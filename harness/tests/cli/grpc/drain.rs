@@ -52,6 +52,25 @@ fn a_slow_reader_gets_its_last_replies() {
     });
 }
 
+/// They all fit the server's socket, so only its kernel knows that they have yet to leave.
+#[test]
+fn a_client_that_pauses_and_then_speaks_gets_its_last_replies() {
+    let name = "n".repeat(16_000);
+    on_each_backend("--state state --drain-timeout 1h", |server| {
+        server.hold_app("");
+        let mut raw = Raw::new(server.address, 1 << 20);
+        (0..40).for_each(|call| raw.send(&frames::call(2 * call + 1, &name)));
+        server.await_calls(5, 35);
+        server.endpoints("release app");
+        server.await_calls(0, 0);
+        signal(server.pid, Signal::TERM);
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        raw.send(&frames::frame(frames::WINDOW_UPDATE, 0, 0, &1_u32.to_be_bytes()));
+        let data = std::iter::from_fn(|| raw.read()).filter(|frame| frame.kind == DATA);
+        assert_eq!(data.map(|frame| frame.payload.len()).sum::<usize>(), 40 * 16_008);
+    });
+}
+
 #[test]
 fn the_drain_has_an_end() {
     let stopped = on_each_backend("--state state --drain-timeout 100ms", |server| {
@@ -73,6 +92,6 @@ fn the_drain_has_an_end() {
         await_end(&[server.pid]);
     });
     for server in stopped {
-        server.says("2 calls were still under way");
+        server.says("2 calls were still under way").says("connections were reset");
     }
 }

@@ -27,6 +27,9 @@ const SILENCE: Nanos = 60 * SECOND;
 pub(super) const LINGER: Nanos = SECOND / 2;
 /// How often a connection that is on its way out is looked at.
 const CLOSING_TICK: Nanos = SECOND / 100;
+/// What a client's kernel takes without being read. More may still wait in ours, where the client's
+/// next frame would destroy it after a close. So a client that got more has to close first.
+const SURELY_DELIVERED: u64 = 32 << 10;
 
 pub(super) type Arrival = (http::Request<RecvStream>, SendResponse<Payload>);
 
@@ -202,11 +205,15 @@ impl Connection {
             Stage::Closing { since } => {
                 if !self.pipe.is_flushed() || cx.has_output(self.stream) {
                     *since = now;
-                } else if self.has_input_ended || now >= *since + LINGER {
+                    now + CLOSING_TICK
+                } else if !self.has_input_ended && self.pipe.written() > SURELY_DELIVERED {
+                    self.heard_at + 2 * SILENCE
+                } else if !self.has_input_ended && now < *since + LINGER {
+                    *since + LINGER
+                } else {
                     cx.close(self.stream);
                     return None;
                 }
-                now + CLOSING_TICK
             }
         };
         Some(if self.told_to_go_at.is_some() { now + CLOSING_TICK } else { next })

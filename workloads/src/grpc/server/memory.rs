@@ -1,7 +1,7 @@
 //! The ceiling on what a core holds for its calls.
 //!
-//! A connection may hold no more than is still free. So one gets at most half, and however many
-//! are greedy, some is left for one that holds little.
+//! A connection may hold no more than is still free. So one gets at most half, and each further
+//! greedy one half of the rest.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;

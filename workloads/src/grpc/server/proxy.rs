@@ -138,6 +138,7 @@ impl Proxy {
                 self.desk.end_drain(now);
                 self.checks.clear();
                 for (connection, _) in self.connections.iter_mut().filter_map(Option::take) {
+                    self.desk.tally.reset += 1;
                     cx.reset(connection.stream);
                 }
             }

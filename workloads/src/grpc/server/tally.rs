@@ -43,6 +43,8 @@ pub(super) struct Tally {
     pub out_of_memory: u64,
     /// The calls that the end of the drain cut short.
     pub cut_short: u64,
+    /// The connections that it reset.
+    pub reset: u64,
 }
 
 impl Tally {
@@ -74,6 +76,12 @@ pub(super) fn report(tallies: &[Tally], peaks: &Peaks, report: &mut Report) {
         report.warn(format!(
             "{calls} calls were still under way at the end of the drain; serve with a longer \
              --drain-timeout to let such calls finish"
+        ));
+    }
+    if let connections @ 1.. = sum(&|tally| tally.reset) {
+        report.warn(format!(
+            "{connections} connections were reset at the end of the drain, and may have lost \
+             replies that count as ok; serve with a longer --drain-timeout to wait for slow readers"
         ));
     }
 }

@@ -20,6 +20,7 @@ struct Buffers {
     is_input_paused: bool,
     /// Whether `h2` keeps bytes that didn't fit.
     is_output_paused: bool,
+    written: u64,
 }
 
 /// The worker's end. It wakes nobody, so after each event of its stream, `on_writable` too, and
@@ -61,12 +62,18 @@ impl Pipe {
         }
         let written = cx.write(stream, &buffers.output);
         discard(&mut buffers.output, written);
+        buffers.written += written as u64;
         written > 0 && std::mem::take(&mut buffers.is_output_paused)
     }
 
     /// Whether the reactor has all that `h2` has sent, so that closing the stream loses nothing.
     pub fn is_flushed(&self) -> bool {
         self.buffers().output.is_empty()
+    }
+
+    /// How many bytes the reactor has taken so far.
+    pub fn written(&self) -> u64 {
+        self.buffers().written
     }
 
     /// Only one thread has both ends. The lock is there because a worker has to be `Send`.
