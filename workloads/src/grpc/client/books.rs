@@ -163,6 +163,25 @@ impl Books {
         report.set(&metrics::MEAN_WAIT, self.waited as f64 / offered as f64);
         record_many(&mut self.waits, 0, offered - waited);
         report.set_histogram(metrics::WAITS, &self.waits, metrics::ALL);
+        self.warn_of_clamping(report);
+    }
+
+    /// The engine speaks for the good replies, and each refusal is under its status too.
+    fn warn_of_clamping(&self, report: &mut Report) {
+        let statuses = Code::all().zip(&self.by_status).filter(|&(code, _)| code != Code::Ok);
+        let clamped: Vec<_> = statuses
+            .filter_map(|(code, own)| Some((code.name(), own.as_ref()?)))
+            .chain([("waits for a stream", &self.waits)])
+            .filter_map(|(name, own)| (own.max() >= own.high()).then_some(name))
+            .collect();
+        if !clamped.is_empty() {
+            let longest = Duration::from_nanos(self.waits.high()).as_secs();
+            report.warn(format!(
+                "histograms end at {longest} s, so the longest times of {} may be too low; use a \
+                 --request-timeout under {longest}s",
+                clamped.join(" and ")
+            ));
+        }
     }
 }
 
@@ -170,5 +189,33 @@ fn record_many(histogram: &mut Histogram, time: Nanos, count: u64) {
     // Recording none would still move the histogram's extremes.
     if count > 0 {
         histogram.saturating_record_n(time, count);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Nanos = 1_000_000_000;
+
+    /// Of two calls, one waits and is refused after `seconds`, and the other expires.
+    fn warnings(seconds: u64, timeout: u64) -> Vec<String> {
+        let mut books = Books::new(&[Code::ResourceExhausted], Duration::from_secs(timeout));
+        let source = Source::Status(None);
+        let refusal = Ending { code: Code::ResourceExhausted, source, message: None };
+        books.enter_wait(seconds * SECOND);
+        books.enter(&refusal, Verdict::Rejected, seconds * SECOND);
+        let mut report = Report::default();
+        report.set(&accounts::OFFERED, 2);
+        report.set(&accounts::TIMED_OUT, 1);
+        books.report(&mut report);
+        report.warnings
+    }
+
+    #[test]
+    fn times_beyond_a_histogram_get_a_warning() {
+        assert_eq!(warnings(58, 59), [""; 0]);
+        assert!(warnings(1, 120)[0].contains("times of DEADLINE_EXCEEDED may be too low"));
+        assert!(warnings(100, 120)[0].contains("RESOURCE_EXHAUSTED and waits for a stream"));
     }
 }
