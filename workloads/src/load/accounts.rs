@@ -156,6 +156,17 @@ impl Accounts {
         }
     }
 
+    /// Whether good replies came in the window, and later calls met a longer queue and timed out.
+    /// Those that are left for the drain don't show that, as few of them or none are good.
+    fn has_outgrown_timeout(&self, metrics: &Metrics) -> bool {
+        let growth = metrics.get(GROWTH.name).and_then(serde_json::Value::as_f64);
+        // In a steady state, each half of the window has about this many good calls.
+        let (steady, late) = (self.replies as f64 / 2.0, self.halves[1].count);
+        let has_dried_up = late < steady / 2.0 && steady - late > 10.0;
+        self.timed_out as f64 > TOLERANCE * self.offered as f64
+            && (has_dried_up || growth.is_some_and(|growth| growth > TOLERANCE))
+    }
+
     fn warn(&self, settings: &Settings, outcome: &Outcome, report: &mut Report) {
         let sustained = Outcome { operations: self.replies, ..*outcome }.rate().unwrap_or(0.0);
         let places = settings.connections * settings.depth();
@@ -180,7 +191,14 @@ impl Accounts {
         if let Some(trouble) = &self.trouble {
             report.warn(format!("some requests met an error, such as: {trouble}"));
         }
-        if settings.is_open_loop && is_backlogged(&report.metrics) {
+        let may_collapse = settings.is_open_loop && settings.expects_overload;
+        if may_collapse && self.has_outgrown_timeout(&report.metrics) {
+            report.warn(
+                "overloaded: a queue outgrew --request-timeout during the trial, so ok_per_s counts \
+                 replies from before that, at a rate that may not last; use a longer --warmup or a \
+                 shorter --request-timeout",
+            );
+        } else if settings.is_open_loop && is_backlogged(&report.metrics) {
             report.warn(if settings.expects_overload {
                 "overloaded: a queue grew throughout the window, so latency and timeouts depend on \
                  --duration, and many good replies came after it, which ok_per_s leaves out"

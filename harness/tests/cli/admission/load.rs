@@ -74,3 +74,16 @@ fn the_percentiles_of_refusals_are_of_all_rounds_together() {
         all.value_at_quantile(0.99).to_string()
     );
 }
+
+#[test]
+fn good_replies_that_end_when_the_queue_outgrows_the_timeout_get_a_warning() {
+    // Calls wait for nine tenths of the time since the start, so only the warm-up's can be good.
+    const FLOOD: &str = "--backend epoll --max-ongoing-requests 2 --service-time 20ms \
+        --connections 4 --rate 1000 --request-timeout 1s --warmup 200ms --duration 1s";
+    let unlimited = trial(FLOOD).unwrap();
+    assert_within(&unlimited, "ok_per_s", 20.0, 102.0);
+    assert_within(&unlimited, "failure_share", 0.9, 1.0);
+    assert!(warns(&unlimited, "outgrew --request-timeout"), "{unlimited}");
+    let bounded = trial(&format!("{FLOOD} --max-queued-requests 2")).unwrap();
+    assert!(!warns(&bounded, "outgrew"), "{bounded}");
+}
