@@ -21,8 +21,8 @@ mod workload;
 pub use backend::sim;
 pub use backend::{BACKENDS, BackendInfo, Feature};
 pub use entry::{
-    Calibrate, Calibration, Command, Console, Decision, Effort, Entry, Ready, Role, Shape, Use,
-    Verb,
+    Calibrate, Calibration, Command, Console, Decision, Effort, Entry, Party, Ready, Role, Shape,
+    Site, Tallies, Use, Verb,
 };
 pub use error::{Error, Result};
 pub use reactor::{

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::metric::Metric;
 use crate::param::{Param, Params};
 use crate::{
-    Address, Calibrate, Context, Decision, Effort, Mailer, Nanos, Phase, Report, Result, Setup,
-    SocketId, StreamId,
+    Address, Calibrate, Context, Decision, Effort, Mailer, Nanos, Party, Phase, Report, Result,
+    Setup, Site, SocketId, StreamId,
 };
 
 /// A workload as the command line and the reports see it.
@@ -29,6 +30,7 @@ pub struct Info {
 
 /// What a workload is asked to do.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Trial<'a> {
     /// The point, with defaults filled in.
     pub params: &'a Params,
@@ -39,6 +41,10 @@ pub struct Trial<'a> {
     /// For a load generator, its server's [`addresses`](Workload::addresses). There are none with
     /// `--target`, or while a plan is checked.
     pub peers: &'a [SocketAddr],
+    /// Which of the trial's processes this is.
+    pub site: Site,
+    /// The other processes of its role.
+    pub party: &'a Arc<Party>,
     /// How many more files the process could open.
     pub files_left: usize,
 }
@@ -107,6 +113,9 @@ pub trait Workload: Sized + Send + Sync + 'static {
     /// Its name, parameters and metrics.
     const INFO: Info;
 
+    /// Whether a workload of one role can run as a process on each of several hosts.
+    const SPANS_HOSTS: bool = false;
+
     /// Reads and checks the parameters. This also runs when a plan is checked, so keep it cheap.
     fn new(trial: &Trial<'_>) -> Result<Self>;
 
@@ -122,7 +131,7 @@ pub trait Workload: Sized + Send + Sync + 'static {
     /// Opens one core's sockets and builds its worker, on that core's pinned thread.
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker>;
 
-    /// Where a server can be reached, once all its workers are built.
+    /// Where it can be reached, once all its workers are built.
     fn addresses(&self) -> Vec<SocketAddr> {
         Vec::new()
     }

@@ -25,7 +25,10 @@ fn point(given: &str) -> Params {
 fn run_point(point: &Params, seed: u64, faults: Faults) -> [Report; 2] {
     println!("seed {seed}: {point:?}");
     let reports = sim::run_pair::<GrpcServer, Admission>(point, seed, faults).unwrap();
-    let report = entry().combine(point, &reports);
+    let report = entry().combine(
+        point,
+        &entry().sites(point, &[]).unwrap().into_iter().zip(reports.clone()).collect::<Vec<_>>(),
+    );
     let offered = count(&report, "offered");
     assert_eq!(books(&report).iter().sum::<u64>(), offered);
     let statuses =

@@ -37,7 +37,10 @@ fn run_against<S: Workload>(given: &str, seed: u64, faults: Faults) -> Report {
     let entry = Entry::of_pair::<Echo>();
     let point = entry.parse_point(&given).unwrap();
     let reports = sim::run_pair::<S, Echo>(&point, seed, faults).unwrap();
-    let report = entry.combine(&point, &reports);
+    let report = entry.combine(
+        &point,
+        &entry.sites(&point, &[]).unwrap().into_iter().zip(reports.clone()).collect::<Vec<_>>(),
+    );
     let [offered, ends @ ..] = counts(&report);
     assert_eq!(offered, ends.iter().sum::<u64>());
     let samples =
@@ -313,7 +316,10 @@ fn impossible_shapes_are_refused_with_a_remedy() {
         ([("pipeline", "65536"), ("connections", "100")], "lower"),
         ([("target", "127.0.0.1:1"), ("uring_spin", "on")], "--client-uring-spin"),
     ] {
-        let error = entry.parse_point(&given).and_then(|point| entry.check(&point)).unwrap_err();
+        let error = entry
+            .parse_point(&given)
+            .and_then(|point| entry.check(&point, &entry.sites(&point, &[])?))
+            .unwrap_err();
         assert!(matches!(&error, Error::Usage(why) if why.contains(remedy)), "{error}");
     }
 }

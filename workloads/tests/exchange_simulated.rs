@@ -164,7 +164,10 @@ fn impossible_shapes_are_refused_with_a_remedy() {
         ([("receives", "10"), ("duration", "1s")], "only one"),
         ([("participants", "10"), ("participants_per_core", "1")], "only one"),
     ] {
-        let error = entry.parse_point(&params).and_then(|point| entry.check(&point)).unwrap_err();
+        let error = entry
+            .parse_point(&params)
+            .and_then(|point| entry.check(&point, &entry.sites(&point, &[])?))
+            .unwrap_err();
         assert!(matches!(&error, Error::Usage(why) if why.contains(remedy)), "{error}");
     }
 }

@@ -2,19 +2,23 @@
 
 mod calibration;
 mod command;
+mod party;
 mod point;
 mod roles;
 mod shape;
+mod site;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::mpsc;
 use std::thread;
 
 pub use calibration::{Calibrate, Calibration, Decision, Effort};
 pub use command::{Command, Console, Verb};
+pub use party::{Party, Tallies};
 pub(crate) use roles::{Cue, Cues};
 pub use roles::{Ready, Role};
 pub use shape::{Shape, Use};
+pub use site::Site;
 
 use crate::metric::{self, Metric};
 use crate::options::TARGET;
@@ -28,13 +32,19 @@ type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
 #[derive(Debug, Clone, Copy)]
 struct Player {
     info: &'static Info,
+    spans_hosts: bool,
     check: fn(&Part<'_>) -> Result<()>,
     run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
 }
 
 impl Player {
     const fn of<W: Workload>() -> Self {
-        Self { info: &W::INFO, check: trial::check::<W>, run: trial::run::<W> }
+        Self {
+            info: &W::INFO,
+            spans_hosts: W::SPANS_HOSTS,
+            check: trial::check::<W>,
+            run: trial::run::<W>,
+        }
     }
 }
 
@@ -178,13 +188,28 @@ impl Entry {
         alone.info.metrics.iter().copied().chain(common).any(|own| own.name == metric.name)
     }
 
-    /// The processes of a point, in the order in which they start.
-    pub fn roles(&self, point: &Params) -> &'static [Role] {
-        match self.pair(point) {
+    /// The processes of a point, on hosts with these addresses. With one host or none, they all
+    /// share it and talk over loopback. A server comes first, and its clients start once it is ready.
+    pub fn sites(&self, point: &Params, hosts: &[IpAddr]) -> Result<Vec<Site>> {
+        let roles: &[Role] = match self.pair(point) {
             None => &[Role::Main],
             Some(_) if point.get(TARGET.name).is_some() => &[Role::Client],
             Some(_) => &[Role::Server, Role::Client],
+        };
+        if hosts.len() < 2 {
+            return Ok(roles.iter().copied().map(Site::local).collect());
         }
+        if roles == [Role::Main] && !self.player(point, Role::Main)?.spans_hosts {
+            let name = self.info().name;
+            return Err(Error::Usage(format!("here {name} is a single process; give one host")));
+        }
+        let servers = roles.len() - 1;
+        let site = |(host, &address): (usize, &IpAddr)| {
+            let (place, of) =
+                if host < servers { (0, 1) } else { (host - servers, hosts.len() - servers) };
+            Site { role: roles[host.min(servers)], host, place, of, address: Some(address) }
+        };
+        Ok(hosts.iter().enumerate().map(site).collect())
     }
 
     fn player(&self, point: &Params, role: Role) -> Result<Player> {
@@ -197,13 +222,14 @@ impl Entry {
         }
     }
 
-    /// Says whether a point can run here, without running it. It opens no network socket.
+    /// Says whether these processes of a point can run here, without running it. It opens no network socket.
     ///
     /// Call it from a thread that is not pinned.
-    pub fn check(&self, point: &Params) -> Result<()> {
-        let check =
-            |&role| (self.player(point, role)?.check)(&Part { point, role, seed: 0, peers: &[] });
-        let errors = self.roles(point).iter().map(check).filter_map(Result::err);
+    pub fn check(&self, point: &Params, sites: &[Site]) -> Result<()> {
+        let check = |&site: &Site| {
+            (self.player(point, site.role)?.check)(&Part { point, site, seed: 0, peers: &[] })
+        };
+        let errors = sites.iter().map(check).filter_map(Result::err);
         // Wrong usage comes first, as no other machine would mend it.
         errors.min_by_key(|error| !matches!(error, Error::Usage(_))).map_or(Ok(()), Err)
     }
@@ -238,18 +264,18 @@ impl Entry {
         &self,
         point: &Params,
         seed: u64,
-        role: Role,
+        site: Site,
         peers: &[SocketAddr],
         on_ready: impl FnOnce(Ready),
     ) -> Result<Report> {
-        (self.player(point, role)?.run)(&Part { point, role, seed, peers }, Box::new(on_ready))
+        (self.player(point, site.role)?.run)(&Part { point, site, seed, peers }, Box::new(on_ready))
     }
 
-    /// The report of a whole trial, from that of each of its [roles](Self::roles), in their order.
-    pub fn combine(&self, point: &Params, reports: &[Report]) -> Report {
+    /// The report of a whole trial, from that of each of its [sites](Self::sites), in their order.
+    pub fn combine(&self, point: &Params, reports: &[(Site, Report)]) -> Report {
         let (client, server) = match reports {
-            [server, client] => (client, Some(server)),
-            _ => (&reports[0], None),
+            [(_, server), (_, client)] => (client, Some(server)),
+            _ => (&reports[0].1, None),
         };
         let Some(pair) = self.pair(point) else { return client.clone() };
         let mut report = trial::combine(client, server);
@@ -261,15 +287,16 @@ impl Entry {
     /// each is charged the other's CPU time and memory.
     pub fn run(&self, point: &Params, seed: u64) -> Result<Report> {
         let start = |ready: Ready| ready.start_at(Ready::start_time());
-        if let &[role] = self.roles(point) {
-            return Ok(self.combine(point, &[self.play(point, seed, role, &[], start)?]));
+        if let [site] = self.sites(point, &[])?[..] {
+            return Ok(self.combine(point, &[(site, self.play(point, seed, site, &[], start)?)]));
         }
+        let sites = [Role::Server, Role::Client].map(Site::local);
         thread::scope(|scope| {
             let (tell, hear) = mpsc::channel();
             let announce = move |ready| drop(tell.send(ready));
-            let server = scope.spawn(|| self.play(point, seed, Role::Server, &[], announce));
+            let server = scope.spawn(|| self.play(point, seed, sites[0], &[], announce));
             let client = hear.recv().map(|server: Ready| {
-                let client = self.play(point, seed, Role::Client, &server.addresses, |client| {
+                let client = self.play(point, seed, sites[1], &server.addresses, |client| {
                     let time = Ready::start_time();
                     client.start_at(time);
                     server.start_at(time);
@@ -279,7 +306,9 @@ impl Entry {
             });
             let server = server.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause));
             match client {
-                Ok(client) => client.and_then(|client| Ok(self.combine(point, &[server?, client]))),
+                Ok(client) => client.and_then(|client| {
+                    Ok(self.combine(point, &[(sites[0], server?), (sites[1], client)]))
+                }),
                 Err(mpsc::RecvError) => server,
             }
         })

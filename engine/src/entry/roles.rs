@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Party;
 use crate::Nanos;
 use crate::sys::process;
 
@@ -25,8 +26,10 @@ pub enum Role {
 /// A process whose sockets are all open, and which waits to be told when to start.
 #[derive(Debug, Clone)]
 pub struct Ready {
-    /// A server's addresses, which are its client's peers.
+    /// Where it can be reached. A server's addresses are its clients' peers.
     pub addresses: Vec<SocketAddr>,
+    /// Its link to the other processes of its role.
+    pub party: Arc<Party>,
     pub(crate) cue: Cues,
     /// How long its own cores need to hear of a start.
     pub(crate) lead: Nanos,

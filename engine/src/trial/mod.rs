@@ -21,12 +21,12 @@ use plan::Plan;
 use crate::backend::Backend;
 use crate::param::Params;
 use crate::reactor::Shared;
-use crate::{Mailer, Ready, Report, Result, Role, Workload};
+use crate::{Mailer, Ready, Report, Result, Site, Workload};
 
 /// What a process is asked to play.
 pub(crate) struct Part<'a> {
     pub point: &'a Params,
-    pub role: Role,
+    pub site: Site,
     pub seed: u64,
     pub peers: &'a [SocketAddr],
 }
@@ -57,7 +57,7 @@ pub(crate) fn run<W: Workload>(
     );
     disturbance::report(&ended.window, plan.oversubscribed, &mut report);
     for warning in &mut report.warnings[own..] {
-        *warning = seating::reword(warning, part.role);
+        *warning = seating::reword(warning, part.site.role);
     }
     // In the order of their declarations, so that the headline comes first.
     let declared = W::INFO.metrics.iter().copied().chain(crate::metric::common());

@@ -1,6 +1,6 @@
 //! All that is settled before a thread starts, and so all that can be refused early.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::json;
@@ -11,13 +11,14 @@ use crate::backend::{Backend, Load};
 use crate::cpu::{self, Seat};
 use crate::param::Params;
 use crate::sys::process;
-use crate::{Error, Limits, Report, Result, Role, Trial, Workload, host};
+use crate::{Error, Limits, Party, Report, Result, Role, Trial, Workload, host};
 
 /// What a core opens besides its sockets: a doorbell, a listener, a ring or epoll, a runtime's own, and clocks.
 const FILES_PER_CORE: usize = 10;
 
 pub(super) struct Plan<W> {
     pub role: Role,
+    pub party: Arc<Party>,
     pub workload: W,
     pub limits: Limits,
     /// A workload that opens no socket has none.
@@ -31,10 +32,12 @@ pub(super) struct Plan<W> {
 
 impl<W: Workload> Plan<W> {
     /// Wrong usage is found first, as no other machine would mend it.
-    pub fn new(&Part { point, role, seed, peers }: &Part<'_>, report: &mut Report) -> Result<Self> {
+    pub fn new(&Part { point, site, seed, peers }: &Part<'_>, report: &mut Report) -> Result<Self> {
+        let (role, party) = (site.role, Arc::default());
         let (cores, seating) = seating::seat(point, role)?;
         let files_left = process::files_left().saturating_sub(FILES_PER_CORE * cores);
-        let workload = W::new(&Trial { params: point, cores, seed, peers, files_left })?;
+        let workload =
+            W::new(&Trial { params: point, cores, seed, peers, site, party: &party, files_left })?;
         let limits = workload.limits();
         let load = Load {
             sockets: limits.sockets.div_ceil(cores),
@@ -59,6 +62,7 @@ impl<W: Workload> Plan<W> {
         report.warnings.extend(seating.warning.clone());
         let plan = Self {
             role,
+            party,
             workload,
             limits,
             backend,

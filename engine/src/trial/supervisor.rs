@@ -86,7 +86,12 @@ pub(super) fn supervise<W: Workload>(
     }
     let cue = Cues(Arc::new(move |cue| core_thread::tell(&sender, Event::Cue(cue))));
     let lead = 2 * HOST_LEAD + 20_000 * cores as Nanos;
-    on_ready(Ready { addresses: plan.workload.addresses(), cue, lead });
+    on_ready(Ready {
+        addresses: plan.workload.addresses(),
+        party: Arc::clone(&plan.party),
+        cue,
+        lead,
+    });
     let elapsed = supervisor.run(plan)?;
 
     let finished = supervisor.ended.drain(..).flatten();

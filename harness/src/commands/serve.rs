@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use ringlab_engine::param::Params;
-use ringlab_engine::{Entry, Error, Ready, Report, Result, Role};
+use ringlab_engine::{Entry, Error, Ready, Report, Result, Role, Site};
 use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -38,7 +38,7 @@ fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
     watch().map_err(|error| Error::Failed(format!("could not watch for Ctrl-C: {error}")))?;
 
     let mut announced = Ok(());
-    let report = workload.play(point, 0, Role::Server, &[], |server| {
+    let report = workload.play(point, 0, Site::local(Role::Server), &[], |server| {
         server.start_at(Ready::start_time());
         let mut lines = server.addresses.iter().map(|address| format!("listening on {address}\n"));
         announced = lines.try_for_each(|line| console::print(&line));

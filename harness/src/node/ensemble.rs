@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::mpsc::Sender;
 
-use ringlab_engine::{Entry, Ready, Role};
+use ringlab_engine::{Entry, Ready, Role, Site};
 use rustix::process::Pid;
 
 use super::member::{self, Fate, Member, News};
@@ -14,7 +14,7 @@ use super::server::Event;
 pub(super) struct Ensemble {
     workload: Entry,
     job: Job,
-    roles: &'static [Role],
+    roles: Vec<Role>,
     events: Sender<Event>,
     /// In the order of the roles. Each is started when the one before it is ready.
     members: Vec<Member>,
@@ -23,7 +23,8 @@ pub(super) struct Ensemble {
 
 impl Ensemble {
     pub(super) fn new(workload: Entry, job: Job, events: Sender<Event>) -> Self {
-        let roles = workload.roles(&job.params);
+        let roles =
+            workload.sites(&job.params, &[]).into_iter().flatten().map(|site| site.role).collect();
         Self { workload, job, roles, events, members: Vec::new(), has_started: false }
     }
 
@@ -102,7 +103,10 @@ impl Ensemble {
         if reports.len() < self.roles.len() {
             return Outcome::Failed(causes.join("; "));
         }
-        let report = self.workload.combine(&self.job.params, &reports);
-        Outcome::Measured(Box::new(Measurement::new(report, self.roles, reports)))
+        let sites = self.roles.iter().copied().map(Site::local);
+        let report = self
+            .workload
+            .combine(&self.job.params, &sites.zip(reports.clone()).collect::<Vec<_>>());
+        Outcome::Measured(Box::new(Measurement::new(report, &self.roles, reports)))
     }
 }

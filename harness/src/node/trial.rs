@@ -5,7 +5,7 @@ use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use ringlab_engine::{Entry, Error, Ready, Report, Result, Role};
+use ringlab_engine::{Entry, Error, Ready, Report, Result, Role, Site};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::SIGCONT;
 
@@ -41,17 +41,17 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
 }
 
 fn play(workload: &Entry, ToTrial { job, role, peers, .. }: &ToTrial) -> Result<Report> {
-    if workload.roles(&job.params).len() == 1 {
+    if workload.sites(&job.params, &[])?.len() == 1 {
         let start = |ready: Ready| match role {
             Role::Main => ready.start_alone(),
             // A generator can't move its window if it starts late, so it takes the longer lead.
             _ => ready.start_at(Ready::start_time()),
         };
-        return workload.play(&job.params, job.seed, *role, peers, start);
+        return workload.play(&job.params, job.seed, Site::local(*role), peers, start);
     }
     let (hand_over, handed) = mpsc::channel();
     in_background(move || handed.into_iter().for_each(|ready| follow_cues(&ready)))?;
-    workload.play(&job.params, job.seed, *role, peers, move |ready| {
+    workload.play(&job.params, job.seed, Site::local(*role), peers, move |ready| {
         hand_over.send(ready).expect("the thread waits for it");
     })
 }

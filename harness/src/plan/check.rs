@@ -12,8 +12,16 @@ use super::{Experiment, Plan};
 /// Crossing two lists may pair values that exclude each other, and such a point is skipped. A value
 /// that works in no point at all is a mistake, as is a backend that is left without points.
 pub(super) fn mark_skipped(experiment: &mut Experiment, workload: &Entry) -> Result<()> {
-    let problems: Vec<Option<Error>> =
-        experiment.points.iter().map(|point| workload.check(&point.params).err()).collect();
+    let problems: Vec<Option<Error>> = experiment
+        .points
+        .iter()
+        .map(|point| {
+            workload
+                .sites(&point.params, &[])
+                .and_then(|sites| workload.check(&point.params, &sites))
+                .err()
+        })
+        .collect();
     let names = || experiment.swept.iter().map(String::as_str).chain([BACKEND.name]);
     let checked = || experiment.points.iter().zip(&problems);
     let workable: HashSet<_> = checked()

@@ -16,9 +16,9 @@ use network::{World, lock};
 
 use self::core::{Core, Turns};
 use crate::options::{CLIENT_CORES, CORES, DURATION, WARMUP};
-use crate::param::{Param, Params};
+use crate::param::Params;
 use crate::reactor::{Schedule, Shared};
-use crate::{Error, Mailer, Nanos, Report, Result, Trial, Worker, Workload, trial};
+use crate::{Error, Mailer, Nanos, Report, Result, Role, Site, Trial, Worker, Workload, trial};
 
 const START: Nanos = 1_000_000_000;
 
@@ -34,7 +34,7 @@ struct Side<W: Workload> {
 /// Runs one trial, and returns its report with what the network really carried.
 pub fn run<W: Workload>(point: &Params, seed: u64, faults: Faults) -> Result<(Report, Traffic)> {
     let world = Arc::new(Mutex::new(World::new(faults, seed)));
-    let mut side = Side::<W>::new(point, &CORES, seed, &[], &world)?;
+    let mut side = Side::<W>::new(point, Role::Main, seed, &[], &world)?;
     side.run(&mut [], &world)?;
     let traffic = lock(&world).traffic;
     Ok((side.into_report(), traffic))
@@ -47,10 +47,10 @@ pub fn run_pair<S: Workload, C: Workload>(
     faults: Faults,
 ) -> Result<[Report; 2]> {
     let world = Arc::new(Mutex::new(World::new(faults, seed)));
-    let mut server = Side::<S>::new(point, &CORES, seed, &[], &world)?;
+    let mut server = Side::<S>::new(point, Role::Server, seed, &[], &world)?;
     server.shared.hold();
     let mut client =
-        Side::<C>::new(point, &CLIENT_CORES, seed, &server.workload.addresses(), &world)?;
+        Side::<C>::new(point, Role::Client, seed, &server.workload.addresses(), &world)?;
     let mut others: Vec<_> = server.cores.iter_mut().map(|core| core as &mut dyn Turns).collect();
     client.run(&mut others, &world)?;
     server.shared.close_window(lock(&world).now);
@@ -62,13 +62,22 @@ pub fn run_pair<S: Workload, C: Workload>(
 impl<W: Workload> Side<W> {
     fn new(
         point: &Params,
-        cores: &Param,
+        role: Role,
         seed: u64,
         peers: &[SocketAddr],
         world: &Arc<Mutex<World>>,
     ) -> Result<Self> {
+        let cores = if role == Role::Client { &CLIENT_CORES } else { &CORES };
         let cores = point.required(cores, Params::number)? as usize;
-        let mut workload = W::new(&Trial { params: point, cores, seed, peers, files_left: 1024 })?;
+        let mut workload = W::new(&Trial {
+            params: point,
+            cores,
+            seed,
+            peers,
+            site: Site::local(role),
+            party: &Arc::default(),
+            files_left: 1024,
+        })?;
         let shared = Arc::new(Shared::new(cores, workload.limits().streams)?);
         workload.start(Mailer(Arc::clone(&shared)))?;
         let warmup = point.required(&WARMUP, Params::duration)?;
