@@ -53,6 +53,8 @@ pub struct Metric {
     pub shown: bool,
     /// Whether it measures failure, so that a point that has more of it is never called better.
     pub vetoes: bool,
+    /// Whether it is a headline that `--rate` doesn't set, as it counts other work than requests.
+    pub ignores_rate: bool,
     /// The workload's own histogram that it is read off, and the quantile. Trials then merge.
     pub percentile: Option<(&'static str, f64)>,
     /// The title of a table that has it whenever a trial has a figure above 0 for it.
@@ -69,6 +71,7 @@ impl Metric {
             better,
             shown: false,
             vetoes: false,
+            ignores_rate: false,
             percentile: None,
             table: None,
         }
@@ -82,6 +85,11 @@ impl Metric {
     /// Makes it the workload's measure of failure.
     pub const fn vetoes(self) -> Self {
         Self { vetoes: true, ..self }
+    }
+
+    /// Says of a headline that it counts other work than the requests that `--rate` paces.
+    pub const fn ignores_rate(self) -> Self {
+        Self { ignores_rate: true, ..self }
     }
 
     /// Makes it a quantile of what [`Report::set_histogram`](crate::Report::set_histogram) stores.

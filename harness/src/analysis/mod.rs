@@ -11,7 +11,7 @@ pub(crate) use compare::{Contest, Scaling, Verdict};
 pub(crate) use summary::{Percentiles, Summary, merged_latency, percentiles};
 pub(crate) use trouble::{Kind, Trouble, gather as troubles};
 
-use crate::plan::{Experiment, Point};
+use crate::plan::Experiment;
 use crate::store::{Run, Trials};
 
 /// A server that serves less than this share of an open loop is overloaded.
@@ -71,7 +71,7 @@ impl<'a> Findings<'a> {
             let served = summary.figures.first().copied().flatten();
             served.zip(summary.rate).is_some_and(|(served, offered)| served < KEEPS_UP * offered)
         };
-        self.experiment.points.iter().any(Point::has_set_rate)
+        self.experiment.points.iter().any(|point| self.experiment.is_headline_set(point))
             && !self.summaries.iter().any(falls_short)
     }
 }

@@ -101,7 +101,8 @@ impl Gate {
                     applied = true;
                     rule.apply(name, pair, &mut outcome);
                     // A set rate is the headline whatever the server does, which shows in latency.
-                    if rule.metric.is_none() && comparison.points(pair)[1].point.has_set_rate() {
+                    let other = comparison.points(pair)[1];
+                    if rule.metric.is_none() && other.experiment.is_headline_set(other.point) {
                         rule.apply(LATENCIES[0].0.name, pair, &mut outcome);
                     }
                 }

@@ -95,6 +95,9 @@ pub(crate) struct Metric {
     /// Whether it measures failure, so that a point with more of it is never called better.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) vetoes: bool,
+    /// Whether it is a headline that `--rate` doesn't set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) ignores_rate: bool,
     /// The workload's own histogram that it is read off, and where, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) percentile: Option<(String, f64)>,
@@ -125,6 +128,11 @@ impl Experiment {
         self.metrics.iter().position(|metric| metric.vetoes)
     }
 
+    /// Whether a point's load is given, so that its headline says nothing of the side under test.
+    pub(crate) fn is_headline_set(&self, point: &Point) -> bool {
+        point.value(RATE).is_some() && !self.metrics.first().is_some_and(|first| first.ignores_rate)
+    }
+
     /// A point as messages name it, such as `backend epoll, cores 2`.
     pub(crate) fn label(&self, point: &Point) -> String {
         let label = point.describe(&self.swept);
@@ -142,11 +150,6 @@ impl Point {
     pub(crate) fn describe<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> String {
         let pair = |name: &String| Some(format!("{name} {}", self.value(name)?));
         names.into_iter().filter_map(pair).collect::<Vec<_>>().join(", ")
-    }
-
-    /// Whether its load is given, so that its throughput says nothing of the side under test.
-    pub(crate) fn has_set_rate(&self) -> bool {
-        self.value(RATE).is_some()
     }
 
     /// How long a trial takes with the pause before it, unless it runs to a count.
@@ -170,6 +173,7 @@ impl From<ringlab_engine::metric::Metric> for Metric {
             better: metric.better,
             quantile: latency.map(|&(_, quantile)| quantile),
             vetoes: metric.vetoes,
+            ignores_rate: metric.ignores_rate,
             percentile: metric.percentile.map(|(name, quantile)| (name.to_owned(), quantile)),
             table: metric.table.map(str::to_owned),
         }

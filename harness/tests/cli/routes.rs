@@ -54,6 +54,15 @@ fn the_update_rate_is_kept_and_what_was_not_measured_is_null() {
 }
 
 #[test]
+fn the_rate_of_calls_is_not_taken_for_the_rate_of_updates() {
+    let lab = Lab::new();
+    let sweep = "--rate 200 --update-rate 300,400 --duration 300ms --repeat 2";
+    let ended = lab.run(&format!("{RUN} {sweep}")).exits(0).prints("updates");
+    assert!(!ended.stdout.contains("the throughput is set"), "{}", ended.stdout);
+    assert_eq!(lab.manifest()["experiments"][0]["metrics"][0]["ignores_rate"], true);
+}
+
+#[test]
 fn a_call_that_fails_fails_the_trial() {
     let lab = Lab::new();
     let running = lab.start(lab.command(&format!("{RUN} --duration 4s --request-timeout 300ms")));

@@ -14,7 +14,7 @@ pub(super) const STAGES: [&str; 4] = [STORED, ON_CORES, ACKNOWLEDGED, WATCHED];
 const TABLE: &str = "From sending an update until it has reached";
 
 pub(super) const UPDATE_RATE: Metric =
-    Metric::new("updates_per_s", "updates", Unit::PerS, Better::Higher).shown();
+    Metric::new("updates_per_s", "updates", Unit::PerS, Better::Higher).shown().ignores_rate();
 pub(super) const UPDATES: Metric =
     Metric::new("updates", "updates made", Unit::Count, Better::Neither);
 pub(super) const RESYNCS: Metric =

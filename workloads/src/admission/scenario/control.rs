@@ -9,6 +9,7 @@ use h2::client::ResponseFuture;
 use http::{Method, Request};
 
 use crate::grpc::client::{Link, Room};
+use crate::grpc::server::{HOLD, OCCUPANCY, RELEASE};
 
 /// Far more than any of the answers.
 const LONGEST_ANSWER: usize = 4096;
@@ -40,9 +41,9 @@ impl Errand {
     /// Sends or reads, whichever is due, and gives the answer's body once that is whole.
     pub fn advance(&mut self, link: &mut Link) -> Poll<Result<Vec<u8>, String>> {
         let (method, path) = match self.order {
-            Order::Hold => (Method::POST, "/-/hold"),
-            Order::Release => (Method::POST, "/-/release"),
-            Order::Look => (Method::GET, "/-/occupancy"),
+            Order::Hold => (Method::POST, HOLD),
+            Order::Release => (Method::POST, RELEASE),
+            Order::Look => (Method::GET, OCCUPANCY),
         };
         let failed = |cause: &dyn ToString| format!("{method} {path}: {}", cause.to_string());
         let task = &mut task::Context::from_waker(Waker::noop());

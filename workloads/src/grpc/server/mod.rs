@@ -26,6 +26,7 @@ pub(crate) use proxy::Proxy;
 use ringlab_engine::{
     Info, Limits, Mailer, Outcome, Report, Result, Setup, SharedPort, Trial, Workload,
 };
+pub(crate) use services::{HOLD, OCCUPANCY, RELEASE};
 pub(crate) use settings::{Settings, Source};
 use table::Table;
 

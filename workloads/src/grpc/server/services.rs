@@ -21,9 +21,9 @@ use crate::grpc::messages::{
 use crate::grpc::{reflection, wire};
 
 /// The paths by which the backpressure scenario steers its server. Each gives the `Occupancy`.
-pub(super) const HOLD: &str = "/-/hold";
-pub(super) const RELEASE: &str = "/-/release";
-pub(super) const OCCUPANCY: &str = "/-/occupancy";
+pub(crate) const HOLD: &str = "/-/hold";
+pub(crate) const RELEASE: &str = "/-/release";
+pub(crate) const OCCUPANCY: &str = "/-/occupancy";
 
 const HEALTHY: &str = "success";
 
