@@ -37,6 +37,31 @@ pub enum Better {
     Neither,
 }
 
+/// How the figures of a role's processes, one on each host, become that of them all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Merge {
+    /// They add up.
+    Sum,
+    /// All that they counted, over the longest of their windows.
+    Rate,
+    /// The highest.
+    Max,
+    /// The lowest.
+    Min,
+    /// They all have the same, and if they don't it is undefined.
+    Same,
+    /// The sum of the parts over the sum of the wholes, of [`Report::set_ratio`](crate::Report::set_ratio).
+    Ratio,
+    /// The largest of those parts over the sum of the wholes.
+    LargestShare,
+    /// It is read off the sum of their histograms. [`Metric::read_off`] declares that.
+    Histogram,
+    /// It is set later, as by [`Workload::conclude`](crate::Workload::conclude) or
+    /// [`Client::judge`](crate::Client::judge).
+    Afterwards,
+}
+
 /// One figure of a trial.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -59,6 +84,8 @@ pub struct Metric {
     pub percentile: Option<(&'static str, f64)>,
     /// The title of a table that has it whenever a trial has a figure above 0 for it.
     pub table: Option<&'static str>,
+    /// How it merges over hosts. Without this it is null in a role that has several.
+    pub merge: Option<Merge>,
 }
 
 impl Metric {
@@ -74,7 +101,13 @@ impl Metric {
             ignores_rate: false,
             percentile: None,
             table: None,
+            merge: None,
         }
+    }
+
+    /// Says how it merges over hosts.
+    pub const fn merged(self, merge: Merge) -> Self {
+        Self { merge: Some(merge), ..self }
     }
 
     /// Puts the metric in the default tables.
@@ -94,7 +127,7 @@ impl Metric {
 
     /// Makes it a quantile of what [`Report::set_histogram`](crate::Report::set_histogram) stores.
     pub const fn read_off(self, histogram: &'static str, quantile: f64) -> Self {
-        Self { percentile: Some((histogram, quantile)), ..self }
+        Self { percentile: Some((histogram, quantile)), ..self }.merged(Merge::Histogram)
     }
 
     /// Puts it in a table of its own kind, for what only some runs see.
@@ -111,18 +144,28 @@ const fn fact(name: &'static str, label: &'static str, unit: Unit) -> Metric {
     Metric::new(name, label, unit, Better::Neither)
 }
 
+const fn latency(name: &'static str, label: &'static str) -> Metric {
+    lower(name, label, Unit::Ns).shown().merged(Merge::Histogram)
+}
+
 /// The metrics that are read off the `latency` histogram, each with its quantile.
 pub const LATENCIES: [(Metric, f64); 5] = [
-    (lower("latency_p50_ns", "p50", Unit::Ns).shown(), 0.5),
-    (lower("latency_p90_ns", "p90", Unit::Ns).shown(), 0.9),
-    (lower("latency_p99_ns", "p99", Unit::Ns).shown(), 0.99),
-    (lower("latency_p999_ns", "p99.9", Unit::Ns).shown(), 0.999),
-    (lower("latency_max_ns", "max", Unit::Ns).shown(), 1.0),
+    (latency("latency_p50_ns", "p50"), 0.5),
+    (latency("latency_p90_ns", "p90"), 0.9),
+    (latency("latency_p99_ns", "p99"), 0.99),
+    (latency("latency_p999_ns", "p99.9"), 0.999),
+    (latency("latency_max_ns", "max"), 1.0),
 ];
 
 /// Whether a metric says what processes used, and not what a trial achieved.
 pub fn is_resource(name: &str) -> bool {
     costs().chain(OF_PAIR).any(|metric| metric.name == name)
+}
+
+/// Whether a metric is of all that a host did, and not of the trial's process alone.
+pub(crate) fn is_of_host(name: &str) -> bool {
+    let mut of_host = OF_HOST.iter().flat_map(|cost| [cost.total, cost.each]).chain([STEAL]);
+    of_host.any(|metric| metric.name == name)
 }
 
 /// A total over the window, and the same for each operation.
@@ -135,8 +178,9 @@ pub(crate) struct Cost {
 macro_rules! cost {
     ($name:literal, $suffix:literal, $label:literal, $unit:expr) => {
         Cost {
-            total: fact(concat!($name, $suffix), $label, $unit),
-            each: lower(concat!($name, "_per_op", $suffix), concat!($label, "/op"), $unit),
+            total: fact(concat!($name, $suffix), $label, $unit).merged(Merge::Sum),
+            each: lower(concat!($name, "_per_op", $suffix), concat!($label, "/op"), $unit)
+                .merged(Merge::Ratio),
         }
     };
     ($name:literal, $label:literal) => {
@@ -150,13 +194,20 @@ impl Cost {
     }
 }
 
-/// The length of the measuring window.
-pub const ELAPSED: Metric = fact("elapsed_ns", "elapsed", Unit::Ns).shown();
-pub(crate) const IDLE: Metric = fact("idle_share", "idle", Unit::Share).shown();
-pub(crate) const TURNS: Metric = fact("turns", "turns", Unit::Count);
-pub(crate) const OPS_PER_TURN: Metric = fact("ops_per_turn", "ops/turn", Unit::Count).shown();
+/// The length of the measuring window, or of the longest of the hosts' windows.
+pub const ELAPSED: Metric = fact("elapsed_ns", "elapsed", Unit::Ns).shown().merged(Merge::Max);
+/// The title of the table of what only runs across hosts have.
+pub const AGREEMENT: &str = "How closely the hosts agree";
+/// The most by which the starts of the hosts' windows can lie apart. Whoever runs the trial sets it.
+pub const WINDOW_SKEW: Metric =
+    fact("window_skew_ns", "windows apart", Unit::Ns).in_table(AGREEMENT).merged(Merge::Afterwards);
+pub(crate) const IDLE: Metric =
+    fact("idle_share", "idle", Unit::Share).shown().merged(Merge::Ratio);
+pub(crate) const TURNS: Metric = fact("turns", "turns", Unit::Count).merged(Merge::Sum);
+pub(crate) const OPS_PER_TURN: Metric =
+    fact("ops_per_turn", "ops/turn", Unit::Count).shown().merged(Merge::Ratio);
 /// The most memory that a process held.
-pub const MAX_RSS: Metric = lower("max_rss_bytes", "peak memory", Unit::Bytes);
+pub const MAX_RSS: Metric = lower("max_rss_bytes", "peak memory", Unit::Bytes).merged(Merge::Max);
 
 pub(crate) const CPU: Cost = cost!("cpu", "_ns", "CPU", Unit::Ns).shown();
 pub(crate) const CPU_USER: Cost = cost!("cpu_user", "_ns", "user CPU", Unit::Ns);
@@ -185,22 +236,29 @@ pub(crate) const HOST_SOFTIRQ: Cost = cost!("host_softirq", "_ns", "softirq", Un
 pub(crate) const SOFTNET_DROPS: Cost = cost!("softnet_drops", "softnet drops");
 pub(crate) const INTERFACE_DROPS: Cost = cost!("interface_drops", "interface drops");
 pub(crate) const TCP_RETRANSMITS: Cost = cost!("tcp_retransmits", "retransmits");
+const OF_HOST: [Cost; 6] =
+    [HOST_BUSY, HOST_IRQ, HOST_SOFTIRQ, SOFTNET_DROPS, INTERFACE_DROPS, TCP_RETRANSMITS];
 
-pub(crate) const STEAL: Metric = fact("steal_ns", "stolen", Unit::Ns);
-pub(crate) const DISPLACED: Metric = fact("displaced_ns", "displaced", Unit::Ns);
-pub(crate) const THROTTLED: Metric = fact("throttled_periods", "throttled", Unit::Count);
+pub(crate) const STEAL: Metric = fact("steal_ns", "stolen", Unit::Ns).merged(Merge::Sum);
+pub(crate) const DISPLACED: Metric = fact("displaced_ns", "displaced", Unit::Ns).merged(Merge::Sum);
+pub(crate) const THROTTLED: Metric =
+    fact("throttled_periods", "throttled", Unit::Count).merged(Merge::Sum);
 
 /// What a client-and-server workload has as well. On loopback each side does much of the other's
 /// receiving, so the sum of their CPU times stands beside the server's.
 pub(crate) const OF_PAIR: [Metric; 3] = [
-    lower("client_cpu_per_op_ns", "client CPU/op", Unit::Ns).shown(),
-    lower("total_cpu_per_op_ns", "both CPU/op", Unit::Ns).shown(),
-    fact("client_idle_share", "client idle", Unit::Share).shown(),
+    lower("client_cpu_per_op_ns", "client CPU/op", Unit::Ns).shown().merged(Merge::Afterwards),
+    lower("total_cpu_per_op_ns", "both CPU/op", Unit::Ns).shown().merged(Merge::Afterwards),
+    fact("client_idle_share", "client idle", Unit::Share).shown().merged(Merge::Afterwards),
 ];
 
 /// The metrics that the engine reports for every workload.
 pub(crate) fn common() -> impl Iterator<Item = Metric> {
-    [ELAPSED].into_iter().chain(LATENCIES.map(|(metric, _)| metric)).chain(costs())
+    [ELAPSED]
+        .into_iter()
+        .chain(LATENCIES.map(|(metric, _)| metric))
+        .chain(costs())
+        .chain([WINDOW_SKEW])
 }
 
 /// Those of them that describe one process.
@@ -209,8 +267,7 @@ pub(crate) fn costs() -> impl Iterator<Item = Metric> {
         [CPU, CPU_USER, CPU_SYSTEM, SYSCALLS, CONTEXT_SWITCHES, WAKEUPS, CYCLES, INSTRUCTIONS];
     let queues = [MAIL_WAKEUPS, MAIL_DELAYED, BUFFER_EXHAUSTIONS, CQ_OVERFLOWS, SQ_FULL];
     let sockets = [SENDS_REFUSED, SENDS_BLOCKED, SOCKET_DROPS, READS_PAUSED, CONNECTIONS_REFUSED];
-    let host = [HOST_BUSY, HOST_IRQ, HOST_SOFTIRQ, SOFTNET_DROPS, INTERFACE_DROPS, TCP_RETRANSMITS];
-    let costs = process.into_iter().chain(queues).chain(sockets).chain(host);
+    let costs = process.into_iter().chain(queues).chain(sockets).chain(OF_HOST);
     costs.flat_map(|cost| [cost.total, cost.each]).chain([
         TURNS,
         OPS_PER_TURN,

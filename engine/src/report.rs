@@ -33,6 +33,13 @@ pub struct Report {
     pub intervals: Vec<Interval>,
     /// What the process did when, if a trace was asked for.
     pub trace: Vec<Span>,
+    /// The name of the process's host, for [`Entry::combine`](crate::Entry::combine) to put on its
+    /// warnings, failure, cores and threads. Whoever runs the trial sets it, or the address stands in.
+    pub host: Option<String>,
+    /// Equal for processes under one running kernel.
+    pub(crate) kernel: Option<String>,
+    /// The part and the whole of each ratio, which add up over hosts as the ratios don't.
+    pub(crate) fractions: IndexMap<String, [f64; 2]>,
 }
 
 /// One piece of a core's work, in a trace.
@@ -76,6 +83,22 @@ impl Report {
     /// Sets a metric. `None`, NaN and infinity all become null.
     pub fn set(&mut self, metric: &Metric, figure: impl Into<Value>) {
         self.metrics.insert(metric.name.to_owned(), figure.into());
+    }
+
+    /// Sets a metric to `part / whole`, and keeps both for merging it over hosts.
+    pub fn set_ratio(&mut self, metric: &Metric, part: f64, whole: f64) {
+        self.set(metric, part / whole);
+        self.keep_fraction(metric.name, part, whole);
+    }
+
+    /// Keeps a ratio that is no metric, for [`Workload::conclude`](crate::Workload::conclude).
+    pub fn keep_fraction(&mut self, name: &str, part: f64, whole: f64) {
+        self.fractions.insert(name.to_owned(), [part, whole]);
+    }
+
+    /// A ratio that was kept, over all hosts in a merged report.
+    pub fn fraction(&self, name: &str) -> Option<f64> {
+        self.fractions.get(name).map(|[part, whole]| part / whole).filter(|ratio| ratio.is_finite())
     }
 
     /// Stores a histogram unless it is empty, and sets those of `metrics` that are read off it.

@@ -138,6 +138,11 @@ pub trait Workload: Sized + Send + Sync + 'static {
 
     /// Adds the workload's metrics and warnings after the drain, or fails the trial.
     fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report);
+
+    /// Adds what can only be judged over all hosts, where its role has several processes. `report`
+    /// is their `parts`, with each metric [merged](Metric::merge) as it declares.
+    #[allow(unused_variables, reason = "the names document it")]
+    fn conclude(point: &Params, parts: &[Report], report: &mut Report) {}
 }
 
 /// A load generator. Its [`INFO`](Workload::INFO) is the whole workload's, and both it and its

@@ -35,6 +35,7 @@ struct Player {
     spans_hosts: bool,
     check: fn(&Part<'_>) -> Result<()>,
     run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
+    conclude: fn(&Params, &[Report], &mut Report),
 }
 
 impl Player {
@@ -44,6 +45,7 @@ impl Player {
             spans_hosts: W::SPANS_HOSTS,
             check: trial::check::<W>,
             run: trial::run::<W>,
+            conclude: W::conclude,
         }
     }
 }
@@ -272,12 +274,27 @@ impl Entry {
     }
 
     /// The report of a whole trial, from that of each of its [sites](Self::sites), in their order.
+    /// Set each one's [`host`](Report::host) first, and messages will name it.
     pub fn combine(&self, point: &Params, reports: &[(Site, Report)]) -> Report {
-        let (client, server) = match reports {
-            [(_, server), (_, client)] => (client, Some(server)),
-            _ => (&reports[0].1, None),
+        let of_role = |role| {
+            let own = reports.iter().filter(|(site, _)| site.role == role);
+            let parts: Vec<_> = own.map(|(site, report)| trial::label(site, report)).collect();
+            let player = self.player(point, role).ok().filter(|_| !parts.is_empty())?;
+            let metrics = player.info.metrics.iter().copied().chain(metric::common());
+            let mut report = trial::merge(&parts, metrics);
+            if parts.len() > 1 {
+                (player.conclude)(point, &parts, &mut report);
+            }
+            Some(report)
+        };
+        let Some(client) = &of_role(Role::Main).or_else(|| of_role(Role::Client)) else {
+            let mut nothing = Report::default();
+            nothing.fail("no process of the trial had figures");
+            return nothing;
         };
         let Some(pair) = self.pair(point) else { return client.clone() };
+        let server = of_role(Role::Server);
+        let server = server.as_ref();
         let mut report = trial::combine(client, server);
         (pair.judge)(&mut report, client, server);
         report

@@ -33,6 +33,11 @@ pub fn missing_hardware_counters() -> Option<&'static str> {
     MISSING.get_or_init(try_both).as_deref()
 }
 
+/// Tells this running kernel from any other. Containers and namespaces share their machine's.
+pub(crate) fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+}
+
 /// Watches for a while, and gives each CPU's number with the share of it that was busy or stolen.
 pub fn cpu_load(time: Duration) -> Vec<(usize, f64)> {
     let sampler = Sampler::new(&[]);

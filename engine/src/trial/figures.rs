@@ -74,11 +74,13 @@ pub(super) fn report_costs(
     ] {
         let Cost { total: name, each } = cost;
         report.set(&name, total);
-        report.set(&each, total.and_then(|total| ratio(total, outcome.operations)));
+        if let Some(total) = total {
+            report.set_ratio(&each, total as f64, outcome.operations as f64);
+        }
     }
     let turns = window.total(Count::Turns);
     report.set(&metric::TURNS, turns);
-    report.set(&metric::OPS_PER_TURN, ratio(outcome.operations, turns));
+    report.set_ratio(&metric::OPS_PER_TURN, outcome.operations as f64, turns as f64);
     report.set(&metric::MAX_RSS, window.peak_memory);
     report_cores(window, outcome, report);
     if is_resolved(&host.cpus) {
@@ -110,7 +112,9 @@ fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
             "cpu_ns": core.cpu_time,
         })));
     }
-    report.set(&metric::IDLE, all_idle.and_then(|idle| ratio(idle, all_time)));
+    if let Some(idle) = all_idle {
+        report.set_ratio(&metric::IDLE, idle as f64, all_time as f64);
+    }
 }
 
 /// The time in which a core had nothing to do: asleep, or spinning in vain.

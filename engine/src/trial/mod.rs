@@ -3,6 +3,7 @@
 mod core_thread;
 mod disturbance;
 mod figures;
+mod merge;
 mod meter;
 pub mod options;
 mod pair;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "sim")]
 pub(crate) use figures::report_operations;
+pub(crate) use merge::{label, merge};
 pub(crate) use pair::combine;
 use plan::Plan;
 
@@ -48,6 +50,7 @@ pub(crate) fn run<W: Workload>(
     let outcome =
         figures::report_operations(ended.recorders.into_iter(), ended.elapsed, &mut report);
     plan.workload.report(&ended.workers, &outcome, &mut report);
+    report.kernel = part.site.address.and_then(|_| crate::host::boot_id());
     let own = report.warnings.len();
     figures::report_costs(
         &ended.window,

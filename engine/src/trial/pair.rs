@@ -37,6 +37,9 @@ pub(crate) fn combine(client: &Report, server: Option<&Report>) -> Report {
     report.set_effective("threads", Value::Array(threads));
 
     if let Some(server) = server {
+        // On one host both sides saw the same CPUs.
+        let elsewhere = server.host_cpus.iter().filter(|cpu| cpu.contains_key("host"));
+        report.host_cpus.splice(..0, elsewhere.cloned());
         // What went wrong in the server is the cause of what the generator then saw.
         let failure = server.failure.as_ref().map(|cause| format!("server: {cause}"));
         report.failure = failure.or(report.failure);

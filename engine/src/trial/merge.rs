@@ -1,0 +1,203 @@
+//! One report from those of the processes of a role, each on a host of its own.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Map, Value};
+
+use crate::histogram::{self, Histogram};
+use crate::metric::{self, Merge, Metric};
+use crate::{Interval, Nanos, Report, Site};
+
+/// Says on all that a process reported which host it is about.
+pub(crate) fn label(site: &Site, report: &Report) -> Report {
+    let mut report = report.clone();
+    let Some(address) = site.address else { return report };
+    let name = report.host.get_or_insert_with(|| address.to_string()).clone();
+    let threads = report.effective.get_mut("threads").and_then(Value::as_array_mut);
+    let threads = threads.into_iter().flatten().filter_map(Value::as_object_mut);
+    for fields in threads.chain(&mut report.cores).chain(&mut report.host_cpus) {
+        fields.insert("host".to_owned(), name.clone().into());
+    }
+    report
+}
+
+/// Takes one or more reports that have been [labelled](label).
+pub(crate) fn merge(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
+    let mut all = if let [only] = parts { only.clone() } else { figures(parts, metrics) };
+    all.host = None;
+    all.warnings = by_host(parts, |part| &part.warnings);
+    let failures = by_host(parts, |part| part.failure.as_slice());
+    all.failure = failures.into_iter().next().or(all.failure);
+    all
+}
+
+/// Each message once, with the hosts that sent it.
+fn by_host(parts: &[Report], messages: impl Fn(&Report) -> &[String]) -> Vec<String> {
+    let mut senders = IndexMap::<&str, Vec<&str>>::new();
+    for part in parts {
+        for message in messages(part) {
+            senders.entry(message).or_default().extend(part.host.as_deref());
+        }
+    }
+    let sign = |(message, hosts): (&str, Vec<&str>)| match hosts[..] {
+        [] => message.to_owned(),
+        _ => format!("{message} (on {})", hosts.join(", ")),
+    };
+    senders.into_iter().map(sign).collect()
+}
+
+fn figures(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
+    let mut all = Report::default();
+    let elapsed = parts.iter().filter_map(window).max().unwrap_or(0);
+    let histograms = histograms(parts).unwrap_or_else(|cause| {
+        all.fail(format!("the hosts' histograms don't merge: {cause}"));
+        IndexMap::new()
+    });
+    all.intervals = intervals(parts, elapsed).unwrap_or_else(|cause| {
+        all.fail(format!("the hosts' intervals don't merge: {cause}"));
+        Vec::new()
+    });
+    for name in parts[0].fractions.keys() {
+        let add = |[above, below]: [f64; 2], part: &Report| {
+            part.fractions.get(name).map(|[more, of]| [above + more, below + of])
+        };
+        all.fractions.extend(parts.iter().try_fold([0.0; 2], add).map(|sums| (name.clone(), sums)));
+    }
+    for metric in metrics {
+        let latency = metric::LATENCIES.iter().find(|(own, _)| own.name == metric.name);
+        let figure = match metric.percentile.or(latency.map(|&(_, at)| ("latency", at))) {
+            Some((name, at)) => {
+                histograms.get(name).and_then(|own| histogram::quantile(own, at)).map(Value::from)
+            }
+            None => figure(&metric, parts, &all, elapsed),
+        };
+        all.set(&metric, figure);
+    }
+    let encode = |(name, own): (&&str, _)| ((*name).to_owned(), histogram::encode(own));
+    all.histograms = histograms.iter().map(encode).collect();
+    all.effective = effective(parts);
+    all.cores = cores(parts);
+    all.host_cpus = parts.iter().flat_map(|part| part.host_cpus.clone()).collect();
+    all
+}
+
+fn window(part: &Report) -> Option<Nanos> {
+    part.metrics.get(metric::ELAPSED.name)?.as_u64()
+}
+
+/// What any process lacks is unknown of them all.
+fn figure(metric: &Metric, parts: &[Report], all: &Report, elapsed: Nanos) -> Option<Value> {
+    let own = || parts.iter().map(|part| part.metrics.get(metric.name));
+    let numbers = || own().map(|own| own?.as_f64()).collect::<Option<Vec<_>>>();
+    let fold = |whole: fn(i64, i64) -> i64, real: fn(f64, f64) -> f64| match own()
+        .map(|own| own?.as_i64())
+        .collect::<Option<Vec<_>>>()
+    {
+        Some(integers) => integers.into_iter().reduce(whole).map(Value::from),
+        None => numbers()?.into_iter().reduce(real).map(Value::from),
+    };
+    if metric::is_of_host(metric.name) && share_a_kernel(parts) {
+        return None;
+    }
+    match metric.merge? {
+        Merge::Sum => fold(i64::saturating_add, |sum, more| sum + more),
+        Merge::Max => fold(i64::max, f64::max),
+        Merge::Min => fold(i64::min, f64::min),
+        Merge::Same => own().reduce(|one, other| one.filter(|_| one == other))?.cloned(),
+        Merge::Rate => {
+            let weighted = numbers()?
+                .into_iter()
+                .zip(parts)
+                .map(|(rate, part)| Some(rate * (window(part)? as f64 / elapsed as f64)));
+            weighted.sum::<Option<f64>>().map(Value::from)
+        }
+        Merge::Ratio => all.fraction(metric.name).map(Value::from),
+        Merge::LargestShare => {
+            let [_, whole] = all.fractions.get(metric.name)?;
+            let largest = parts.iter().map(|part| part.fractions[metric.name][0]).reduce(f64::max);
+            Some((largest? / whole).into())
+        }
+        Merge::Histogram | Merge::Afterwards => None,
+    }
+}
+
+/// Containers and namespaces of one machine each see all of its work, which a sum would repeat.
+fn share_a_kernel(parts: &[Report]) -> bool {
+    let mut seen = IndexSet::new();
+    !parts.iter().filter_map(|part| part.kernel.as_ref()).all(|kernel| seen.insert(kernel))
+}
+
+fn add(sum: &mut Option<Histogram>, text: &str) -> Result<(), String> {
+    let more = histogram::decode(text)?;
+    match sum {
+        Some(sum) => sum.add(more).map_err(|error| error.to_string())?,
+        None => *sum = Some(more),
+    }
+    Ok(())
+}
+
+fn histograms(parts: &[Report]) -> Result<IndexMap<&str, Histogram>, String> {
+    let mut sums = IndexMap::<&str, Option<Histogram>>::new();
+    for (name, text) in parts.iter().flat_map(|part| &part.histograms) {
+        add(sums.entry(name).or_default(), text)?;
+    }
+    Ok(sums.into_iter().filter_map(|(name, sum)| Some((name, sum?))).collect())
+}
+
+/// Each host's are counted from the start of its own window. A longer window has wider ones, by a
+/// power of two, so that each of the others lies within one of those.
+fn intervals(parts: &[Report], elapsed: Nanos) -> Result<Vec<Interval>, String> {
+    let widths = parts.iter().filter_map(|part| Some(part.intervals.first()?.elapsed_ns));
+    let Some(width) = widths.max().map(|width| width.max(1)) else { return Ok(Vec::new()) };
+    let empty = |index| {
+        let start_ns = index * width;
+        let elapsed_ns = width.min(elapsed - start_ns);
+        (Interval { start_ns, elapsed_ns, count: 0, completed: None, latency: None }, None)
+    };
+    let mut all: Vec<_> = (0..elapsed.div_ceil(width).max(1)).map(empty).collect();
+    let completes =
+        parts.iter().flat_map(|part| &part.intervals).any(|own| own.completed.is_some());
+    for own in parts.iter().flat_map(|part| &part.intervals) {
+        let (sum, latency) =
+            all.get_mut((own.start_ns / width) as usize).ok_or("one lies beyond its window")?;
+        sum.count += own.count;
+        sum.completed = completes.then(|| sum.completed.unwrap_or(0) + own.completed.unwrap_or(0));
+        if let Some(text) = &own.latency {
+            add(latency, text)?;
+        }
+    }
+    let finish = |(sum, latency): (Interval, Option<Histogram>)| Interval {
+        latency: latency.as_ref().map(histogram::encode),
+        ..sum
+    };
+    Ok(all.into_iter().map(finish).collect())
+}
+
+/// What differs between the hosts is null, with a list in their order beside it.
+fn effective(parts: &[Report]) -> Map<String, Value> {
+    let mut all = Map::new();
+    let names: IndexSet<&String> = parts.iter().flat_map(|part| part.effective.keys()).collect();
+    for name in names {
+        let own = |part: &Report| part.effective.get(name).cloned().unwrap_or_default();
+        let mut values: Vec<Value> = parts.iter().map(own).collect();
+        if name == "threads" {
+            let threads = values.iter().filter_map(Value::as_array).flatten().cloned();
+            all.insert(name.clone(), threads.collect());
+        } else if values.iter().all(|value| *value == values[0]) {
+            all.insert(name.clone(), values.swap_remove(0));
+        } else {
+            all.insert(name.clone(), Value::Null);
+            all.insert(format!("{name}_by_host"), values.into());
+        }
+    }
+    all
+}
+
+fn cores(parts: &[Report]) -> Vec<Map<String, Value>> {
+    let mut cores: Vec<_> = parts.iter().flat_map(|part| part.cores.clone()).collect();
+    let operations = |core: &Map<String, Value>| core.get("operations")?.as_f64();
+    let all: f64 = cores.iter().filter_map(operations).sum();
+    for core in &mut cores {
+        core.insert("work_share".to_owned(), operations(core).map(|own| own / all).into());
+    }
+    cores
+}
