@@ -99,6 +99,9 @@ trait Driver: Sized + Send + Sync {
         true
     }
 
+    /// Adds what the cores found out, once all have ended.
+    fn report(&self, _report: &mut Report) {}
+
     /// Runs one core, on its pinned thread, until the reactor says to stop.
     fn run<W: Worker>(&self, reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>>;
 }
@@ -138,6 +141,10 @@ macro_rules! backends {
 
             pub fn counts_syscalls(&self) -> bool {
                 match self { $(Self::$variant(driver) => driver.counts_syscalls()),* }
+            }
+
+            pub fn report(&self, report: &mut Report) {
+                match self { $(Self::$variant(driver) => driver.report(report)),* }
             }
 
             pub fn run<W: Worker>(

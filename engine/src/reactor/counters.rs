@@ -16,6 +16,8 @@ pub(crate) enum Count {
     SocketDrops,
     ReadsPaused,
     ConnectionsRefused,
+    /// Turns in which the kernel may have polled, for a time that it keeps to itself.
+    BusyPolls,
     /// Nanoseconds in turns of a spinning loop that found nothing.
     SpinIdle,
 }

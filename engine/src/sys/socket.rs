@@ -84,3 +84,14 @@ pub(crate) fn drops(socket: RawFd) -> io::Result<u32> {
     super::checked(result as isize)?;
     Ok(fields[libc::SK_MEMINFO_DROPS as usize])
 }
+
+/// The NAPI queue through which a socket has received, or 0 if there was none.
+pub(crate) fn napi_id(socket: RawFd) -> io::Result<u32> {
+    let (mut id, mut len) = (0_u32, size_of::<u32>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes, which is the size of `id`.
+    let result = unsafe {
+        let out = (&raw mut id).cast();
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_INCOMING_NAPI_ID, out, &raw mut len)
+    };
+    super::checked(result as isize).map(|_| id)
+}

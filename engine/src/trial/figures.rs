@@ -98,7 +98,9 @@ fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
     for (index, (core, seat)) in window.cores.iter().zip(&window.seats).enumerate() {
         let (operations, connections) = window.work[index];
         // A SQPOLL thread does most of its core's work, and never says when it has none.
-        let idle = seat.poller.is_none().then(|| idle_time(core, window.host.cpu(seat.cpu.id)));
+        // Nor does the kernel say how much of its busy polling was in vain.
+        let is_known = seat.poller.is_none() && core.counters[Count::BusyPolls] == 0;
+        let idle = is_known.then(|| idle_time(core, window.host.cpu(seat.cpu.id)));
         (all_idle, all_time) =
             (all_idle.zip(idle).map(|(all, idle)| all + idle), all_time + core.time);
         report.cores.push(object(json!({

@@ -59,6 +59,9 @@ pub(crate) fn run<W: Workload>(
         &mut report,
     );
     disturbance::report(&ended.window, plan.oversubscribed, &mut report);
+    if let Some(backend) = &plan.backend {
+        backend.report(&mut report);
+    }
     for warning in &mut report.warnings[own..] {
         *warning = seating::reword(warning, part.site.role);
     }

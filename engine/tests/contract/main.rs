@@ -111,6 +111,7 @@ suite!(io_uring_single_shot, SINGLE_SHOT, everywhere, on_real_sockets);
 suite!(io_uring_tiny, TINY, everywhere, on_real_sockets);
 suite!(io_uring_sqpoll, SQPOLL, everywhere, on_real_sockets);
 suite!(io_uring_zero_copy, ZERO_COPY, everywhere, on_real_sockets);
+suite!(io_uring_napi, real(&[URING, ("uring_napi", "50us")]), everywhere);
 suite!(io_uring_spin, real(&[URING, ("uring_spin", "on")]), everywhere, spinning);
 suite!(tokio, real(&[("backend", "tokio")]), everywhere, on_real_sockets, sleeping);
 suite!(tokio_uring, real(&[("backend", "tokio-uring")]), everywhere, on_real_sockets, sleeping);

@@ -8,6 +8,7 @@ use io_uring::{opcode, types};
 
 use super::Config;
 use super::files::Files;
+use super::napi::Search;
 use super::receives::Receives;
 use super::refusal::refused;
 use super::ring::{Completion, Op, Ring};
@@ -30,6 +31,8 @@ struct EventLoop<'a, W: Worker> {
     /// This turn's completions. It trades places with the ring's list.
     completions: Vec<Completion>,
     sockets: u32,
+    busy_polls: bool,
+    napi_search: Option<Search<'a>>,
 }
 
 pub(super) fn run<W: Worker>(
@@ -44,6 +47,7 @@ pub(super) fn run<W: Worker>(
     let set_up = || {
         let mut ring = Ring::new(config.modes, config.sq_entries, config.cq_entries, poller_cpu)?;
         ring.completions.reserve(most_completions);
+        let napi_search = config.napi.as_ref().map(|napi| napi.start(&ring.uring)).transpose()?;
         Ok(EventLoop {
             files: Files::new(&ring, &sockets, streams, config.modes.registered_files)?,
             // SAFETY: nothing is armed before it lies in the loop.
@@ -56,6 +60,8 @@ pub(super) fn run<W: Worker>(
             rings: Box::new(0),
             completions: Vec::with_capacity(most_completions),
             sockets: sockets.len() as u32,
+            busy_polls: config.napi.is_some(),
+            napi_search,
             ring,
             reactor,
         })
@@ -82,6 +88,7 @@ impl<W: Worker> EventLoop<'_, W> {
             counters.add(Count::Syscalls, effort.syscalls);
             counters.add(Count::SqFull, effort.sq_full);
             counters.add(Count::CqOverflows, effort.cq_overflows);
+            counters.add(Count::BusyPolls, self.busy_polls.into());
         }
     }
 
@@ -109,6 +116,11 @@ impl<W: Worker> EventLoop<'_, W> {
     fn handle_completions(&mut self) -> io::Result<()> {
         self.completions.clear();
         mem::swap(&mut self.completions, &mut self.ring.completions);
+        if let Some(search) = &mut self.napi_search
+            && !search.look(&self.completions, &self.files, &mut self.ring.effort.syscalls)?
+        {
+            self.napi_search = None;
+        }
         let Self { receives, sends, streams, .. } = self;
         // Sends come first, so that the answers find their slots free.
         sends.settle(&self.completions, &mut self.ring, &self.files, self.reactor)?;

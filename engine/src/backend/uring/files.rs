@@ -16,7 +16,7 @@ const EMPTY: RawFd = -1;
 
 pub(super) struct Files {
     descriptors: Box<[RawFd]>,
-    first_stream: usize,
+    pub first_stream: usize,
     /// What each request on a socket must carry.
     pub flags: squeue::Flags,
 }
@@ -46,6 +46,10 @@ impl Files {
     #[inline]
     pub fn stream(&self, index: usize) -> Fd {
         self.at(self.first_stream + index)
+    }
+
+    pub fn descriptor(&self, place: usize) -> RawFd {
+        self.descriptors[place]
     }
 
     #[inline]

@@ -9,6 +9,7 @@ mod event_loop;
 mod files;
 mod loans;
 mod message;
+mod napi;
 mod options;
 mod probe;
 mod receives;
@@ -17,6 +18,7 @@ mod ring;
 mod sends;
 mod streams;
 
+use napi::Napi;
 use options::Modes;
 pub(super) use probe::basics;
 pub(super) use refusal::refused;
@@ -31,6 +33,7 @@ pub(super) const LARGEST_CQ: usize = 65536;
 
 pub(crate) struct Config {
     modes: Modes,
+    napi: Option<Napi>,
     sq_entries: u32,
     cq_entries: u32,
     /// In the buffer ring, if there is one.
@@ -62,6 +65,7 @@ impl Driver for Config {
         options::refuse_conflicts(params)?;
         let no_iowait = probe::basics()?.no_iowait;
         let modes = options::resolve(params, probe::missing, report)?;
+        let napi = Napi::resolve(params, || probe::missing(&options::NAPI), report)?;
         load.disown(&[options::SKIP_SUCCESS, options::PLAIN_SEND], params, report);
 
         // A multishot receive takes one more buffer to find that its socket is empty.
@@ -90,6 +94,7 @@ impl Driver for Config {
         }
         Ok(Self {
             modes,
+            napi,
             limits_receives,
             sq_entries: sq_entries as u32,
             cq_entries: cq_entries as u32,
@@ -101,6 +106,12 @@ impl Driver for Config {
         let per_turn = if self.modes.multishot { self.buffers } else { sockets };
         // A kernel thread may be a turn behind.
         per_turn * if self.modes.sqpoll { 2 } else { 1 }
+    }
+
+    fn report(&self, report: &mut Report) {
+        if let Some(napi) = &self.napi {
+            napi.report(report);
+        }
     }
 
     fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {

@@ -1,5 +1,7 @@
 //! The backend's options, and what becomes of them on a given kernel.
 
+use std::time::Duration;
+
 use crate::param::{Kind, Param, Params};
 use crate::{Error, Report, Result};
 
@@ -49,6 +51,24 @@ pub(super) const ZERO_COPY: Param = Param::new(
 const SPIN: Param =
     Param::new("uring_spin", Kind::Switch, "Poll in place of sleeping").default("off");
 
+/// The kernel cuts a longer time to 10 ms.
+pub(super) const NAPI: Param = Param {
+    word: Some("off"),
+    ..Param::new(
+        "uring_napi",
+        Kind::Duration(Duration::from_micros(1), Duration::from_millis(10)),
+        "Poll the network card's receive queues for this long before sleeping",
+    )
+    .default("off")
+};
+
+pub(super) const NAPI_PREFER: Param = Param::new(
+    "uring_napi_prefer",
+    Kind::Switch,
+    "With --uring-napi, have the kernel leave a queue to the core that polls it",
+)
+.default("off");
+
 pub(super) const ENTRIES: Param = Param::new(
     "uring_entries",
     Kind::Count(1, MOST_ENTRIES as u64),
@@ -75,6 +95,8 @@ pub(super) const PARAMS: &[Param] = &[
     SQPOLL,
     ZERO_COPY,
     SPIN,
+    NAPI,
+    NAPI_PREFER,
     ENTRIES,
     BUFFERS,
 ];
@@ -116,6 +138,14 @@ pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
                  --{option} at auto"
             )));
         }
+    }
+    let waits = params.switch(&SPIN) != Some(true) || params.switch(&SQPOLL) == Some(true);
+    if params.duration(&NAPI).is_some() && !waits {
+        return Err(Error::Usage(
+            "--uring-napi can't be combined with --uring-spin on, as the kernel polls only for a \
+             ring that waits; leave one out"
+                .to_owned(),
+        ));
     }
     for option in [ENTRIES, BUFFERS] {
         if let Some(size) = params.number(&option).filter(|size| !size.is_power_of_two()) {
@@ -176,6 +206,7 @@ fn spell(on: bool) -> &'static str {
 
 #[cfg(test)]
 mod tests {
+    use super::super::napi::Napi;
     use super::*;
 
     fn point(given: &[(Param, &str)]) -> Params {
@@ -207,6 +238,21 @@ mod tests {
     fn on_an_old_kernel_an_option_that_was_asked_for_is_an_error() {
         let error = resolve(&point(&[(MULTISHOT, "on")]), linux_5_19, &mut Report::default());
         assert!(matches!(error, Err(Error::Unavailable(why)) if why.contains("--uring-multishot")));
+    }
+
+    #[test]
+    fn busy_polling_is_refused_where_it_could_not_happen() {
+        let resolve = |given: &[_], missing: Option<&str>| {
+            let mut report = Report::default();
+            refuse_conflicts(&point(given))?;
+            let napi = Napi::resolve(&point(given), || missing.map(str::to_owned), &mut report)?;
+            Result::Ok((napi.is_some(), report.warnings.len()))
+        };
+        assert!(matches!(resolve(&[(NAPI, "50us")], None), Ok((true, 0))));
+        assert!(matches!(resolve(&[], Some("too old")), Ok((false, 0))));
+        assert!(matches!(resolve(&[(NAPI_PREFER, "on")], None), Ok((false, 1))));
+        assert!(matches!(resolve(&[(NAPI, "50us")], Some("too old")), Err(Error::Unavailable(_))));
+        assert!(matches!(resolve(&[(NAPI, "50us"), (SPIN, "on")], None), Err(Error::Usage(_))));
     }
 
     #[test]

@@ -9,11 +9,13 @@ use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode, squeue};
 
 use super::buffers::Buffers;
+use super::napi;
 use super::options::{self, Modes};
 use super::refusal::refused;
 use super::ring::{Completion, Op, Ring};
@@ -24,7 +26,7 @@ use crate::{Error, Feature, Result};
 /// An option, the first Linux that had it, and a way to try it.
 type Probe = (Param, &'static str, fn() -> io::Result<()>);
 
-const PROBES: [Probe; 9] = [
+const PROBES: [Probe; 10] = [
     (options::SINGLE_ISSUER, "6.0", || {
         try_modes(Modes { single_issuer: true, ..Modes::default() })
     }),
@@ -38,6 +40,9 @@ const PROBES: [Probe; 9] = [
     (options::PLAIN_SEND, "6.1", try_plain_send),
     (options::ZERO_COPY, "6.1", try_zero_copy),
     (options::SQPOLL, "5.13", || try_modes(Modes { sqpoll: true, ..Modes::default() })),
+    (options::NAPI, "6.9", || {
+        napi::register(&small_ring(Modes::default())?.uring, Duration::from_micros(1), false)
+    }),
 ];
 
 #[derive(Debug, Clone, Copy)]
