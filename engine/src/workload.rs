@@ -158,6 +158,12 @@ pub trait Client: Workload {
     /// Adds to the trial's report what takes both sides to see. With `--target` there is no server.
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>);
 
+    /// Refuses a point whose load can't be shared among several generators, when a plan is checked.
+    #[allow(unused_variables, reason = "the names document it")]
+    fn check_split(point: &Params, generators: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// See [`Entry::calibrate`](crate::Entry::calibrate).
     fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision>;
 

@@ -27,3 +27,14 @@ pub const ALL: &[Entry] = &[
     admission::ENTRY,
     routes::ENTRY,
 ];
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_metric_says_how_it_merges_over_hosts() {
+        let metrics = super::ALL.iter().flat_map(ringlab_engine::Entry::metrics);
+        let silent: Vec<_> =
+            metrics.filter(|own| own.merge.is_none()).map(|own| own.name).collect();
+        assert_eq!(silent, [""; 0]);
+    }
+}

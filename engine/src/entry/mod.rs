@@ -56,6 +56,7 @@ struct Pair {
     server: Player,
     stands_alone: bool,
     judge: fn(&mut Report, &Report, Option<&Report>),
+    check_split: fn(&Params, usize) -> Result<()>,
     calibrate: fn(&Params, &Params, &mut Calibrate<'_>) -> Result<Decision>,
     effort: fn(&Params) -> Effort,
 }
@@ -102,6 +103,7 @@ impl Entry {
             server,
             stands_alone: C::STANDS_ALONE,
             judge,
+            check_split: C::check_split,
             calibrate: C::calibrate,
             effort: C::calibration_effort,
         };
@@ -229,6 +231,9 @@ impl Entry {
     /// Call it from a thread that is not pinned.
     pub fn check(&self, point: &Params, sites: &[Site]) -> Result<()> {
         let check = |&site: &Site| {
+            if let Some(pair) = self.pair(point).filter(|_| site.of > 1) {
+                (pair.check_split)(point, site.of)?;
+            }
             (self.player(point, site.role)?.check)(&Part { point, site, seed: 0, peers: &[] })
         };
         let errors = sites.iter().map(check).filter_map(Result::err);
@@ -295,7 +300,9 @@ impl Entry {
         let Some(pair) = self.pair(point) else { return client.clone() };
         let server = of_role(Role::Server);
         let server = server.as_ref();
-        let mut report = trial::combine(client, server);
+        let generators = reports.iter().filter(|(site, _)| site.role == Role::Client);
+        let generators: Vec<_> = generators.map(|(_, report)| report).collect();
+        let mut report = trial::combine(client, &generators, server);
         (pair.judge)(&mut report, client, server);
         report
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 pub use cgroup::cpu_quota;
 pub(crate) use cpu_times::{CpuTime, tick};
+pub use network::largest_whole_datagram;
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 
 use crate::Nanos;

@@ -1,4 +1,21 @@
-//! Losses that the network stack counts, from the texts under `/proc/net`.
+//! What the network stack knows: its routes, and the losses in the texts under `/proc/net`.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+
+use rustix::net::sockopt;
+
+/// The most bytes that reach `peer` over UDP without fragments, as far as this host knows the path.
+/// It sends nothing.
+pub fn largest_whole_datagram(peer: SocketAddr) -> Option<usize> {
+    let (any, headers): (IpAddr, u32) = match peer {
+        SocketAddr::V4(_) => (Ipv4Addr::UNSPECIFIED.into(), 28),
+        SocketAddr::V6(_) => (Ipv6Addr::UNSPECIFIED.into(), 48),
+    };
+    let socket = UdpSocket::bind((any, 0)).ok()?;
+    socket.connect(peer).ok()?;
+    let mtu = if peer.is_ipv4() { sockopt::ip_mtu(&socket) } else { sockopt::ipv6_mtu(&socket) };
+    Some(mtu.ok()?.checked_sub(headers)? as usize)
+}
 
 /// Packets that found a CPU's backlog full.
 pub(super) fn softnet_drops(softnet_stat: &str) -> Option<u64> {

@@ -201,3 +201,115 @@ fn cores(parts: &[Report]) -> Vec<Map<String, Value>> {
     }
     cores
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::figures::report_operations;
+    use super::*;
+    use crate::metric::{Better, Unit};
+    use crate::reactor::Recorder;
+
+    const FIGURE: Metric = Metric::new("figure", "figure", Unit::Count, Better::Neither);
+
+    /// A window's length, and the time and latency of each operation in it.
+    type Work = (Nanos, Vec<(Nanos, Nanos)>);
+
+    fn report_of(hosts: &[Work]) -> Report {
+        let recorder = |(_, operations): &Work| {
+            let mut recorder = Recorder::new();
+            for &(offset, latency) in operations {
+                recorder.record(offset, Some(latency));
+                recorder.complete(offset);
+            }
+            recorder
+        };
+        let (mut report, longest) = (Report::default(), hosts.iter().map(|own| own.0).max());
+        let outcome = report_operations(hosts.iter().map(recorder), longest.unwrap(), &mut report);
+        report.set(&FIGURE, outcome.rate());
+        report
+    }
+
+    #[test]
+    fn hosts_merge_to_what_one_would_have_recorded() {
+        let mut rng = fastrand::Rng::with_seed(11);
+        for _ in 0..12 {
+            let hosts = rng.usize(2..5);
+            let mut work = || {
+                let (elapsed, slowest) =
+                    (rng.u64(1..99) * 10_u64.pow(rng.u32(6..10)), 1 << rng.u32(4..34));
+                let count = rng.usize(..3) * 20;
+                (elapsed, (0..count).map(|_| (rng.u64(..elapsed), rng.u64(1..slowest))).collect())
+            };
+            let hosts: Vec<Work> = (0..hosts).map(|_| work()).collect();
+            let parts: Vec<_> = hosts.chunks(1).map(report_of).collect();
+            let merged = merge(&parts, metric::common().chain([FIGURE.merged(Merge::Rate)]));
+            let mut whole = report_of(&hosts);
+
+            let rates = [&merged, &whole].map(|own| own.metrics[FIGURE.name].as_f64().unwrap());
+            assert!((rates[0] - rates[1]).abs() <= 1e-12 * rates[1], "{rates:?}");
+            whole.metrics.shift_remove(FIGURE.name);
+            for (name, figure) in &whole.metrics {
+                assert_eq!(&merged.metrics[name], figure, "{name}");
+            }
+            assert_eq!((merged.failure, merged.histograms), (None, whole.histograms));
+            assert_eq!(format!("{:?}", merged.intervals), format!("{:?}", whole.intervals));
+        }
+    }
+
+    fn merged(metric: Metric, fractions: &[Option<[f64; 2]>]) -> Option<f64> {
+        let part = |fraction: &Option<[f64; 2]>| {
+            let mut part = Report::default();
+            fraction.inspect(|&[above, below]| part.set_ratio(&metric, above, below));
+            part
+        };
+        let parts: Vec<_> = fractions.iter().map(part).collect();
+        merge(&parts, [metric].into_iter()).metrics[metric.name].as_f64()
+    }
+
+    #[test]
+    fn each_kind_has_its_figure_and_an_unknown_one_is_null() {
+        let (three, one) = (Some([6.0, 2.0]), Some([6.0, 6.0]));
+        for (kind, expected) in [
+            (Merge::Sum, Some(4.0)),
+            (Merge::Max, Some(3.0)),
+            (Merge::Min, Some(1.0)),
+            (Merge::Same, None),
+            (Merge::Ratio, Some(1.5)),
+            (Merge::LargestShare, Some(0.75)),
+            (Merge::Afterwards, None),
+        ] {
+            assert_eq!(merged(FIGURE.merged(kind), &[three, one]), expected, "{kind:?}");
+            assert_eq!(merged(FIGURE.merged(kind), &[three, None, one]), None, "{kind:?}");
+        }
+        assert_eq!(merged(FIGURE, &[three, three]), None);
+        assert_eq!(merged(FIGURE.merged(Merge::Same), &[three, three]), Some(3.0));
+        // What a host spent without any operation still counts.
+        assert_eq!(merged(FIGURE.merged(Merge::Ratio), &[three, Some([4.0, 0.0])]), Some(5.0));
+    }
+
+    #[test]
+    fn one_kernels_work_is_not_counted_twice() {
+        let busy = |kernels: [&str; 2]| {
+            let parts = kernels.map(|kernel| {
+                let mut part = Report { kernel: Some(kernel.to_owned()), ..Report::default() };
+                part.set(&metric::HOST_BUSY.total, 5);
+                part
+            });
+            merge(&parts, metric::common()).metrics["host_busy_ns"].as_u64()
+        };
+        assert_eq!((busy(["one", "two"]), busy(["one", "one"])), (Some(10), None));
+    }
+
+    #[test]
+    fn messages_name_their_hosts() {
+        let mut parts = ["a", "b", "c"].map(|host| {
+            let mut part = Report { host: Some(host.to_owned()), ..Report::default() };
+            part.warn(if host == "b" { "slow" } else { "noisy" });
+            part
+        });
+        parts[2].fail("broken");
+        let all = merge(&parts, metric::common());
+        assert_eq!(all.warnings, ["noisy (on a, c)", "slow (on b)"]);
+        assert_eq!(all.failure.unwrap(), "broken (on c)");
+    }
+}

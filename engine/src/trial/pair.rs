@@ -7,7 +7,8 @@ use crate::Report;
 use crate::metric::{self, Metric};
 
 /// Results are the generator's. Costs are those of the side under test, where ringlab ran that.
-pub(crate) fn combine(client: &Report, server: Option<&Report>) -> Report {
+/// `client` is all `generators` together.
+pub(crate) fn combine(client: &Report, generators: &[&Report], server: Option<&Report>) -> Report {
     let mut report = client.clone();
     let tested = server.unwrap_or(client);
     for metric in metric::costs() {
@@ -16,10 +17,13 @@ pub(crate) fn combine(client: &Report, server: Option<&Report>) -> Report {
     let figure = |report: &Report, metric: &Metric| report.metrics.get(metric.name)?.as_f64();
     let [client_cpu, server_cpu] =
         [Some(client), server].map(|side| figure(side?, &metric::CPU.each));
+    // That of the busiest, which idle ones must not hide.
+    let idle: Option<Vec<_>> = generators.iter().map(|own| figure(own, &metric::IDLE)).collect();
+    let least_idle = idle.and_then(|idle| idle.into_iter().reduce(f64::min));
     let [client_cpu_each, both_cpu_each, client_idle] = &metric::OF_PAIR;
     report.set(client_cpu_each, client_cpu);
     report.set(both_cpu_each, client_cpu.zip(server_cpu).map(|(client, server)| client + server));
-    report.set(client_idle, figure(client, &metric::IDLE));
+    report.set(client_idle, least_idle);
     report.cores.clone_from(&tested.cores);
 
     report.effective = server.map(|server| server.effective.clone()).unwrap_or_default();

@@ -34,7 +34,7 @@ impl<W: Workload> Plan<W> {
     /// Wrong usage is found first, as no other machine would mend it.
     pub fn new(&Part { point, site, seed, peers }: &Part<'_>, report: &mut Report) -> Result<Self> {
         let (role, party) = (site.role, Arc::default());
-        let (cores, seating) = seating::seat(point, role)?;
+        let (cores, seating) = seating::seat(point, site)?;
         let files_left = process::files_left().saturating_sub(FILES_PER_CORE * cores);
         let workload =
             W::new(&Trial { params: point, cores, seed, peers, site, party: &party, files_left })?;

@@ -7,8 +7,8 @@ use super::options::{
 };
 use crate::backend::Backend;
 use crate::cpu::{self, Placement, Request, Seating, Topology};
-use crate::param::Params;
-use crate::{BACKENDS, Error, Result, Role};
+use crate::param::{Param, Params};
+use crate::{BACKENDS, Error, Result, Role, Site};
 
 /// The point as a role sees it: a client's twins take the places of the server's parameters.
 pub(super) fn view(point: &Params, role: Role) -> Params {
@@ -33,19 +33,23 @@ pub(super) fn reword(message: &str, role: Role) -> String {
 }
 
 /// How many cores a role has, whether or not they fit, and where they are if they do.
-pub(super) fn seat(point: &Params, role: Role) -> Result<(usize, Result<Seating>)> {
+pub(super) fn seat(
+    point: &Params,
+    Site { role, address, .. }: Site,
+) -> Result<(usize, Result<Seating>)> {
     static TOPOLOGY: OnceLock<Result<Topology>> = OnceLock::new();
     let topology = TOPOLOGY.get_or_init(Topology::detect).as_ref().map_err(Error::clone)?;
     let own = request(&view(point, role))?;
-    let has = |param: &crate::param::Param| point.get(param.name).is_some();
+    // A partner on another host takes none of these CPUs.
+    let is_here = |backend: &Param| address.is_none() && point.get(backend.name).is_some();
     let seating = match role {
-        Role::Client if has(&BACKEND) => {
+        Role::Client if is_here(&BACKEND) => {
             cpu::place_pair(topology, &request(point)?, &own).map(|[_, own]| own)
         }
         Role::Client => {
             cpu::place_last(topology, &own).map_err(|error| error.reworded(|why| reword(why, role)))
         }
-        Role::Server if has(&CLIENT_BACKEND) => {
+        Role::Server if is_here(&CLIENT_BACKEND) => {
             cpu::place_pair(topology, &own, &request(&view(point, Role::Client))?)
                 .map(|[own, _]| own)
         }

@@ -10,8 +10,8 @@ use ringlab_engine::metric::Metric;
 use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Calibrate, Client, Decision, Effort, Entry, Info, Limits, Outcome, Report, Result, Setup,
-    Shape, Trial, Workload,
+    Calibrate, Client, Decision, Effort, Entry, Error, Info, Limits, Outcome, Report, Result,
+    Setup, Shape, Trial, Workload,
 };
 
 use scenario::Backpressure;
@@ -103,6 +103,10 @@ impl Workload for Admission {
             }
         }
     }
+
+    fn conclude(_: &Params, _: &[Report], report: &mut Report) {
+        accounts::conclude(report);
+    }
 }
 
 impl Client for Admission {
@@ -115,6 +119,15 @@ impl Client for Admission {
         } else {
             plan::judge(report, client, server);
         }
+    }
+
+    fn check_split(point: &Params, generators: usize) -> Result<()> {
+        if settings::is_backpressure(point) {
+            return Err(Error::Usage(
+                "--scenario backpressure is one client's script; give two --hosts, for the server and for it".to_owned(),
+            ));
+        }
+        plan::check_split(point, None, generators)
     }
 
     fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {

@@ -12,12 +12,12 @@ use std::sync::{Arc, OnceLock};
 
 use generator::Generator;
 use pattern::Pattern;
-use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Calibrate, Client, Decision, Effort, Info, Limits, Outcome, Report, Result, Setup, Trial,
-    UdpOptions, Workload,
+    UdpOptions, Workload, host,
 };
 pub use server::EchoServer;
 use settings::Settings;
@@ -26,7 +26,8 @@ use udp::Datagrams;
 use crate::load::pipelines::{Dialer, explain};
 use crate::load::{Plan, accounts, calibration, plan};
 
-const BYTE_RATE: Metric = Metric::new("bytes_per_s", "both ways", Unit::BytesPerS, Better::Higher);
+const BYTE_RATE: Metric =
+    Metric::new("bytes_per_s", "both ways", Unit::BytesPerS, Better::Higher).merged(Merge::Rate);
 
 /// The load generator of echo.
 pub struct Echo {
@@ -34,6 +35,7 @@ pub struct Echo {
     plan: Plan,
     dialer: Dialer,
     is_target: bool,
+    may_leave_host: bool,
     unreachable: Arc<OnceLock<io::Error>>,
 }
 
@@ -70,9 +72,11 @@ impl Workload for Echo {
         let (settings, target) = (Settings::read(trial.params)?, trial.params.addresses(&TARGET)?);
         let is_target = !target.is_empty();
         let dialer = Dialer::new(if is_target { target } else { trial.peers.to_vec() });
+        let plan = Plan::new(settings.load, trial);
         Ok(Self {
-            settings,
-            plan: Plan::new(settings.load, trial),
+            settings: Settings { load: plan.settings, ..settings },
+            plan,
+            may_leave_host: is_target || trial.site.address.is_some(),
             dialer,
             is_target,
             unreachable: Arc::default(),
@@ -120,6 +124,13 @@ impl Workload for Echo {
                  raise net.core.rmem_max or --client-cores"
             ));
         }
+        if !self.settings.is_tcp && self.may_leave_host {
+            self.warn_of_fragments(report);
+        }
+    }
+
+    fn conclude(_: &Params, _: &[Report], report: &mut Report) {
+        accounts::conclude(report);
     }
 }
 
@@ -128,6 +139,10 @@ impl Client for Echo {
 
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         plan::judge(report, client, server);
+    }
+
+    fn check_split(point: &Params, generators: usize) -> Result<()> {
+        plan::check_split(point, None, generators)
     }
 
     fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
@@ -140,10 +155,26 @@ impl Client for Echo {
 }
 
 impl Echo {
+    fn warn_of_fragments(&self, report: &mut Report) {
+        let size = self.settings.size;
+        if let Some(most) =
+            host::largest_whole_datagram(self.dialer.addresses[0]).filter(|&most| most < size)
+        {
+            report.warn(format!(
+                "datagrams of {size} bytes travel in fragments, so reassembly is measured too, and one \
+                 lost fragment loses a request; use --payload-size {most} or less, or raise the MTU"
+            ));
+        }
+    }
+
     /// A server of ours has a port for each core. Of a target's addresses, one will do.
     fn udp_options(&self, connection: usize) -> UdpOptions {
         let ports = &self.dialer.addresses;
-        let peer = ports[if self.is_target { 0 } else { connection % ports.len() }];
+        let peer = ports[if self.is_target {
+            0
+        } else {
+            (self.plan.first_connection + connection) % ports.len()
+        }];
         let any: IpAddr = if peer.is_ipv6() {
             Ipv6Addr::UNSPECIFIED.into()
         } else {

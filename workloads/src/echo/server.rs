@@ -1,7 +1,7 @@
 //! The echo server: whatever comes in goes back.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::OnceLock;
 
 use ringlab_engine::metric::{Better, Metric, Unit};
@@ -32,7 +32,7 @@ pub struct EchoServer {
 }
 
 impl EchoServer {
-    fn for_trial(&Trial { params, cores, files_left, .. }: &Trial<'_>) -> Result<Self> {
+    fn for_trial(&Trial { params, cores, files_left, site, .. }: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(params)?;
         let limits = if settings.is_tcp {
             settings.load.tcp_server_limits(settings.size, cores, files_left)
@@ -42,7 +42,7 @@ impl EchoServer {
         Ok(Self {
             limits,
             is_tcp: settings.is_tcp,
-            port: SharedPort::new((Ipv4Addr::LOCALHOST, 0).into()),
+            port: SharedPort::new((site.ip(), 0).into()),
             own_ports: (!settings.is_tcp).then(|| vec![OnceLock::new(); cores].into()),
             socket_buffer: settings.socket_buffer(settings.load.connections.div_ceil(cores)),
             request_size: Some(settings.size),

@@ -1,6 +1,6 @@
 //! What became of the requests that were due in the window, and the metrics of that.
 
-use ringlab_engine::metric::{Better, ELAPSED, LATENCIES, Metric, Metrics, Unit};
+use ringlab_engine::metric::{Better, ELAPSED, LATENCIES, Merge, Metric, Metrics, Unit};
 use ringlab_engine::{Nanos, Outcome, Report};
 
 use super::settings::Settings;
@@ -11,12 +11,17 @@ pub(super) const LATE: Nanos = 2_000_000;
 /// The share of replies or of time that may go astray without a warning.
 const TOLERANCE: f64 = 0.05;
 
+/// The names under which a report keeps the mean latency of each half of its window.
+const HALVES: [&str; 2] = ["early_latency", "late_latency"];
+
+const NONE_DUE: &str = "no request was due in the window; use a longer --duration, a higher --rate or a shorter --request-timeout";
+
 const fn count(name: &'static str, label: &'static str, better: Better) -> Metric {
-    Metric::new(name, label, Unit::Count, better)
+    Metric::new(name, label, Unit::Count, better).merged(Merge::Sum)
 }
 
 pub(crate) const OK_RATE: Metric =
-    Metric::new("ok_per_s", "ok", Unit::PerS, Better::Higher).shown();
+    Metric::new("ok_per_s", "ok", Unit::PerS, Better::Higher).shown().merged(Merge::Rate);
 pub(crate) const OFFERED: Metric = count("offered", "offered", Better::Neither);
 pub(crate) const OK: Metric = count("ok", "good replies", Better::Neither);
 pub(crate) const REJECTED: Metric = count("rejected", "rejected", Better::Lower).shown();
@@ -24,17 +29,23 @@ pub(crate) const FAILED: Metric = count("failed", "failed", Better::Lower).shown
 pub(crate) const TIMED_OUT: Metric = count("timed_out", "timed out", Better::Lower).shown();
 pub(crate) const STALLED: Metric = count("stalled", "stalled", Better::Lower);
 pub(crate) const FAILURES: Metric =
-    Metric::new("failure_share", "failures", Unit::Share, Better::Lower).shown().vetoes();
+    Metric::new("failure_share", "failures", Unit::Share, Better::Lower)
+        .shown()
+        .vetoes()
+        .merged(Merge::Ratio);
 pub(crate) const OFFERED_RATE: Metric =
-    Metric::new("offered_per_s", "offered", Unit::PerS, Better::Neither);
+    Metric::new("offered_per_s", "offered", Unit::PerS, Better::Neither).merged(Merge::Rate);
 pub(crate) const REPLY_RATE: Metric =
-    Metric::new("replies_per_s", "sustained", Unit::PerS, Better::Higher);
+    Metric::new("replies_per_s", "sustained", Unit::PerS, Better::Higher).merged(Merge::Rate);
 pub(crate) const MISMATCHED: Metric = count("mismatched", "mismatched", Better::Lower);
 pub(crate) const LATE_REPLIES: Metric = count("late_replies", "late replies", Better::Lower);
 pub(crate) const LAG: Metric =
-    Metric::new("generator_lag_ns", "generator lag", Unit::Ns, Better::Neither).shown();
+    Metric::new("generator_lag_ns", "generator lag", Unit::Ns, Better::Neither)
+        .shown()
+        .merged(Merge::Ratio);
 pub(crate) const GROWTH: Metric =
-    Metric::new("latency_growth_share", "latency growth", Unit::Share, Better::Neither);
+    Metric::new("latency_growth_share", "latency growth", Unit::Share, Better::Neither)
+        .merged(Merge::Afterwards);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Mean {
@@ -138,9 +149,12 @@ impl Accounts {
         }
         report.set(&STALLED, self.stalled);
         let unexpected = failures - expected + self.stalled;
-        report.set(&FAILURES, unexpected as f64 / (offered + self.stalled) as f64);
-        let [early, late] = self.halves.map(|half| half.sum / half.count);
-        report.set(&GROWTH, 2.0 * (late - early) / outcome.elapsed as f64);
+        report.set_ratio(&FAILURES, unexpected as f64, (offered + self.stalled) as f64);
+        for (name, half) in HALVES.into_iter().zip(self.halves) {
+            report.keep_fraction(name, half.sum, half.count);
+        }
+        set_growth(outcome.elapsed, report);
+        report.keep_fraction(LAG.name, self.lag as f64, self.paced as f64);
         report.set(&LAG, self.lag.checked_div(self.paced));
 
         if let Some(cause) = &self.fatal {
@@ -178,8 +192,8 @@ impl Accounts {
                 100.0 * blocked
             ));
         }
-        if self.offered == 0 {
-            report.warn("no request was due in the window; use a longer --duration, a higher --rate or a shorter --request-timeout");
+        if self.offered == 0 && settings.generators == 1 {
+            report.warn(NONE_DUE);
         }
         if self.stalled > 0 {
             report.warn(format!(
@@ -227,12 +241,28 @@ impl Accounts {
     }
 }
 
+fn set_growth(elapsed: Nanos, report: &mut Report) {
+    let [early, late] = HALVES.map(|half| report.fraction(half));
+    let growth = early.zip(late).map(|(early, late)| 2.0 * (late - early) / elapsed as f64);
+    report.set(&GROWTH, growth);
+}
+
+/// Completes the merged accounts of several generators.
+pub(crate) fn conclude(report: &mut Report) {
+    let count = |metric: &Metric| report.metrics.get(metric.name)?.as_u64();
+    let (elapsed, offered) = (count(&ELAPSED), count(&OFFERED));
+    set_growth(elapsed.unwrap_or(0), report);
+    if offered == Some(0) && report.failure.is_none() {
+        report.warn(NONE_DUE);
+    }
+}
+
 /// Whether the generator's lateness is half of a trial's latency, and more than a wake-up takes.
 pub(super) fn is_lagging(metrics: &Metrics) -> bool {
-    let figure = |metric: &Metric| metrics.get(metric.name)?.as_u64();
+    let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
     figure(&LAG)
         .zip(figure(&LATENCIES[0].0))
-        .is_some_and(|(lag, median)| lag > (median / 2).max(200_000))
+        .is_some_and(|(lag, median)| lag > (median / 2.0).max(200_000.0))
 }
 
 /// Whether a queue grew during the window. Replies that are left for the drain don't show that on

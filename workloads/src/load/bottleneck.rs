@@ -1,7 +1,9 @@
 //! Whether a trial measured its generator, and not its server.
 
+use indexmap::IndexSet;
 use ringlab_engine::Report;
 use ringlab_engine::metric::Metrics;
+use serde_json::Value;
 
 use super::accounts::is_lagging;
 
@@ -11,6 +13,19 @@ const SATURATED: f64 = 0.05;
 /// The idle share of a side's busiest core.
 fn least_idle(side: &Report) -> Option<f64> {
     side.cores.iter().filter_map(|core| core.get("idle_share")?.as_f64()).reduce(f64::min)
+}
+
+/// Where the saturated cores are, if the trial has several hosts.
+fn whereabouts(side: &Report) -> String {
+    let saturated = side.cores.iter().filter(|core| {
+        core.get("idle_share").and_then(Value::as_f64).is_some_and(|idle| idle < SATURATED)
+    });
+    let hosts: IndexSet<&str> = saturated.filter_map(|core| core.get("host")?.as_str()).collect();
+    if hosts.is_empty() {
+        String::new()
+    } else {
+        format!(" (on {})", Vec::from_iter(hosts).join(", "))
+    }
 }
 
 /// Whether a whole trial's metrics show a generator that was at its limit.
@@ -37,8 +52,9 @@ pub(crate) fn warn(report: &mut Report, client: &Report, server: Option<&Report>
         if server.is_some() { ", or compare the server's CPU for each request" } else { "" };
     report.warn(format!(
         "the generator {verdict}: it was idle for {:.0}% of the window{other}; give it more \
-         --client-cores{compare}",
-        100.0 * idle
+         --client-cores{compare}{}",
+        100.0 * idle,
+        whereabouts(client)
     ));
 }
 
@@ -68,5 +84,15 @@ mod tests {
         assert!(warning(&[0.01, 1.0], Some(&[0.3])).unwrap().contains("is the bottleneck"));
         assert!(warning(&[0.0], None).unwrap().contains("is the bottleneck"));
         assert!(warning(&[0.0], Some(&[0.0])).unwrap().contains("as well as the server"));
+    }
+
+    #[test]
+    fn one_of_several_generators_is_named() {
+        let (mut generators, mut report) = (side(&[0.9, 0.01, 0.9]), Report::default());
+        for (core, host) in generators.cores.iter_mut().zip(["b", "c", "d"]) {
+            core.insert("host".into(), host.into());
+        }
+        warn(&mut report, &generators, None);
+        assert!(report.warnings[0].ends_with("--client-cores (on c)"), "{:?}", report.warnings);
     }
 }

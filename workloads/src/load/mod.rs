@@ -76,7 +76,7 @@ pub(crate) struct Load {
 impl Load {
     fn new(plan: &Plan, core: usize) -> Self {
         let (settings, count) = (plan.settings, plan.connections_of(core).len());
-        let share = Share { place: core as u64, of: plan.cores.min(settings.connections) as u64 };
+        let share = plan.share_of(core);
         let quota = |all: u64| (all + share.of - 1).saturating_sub(share.place) / share.of;
         let budget = settings.requests_per_connection.unwrap_or(u64::MAX);
         let most = settings.pipeline.map_or(MOST_UNLIMITED, |pipeline| count * pipeline as usize);

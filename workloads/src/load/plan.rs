@@ -1,22 +1,31 @@
-//! A trial's load, before it is shared out among the generator's cores, and after.
+//! A trial's load, before it is shared out among the generators and their cores, and after.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::metric::{Better, Merge, Metric, Unit};
+use ringlab_engine::param::{Param, Params};
 use ringlab_engine::{Error, Outcome, Report, Result, Trial};
 
 use super::accounts::Accounts;
-use super::settings::Settings;
+use super::pacer::Share;
+use super::settings::{CONNECTIONS, Settings};
 use super::{Load, bottleneck};
 
 pub(crate) const OPENED: Metric =
-    Metric::new("connections_opened", "connections", Unit::Count, Better::Neither);
+    Metric::new("connections_opened", "connections", Unit::Count, Better::Neither)
+        .merged(Merge::Afterwards);
 pub(crate) const SPREAD: Metric =
-    Metric::new("connection_spread", "spread", Unit::Count, Better::Neither);
+    Metric::new("connection_spread", "spread", Unit::Count, Better::Neither)
+        .merged(Merge::Afterwards);
 
 pub(crate) struct Plan {
+    /// Its connections are this generator's own. Its rate and count are those of all generators.
     pub settings: Settings,
+    /// Which of the requests this generator sends.
+    share: Share,
+    /// How many connections the generators before it have.
+    pub first_connection: usize,
     pub cores: usize,
     pub seed: u64,
     /// The cores that have yet to see their part of a count end.
@@ -24,8 +33,31 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(settings: Settings, &Trial { cores, seed, .. }: &Trial<'_>) -> Self {
-        Self { settings, cores, seed, unfinished: Arc::new(cores.into()) }
+    pub fn new(settings: Settings, &Trial { cores, seed, site, .. }: &Trial<'_>) -> Self {
+        Self::of_generator(settings, cores, seed, site.place, site.of)
+    }
+
+    fn of_generator(settings: Settings, cores: usize, seed: u64, place: usize, of: usize) -> Self {
+        let all = settings.connections;
+        let before = |place: usize| place * (all / of) + place.min(all % of);
+        let connections = before(place + 1) - before(place);
+        let mut seeds = fastrand::Rng::with_seed(!seed);
+        Self {
+            settings: Settings { connections, generators: of, ..settings },
+            // A calibration may want so few connections that the last generators have none.
+            share: Share { place: place as u64, of: of.min(all) as u64 },
+            first_connection: before(place),
+            cores,
+            seed: (0..place).fold(seed, |_, _| seeds.u64(..)),
+            unfinished: Arc::new(cores.into()),
+        }
+    }
+
+    /// The generators take turns, and each one's cores take its turns in turn.
+    pub(super) fn share_of(&self, core: usize) -> Share {
+        let Share { place, of } = self.share;
+        let busy = self.cores.min(self.settings.connections);
+        Share { place: place + of * core as u64, of: of * busy as u64 }
     }
 
     /// The numbers of a core's connections. With more cores than connections, the last have none.
@@ -56,6 +88,20 @@ impl Plan {
     }
 }
 
+/// Refuses totals that would leave a generator with nothing to do.
+pub(crate) fn check_split(point: &Params, count: Option<&Param>, generators: usize) -> Result<()> {
+    for param in [&CONNECTIONS].into_iter().chain(count) {
+        if let Some(total) = point.number(param).filter(|&total| total < generators as u64) {
+            return Err(Error::Usage(format!(
+                "--{} {total} is a total, and too few for {generators} load generators; raise it, or \
+                 give fewer --hosts",
+                param.flag()
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// Adds what takes both sides to see.
 pub(crate) fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
     if let Some(rate) = report.effective.shift_remove("client_rate") {
@@ -71,5 +117,49 @@ pub(crate) fn judge(report: &mut Report, client: &Report, server: Option<&Report
     report.set(&SPREAD, extremes.map(|(most, least)| most - least));
     if report.failure.is_none() {
         bottleneck::warn(report, client, server);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use ringlab_engine::Entry;
+
+    use super::super::pacer::Pacer;
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    #[test]
+    fn any_generators_with_any_cores_together_make_the_load_of_one() {
+        let point = Entry::of_pair::<crate::Echo>().parse_point(&[]).unwrap();
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..200 {
+            let (of, connections) = (rng.usize(1..9), rng.usize(1..40));
+            let (rate, count) = (rng.u64(1..500), rng.u64(1..1000));
+            let settings = Settings { connections, ..Settings::read(&point, Some(count)).unwrap() };
+            let (mut numbers, mut times, mut quotas) = (Vec::new(), Vec::new(), 0);
+            let mut seeds = HashSet::new();
+            for place in 0..of {
+                let plan = Plan::of_generator(settings, rng.usize(1..6), 7, place, of);
+                assert!(seeds.insert(plan.seed));
+                for core in 0..plan.cores {
+                    quotas += plan.load(core).unwrap().quota;
+                    numbers
+                        .extend(plan.connections_of(core).map(|own| plan.first_connection + own));
+                    let mut pacer = Pacer::constant(rate, plan.share_of(core), SECOND, 0);
+                    while plan.connections_of(core).len() > 0 && pacer.due() < 2 * SECOND {
+                        times.push(pacer.due());
+                        pacer.advance();
+                    }
+                }
+            }
+            numbers.sort_unstable();
+            times.sort_unstable();
+            assert!(numbers.into_iter().eq(0..connections));
+            assert!(times.into_iter().eq((0..rate).map(|nth| SECOND + nth * SECOND / rate)));
+            assert_eq!(quotas, count);
+        }
     }
 }

@@ -21,7 +21,8 @@ pub(crate) const BYTES_PER_TURN: usize = 16 << 20;
 const TIME: Kind = Kind::Duration(Duration::from_micros(1), Duration::from_secs(3600));
 
 pub(crate) const CONNECTIONS: Param =
-    Param::new("connections", Kind::Count(1, 60_000), "Connections, over all cores").default("64");
+    Param::new("connections", Kind::Count(1, 60_000), "Connections, over all cores and hosts")
+        .default("64");
 
 pub(crate) const PIPELINE: Param = Param::new(
     "pipeline",
@@ -101,6 +102,8 @@ pub(super) fn objective(text: &str) -> Option<(Metric, Duration, Value)> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Settings {
     pub connections: usize,
+    /// How many hosts share the load.
+    pub generators: usize,
     /// `None` is no limit.
     pub pipeline: Option<u32>,
     pub requests_per_connection: Option<u64>,
@@ -149,6 +152,7 @@ impl Settings {
         }
         Ok(Self {
             connections: connections as usize,
+            generators: 1,
             pipeline: pipeline.map(|pipeline| pipeline as u32),
             requests_per_connection: params.number(&REQUESTS_PER_CONNECTION),
             closes_with_reset,

@@ -1,6 +1,6 @@
 //! What `routes` reports beside the generator's figures.
 
-use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 
 use crate::grpc::client::metrics::{self as calls, joined};
 
@@ -14,11 +14,16 @@ pub(super) const STAGES: [&str; 4] = [STORED, ON_CORES, ACKNOWLEDGED, WATCHED];
 const TABLE: &str = "From sending an update until it has reached";
 
 pub(super) const UPDATE_RATE: Metric =
-    Metric::new("updates_per_s", "updates", Unit::PerS, Better::Higher).shown().ignores_rate();
+    Metric::new("updates_per_s", "updates", Unit::PerS, Better::Higher)
+        .shown()
+        .ignores_rate()
+        .merged(Merge::Afterwards);
 pub(super) const UPDATES: Metric =
-    Metric::new("updates", "updates made", Unit::Count, Better::Neither);
+    Metric::new("updates", "updates made", Unit::Count, Better::Neither).merged(Merge::Afterwards);
 pub(super) const RESYNCS: Metric =
-    Metric::new("watcher_resyncs", "fell behind", Unit::Count, Better::Lower).shown();
+    Metric::new("watcher_resyncs", "fell behind", Unit::Count, Better::Lower)
+        .shown()
+        .merged(Merge::Afterwards);
 
 const fn time(name: &'static str, label: &'static str, stage: &'static str, at: f64) -> Metric {
     Metric::new(name, label, Unit::Ns, Better::Lower).read_off(stage, at)

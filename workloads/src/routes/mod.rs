@@ -73,6 +73,10 @@ impl Workload for Routes {
             ));
         }
     }
+
+    fn conclude(_: &Params, _: &[Report], report: &mut Report) {
+        accounts::conclude(report);
+    }
 }
 
 impl Client for Routes {
@@ -105,6 +109,10 @@ impl Client for Routes {
         }
     }
 
+    fn check_split(point: &Params, generators: usize) -> Result<()> {
+        plan::check_split(point, None, generators)
+    }
+
     fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
         calibration::calibrate(point, baseline, run)
     }
@@ -114,10 +122,12 @@ impl Client for Routes {
     }
 }
 
-/// The CPUs that control threads may use, and to which neither side has pinned anything.
+/// The CPUs that control threads may use, and to which nothing on their host is pinned.
 fn spare_cpus(report: &Report) -> Option<Vec<usize>> {
     let allowed = parse_list(report.effective.get(CONTROL_CPUS)?.as_str()?).ok()?;
     let threads = report.effective.get("threads")?.as_array()?;
-    let pinned: BTreeSet<u64> = threads.iter().filter_map(|own| own["cpu"].as_u64()).collect();
+    let is_beside_server = |own: &&Value| own["role"] == "server" || own["host"].is_null();
+    let pinned: BTreeSet<u64> =
+        threads.iter().filter(is_beside_server).filter_map(|own| own["cpu"].as_u64()).collect();
     Some(allowed.into_iter().filter(|&cpu| !pinned.contains(&(cpu as u64))).collect())
 }

@@ -80,7 +80,7 @@ impl Workload for Alone {
     fn report(&self, callers: &[Caller], outcome: &Outcome, report: &mut Report) {
         metrics::summarise(outcome, report);
         let times = Times::gather(callers.iter().map(|caller| &caller.stopwatch), report);
-        report.set(&metrics::ALLOCATIONS, times.allocations());
+        times.report_allocations(report);
         report.set(&metrics::BYTES, callers[0].work.bytes.len());
         report.set(&metrics::CLOCK, callers[0].clock_cost);
         if let Some(cause) = callers.iter().find_map(|caller| caller.failure.as_ref()) {

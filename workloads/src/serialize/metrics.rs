@@ -1,6 +1,6 @@
 //! The metrics of serialize.
 
-use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::{Outcome, Report, histogram};
 
 use crate::load::{accounts, plan};
@@ -9,26 +9,37 @@ const fn time(name: &'static str, label: &'static str) -> Metric {
     Metric::new(name, label, Unit::Ns, Better::Lower)
 }
 
-const RATE: Metric = Metric::new("batches_per_s", "batches", Unit::PerS, Better::Higher).shown();
-const BATCHES: Metric = Metric::new("batches", "count", Unit::Count, Better::Neither).shown();
-const MEAN: Metric = time("latency_mean_ns", "mean").shown();
-const DEVIATION: Metric = time("latency_std_ns", "std").shown();
-const MIN: Metric = time("latency_min_ns", "min").shown();
+const RATE: Metric =
+    Metric::new("batches_per_s", "batches", Unit::PerS, Better::Higher).shown().merged(Merge::Rate);
+const BATCHES: Metric =
+    Metric::new("batches", "count", Unit::Count, Better::Neither).shown().merged(Merge::Sum);
+const MEAN: Metric = time("latency_mean_ns", "mean").shown().merged(Merge::Afterwards);
+const DEVIATION: Metric = time("latency_std_ns", "std").shown().merged(Merge::Afterwards);
+const MIN: Metric = time("latency_min_ns", "min").shown().merged(Merge::Afterwards);
 pub(super) const BYTES: Metric =
-    Metric::new("encoded_bytes", "encoded", Unit::Bytes, Better::Lower).shown();
+    Metric::new("encoded_bytes", "encoded", Unit::Bytes, Better::Lower).shown().merged(Merge::Max);
 pub(super) const ALLOCATIONS: Metric =
-    Metric::new("allocations_per_batch", "allocations", Unit::Count, Better::Lower).shown();
+    Metric::new("allocations_per_batch", "allocations", Unit::Count, Better::Lower)
+        .shown()
+        .merged(Merge::Afterwards);
 pub(super) const CLOCK: Metric =
-    Metric::new("clock_cost_ns", "clock", Unit::Ns, Better::Neither).shown();
+    Metric::new("clock_cost_ns", "clock", Unit::Ns, Better::Neither).shown().merged(Merge::Max);
 
-pub(super) const ENCODE: Metric = time("encode_ns", "encode");
-pub(super) const DECODE: Metric = time("decode_ns", "decode");
-pub(super) const SERVER_ENCODE: Metric = time("server_encode_ns", "server encode");
-pub(super) const SERVER_DECODE: Metric = time("server_decode_ns", "server decode");
-pub(super) const CODEC: Metric = time("codec_ns", "codec").shown();
-pub(super) const NETWORK: Metric = time("network_ns", "network").shown();
+pub(super) const ENCODE: Metric = time("encode_ns", "encode").merged(Merge::Ratio);
+pub(super) const DECODE: Metric = time("decode_ns", "decode").merged(Merge::Ratio);
+pub(super) const SERVER_ENCODE: Metric =
+    time("server_encode_ns", "server encode").merged(Merge::Afterwards);
+pub(super) const SERVER_DECODE: Metric =
+    time("server_decode_ns", "server decode").merged(Merge::Afterwards);
+pub(super) const CODEC: Metric = time("codec_ns", "codec").shown().merged(Merge::Afterwards);
+pub(super) const NETWORK: Metric = time("network_ns", "network").shown().merged(Merge::Afterwards);
 pub(super) const CODEC_SHARE: Metric =
-    Metric::new("codec_share", "codec share", Unit::Share, Better::Neither).shown();
+    Metric::new("codec_share", "codec share", Unit::Share, Better::Neither)
+        .shown()
+        .merged(Merge::Afterwards);
+
+/// The names under which a report keeps the allocations of an encoding and of a decoding.
+pub(super) const ALLOCATIONS_BY_CALL: [&str; 2] = ["encode_allocations", "decode_allocations"];
 
 pub(super) const ALONE: &[Metric] =
     &[RATE, BATCHES, MEAN, DEVIATION, MIN, BYTES, ALLOCATIONS, CLOCK];
@@ -51,7 +62,8 @@ pub(super) const ALL: &[Metric] = &[
     DECODE,
     SERVER_ENCODE,
     SERVER_DECODE,
-    Metric::new(accounts::OK_RATE.name, accounts::OK_RATE.label, Unit::PerS, Better::Higher),
+    Metric::new(accounts::OK_RATE.name, accounts::OK_RATE.label, Unit::PerS, Better::Higher)
+        .merged(Merge::Rate),
     accounts::OFFERED,
     accounts::OK,
     accounts::REJECTED,
@@ -73,6 +85,23 @@ pub(super) const ALL: &[Metric] = &[
 pub(super) fn summarise(outcome: &Outcome, report: &mut Report) {
     report.set(&RATE, outcome.rate());
     report.set(&BATCHES, outcome.operations);
+    describe_latency(report);
+}
+
+/// For one call of each kind that was made.
+pub(super) fn set_allocations(report: &mut Report) {
+    let made = ALLOCATIONS_BY_CALL.into_iter().filter_map(|name| report.fraction(name));
+    let each = made.reduce(|sum, each| sum + each);
+    report.set(&ALLOCATIONS, each);
+}
+
+/// Completes the merged figures of several generators.
+pub(super) fn conclude(report: &mut Report) {
+    describe_latency(report);
+    set_allocations(report);
+}
+
+fn describe_latency(report: &mut Report) {
     let Some(Ok(latency)) = report.histograms.get("latency").map(|text| histogram::decode(text))
     else {
         return;

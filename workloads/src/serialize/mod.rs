@@ -18,10 +18,10 @@ use ringlab_engine::{
     Setup, Trial, Workload,
 };
 use settings::Settings;
-use stopwatch::{Call, Times};
+use stopwatch::Times;
 
 use crate::load::pipelines::{Dialer, Pipelines};
-use crate::load::{self, Plan, calibration, plan};
+use crate::load::{self, Plan, accounts, calibration, plan};
 
 const MOST_MEMORY: usize = 8 << 30;
 
@@ -79,12 +79,15 @@ impl Workload for RoundTrip {
     fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report) {
         self.plan.report(workers.iter().map(|worker| &worker.load), outcome, report);
         metrics::summarise(outcome, report);
-        let times = Times::gather(workers.iter().map(|worker| &worker.messages.stopwatch), report);
-        report.set(&metrics::ENCODE, times.mean(Call::Encode));
-        report.set(&metrics::DECODE, times.mean(Call::Decode));
-        report.set(&metrics::ALLOCATIONS, times.allocations());
+        Times::gather(workers.iter().map(|worker| &worker.messages.stopwatch), report)
+            .report(report);
         report.set(&metrics::BYTES, workers[0].messages.encoded.len());
         report.set(&metrics::CLOCK, workers[0].messages.clock_cost);
+    }
+
+    fn conclude(_: &Params, _: &[Report], report: &mut Report) {
+        accounts::conclude(report);
+        metrics::conclude(report);
     }
 }
 
@@ -117,6 +120,10 @@ impl Client for RoundTrip {
         report.set(&metrics::CODEC, codec);
         report.set(&metrics::NETWORK, codec.zip(all).map(|(codec, all)| all - codec));
         report.set(&metrics::CODEC_SHARE, codec.zip(all).map(|(codec, all)| codec / all));
+    }
+
+    fn check_split(point: &Params, generators: usize) -> Result<()> {
+        plan::check_split(point, Some(&settings::BATCHES), generators)
     }
 
     fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {

@@ -1,7 +1,7 @@
 //! The server's half of a round trip: it decodes each batch, checks it, and encodes it again.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use ringlab_engine::{
     Info, Limits, Nanos, Outcome, Report, Result, Setup, SharedPort, StreamId, Trial, Worker,
@@ -30,11 +30,11 @@ impl Workload for Server {
     const INFO: Info =
         Info { params: &[], count: None, metrics: metrics::OF_SERVER, ..super::RoundTrip::INFO };
 
-    fn new(&Trial { params, cores, files_left, .. }: &Trial<'_>) -> Result<Self> {
+    fn new(&Trial { params, cores, files_left, site, .. }: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(params)?;
         let load = load::settings::Settings::read(params, settings.batches)?;
         let limits = load.tcp_server_limits(settings.size_bound(), cores, files_left);
-        Ok(Self { settings, limits, cores, port: SharedPort::new((Ipv4Addr::LOCALHOST, 0).into()) })
+        Ok(Self { settings, limits, cores, port: SharedPort::new((site.ip(), 0).into()) })
     }
 
     fn limits(&self) -> Limits {
@@ -61,10 +61,7 @@ impl Workload for Server {
     }
 
     fn report(&self, relays: &[Relay], _: &Outcome, report: &mut Report) {
-        let times = Times::gather(relays.iter().map(|relay| &relay.stopwatch), report);
-        report.set(&metrics::ENCODE, times.mean(Call::Encode));
-        report.set(&metrics::DECODE, times.mean(Call::Decode));
-        report.set(&metrics::ALLOCATIONS, times.allocations());
+        Times::gather(relays.iter().map(|relay| &relay.stopwatch), report).report(report);
         if let Some(cause) = relays.iter().find_map(|relay| relay.failure.as_ref()) {
             report.fail(format!("a request was no good: {cause}"));
         }

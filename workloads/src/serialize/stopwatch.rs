@@ -4,6 +4,8 @@ use std::hint::black_box;
 
 use ringlab_engine::{Context, Nanos, Report, Span, allocations};
 
+use super::metrics;
+
 /// The calls of a process that go into a trace, which then has about 2 MB.
 const MOST_SPANS: usize = 20_000;
 
@@ -80,16 +82,22 @@ impl Times {
         Self(all)
     }
 
-    pub fn mean(&self, call: Call) -> Option<f64> {
-        let Tally { calls, time, .. } = self.0[call as usize];
-        (calls > 0).then(|| time as f64 / calls as f64)
+    /// Sets the mean time of each kind of call, and their allocations.
+    pub fn report(&self, report: &mut Report) {
+        for (metric, tally) in [metrics::ENCODE, metrics::DECODE].iter().zip(self.0) {
+            report.set_ratio(metric, tally.time as f64, tally.calls as f64);
+        }
+        self.report_allocations(report);
     }
 
-    /// For one call of each kind that was made. `None` in a program that doesn't count them.
-    pub fn allocations(&self) -> Option<f64> {
-        let made = self.0.iter().filter(|tally| tally.calls > 0);
-        let each = made.map(|tally| tally.allocations as f64 / tally.calls as f64);
-        allocations().and(each.reduce(|sum, each| sum + each))
+    /// They are null in a program that doesn't count them.
+    pub fn report_allocations(&self, report: &mut Report) {
+        if allocations().is_some() {
+            for (name, tally) in metrics::ALLOCATIONS_BY_CALL.into_iter().zip(self.0) {
+                report.keep_fraction(name, tally.allocations as f64, tally.calls as f64);
+            }
+        }
+        metrics::set_allocations(report);
     }
 }
 

@@ -7,7 +7,7 @@ mod steps;
 
 use std::time::Duration;
 
-use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::param::Params;
 use ringlab_engine::{Error, Limits, Nanos, Result, Setup, Trial};
 
@@ -20,7 +20,7 @@ use crate::load::pipelines::Dialer;
 use crate::load::settings::REQUEST_TIMEOUT;
 
 pub(super) const STEPS: Metric =
-    Metric::new("steps_passed", "steps passed", Unit::Count, Better::Neither);
+    Metric::new("steps_passed", "steps passed", Unit::Count, Better::Neither).merged(Merge::Same);
 
 /// Each has a connection of its own.
 const MOST_HELD: usize = 10_000;

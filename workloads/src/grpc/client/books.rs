@@ -148,7 +148,7 @@ impl Books {
             report.set_histogram(count.name, self.of(code), metrics::ALL);
         }
 
-        report.set(&metrics::REJECTED_SHARE, self.refused.len() as f64 / offered as f64);
+        report.set_ratio(&metrics::REJECTED_SHARE, self.refused.len() as f64, offered as f64);
         // Servers have one status for overload and for a request that is too large.
         if let Some(refusal) = self.first_refusal.as_ref().filter(|_| self.refused.len() == offered)
         {
@@ -160,7 +160,7 @@ impl Books {
 
         let waited = self.waits.len();
         report.set(&metrics::WAITED, waited);
-        report.set(&metrics::MEAN_WAIT, self.waited as f64 / offered as f64);
+        report.set_ratio(&metrics::MEAN_WAIT, self.waited as f64, offered as f64);
         record_many(&mut self.waits, 0, offered - waited);
         report.set_histogram(metrics::WAITS, &self.waits, metrics::ALL);
         self.warn_of_clamping(report);

@@ -1,6 +1,6 @@
 //! What the generator reports.
 
-use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 
 use crate::grpc::wire::Code;
 use crate::load::{accounts, plan};
@@ -18,14 +18,17 @@ const fn time(name: &'static str, label: &'static str) -> Metric {
 }
 
 const fn count(name: &'static str, label: &'static str) -> Metric {
-    Metric::new(name, label, Unit::Count, Better::Neither)
+    Metric::new(name, label, Unit::Count, Better::Neither).merged(Merge::Sum)
 }
 
 pub(super) const REJECTED_SHARE: Metric =
-    Metric::new("rejected_share", "refused", Unit::Share, Better::Neither).in_table(REFUSED);
+    Metric::new("rejected_share", "refused", Unit::Share, Better::Neither)
+        .in_table(REFUSED)
+        .merged(Merge::Ratio);
 pub(super) const UNPROCESSED: Metric = count("unprocessed", "unprocessed").in_table(REFUSED);
 pub(super) const WAITED: Metric = count("stream_waits", "calls that waited").in_table(WAITING);
-pub(super) const MEAN_WAIT: Metric = time("stream_wait_ns", "mean wait").in_table(WAITING);
+pub(super) const MEAN_WAIT: Metric =
+    time("stream_wait_ns", "mean wait").in_table(WAITING).merged(Merge::Ratio);
 
 const GENERAL: &[Metric] = &[
     accounts::OK_RATE,

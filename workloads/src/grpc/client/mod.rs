@@ -41,7 +41,11 @@ impl Caller {
         let settings = Settings { expects_overload: true, ..Settings::read(trial.params, None)? };
         let (authority, addresses) = match trial.params.text(&TARGET) {
             Some(target) => (target.to_owned(), trial.params.addresses(&TARGET)?),
-            None => ("localhost".to_owned(), trial.peers.to_vec()),
+            None => {
+                let elsewhere = trial.site.address.and(trial.peers.first());
+                let authority = elsewhere.map_or("localhost".to_owned(), ToString::to_string);
+                (authority, trial.peers.to_vec())
+            }
         };
         let (plan, dialer) = (Plan::new(settings, trial), Dialer::new(addresses));
         Ok(Self { plan, dialer, authority, calls, refusals })
@@ -76,7 +80,9 @@ impl Caller {
     ) {
         let mut books = Books::new(&self.refusals, self.plan.settings.timeout);
         generators.clone().for_each(|generator| books.add(&generator.books));
-        if let Some(cause) = books.futility(&self.authority) {
+        if let Some(cause) =
+            books.futility(&self.authority).filter(|_| self.plan.settings.connections > 0)
+        {
             report.fail(cause);
         }
         self.plan.report(generators.map(|generator| &generator.load), outcome, report);

@@ -1,6 +1,6 @@
 //! The server's parameters.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -73,7 +73,7 @@ impl Settings {
 
     /// For the point of `ringlab serve`, or of a generator, which has none of the server's own.
     pub fn new(
-        &Trial { params, files_left, seed, .. }: &Trial<'_>,
+        &Trial { params, files_left, seed, site, .. }: &Trial<'_>,
         source: Source,
     ) -> Result<Self> {
         let mut own = params.clone();
@@ -91,7 +91,7 @@ impl Settings {
         let of_generator = |count| (5 * count as usize + 64).min(most).max(count as usize);
         let listen = params.addresses(&LISTEN)?.first().copied();
         Ok(Self {
-            listen: listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()),
+            listen: listen.unwrap_or((site.ip(), 0).into()),
             source,
             connections: params
                 .number(&CONNECTIONS)

@@ -78,7 +78,7 @@ pub(crate) fn explain(address: SocketAddr, error: &io::Error) -> String {
 impl Settings {
     pub fn tcp_client_limits(&self, size: usize, cores: usize) -> Limits {
         // A connection is opened while the one that it replaces is still closing.
-        let each_core = self.connections.div_ceil(cores);
+        let each_core = self.connections.div_ceil(cores).max(1);
         self.tcp_limits(size, cores, cores * (each_core + each_core.min(64)))
     }
 
