@@ -70,6 +70,7 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Invocation::Compare(request) => commands::compare(workloads, &request),
         Invocation::Doctor => console::print(&doctor::diagnose()).map(|()| Exit::Done),
         Invocation::Node => node::serve(workloads).map(|()| Exit::Done),
+        Invocation::Launch(words) => Err(node::become_launcher(&words)),
         Invocation::Trial => node::run_trial(workloads).map(|()| Exit::Done),
     }
 }

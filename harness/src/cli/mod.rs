@@ -2,11 +2,13 @@
 
 mod compare;
 mod exports;
+mod hosts;
 mod params;
 mod serve;
 mod verbs;
 
 use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::{EnumValueParser, NonEmptyStringValueParser};
@@ -16,6 +18,7 @@ use ringlab_engine::{Entry, Verb};
 pub(crate) use compare::Compare;
 pub(crate) use exports::Exports;
 
+use crate::node::Launch;
 use crate::output::Format;
 use crate::plan::{Request, Setting, View};
 use crate::remote::Address;
@@ -27,6 +30,7 @@ Any option of a workload or backend takes a list (epoll,io_uring) or a range (1-
 Examples:
   ringlab run exchange --backend epoll,io_uring --cores 1,2
   ringlab run echo --backend epoll,io_uring --rate 50%
+  ringlab run echo --hosts server,client1,client2
   ringlab run results/experiments/backends.toml --dry-run
   ringlab report results/20260102-030405-exchange --format csv";
 
@@ -39,6 +43,7 @@ pub(crate) enum Invocation {
     Verb(&'static Verb, Vec<Setting>),
     Compare(Compare),
     Doctor,
+    Launch(Vec<OsString>),
     Node,
     Trial,
 }
@@ -54,6 +59,7 @@ pub(crate) struct Options {
     pub(crate) upload: Option<Address>,
     pub(crate) exports: Exports,
     pub(crate) dump: Option<PathBuf>,
+    pub(crate) launch: Launch,
 }
 
 /// Reads the arguments. Help and wrong usage end the process here.
@@ -73,6 +79,9 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
         ("serve", server) => serve::invocation(server, workloads),
         ("compare", matches) => Invocation::Compare(compare::read(matches)),
         ("doctor", _) => Invocation::Doctor,
+        (node::LAUNCH_COMMAND, launch) => {
+            Invocation::Launch(launch.get_many("words").into_iter().flatten().cloned().collect())
+        }
         (node::NODE_COMMAND, _) => Invocation::Node,
         (node::TRIAL_COMMAND, _) => Invocation::Trial,
         (name, matches) => verbs::invocation(name, matches, workloads),
@@ -100,6 +109,9 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .subcommand(
             Command::new("doctor").about("Say what works here, and what will distort results"),
         )
+        .subcommand(Command::new(node::LAUNCH_COMMAND).hide(true).arg(
+            Arg::new("words").required(true).num_args(1..).value_parser(value_parser!(OsString)),
+        ))
         .subcommand(Command::new(node::NODE_COMMAND).hide(true))
         .subcommand(Command::new(node::TRIAL_COMMAND).hide(true))
 }
@@ -141,6 +153,8 @@ fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .arg(switch("dry-run", "List the points and the expected time, and measure nothing"))
         .arg(switch("quiet", "Show no progress").short('q'))
         .args(output_args())
+        .args(hosts::args())
+        .mut_arg("hosts", fixed_by_the_run)
         .args(params::args(params::of_run(offered)).map(fixed_by_the_run))
 }
 
@@ -192,6 +206,7 @@ fn request(matches: &ArgMatches, offered: &[Entry]) -> Request {
         name: given("name"),
         experiments: given("experiment"),
         variants: given("variant"),
+        hosts: hosts::names(matches),
     }
 }
 
@@ -207,6 +222,7 @@ fn report_options(matches: &ArgMatches) -> Options {
         upload: None,
         exports: exports::read(matches),
         dump: None,
+        launch: Launch::default(),
     }
 }
 
@@ -217,6 +233,7 @@ fn run_options(matches: &ArgMatches) -> Options {
         out: matches.get_one("out").cloned(),
         upload: matches.get_one("upload").cloned(),
         dump: matches.get_one("dump").cloned(),
+        launch: hosts::launch(matches),
         ..report_options(matches)
     }
 }

@@ -29,9 +29,10 @@ pub(super) fn print(source: &Source, options: &Options) -> Result<Run> {
     options.exports.hlog.as_ref().map(|folder| output::write_logs(&run, folder)).transpose()?;
     if let (Source::Local(folder), 1..) = (source, results.missing) {
         console::warning(&format!(
-            "the run lacks {}; finish it with: ringlab run --resume {}",
+            "the run lacks {}; finish it with: ringlab run --resume {}{}",
             text::counted(results.missing, "trial"),
-            text::shell_word(&folder.to_string_lossy())
+            text::shell_word(&folder.to_string_lossy()),
+            run.manifest.launch.flags()
         ));
     }
     Ok(run)

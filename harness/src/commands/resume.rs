@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::run::measure;
 use crate::cli::Options;
-use crate::plan::calibration;
+use crate::node::{Fleet, Launch, machine_change};
 use crate::plan::schedule::Outlook;
+use crate::plan::{self, Host, calibration};
 use crate::runner::Sitting;
 use crate::store::{self, Journal, Manifest, Run};
-use crate::{COMMIT, Exit, VERSION, console, machine};
+use crate::{COMMIT, Exit, VERSION, console};
 
 pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Result<Exit> {
     let folder = store::folder_of(path);
@@ -22,10 +23,15 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
     let journal = (!options.dry_run).then(|| Journal::reopen(folder)).transpose()?;
     let run = Run::load(folder)?;
     let (manifest, mut slots, calibrations) = (&run.manifest, run.missing(), run.calibrations()?);
-    let machine = machine::describe();
-    if !slots.is_empty() {
-        require_same_conditions(manifest, &machine)?;
-    }
+    let (fleet, mut caveats) = if slots.is_empty() {
+        // A finished run is only printed, wherever its hosts are.
+        (Fleet::launch(workloads, Vec::new(), &Launch::default(), |_| Ok(0))?, Vec::new())
+    } else {
+        require_same_build(manifest)?;
+        let fleet = relaunch(workloads, manifest, &options.launch)?;
+        let doubts = require_same_machines(manifest, &fleet)?;
+        (fleet, doubts)
+    };
     calibration::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
         calibrations.find(&manifest.plan, slot, wanted).is_some()
     })?;
@@ -35,31 +41,60 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
     };
     journal.continue_at(run.intact_length)?;
 
-    // A container gets a new name each time it starts, so this is a doubt and no refusal.
-    let [host, first_host] = [&machine, &manifest.machine]
-        .map(|machine| machine["hostname"].as_str().unwrap_or_default());
-    let caveat = (host != first_host)
-        .then(|| format!("the run began on the host {first_host}, and this trial ran on {host}"));
-    let sitting = Sitting { workloads, manifest, slots, host, caveat, quiet: options.quiet };
-    measure(&sitting, calibrations, folder, journal, options)
+    caveats.extend(fleet.overlap());
+    let sitting = Sitting { workloads, manifest, slots, caveats, quiet: options.quiet };
+    measure(&sitting, fleet, calibrations, folder, journal, options)
 }
 
-/// Trials of two builds, kernels or processors must not end up in one median.
-fn require_same_conditions(manifest: &Manifest, machine: &Value) -> Result<()> {
-    let fact = |key| (manifest.machine[key].as_str(), machine[key].as_str());
-    let conditions = [
-        ("ringlab version", (Some(manifest.version.as_str()), Some(VERSION))),
-        ("ringlab commit", (manifest.commit.as_deref(), COMMIT)),
-        ("kernel", fact("kernel")),
-        ("CPU", fact("cpu_model")),
-    ];
-    match conditions.into_iter().find(|(_, (then, now))| then != now) {
-        None => Ok(()),
-        Some((what, (then, now))) => Err(Error::Usage(format!(
-            "the run began with the {what} {}, and this is {}, so their trials can't be mixed; \
-             resume it as it began, or start a new run",
-            then.unwrap_or("unknown"),
-            now.unwrap_or("unknown")
-        ))),
+/// Launches nodes on the hosts that the run began on, at the same addresses.
+fn relaunch(workloads: &[Entry], manifest: &Manifest, launch: &Launch) -> Result<Fleet> {
+    // A run may come from anyone, so no command in it is run unseen.
+    let stored = &manifest.launch;
+    if stored.launcher.is_some() && launch.launcher.is_none()
+        || stored.remote_binary.is_some() && launch.remote_binary.is_none()
+    {
+        return Err(Error::Usage(format!(
+            "ringlab runs no command that a stored run names; if this is how the hosts are still \
+             reached, add:{}",
+            stored.flags()
+        )));
     }
+    let unmet = |host: &Host| Host { machine: Value::Null, ..host.clone() };
+    let cpus = |host| plan::cpus_needed(workloads, &manifest.plan, &manifest.hosts, host);
+    Fleet::launch(workloads, manifest.hosts.iter().map(unmet).collect(), launch, cpus)
+}
+
+/// Trials of two builds must not end up in one median.
+fn require_same_build(manifest: &Manifest) -> Result<()> {
+    let [then, now] = [manifest.commit.as_deref(), COMMIT].map(|own| own.unwrap_or("unknown"));
+    let facts = [("ringlab version", &*manifest.version, VERSION), ("ringlab commit", then, now)];
+    let change = facts.into_iter().find(|(_, then, now)| then != now);
+    change.map_or(Ok(()), |change| Err(unmixable("the run", change)))
+}
+
+/// Nor must those of two kernels or processors. Gives the doubts that are left.
+fn require_same_machines(manifest: &Manifest, fleet: &Fleet) -> Result<Vec<String>> {
+    let mut doubts = Vec::new();
+    for (place, host) in fleet.hosts().iter().enumerate() {
+        let (who, then) = match manifest.hosts.get(place) {
+            Some(stored) => (format!("host {}", host.name), &stored.machine),
+            None => ("the run".to_owned(), &manifest.machine),
+        };
+        if let Some(change) = machine_change(then, &host.machine) {
+            return Err(unmixable(&who, change));
+        }
+        // A container gets a new name each time it starts, so this is a doubt and no refusal.
+        let [first, now] = [then, &host.machine].map(|own| own["hostname"].as_str().unwrap_or(""));
+        if first != now {
+            doubts.push(format!("{who} began on the host {first}, and this trial ran on {now}"));
+        }
+    }
+    Ok(doubts)
+}
+
+fn unmixable(who: &str, (what, then, now): (&str, &str, &str)) -> Error {
+    Error::Usage(format!(
+        "{who} began with the {what} {then}, and this is {now}, so their trials can't be mixed; \
+         resume it as it began, or start a new run"
+    ))
 }

@@ -7,16 +7,20 @@ use ringlab_engine::{Entry, Error, Result};
 use super::dump::Dump;
 use super::{report, upload};
 use crate::cli::Options;
+use crate::node::Fleet;
 use crate::plan::schedule::{self, Outlook};
 use crate::plan::{self, Request, calibration};
 use crate::remote::Source;
 use crate::runner::{self, Ending, Sitting};
 use crate::store::{self, Calibrations, Journal, Manifest};
-use crate::{Exit, console, machine};
+use crate::{Exit, console};
 
 pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> Result<Exit> {
-    let mut plan = plan::build(workloads, request)?;
+    let (mut plan, hosts) = plan::build(workloads, request)?;
     options.view.apply(&mut plan.experiments)?;
+    let cpus = |host| plan::cpus_needed(workloads, &plan, &hosts, host);
+    let mut fleet = Fleet::launch(workloads, hosts.clone(), &options.launch, cpus)?;
+    plan::check(workloads, &mut plan, |workload, points| fleet.check(workload, points))?;
     let mut slots = schedule::slots(&plan);
     calibration::forecast(workloads, &plan, &mut slots, |_, _| false)?;
     if options.dry_run {
@@ -36,25 +40,25 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
         .as_deref()
         .map(|path| Dump::of(workloads, &plan, path, options.out.as_deref()))
         .transpose()?;
-    let manifest = Manifest::new(plan, machine::describe());
+    let manifest = Manifest::new(plan, &fleet, options.launch.clone());
     let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
     dump.map(Dump::write).transpose()?;
-    let host = manifest.machine["hostname"].as_str().unwrap_or_default();
-    let sitting =
-        Sitting { workloads, manifest: &manifest, slots, host, caveat: None, quiet: options.quiet };
-    measure(&sitting, Calibrations::default(), &folder, journal, options)
+    let caveats = fleet.overlap().into_iter().collect();
+    let sitting = Sitting { workloads, manifest: &manifest, slots, caveats, quiet: options.quiet };
+    measure(&sitting, fleet, Calibrations::default(), &folder, journal, options)
 }
 
 /// Runs the trials, and prints what there is, however they end.
 pub(super) fn measure(
     sitting: &Sitting<'_>,
+    fleet: Fleet,
     calibrations: Calibrations,
     folder: &Path,
     mut journal: Journal,
     options: &Options,
 ) -> Result<Exit> {
     upload::announce_obstacle(options);
-    let ending = runner::execute(sitting, calibrations, &mut journal);
+    let ending = runner::execute(sitting, fleet, calibrations, &mut journal);
     drop(journal);
     if let Err(error) = &ending {
         console::error(&error.to_string());

@@ -1,91 +1,82 @@
 //! One process of a trial, as its node sees it.
 
 use std::io::{self, PipeReader};
-use std::net::SocketAddr;
 use std::sync::mpsc::Sender;
 
-use ringlab_engine::{Report, Result, Role};
-use rustix::io::retry_on_intr;
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
-use serde::{Deserialize, Serialize};
+use ringlab_engine::{Result, Role};
+use rustix::process::Pid;
 
 use super::TRIAL_COMMAND;
-use super::process::{OwnedChild, copy_of_self, could_not, describe_end, in_background};
-use super::protocol::{self, Cue, FromTrial, ToTrial};
+use super::process::{
+    OwnedChild, await_stop, copy_of_self, could_not, describe_end, in_background,
+};
+use super::protocol::{Cue, Fate, FromTrial, Order, ToTrial};
 use super::server::Event;
+use super::wire::{self, Line, Outbox};
+use crate::console;
 
 /// How many lines of a crashed trial's output go into its cause.
 const QUOTED_LINES: usize = 3;
 
+/// Dropping it kills the process.
 pub(super) struct Member {
-    pub(super) role: Role,
+    /// Its place among the trial's sites.
+    pub(super) index: usize,
+    role: Role,
     child: OwnedChild,
-    pub(super) fate: Option<Fate>,
+    outbox: Outbox,
 }
-
-/// How a process ended.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Fate {
-    /// It has figures, though it may still have failed.
-    Measured(Box<Report>),
-    Skipped(String),
-    Failed(String),
-    /// It crashed, or was killed or stopped. The cause names the process.
-    Lost(String),
-}
-
-/// What a process said last, or else what it printed.
-type Output = std::result::Result<Fate, Vec<String>>;
 
 pub(super) enum News {
-    Ready(Vec<SocketAddr>),
+    Said(FromTrial),
     Stopped,
-    Closed(Output),
+    /// What it said last, or else what it printed.
+    Closed(std::result::Result<Fate, Vec<String>>),
 }
 
 impl Member {
     /// Only the main thread may call this, as the kernel kills the child when its starting thread ends.
-    pub(super) fn start(order: &ToTrial, events: &Sender<Event>) -> Result<Self> {
+    pub(super) fn start(index: usize, order: Order, events: &Sender<Event>) -> Result<Self> {
         let spawn = || {
             let (output, write_end) = io::pipe()?;
             let mut command = copy_of_self(TRIAL_COMMAND);
-            let mut child =
-                OwnedChild(command.stdout(write_end.try_clone()?).stderr(write_end).spawn()?);
-            protocol::send(child.0.stdin.as_mut().expect("stdin is piped"), order)?;
-            io::Result::Ok((child, output))
+            let child = command.stdout(write_end.try_clone()?).stderr(write_end).spawn()?;
+            io::Result::Ok((OwnedChild(child), output))
         };
-        let action = format!("start the {} process", name(order.role));
-        let (child, output) = spawn().map_err(could_not(&action))?;
+        let role = order.site.role;
+        let action = format!("start the {} process", name(role));
+        let (mut child, output) = spawn().map_err(could_not(&action))?;
+        let outbox = Outbox::new(child.0.stdin.take().expect("stdin is piped"))?;
+        outbox.send(&ToTrial::Play { order, node_pid: std::process::id() });
         watch(Pid::from_child(&child.0), output, events)?;
-        Ok(Self { role: order.role, child, fate: None })
+        Ok(Self { index, role, child, outbox })
     }
 
-    pub(super) fn is_running_as(&self, pid: Pid) -> bool {
-        self.fate.is_none() && Pid::from_child(&self.child.0) == pid
+    pub(super) fn pid(&self) -> Pid {
+        Pid::from_child(&self.child.0)
     }
 
-    pub(super) fn cue(&mut self, cue: Cue) {
-        if let Some(stdin) = &mut self.child.0.stdin {
-            // If the process has ended, its output ends too, and tells why.
-            let _ = protocol::send(stdin, &cue);
+    pub(super) fn cue(&self, cue: Cue) {
+        match cue {
+            Cue::Sums(_) => self.outbox.update(0, &ToTrial::Cue(cue)),
+            _ => self.outbox.send(&ToTrial::Cue(cue)),
         }
     }
 
-    /// Reaps the process first, so that the next trial never overlaps with its exit.
-    pub(super) fn conclude(&mut self, output: Output) {
+    /// What to tell the harness. An end is told only once the process is reaped, so that the next
+    /// trial never overlaps with its exit.
+    pub(super) fn hear(&mut self, news: News) -> FromTrial {
+        let output = match news {
+            News::Said(message) => return message,
+            News::Stopped => Ok(Fate::Lost(stopped(self.role))),
+            News::Closed(output) => output,
+        };
         let end = describe_end(self.child.end());
-        self.fate = Some(output.unwrap_or_else(|printed| {
+        FromTrial::Ended(output.unwrap_or_else(|printed| {
             let printed =
                 if printed.is_empty() { String::new() } else { format!(": {}", printed.join(" ")) };
             Fate::Lost(format!("the {} process {end}{printed}", name(self.role)))
-        }));
-    }
-}
-
-impl Fate {
-    pub(super) fn is_good(&self) -> bool {
-        matches!(self, Self::Measured(report) if report.failure.is_none())
+        }))
     }
 }
 
@@ -112,21 +103,28 @@ fn watch(pid: Pid, output: PipeReader, events: &Sender<Event>) -> Result<()> {
     };
     let (tell_stop, tell) = (teller(), teller());
     in_background(move || {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
-        if let Ok(Some(status)) = retry_on_intr(|| waitid(WaitId::Pid(pid), options))
-            && status.stopped()
-        {
+        if await_stop(pid).is_some() {
             tell_stop(News::Stopped);
         }
     })?;
     in_background(move || {
         let mut last = Err(Vec::new());
-        for line in protocol::receive(output) {
-            match (line, &mut last) {
-                (Ok(FromTrial::Ready(addresses)), _) => tell(News::Ready(addresses)),
-                (Ok(FromTrial::Ended(fate)), _) => last = Ok(fate),
-                (Err(stray), Err(printed)) if printed.len() < QUOTED_LINES => printed.push(stray),
-                (Err(_), _) => {}
+        for line in wire::receive(output) {
+            match line {
+                Line::Message(FromTrial::Ended(fate)) => last = Ok(fate),
+                Line::Message(message) => tell(News::Said(message)),
+                Line::Garbled(cause) => {
+                    last = Ok(Fate::Failed(format!("its report can't be read: {cause}")));
+                }
+                Line::Stray(text) => {
+                    console::note(&text);
+                    if let Err(printed) = &mut last
+                        && printed.len() < QUOTED_LINES
+                    {
+                        printed.push(text);
+                    }
+                }
+                Line::Alive => {}
             }
         }
         tell(News::Closed(last));

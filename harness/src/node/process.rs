@@ -8,6 +8,8 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{env, io, thread};
 
 use ringlab_engine::{Error, Result};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 /// A child that is killed and reaped when this is dropped.
 pub(super) struct OwnedChild(pub(super) Child);
@@ -25,6 +27,12 @@ impl Drop for OwnedChild {
         // Neither killing nor reaping an own child can fail in a way that has a remedy.
         let _ = self.end();
     }
+}
+
+/// Sleeps until a child stops or ends, and gives the signal that stopped it. It reaps nothing.
+pub(super) fn await_stop(child: Pid) -> Option<i32> {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
+    retry_on_intr(|| waitid(WaitId::Pid(child), options)).ok()??.stopping_signal()
 }
 
 /// A command that runs the very code of this process, even after a rebuild has replaced its file.

@@ -1,21 +1,17 @@
-//! What the processes say to each other, and how they notice silence.
+//! What the processes say to each other. A trial's processes go by their places among its sites.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::SocketAddr;
-use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant};
 
 use ringlab_engine::param::Params;
-use ringlab_engine::{Nanos, Report, Role};
-use serde::de::DeserializeOwned;
+use ringlab_engine::{Nanos, Report, Site, Tallies};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::member::Fate;
-use crate::console;
+use super::hello::Hello;
+use super::question::Question;
 
-pub(super) const BEAT: Duration = Duration::from_secs(1);
-/// After this many beats without a message, the other end counts as gone.
-pub(super) const PATIENCE_SECONDS: u32 = 10;
+/// Changes whenever a message does.
+pub(super) const PROTOCOL: u32 = 1;
 
 /// One trial to run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,66 +21,54 @@ pub(crate) struct Job {
     pub(crate) seed: u64,
 }
 
-/// How a trial ended.
+/// One process's part in a trial.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Outcome {
-    /// It has figures, though it may still have failed.
-    Measured(Box<Measurement>),
-    Skipped(String),
-    Failed(String),
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Measurement {
-    pub(crate) report: Report,
-    /// Each process's own metrics and cores, the side under test first.
-    pub(crate) processes: Vec<(Role, Report)>,
-}
-
-impl Measurement {
-    pub(super) fn new(mut report: Report, roles: &[Role], mut reports: Vec<Report>) -> Self {
-        // These are most of a report's size, and the trial's report has them.
-        for own in &mut reports {
-            own.histograms.clear();
-            own.intervals.clear();
-        }
-        // A trace stays with its process.
-        report.trace.clear();
-        Self { report, processes: roles.iter().copied().zip(reports).collect() }
-    }
+pub(super) struct Order {
+    pub(super) job: Job,
+    pub(super) site: Site,
+    /// The addresses of a client's server.
+    pub(super) peers: Vec<SocketAddr>,
+    /// A process without partners starts by itself.
+    pub(super) is_alone: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ToNode {
-    Heartbeat,
-    Run(Job),
+    Begin(usize, Order),
+    Cue(usize, Cue),
+    ReadClock,
+    /// Kill what is left of the trial.
+    Clear,
+    Ask(Question),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromNode {
-    Heartbeat,
-    Ended(Outcome),
-    /// The harness fell silent, so the node has dropped its trial and is leaving.
-    GaveUp,
+    Hello(Hello),
+    Process(usize, FromTrial),
+    /// The earliest start that the node could arrange, on its own clock.
+    Clock(Nanos),
+    /// No process is left, and nothing more will be said of any.
+    Cleared,
+    Answer(Result<Value, String>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct ToTrial {
-    pub(super) job: Job,
-    pub(super) role: Role,
-    /// The addresses of a client's server.
-    pub(super) peers: Vec<SocketAddr>,
-    pub(super) node_pid: u32,
+#[serde(rename_all = "snake_case")]
+pub(super) enum ToTrial {
+    Play { order: Order, node_pid: u32 },
+    Cue(Cue),
 }
 
-/// What a node tells a trial process that has partners, once that is ready.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+/// What a trial process that has partners is told, once it is ready.
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Cue {
-    Start(Nanos),
+    /// A time on its own host's clock, and the addresses of each process of its role.
+    Start(Nanos, Vec<Vec<SocketAddr>>),
+    Sums(Tallies),
     Stop,
 }
 
@@ -92,62 +76,24 @@ pub(super) enum Cue {
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromTrial {
     Ready(Vec<SocketAddr>),
+    Tallies(Tallies),
     Ended(Fate),
 }
 
-/// Writes one message. The line break in front parts it from any stray output.
-pub(super) fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let line = format!("\n{}\n", serde_json::to_string(message)?);
-    pipe.write_all(line.as_bytes())?;
-    pipe.flush()
+/// How a process ended.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Fate {
+    /// It has figures, though it may still have failed.
+    Measured(Box<Report>),
+    Skipped(String),
+    Failed(String),
+    /// It crashed, or was killed or stopped. The cause names the process.
+    Lost(String),
 }
 
-/// Each message until the pipe ends. Any other line is passed on to stderr, and comes as an error.
-pub(super) fn receive<T: DeserializeOwned>(
-    pipe: impl Read,
-) -> impl Iterator<Item = Result<T, String>> {
-    let lines = BufReader::new(pipe).split(b'\n').map_while(Result::ok);
-    lines.filter(|line| !line.trim_ascii().is_empty()).map(|line| {
-        serde_json::from_slice(&line).map_err(|_| {
-            let stray = String::from_utf8_lossy(&line).into_owned();
-            console::note(&stray);
-            stray
-        })
-    })
-}
-
-/// Paces heartbeats, and measures the other end's silence in them.
-///
-/// Counting beats, not time, keeps a process that was itself suspended from blaming the other.
-pub(super) struct Pulse {
-    next_beat: Instant,
-    silent_beats: u32,
-}
-
-pub(super) enum Wake<E> {
-    Event(E),
-    Beat,
-    Silence,
-}
-
-impl Pulse {
-    pub(super) fn new() -> Self {
-        Self { next_beat: Instant::now() + BEAT, silent_beats: 0 }
-    }
-
-    pub(super) fn heard(&mut self) {
-        self.silent_beats = 0;
-    }
-
-    /// Sleeps until an event or the next beat.
-    pub(super) fn wait<E>(&mut self, events: &Receiver<E>) -> Wake<E> {
-        if let Some(left) = self.next_beat.checked_duration_since(Instant::now())
-            && let Ok(event) = events.recv_timeout(left)
-        {
-            return Wake::Event(event);
-        }
-        self.next_beat = Instant::now() + BEAT;
-        self.silent_beats += 1;
-        if self.silent_beats < PATIENCE_SECONDS { Wake::Beat } else { Wake::Silence }
+impl Fate {
+    pub(super) fn is_good(&self) -> bool {
+        matches!(self, Self::Measured(report) if report.failure.is_none())
     }
 }

@@ -1,59 +1,112 @@
-//! The node: starts the processes of each job, and leaves when the harness does.
+//! The node: starts the processes that it is told to, and leaves when the harness does.
 
-use std::io;
-use std::sync::mpsc;
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, Sender};
 
-use ringlab_engine::{Entry, Result};
+use ringlab_engine::{Entry, Error, Ready, Result};
 use rustix::process::Pid;
 
-use super::ensemble::Ensemble;
-use super::member::News;
+use super::hello::Hello;
+use super::member::{Member, News};
 use super::process::{in_background, take_program_name};
-use super::protocol::{self, FromNode, Pulse, ToNode, Wake};
-use crate::plan::find_workload;
+use super::protocol::{Fate, FromNode, FromTrial, ToNode};
+use super::wire::{self, Line, Outbox, PATIENCE_SECONDS, Pulse, Wake};
 
 pub(super) enum Event {
-    Message(ToNode),
+    Harness(Line<ToNode>),
     HarnessLeft,
     Trial(Pid, News),
 }
 
+/// Dropping it kills the processes that still run.
+struct Node<'a> {
+    workloads: &'a [Entry],
+    events: Sender<Event>,
+    harness: Outbox,
+    members: Vec<Member>,
+}
+
 pub(crate) fn serve(workloads: &[Entry]) -> Result<()> {
     take_program_name();
+    if io::stdin().is_terminal() {
+        // A terminal would echo messages, and cut long ones.
+        return Err(Error::Usage(
+            "a node talks to `ringlab run` over a pipe, and its input is a terminal; launch it \
+             without one, as with ssh -T"
+                .to_owned(),
+        ));
+    }
     let (sender, events) = mpsc::channel();
     let input = sender.clone();
     in_background(move || {
-        let messages = protocol::receive(io::stdin()).flatten().map(Event::Message);
-        let _ = messages.chain([Event::HarnessLeft]).try_for_each(|event| input.send(event));
+        let lines = wire::receive(io::stdin()).map(Event::Harness);
+        let _ = lines.chain([Event::HarnessLeft]).try_for_each(|event| input.send(event));
     })?;
+    let harness = Outbox::new(io::stdout())?;
+    harness.send(&FromNode::Hello(Hello::new(workloads)));
 
-    let mut pulse = Pulse::new();
-    let mut running: Option<Ensemble> = None;
-    loop {
-        let reply = match pulse.wait(&events) {
-            Wake::Beat => Some(FromNode::Heartbeat),
-            Wake::Silence => Some(FromNode::GaveUp),
-            Wake::Event(Event::HarnessLeft) => return Ok(()),
-            Wake::Event(Event::Message(message)) => {
-                pulse.heard();
-                let ToNode::Run(job) = message else { continue };
-                let workload = *find_workload(workloads, &job.workload)?;
-                let trial = running.insert(Ensemble::new(workload, job, sender.clone()));
-                trial.begin().map(FromNode::Ended)
+    let mut node = Node { workloads, events: sender, harness, members: Vec::new() };
+    let (mut pulse, mut silent_beats) = (Pulse::new(), 0);
+    while silent_beats < PATIENCE_SECONDS {
+        match pulse.wait(&events, None) {
+            Wake::Beat | Wake::Deadline => silent_beats += 1,
+            Wake::Event(Event::HarnessLeft) => break,
+            Wake::Event(Event::Harness(Line::Garbled(cause))) => {
+                return Err(Error::Failed(format!("the node can't read its orders: {cause}")));
             }
-            Wake::Event(Event::Trial(pid, news)) => {
-                running.as_mut().and_then(|trial| trial.hear(pid, news)).map(FromNode::Ended)
+            Wake::Event(Event::Harness(line)) => {
+                silent_beats = 0;
+                if let Line::Message(message) = line {
+                    node.obey(message)?;
+                }
             }
-        };
-        let Some(reply) = reply else { continue };
-        if !matches!(reply, FromNode::Heartbeat) {
-            // No process of a trial is left by the time that its end is told.
-            running = None;
+            Wake::Event(Event::Trial(pid, news)) => node.pass_on(pid, news),
         }
-        let has_given_up = matches!(reply, FromNode::GaveUp);
-        // A pipe that can't be written means that the harness has left.
-        if protocol::send(io::stdout(), &reply).is_err() || has_given_up {
-            return Ok(());
+    }
+    Ok(())
+}
+
+impl Node<'_> {
+    fn obey(&mut self, message: ToNode) -> Result<()> {
+        match message {
+            ToNode::Begin(index, order) => match Member::start(index, order, &self.events) {
+                Ok(member) => self.members.push(member),
+                Err(error) => {
+                    let end = FromTrial::Ended(Fate::Lost(error.to_string()));
+                    self.harness.send(&FromNode::Process(index, end));
+                }
+            },
+            ToNode::Cue(index, cue) => {
+                if let Some(member) = self.members.iter().find(|member| member.index == index) {
+                    member.cue(cue);
+                }
+            }
+            ToNode::ReadClock => self.harness.send(&FromNode::Clock(Ready::start_time())),
+            ToNode::Clear => {
+                self.members.clear();
+                self.harness.send(&FromNode::Cleared);
+            }
+            ToNode::Ask(question) => {
+                let (workloads, harness) = (self.workloads.to_vec(), self.harness.clone());
+                in_background(move || {
+                    let answer = std::panic::catch_unwind(|| question.answer(&workloads));
+                    let answer = answer.unwrap_or(Err(Error::Failed("the node panicked".into())));
+                    harness.send(&FromNode::Answer(answer.map_err(|error| error.to_string())));
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, pid: Pid, news: News) {
+        let Some(place) = self.members.iter().position(|own| own.pid() == pid) else { return };
+        let (index, message) = (self.members[place].index, self.members[place].hear(news));
+        if matches!(message, FromTrial::Ended(_)) {
+            self.members.remove(place);
+        }
+        match message {
+            FromTrial::Tallies(_) => self.harness.update(index, &FromNode::Process(index, message)),
+            _ => self.harness.send(&FromNode::Process(index, message)),
         }
     }
 }

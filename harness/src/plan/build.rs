@@ -1,4 +1,4 @@
-//! From a request to a checked plan.
+//! From a request to a plan.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use ringlab_engine::{Entry, Error, Result};
 use super::draft::{Draft, MOST_TRIALS, Setting};
 use super::expand::{Owner, Sweep};
 use super::file::{self, Study};
-use super::{Experiment, Metric, Plan, VARIANT, check, find_workload, schedule, view};
+use super::{Experiment, Host, Metric, Plan, VARIANT, find_workload, parse_hosts, schedule, view};
 use crate::stats::DEFAULT_ROUNDS;
 use crate::text;
 
@@ -27,10 +27,12 @@ pub(crate) struct Request {
     pub(crate) name: Option<String>,
     pub(crate) experiments: Option<String>,
     pub(crate) variants: Option<String>,
+    pub(crate) hosts: Option<Setting>,
 }
 
-pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<Plan> {
-    let Study { name, seed, mut drafts } = study(workloads, request)?;
+/// The plan, which has yet to be [checked](super::check), and the hosts that were named for it.
+pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<(Plan, Vec<Host>)> {
+    let Study { name, seed, hosts, mut drafts } = study(workloads, request)?;
     select(&mut drafts, request)?;
     for draft in &mut drafts {
         apply_flags(draft, request)?;
@@ -51,7 +53,9 @@ pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<Plan> {
         None => schedule::fresh_seed()?,
     };
     let name = request.name.clone().unwrap_or(name);
-    Ok(Plan { name, seed, experiments: experiments.collect::<Result<_>>()? })
+    let plan = Plan { name, seed, experiments: experiments.collect::<Result<_>>()? };
+    let hosts = request.hosts.as_ref().or(hosts.as_ref()).map(parse_hosts).transpose()?;
+    Ok((plan, hosts.unwrap_or_default()))
 }
 
 fn study(workloads: &[Entry], request: &Request) -> Result<Study> {
@@ -63,6 +67,7 @@ fn study(workloads: &[Entry], request: &Request) -> Result<Study> {
             Ok(Study {
                 name: name.to_owned(),
                 seed: None,
+                hosts: None,
                 drafts: vec![Draft::new(name, *workload)],
             })
         }
@@ -215,7 +220,6 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
             view::compare_by(by, slice::from_mut(&mut experiment))?;
         }
     }
-    check::mark_skipped(&mut experiment, workload)?;
     Ok(experiment)
 }
 

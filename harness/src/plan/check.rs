@@ -5,23 +5,33 @@ use std::collections::HashSet;
 use ringlab_engine::options::BACKEND;
 use ringlab_engine::{Entry, Error, Result};
 
-use super::{Experiment, Plan};
+use super::{Experiment, Plan, Point, find_workload};
+
+/// `problems` says why each point can't run, as the hosts that would run it see it.
+pub(crate) fn check(
+    workloads: &[Entry],
+    plan: &mut Plan,
+    mut problems: impl FnMut(&Entry, &[Point]) -> Result<Vec<Option<Error>>>,
+) -> Result<()> {
+    let has_several = plan.experiments.len() > 1;
+    for experiment in &mut plan.experiments {
+        let problems =
+            problems(find_workload(workloads, &experiment.workload)?, &experiment.points)?;
+        mark_skipped(experiment, problems).map_err(|error| match error {
+            Error::Usage(cause) if has_several => {
+                Error::Usage(format!("experiment '{}': {cause}", experiment.name))
+            }
+            other => other,
+        })?;
+    }
+    Ok(())
+}
 
 /// Marks the points that can't run as skipped, or refuses the experiment.
 ///
 /// Crossing two lists may pair values that exclude each other, and such a point is skipped. A value
 /// that works in no point at all is a mistake, as is a backend that is left without points.
-pub(super) fn mark_skipped(experiment: &mut Experiment, workload: &Entry) -> Result<()> {
-    let problems: Vec<Option<Error>> = experiment
-        .points
-        .iter()
-        .map(|point| {
-            workload
-                .sites(&point.params, &[])
-                .and_then(|sites| workload.check(&point.params, &sites))
-                .err()
-        })
-        .collect();
+fn mark_skipped(experiment: &mut Experiment, problems: Vec<Option<Error>>) -> Result<()> {
     let names = || experiment.swept.iter().map(String::as_str).chain([BACKEND.name]);
     let checked = || experiment.points.iter().zip(&problems);
     let workable: HashSet<_> = checked()

@@ -10,6 +10,7 @@ mod draft;
 mod expand;
 mod file;
 mod grouping;
+mod hosts;
 pub(crate) mod schedule;
 mod serve;
 mod verb;
@@ -25,8 +26,9 @@ use ringlab_engine::{Entry, Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use build::{Request, build};
-pub(crate) use check::require_runnable;
+pub(crate) use check::{check, require_runnable};
 pub(crate) use draft::Setting;
+pub(crate) use hosts::{Host, cpus_needed, parse_hosts};
 pub(crate) use serve::serve_point;
 pub(crate) use verb::verb_params;
 pub(crate) use view::View;

@@ -9,27 +9,15 @@ use ringlab_engine::{Calibration, Decision, Entry, Error};
 
 use super::Sitting;
 use super::progress::Progress;
-use crate::node::{Client, Job, Outcome};
+use crate::node::{Fleet, Halt, Job, Outcome};
 use crate::plan::schedule::Slot;
-use crate::plan::{Experiment, Point};
+use crate::plan::{Experiment, Point, find_workload};
 use crate::store::{Calibrations, Journal, Purpose, Record, Status};
 use crate::text;
 
-/// Why a run can't go on.
-pub(super) enum Halt {
-    Interrupted,
-    Broken(Error),
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Broken(error)
-    }
-}
-
 pub(super) struct Bench<'a> {
     pub(super) sitting: &'a Sitting<'a>,
-    pub(super) client: Client,
+    pub(super) fleet: Fleet,
     pub(super) journal: &'a mut Journal,
     pub(super) progress: Progress<'a>,
     pub(super) calibrations: Calibrations,
@@ -116,15 +104,13 @@ impl<'a> Bench<'a> {
     }
 
     fn run(&mut self, slot: &Slot, params: Params) -> Result<Record, Halt> {
-        if let Some((end, pause)) = self.last_end.zip(params.duration(&SETTLE))
-            && !self.client.rest_until(end + pause, || self.progress.draw(slot))
-        {
-            return Err(Halt::Interrupted);
+        if let Some((end, pause)) = self.last_end.zip(params.duration(&SETTLE)) {
+            self.fleet.rest_until(end + pause, || self.progress.draw(slot))?;
         }
         let started_at = Timestamp::now();
         let job = Job { workload: self.experiment(slot).workload.clone(), params, seed: slot.seed };
-        let outcome = self.client.run(&job, || self.progress.draw(slot))?;
-        let outcome = outcome.ok_or(Halt::Interrupted)?;
+        let workload = find_workload(self.sitting.workloads, &job.workload)?;
+        let outcome = self.fleet.run(workload, &job, || self.progress.draw(slot))?;
         self.last_end = Some(Instant::now());
         let trace = match &outcome {
             Outcome::Measured(measured) => self.journal.keep_trace(&measured.processes)?,
@@ -136,9 +122,9 @@ impl<'a> Bench<'a> {
     }
 
     fn record(&self, slot: &Slot, started_at: Timestamp, outcome: Outcome) -> Record {
-        let host = self.sitting.host;
-        let mut record = Record::new(self.experiment(slot), slot, started_at, host, outcome);
-        record.warnings.extend(self.sitting.caveat.clone());
+        let hosts: Vec<_> = self.fleet.hosts().iter().map(|host| host.name.clone()).collect();
+        let mut record = Record::new(self.experiment(slot), slot, started_at, &hosts, outcome);
+        record.warnings.extend(self.sitting.caveats.iter().cloned());
         record
     }
 

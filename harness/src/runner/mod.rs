@@ -11,11 +11,11 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::Exit;
-use crate::node::{Client, Interrupter};
+use crate::node::{Fleet, Halt, Interrupter};
 use crate::plan::schedule::Slot;
 use crate::plan::{Experiment, find_workload};
 use crate::store::{Calibrations, Journal, Manifest};
-use bench::{Bench, Halt};
+use bench::Bench;
 use progress::Progress;
 
 /// Tools such as `timeout` send one signal twice. Only a later one is a user who won't wait.
@@ -27,9 +27,8 @@ pub(crate) struct Sitting<'a> {
     pub(crate) manifest: &'a Manifest,
     /// The trials that are left.
     pub(crate) slots: Vec<Slot>,
-    pub(crate) host: &'a str,
-    /// A warning that each of these trials carries.
-    pub(crate) caveat: Option<String>,
+    /// Warnings that each of these trials carries.
+    pub(crate) caveats: Vec<String>,
     pub(crate) quiet: bool,
 }
 
@@ -42,14 +41,14 @@ pub(crate) enum Ending {
 /// `calibrations` are those that the run already has.
 pub(crate) fn execute(
     sitting: &Sitting<'_>,
+    fleet: Fleet,
     calibrations: Calibrations,
     journal: &mut Journal,
 ) -> Result<Ending> {
     let plan = &sitting.manifest.plan;
-    let client = Client::new();
-    forward_signals(client.interrupter())?;
+    forward_signals(fleet.interrupter())?;
     let progress = Progress::new(plan, &sitting.slots, sitting.quiet);
-    let mut bench = Bench { sitting, client, journal, progress, calibrations, last_end: None };
+    let mut bench = Bench { sitting, fleet, journal, progress, calibrations, last_end: None };
     let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
     for slot in &sitting.slots {
         let experiment = &plan.experiments[slot.experiment];

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ringlab_engine::{Error, Report, Result, Role};
+use ringlab_engine::{Error, Report, Result, Site};
 use signal_hook::consts::SIGXFSZ;
 
 use super::{JOURNAL_FILE, Record, Status};
@@ -78,7 +78,7 @@ impl Journal {
     }
 
     /// Stores a trial's trace beside the journal, if it has one, and gives its path in the run.
-    pub(crate) fn keep_trace(&self, processes: &[(Role, Report)]) -> Result<Option<String>> {
+    pub(crate) fn keep_trace(&self, processes: &[(Site, Report)]) -> Result<Option<String>> {
         let folder = self.path.parent().expect("the journal is in a folder");
         let has_trace = processes.iter().any(|(_, report)| !report.trace.is_empty());
         has_trace.then(|| super::trace::write(folder, processes)).transpose().map_err(|error| {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{FORMAT, MANIFEST_FILE, refuse_newer, without_bom};
-use crate::plan::Plan;
+use crate::node::{Fleet, Launch};
+use crate::plan::{Host, Plan};
 use crate::{COMMIT, VERSION};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,12 +24,19 @@ pub(crate) struct Manifest {
     pub(crate) commit: Option<String>,
     #[serde(flatten)]
     pub(crate) plan: Plan,
+    /// The first host's, if there are hosts.
     pub(crate) machine: Value,
+    /// There are none unless they were named.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) hosts: Vec<Host>,
+    /// For people to read. It is never run from here.
+    #[serde(flatten)]
+    pub(crate) launch: Launch,
 }
 
 impl Manifest {
     /// For a run that this process starts now.
-    pub(crate) fn new(plan: Plan, machine: Value) -> Self {
+    pub(crate) fn new(plan: Plan, fleet: &Fleet, launch: Launch) -> Self {
         Self {
             format: FORMAT,
             started_at: format!("{:.0}", Timestamp::now()),
@@ -36,7 +44,9 @@ impl Manifest {
             version: VERSION.to_owned(),
             commit: COMMIT.map(str::to_owned),
             plan,
-            machine,
+            machine: fleet.hosts()[0].machine.clone(),
+            hosts: if fleet.is_remote() { fleet.hosts().to_vec() } else { Vec::new() },
+            launch,
         }
     }
 

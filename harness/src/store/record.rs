@@ -70,7 +70,7 @@ impl Record {
         experiment: &Experiment,
         slot: &Slot,
         started_at: Timestamp,
-        host: &str,
+        names: &[String],
         outcome: Outcome,
     ) -> Self {
         let (status, cause, Measurement { report, processes }) = match outcome {
@@ -81,11 +81,18 @@ impl Record {
                 (if cause.is_some() { Status::Failed } else { Status::Ok }, cause, *measured)
             }
         };
-        let hosts =
-            (!processes.is_empty()).then(|| Host { host: host.to_owned(), cpus: report.host_cpus });
-        let processes = processes.into_iter().map(|(role, own)| Process {
-            role,
-            host: host.to_owned(),
+        let host =
+            |name: &String, cpus: &[Figures]| Host { host: name.clone(), cpus: cpus.to_vec() };
+        let hosts = match names {
+            [name] if !processes.is_empty() => vec![host(name, &report.host_cpus)],
+            _ => processes
+                .iter()
+                .map(|(site, own)| host(&names[site.host], &own.host_cpus))
+                .collect(),
+        };
+        let processes = processes.into_iter().map(|(site, own)| Process {
+            role: site.role,
+            host: names[site.host].clone(),
             metrics: own.metrics,
             cores: own.cores,
         });
@@ -106,7 +113,7 @@ impl Record {
             effective: report.effective,
             metrics: report.metrics,
             processes: processes.collect(),
-            hosts: hosts.into_iter().collect(),
+            hosts,
             histograms: report.histograms,
             intervals: report.intervals,
             trace: None,

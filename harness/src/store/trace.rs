@@ -4,13 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use ringlab_engine::{Report, Role};
+use ringlab_engine::{Report, Role, Site};
 use serde_json::{Value, json};
 
 const FOLDER: &str = "traces";
 
 /// Writes the next file of the run in `run`, and gives its path from there.
-pub(super) fn write(run: &Path, processes: &[(Role, Report)]) -> io::Result<String> {
+pub(super) fn write(run: &Path, processes: &[(Site, Report)]) -> io::Result<String> {
     fs::create_dir_all(run.join(FOLDER))?;
     let mut number = fs::read_dir(run.join(FOLDER))?.count();
     let (name, mut file) = loop {
@@ -21,8 +21,10 @@ pub(super) fn write(run: &Path, processes: &[(Role, Report)]) -> io::Result<Stri
             file => break (name, file?),
         }
     };
-    let events: Vec<Value> =
-        (1..).zip(processes).flat_map(|(pid, (role, report))| events(pid, *role, report)).collect();
+    let events: Vec<Value> = (1..)
+        .zip(processes)
+        .flat_map(|(pid, (site, report))| events(pid, site.role, report))
+        .collect();
     file.write_all(json!({"displayTimeUnit": "ns", "traceEvents": events}).to_string().as_bytes())?;
     Ok(name)
 }
@@ -36,5 +38,9 @@ fn events(pid: u32, role: Role, report: &Report) -> impl Iterator<Item = Value> 
         let [start, length] = [span.start_ns, span.elapsed_ns].map(|ns| ns as f64 / 1000.0);
         json!({"ph": "X", "name": span.name, "pid": pid, "tid": span.core + 1, "ts": start, "dur": length})
     });
-    [label("process_name", 0, json!(role))].into_iter().chain(cores).chain(spans)
+    let mut name = json!(role);
+    if let Some((role, host)) = name.as_str().zip(report.host.as_ref()) {
+        name = format!("{role} on {host}").into();
+    }
+    [label("process_name", 0, name)].into_iter().chain(cores).chain(spans)
 }

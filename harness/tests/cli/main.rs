@@ -10,6 +10,7 @@ mod exchange;
 mod experiment_files;
 mod formats;
 mod grpc;
+mod hosts;
 mod interruptions;
 mod pictures;
 mod plans;

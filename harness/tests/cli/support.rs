@@ -244,7 +244,7 @@ pub fn cpu_ticks(pid: Pid) -> u64 {
 }
 
 /// The oldest first.
-fn children_of(parent: Pid) -> Vec<Pid> {
+pub fn children_of(parent: Pid) -> Vec<Pid> {
     let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
     let pids = names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
     let mut children: Vec<Pid> = pids

@@ -13,7 +13,9 @@ use crate::text;
 use source::{Section, Source};
 
 const EXPERIMENT: &str = "experiment";
-const FILE_KEYS: [&str; 2] = ["seed", EXPERIMENT];
+const FILE_KEYS: [&str; 3] = ["seed", "hosts", EXPERIMENT];
+/// A file may come from anyone, and these would let it run any command.
+const FLAGS_ONLY: [&str; 3] = ["launcher", "remote_binary", "launch_timeout"];
 const EXPERIMENT_KEYS: [&str; 7] =
     ["name", "about", "workload", "repeat", "compare_by", "metrics", VARIANT];
 
@@ -21,6 +23,7 @@ const EXPERIMENT_KEYS: [&str; 7] =
 pub(super) struct Study {
     pub(super) name: String,
     pub(super) seed: Option<Setting>,
+    pub(super) hosts: Option<Setting>,
     pub(super) drafts: Vec<Draft>,
 }
 
@@ -52,7 +55,7 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
     }
     let used: Vec<Entry> = drafts.iter().map(|draft| draft.workload).collect();
     refuse_unknown_keys(&top, &top_keys, &used)?;
-    Ok(Study { name, seed: top.setting("seed")?, drafts })
+    Ok(Study { name, seed: top.setting("seed")?, hosts: top.list("hosts")?, drafts })
 }
 
 /// Reads an experiment from `layers`, of which later ones override earlier ones.
@@ -156,6 +159,8 @@ fn refuse_unknown_keys(section: &Section<'_>, own: &[&str], workloads: &[Entry])
     let name = key.name.as_str();
     let remedy = if FILE_KEYS.contains(&name) {
         "it belongs at the top of the file, above the first table".to_owned()
+    } else if FLAGS_ONLY.contains(&name) {
+        format!("a file has no say in how hosts are reached; use --{}", name.replace('_', "-"))
     } else if EXPERIMENT_KEYS.contains(&name) {
         "it belongs to the experiment, above its first variant".to_owned()
     } else {

@@ -131,6 +131,14 @@ impl<'a> Section<'a> {
         self.keys().find(|key| key.name == name).map(Key::setting).transpose()
     }
 
+    /// The same, where the items of a list may hold commas.
+    pub(super) fn list(&self, name: &str) -> Result<Option<Setting>> {
+        self.keys()
+            .find(|key| key.name == name)
+            .map(|key| key.joined_by(ITEM_SEPARATOR))
+            .transpose()
+    }
+
     /// The tables under a key.
     pub(super) fn sections(&self, name: &str) -> Result<Vec<Self>> {
         let Some(key) = self.keys().find(|key| key.name == name) else { return Ok(Vec::new()) };

@@ -1,0 +1,54 @@
+//! The flags that name other hosts, and say how to reach them.
+
+use std::time::Duration;
+
+use clap::{Arg, ArgMatches};
+use ringlab_engine::param::{Kind, Param, Params};
+
+use super::word;
+use crate::node::Launch;
+use crate::plan::Setting;
+
+const TIMEOUT: Param = Param::new(
+    "launch-timeout",
+    Kind::Duration(Duration::from_secs(1), Duration::from_secs(7 * 24 * 3600)),
+    "How long a launcher may take to start its node [default: 30s]",
+);
+
+pub(super) fn args() -> [Arg; 4] {
+    [
+        word(
+            "hosts",
+            "NAME[=ADDRESS],…",
+            "Run on these hosts, a server on the first; ADDRESS is where the others reach one",
+        ),
+        word(
+            "launcher",
+            "TEMPLATE",
+            "What starts ringlab on {host}, with {cpus} CPUs; its command is appended, or stands in \
+             {command} as one word for a shell [default: ssh -- {host} {command}]",
+        ),
+        word("remote-binary", "PATH", "Where ringlab is on the hosts [default: where it is here]"),
+        word(TIMEOUT.name, "TIME", TIMEOUT.help).value_parser(timeout),
+    ]
+    .map(|arg| arg.help_heading("Hosts"))
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let mut params = Params::default();
+    params.set(TIMEOUT.name, TIMEOUT.parse(text)?);
+    Ok(params.duration(&TIMEOUT).expect("it was read as a time"))
+}
+
+/// For [`crate::plan::parse_hosts`].
+pub(super) fn names(matches: &ArgMatches) -> Option<Setting> {
+    matches.get_one::<String>("hosts").map(|names| Setting::flag("hosts", names))
+}
+
+pub(super) fn launch(matches: &ArgMatches) -> Launch {
+    Launch {
+        launcher: matches.get_one("launcher").cloned(),
+        remote_binary: matches.get_one("remote-binary").cloned(),
+        timeout: matches.get_one(TIMEOUT.name).copied(),
+    }
+}

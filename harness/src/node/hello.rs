@@ -1,0 +1,75 @@
+//! What a node says first: which ringlab it is, and on which machine.
+
+use std::fs;
+
+use ringlab_engine::Entry;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::protocol::PROTOCOL;
+use crate::{COMMIT, VERSION, machine};
+
+/// Every version must be able to read every other's, so fields are only ever added.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Hello {
+    pub(super) build: Build,
+    pub(super) machine: Value,
+    /// The same for hosts that are namespaces or containers of one machine.
+    pub(super) boot_id: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Build {
+    version: String,
+    commit: Option<String>,
+    protocol: u32,
+    workloads: Vec<String>,
+}
+
+impl Hello {
+    pub(super) fn new(workloads: &[Entry]) -> Self {
+        let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+        Self { build: Build::own(workloads), machine: machine::describe(), boot_id }
+    }
+}
+
+impl Build {
+    pub(super) fn own(workloads: &[Entry]) -> Self {
+        Self {
+            version: VERSION.to_owned(),
+            commit: COMMIT.map(str::to_owned),
+            protocol: PROTOCOL,
+            workloads: workloads.iter().map(|entry| entry.info().name.to_owned()).collect(),
+        }
+    }
+
+    /// What keeps a node of this build from working for a harness of the build `own`.
+    pub(super) fn objection(&self, own: &Self) -> Option<String> {
+        let facts = |build: &Self| {
+            let commit = build.commit.as_deref().unwrap_or("no commit");
+            [
+                format!("version {} ({commit})", build.version),
+                format!("protocol {}", build.protocol),
+                format!("the workloads {}", build.workloads.join(", ")),
+            ]
+        };
+        let (theirs, ours) = facts(self).into_iter().zip(facts(own)).find(|(a, b)| a != b)?;
+        Some(format!(
+            "its ringlab has {theirs}, and this one has {ours}; copy this build there, or say \
+             where it is with --remote-binary"
+        ))
+    }
+}
+
+/// The fact that keeps trials on two machines out of one median, as it was and as it is.
+pub(crate) fn machine_change<'a>(
+    then: &'a Value,
+    now: &'a Value,
+) -> Option<(&'static str, &'a str, &'a str)> {
+    let fact = |machine: &'a Value, key| machine[key].as_str().unwrap_or("unknown");
+    let facts = [("kernel", "kernel"), ("CPU", "cpu_model")];
+    let facts = facts.map(|(what, key): (_, &str)| (what, fact(then, key), fact(now, key)));
+    facts.into_iter().find(|(_, then, now)| then != now)
+}

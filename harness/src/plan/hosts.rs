@@ -1,0 +1,133 @@
+//! The hosts of a run, and what its points need of them.
+
+use std::net::{IpAddr, ToSocketAddrs};
+
+use ringlab_engine::options::{CLIENT_PREFIX, CORES};
+use ringlab_engine::param::{ITEM_SEPARATOR, Value};
+use ringlab_engine::{Entry, Error, Result, Role};
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, Setting, find_workload};
+
+/// The option that gives each core a kernel thread, which needs a CPU of its own.
+const POLLERS: &str = "uring_sqpoll";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Host {
+    /// What the launcher knows it as.
+    pub(crate) name: String,
+    /// Where the other hosts reach it. A lone host needs none.
+    pub(crate) address: Option<IpAddr>,
+    /// Null until its node has answered.
+    #[serde(default)]
+    pub(crate) machine: serde_json::Value,
+}
+
+/// Reads `NAME[=ADDRESS],…`. The items of a file's list may hold commas.
+pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {
+    let separator = if setting.text.contains(ITEM_SEPARATOR) { ITEM_SEPARATOR } else { "," };
+    let items: Vec<&str> = setting.text.split(separator).map(str::trim).collect();
+    let mut found: Vec<(&str, Vec<IpAddr>)> = Vec::new();
+    for item in &items {
+        let (name, address) =
+            item.rsplit_once('=').map_or((*item, None), |(name, own)| (name, Some(own)));
+        if name.is_empty() {
+            return Err(setting.error("a host has no name; write a,b or a=10.0.0.1,b=10.0.0.2"));
+        }
+        if found.iter().any(|(other, _)| *other == name) {
+            return Err(setting.error(format!("'{name}' is there twice; name each host once")));
+        }
+        let addresses = match address {
+            None if items.len() == 1 => Ok(Vec::new()),
+            // ssh takes USER@HOST.
+            _ => resolve(address.unwrap_or_else(|| name.rsplit('@').next().unwrap_or(name))),
+        };
+        let addresses = addresses.map_err(|problem| {
+            setting.error(format!(
+                "{problem}; say where the other hosts reach it, as NAME=ADDRESS: {name}=10.0.0.1"
+            ))
+        })?;
+        found.push((name, addresses));
+    }
+    let of_family = |is_v4| {
+        let pick =
+            |(_, own): &(_, Vec<IpAddr>)| own.iter().copied().find(|ip| ip.is_ipv4() == is_v4);
+        found.iter().map(pick).collect::<Option<Vec<IpAddr>>>()
+    };
+    let addresses = of_family(true).or_else(|| of_family(false)).unwrap_or_default();
+    if addresses.is_empty() && found.len() > 1 {
+        return Err(setting.error(
+            "some hosts have only IPv4 and others only IPv6; give all one kind, as NAME=ADDRESS",
+        ));
+    }
+    for (place, address) in addresses.iter().enumerate() {
+        if let Some(first) = addresses[..place].iter().position(|other| other == address) {
+            return Err(setting.error(format!(
+                "'{}' and '{}' both have the address {address}; give each its own, as NAME=ADDRESS",
+                found[first].0, found[place].0
+            )));
+        }
+    }
+    let host = |(place, (name, _)): (usize, &(&str, _))| Host {
+        name: (*name).to_owned(),
+        address: addresses.get(place).copied(),
+        machine: serde_json::Value::Null,
+    };
+    Ok(found.iter().enumerate().map(host).collect())
+}
+
+/// Loopback counts only where it is spelled out, as many machines map their own name to it.
+fn resolve(text: &str) -> std::result::Result<Vec<IpAddr>, String> {
+    let is_usable = |ip: &IpAddr| match ip {
+        _ if ip.is_unspecified() || ip.is_multicast() => false,
+        IpAddr::V4(ip) => !ip.is_broadcast(),
+        IpAddr::V6(ip) => !ip.is_unicast_link_local(),
+    };
+    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+    if let Ok(ip) = bare.parse::<IpAddr>().map(|ip| ip.to_canonical()) {
+        let unusable = || format!("{ip} is a wildcard, multicast or link-local address");
+        return is_usable(&ip).then(|| vec![ip]).ok_or_else(unusable);
+    }
+    let found = (text, 0).to_socket_addrs();
+    let found = found.map_err(|error| format!("could not resolve '{text}' ({error})"))?;
+    let usable: Vec<IpAddr> =
+        found.map(|own| own.ip()).filter(|ip| is_usable(ip) && !ip.is_loopback()).collect();
+    if usable.is_empty() {
+        return Err(format!("'{text}' resolves to loopback, or to nothing that a host can reach"));
+    }
+    Ok(usable)
+}
+
+/// The most CPUs that a point needs on one of the hosts.
+pub(crate) fn cpus_needed(
+    workloads: &[Entry],
+    plan: &Plan,
+    hosts: &[Host],
+    host: usize,
+) -> Result<usize> {
+    let addresses: Vec<IpAddr> = hosts.iter().filter_map(|host| host.address).collect();
+    let mut most = 1;
+    for experiment in &plan.experiments {
+        let workload = find_workload(workloads, &experiment.workload)?;
+        for point in &experiment.points {
+            // A point that has no sites is refused or skipped by the check.
+            let sites = workload.sites(&point.params, &addresses).unwrap_or_default();
+            let mut needed = 0;
+            for site in sites.iter().filter(|site| site.host == host) {
+                let prefix = if site.role == Role::Client { CLIENT_PREFIX } else { "" };
+                let value = |name| point.params.get(&format!("{prefix}{name}"));
+                let Some(&Value::Number(cores)) = value(CORES.name) else {
+                    return Err(Error::Usage(format!(
+                        "--launcher: {{cpus}} has no number with --{}cores all; give a number of \
+                         cores, or write the launcher's own option for a whole host",
+                        prefix.replace('_', "-")
+                    )));
+                };
+                needed += cores as usize
+                    * (1 + usize::from(value(POLLERS) == Some(&Value::Switch(true))));
+            }
+            most = most.max(needed);
+        }
+    }
+    Ok(most)
+}

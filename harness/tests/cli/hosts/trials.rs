@@ -1,0 +1,82 @@
+//! What is checked where, and what a run across hosts stores.
+
+use serde_json::{Value, json};
+
+use super::{ECHO, THREE, TWO, lab_with, launches, run};
+use crate::support::{Lab, list};
+
+fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a Value> {
+    list(rows).iter().map(|row| &row[key]).collect()
+}
+
+#[test]
+fn a_run_launches_once_on_each_host_and_names_them_all() {
+    let lab = lab_with("");
+    let args = ECHO.replace("--rate 200", "--rate 10%");
+    run(&lab, &format!("{args} {THREE} --duration 200ms --repeat 2")).exits(0);
+    assert_eq!(launches(&lab), ["a", "b", "c"]);
+    let manifest = lab.manifest();
+    assert_eq!(column(&manifest["hosts"], "address"), ["127.0.0.2", "127.0.0.3", "127.0.0.4"]);
+    assert!(manifest["machine"]["kernel"].is_string());
+    assert_eq!(manifest["hosts"][0]["machine"], manifest["machine"]);
+    assert!(lab.records().len() > 2, "there are calibrations too");
+    for record in lab.records() {
+        assert_eq!(column(&record["processes"], "role"), ["server", "client", "client"]);
+        assert_eq!(column(&record["processes"], "host"), ["a", "b", "c"]);
+        assert_eq!(column(&record["hosts"], "host"), ["a", "b", "c"]);
+        assert!(record["metrics"]["window_skew_ns"].as_u64().unwrap() > 0);
+        assert!(record["warnings"].to_string().contains("hosts a, b, c share a machine"));
+    }
+}
+
+#[test]
+fn one_host_runs_the_whole_trial_and_needs_no_address() {
+    let lab = Lab::new();
+    lab.run(&format!("{ECHO} --duration 100ms --oversubscribe --hosts far --launcher env"))
+        .exits(0);
+    let record = &lab.records()[0];
+    assert_eq!(column(&record["processes"], "host"), ["far", "far"]);
+    assert_eq!(column(&record["hosts"], "host"), ["far"]);
+    assert_eq!(record["metrics"]["window_skew_ns"], json!(null));
+}
+
+#[test]
+fn a_slow_link_shows_in_the_skew() {
+    let lab = lab_with(
+        r#"[ "$1" = a ] || {
+            while IFS= read -r line; do sleep 0.05; printf '%s\n' "$line"; done | sh -c "$2"; exit; }"#,
+    );
+    run(&lab, &format!("{ECHO} {TWO} --duration 500ms")).exits(0).says("windows may lie up to");
+    assert!(lab.records()[0]["metrics"]["window_skew_ns"].as_u64().unwrap() > 25_000_000);
+}
+
+#[test]
+fn points_are_checked_where_they_would_run() {
+    let sweep =
+        "run echo --backend epoll --rate 200 --connections 4,500 --duration 100ms --repeat 1";
+    let lab = lab_with(r#"[ "$1" = a ] || ulimit -n 200"#);
+    run(&lab, &format!("{sweep} {TWO} --dry-run")).exits(0).prints("host b: this trial needs");
+    run(&lab, &format!("{sweep} {TWO} --out run")).exits(0);
+    for record in lab.records() {
+        let fits = record["params"]["connections"] == 4;
+        assert_eq!(record["status"], if fits { "ok" } else { "skipped" });
+    }
+
+    let lab = lab_with("");
+    let single = run(&lab, &format!("run serialize {TWO}"));
+    single.exits(2).says("give one host");
+}
+
+#[test]
+fn a_file_is_read_on_the_hosts_by_its_full_path() {
+    let lab = lab_with("");
+    let args = format!("run admission --target 127.0.0.1:1 --request-body body {TWO} --dry-run");
+    let full = lab.path("body").display().to_string();
+    run(&lab, &args).exits(2).says("hosts a, b: --request-body").says(&full);
+    lab.write("body", "");
+    run(&lab, &args).exits(0);
+    // A file that each node finds different.
+    std::fs::remove_file(&full).unwrap();
+    std::os::unix::fs::symlink("/proc/self/stat", &full).unwrap();
+    run(&lab, &args).exits(2).says("is not the same on all hosts");
+}
