@@ -18,6 +18,8 @@ use crate::{Exit, console};
 pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> Result<Exit> {
     let (mut plan, hosts) = plan::build(workloads, request)?;
     options.view.apply(&mut plan.experiments)?;
+    // Before a launcher waits in a queue, or asks for a password.
+    options.out.as_deref().map(store::require_free).transpose()?;
     let cpus = |host| plan::cpus_needed(workloads, &plan, &hosts, host);
     let mut fleet = Fleet::launch(workloads, hosts.clone(), &options.launch, cpus)?;
     plan::check(workloads, &mut plan, |workload, points| fleet.check(workload, points))?;
@@ -25,7 +27,6 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
     calibration::forecast(workloads, &plan, &mut slots, |_, _| false)?;
     if options.dry_run {
         upload::announce_obstacle(options);
-        options.out.as_deref().map(store::require_free).transpose()?;
         console::print(&options.format.plan(&plan, &Outlook::of(&plan, &slots)))?;
     }
     plan::require_runnable(&plan)?;

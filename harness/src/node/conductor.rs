@@ -20,35 +20,34 @@ const GRACE: Duration = Duration::from_millis(500);
 const MOST_LOSSES: u32 = 3;
 
 impl Fleet {
-    /// Runs one trial, and calls `on_beat` once a second.
+    /// Runs one trial, and calls `on_beat` once a second. Gives `None` if the trial must be run
+    /// again, because this process was suspended, as by Ctrl-Z.
     pub(crate) fn run(
         &mut self,
         workload: &Entry,
         job: &Job,
-        mut on_beat: impl FnMut(),
-    ) -> Going<Outcome> {
+        on_beat: impl FnMut(),
+    ) -> Going<Option<Outcome>> {
         if self.losses >= MOST_LOSSES {
             let cause = format!("{MOST_LOSSES} trials in a row lost a node, so the run ends here");
             return Err(Halt::Broken(Error::Failed(cause)));
         }
         let sites = self.sites(workload, &job.params)?;
         let job = &Job { params: self.for_nodes(workload, &job.params), ..job.clone() };
-        loop {
-            self.muster()?;
-            let ending = Conductor::new(self, job, &sites).conduct(&mut on_beat)?;
-            // While this process stood still, no tally was passed on, and nodes may have given up.
-            if self.was_suspended.swap(false, Ordering::Relaxed)
-                && (self.is_remote() || ending.loss.is_some())
-            {
-                continue;
-            }
-            self.losses = if ending.loss.is_some() { self.losses + 1 } else { 0 };
-            let outcome = ending.outcome(self, workload, &job.params);
-            if matches!(outcome, Outcome::Failed(_)) {
-                self.rest_until(Instant::now() + SIGNAL_SKEW, || {})?;
-            }
-            return Ok(outcome);
+        self.muster()?;
+        let ending = Conductor::new(self, job, &sites).conduct(on_beat)?;
+        // While this process stood still, no tally was passed on, and nodes may have given up.
+        if self.was_suspended.swap(false, Ordering::Relaxed)
+            && (self.is_remote() || ending.loss.is_some())
+        {
+            return Ok(None);
         }
+        self.losses = if ending.loss.is_some() { self.losses + 1 } else { 0 };
+        let outcome = ending.outcome(self, workload, &job.params);
+        if matches!(outcome, Outcome::Failed(_)) {
+            self.rest_until(Instant::now() + SIGNAL_SKEW, || {})?;
+        }
+        Ok(Some(outcome))
     }
 }
 
@@ -80,6 +79,8 @@ struct Conductor<'a> {
     clearing: Vec<u32>,
     has_started: bool,
     skew: Option<Duration>,
+    /// How far into its window the last process heard of the start.
+    late: Duration,
     /// When the partners of a process that went wrong are ended.
     dismissal: Option<Instant>,
     has_gone_wrong: bool,
@@ -103,6 +104,7 @@ impl<'a> Conductor<'a> {
             clearing: vec![0; fleet.hosts().len()],
             has_started: false,
             skew: None,
+            late: Duration::ZERO,
             dismissal: None,
             has_gone_wrong: false,
             is_closing: false,
@@ -126,7 +128,8 @@ impl<'a> Conductor<'a> {
             }
         }
         let fates = self.processes.into_iter().map(|process| (process.site, process.fate));
-        let Self { has_started, skew, loss, .. } = self;
+        let Self { has_started, skew, late, loss, .. } = self;
+        let skew = skew.map(|skew| skew + late);
         Ok(Ending { fates: fates.collect(), has_started, skew, loss })
     }
 
@@ -147,6 +150,7 @@ impl<'a> Conductor<'a> {
             FromTrial::Ended(fate) => self.on_end(index, fate),
             _ if self.has_gone_wrong && !self.has_started => {}
             FromTrial::Ready(addresses) => self.on_ready(index, addresses),
+            FromTrial::Late(late) => self.late = self.late.max(Duration::from_nanos(late)),
             FromTrial::Tallies(tallies) => self.on_tallies(index, tallies),
         }
     }

@@ -426,7 +426,11 @@ impl Drop for Fleet {
             && let Some(left) = deadline.checked_duration_since(Instant::now())
             && let Ok(event) = self.events.recv_timeout(left)
         {
-            leaving.retain(|own| !matches!(event, Event::Link(id, Signs::Closed) if id == *own));
+            let Event::Link(id, Signs::Closed) = event else { continue };
+            leaving.retain(|&own| own != id);
+            // A launcher may have something to tidy up.
+            let mut links = self.nodes.iter().filter_map(|node| node.link.as_ref());
+            links.find(|link| link.id == id).map(Link::await_exit);
         }
     }
 }

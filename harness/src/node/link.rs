@@ -119,7 +119,7 @@ impl Link {
 
     /// Opens the conversation, once the node has said hello.
     pub(super) fn greet(&mut self, host: &str) -> Result<()> {
-        self.outbox = self.stdin.take().map(Outbox::new).transpose()?;
+        self.outbox = self.stdin.take().map(Outbox::beating).transpose()?;
         *lock(&self.chatter) = Chatter { speaker: Some(host.to_owned()), ..Chatter::default() };
         Ok(())
     }
@@ -145,7 +145,7 @@ impl Link {
     }
 
     /// Leaves it unreaped, so that no other process can take the id of its group.
-    fn await_exit(&self) -> Option<ExitStatus> {
+    pub(super) fn await_exit(&self) -> Option<ExitStatus> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let deadline = Instant::now() + EXIT_TIME;
         while Instant::now() < deadline {

@@ -24,7 +24,7 @@ pub(super) struct Member {
     pub(super) index: usize,
     role: Role,
     child: OwnedChild,
-    outbox: Outbox,
+    pub(super) outbox: Outbox,
 }
 
 pub(super) enum News {

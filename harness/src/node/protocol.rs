@@ -76,6 +76,8 @@ pub(super) enum Cue {
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromTrial {
     Ready(Vec<SocketAddr>),
+    /// It heard of the start only this far into its window.
+    Late(Nanos),
     Tallies(Tallies),
     Ended(Fate),
 }

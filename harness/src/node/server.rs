@@ -49,7 +49,12 @@ pub(crate) fn serve(workloads: &[Entry]) -> Result<()> {
     let (mut pulse, mut silent_beats) = (Pulse::new(), 0);
     while silent_beats < PATIENCE_SECONDS {
         match pulse.wait(&events, None) {
-            Wake::Beat | Wake::Deadline => silent_beats += 1,
+            // Heartbeats come from this thread, so that they stop if it hangs.
+            Wake::Beat | Wake::Deadline => {
+                silent_beats += 1;
+                node.harness.beat();
+                node.members.iter().for_each(|member| member.outbox.beat());
+            }
             Wake::Event(Event::HarnessLeft) => break,
             Wake::Event(Event::Harness(Line::Garbled(cause))) => {
                 return Err(Error::Failed(format!("the node can't read its orders: {cause}")));

@@ -18,7 +18,6 @@ pub(super) const PATIENCE_SECONDS: u32 = 10;
 
 /// What a message starts with, and a login banner doesn't. With nothing after it, it is a heartbeat.
 const MARK: &[u8] = b"@ringlab ";
-/// Ten times a report of 1,024 cores with its trace.
 const LARGEST_MESSAGE: usize = 256 << 20;
 /// A line is read in pieces of this size, so that a long one on a slow link is not silence.
 const PIECE: u64 = 16 << 10;
@@ -40,17 +39,25 @@ pub(super) fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result
     pipe.flush()
 }
 
-/// Writes on a thread of its own, so that a stuck reader holds nobody up, and fills each pause with
-/// a heartbeat. Dropping it closes the pipe.
+/// Writes on a thread of its own, so that a stuck reader holds nobody up. Dropping it closes the pipe.
 #[derive(Clone)]
 pub(super) struct Outbox(Sender<(Option<usize>, Vec<u8>)>);
 
 impl Outbox {
-    pub(super) fn new(mut pipe: impl Write + Send + 'static) -> Result<Self> {
+    pub(super) fn new(pipe: impl Write + Send + 'static) -> Result<Self> {
+        Self::start(pipe, Duration::MAX)
+    }
+
+    /// One that fills each pause with a heartbeat, for an owner that has other things to wait for.
+    pub(super) fn beating(pipe: impl Write + Send + 'static) -> Result<Self> {
+        Self::start(pipe, BEAT)
+    }
+
+    fn start(mut pipe: impl Write + Send + 'static, longest_pause: Duration) -> Result<Self> {
         let (sender, queue) = mpsc::channel::<(Option<usize>, Vec<u8>)>();
         in_background(move || {
             loop {
-                let first = match queue.recv_timeout(BEAT) {
+                let first = match queue.recv_timeout(longest_pause) {
                     Ok(first) => first,
                     Err(RecvTimeoutError::Timeout) => (None, frame(b"")),
                     Err(RecvTimeoutError::Disconnected) => return,
@@ -72,6 +79,10 @@ impl Outbox {
 
     pub(super) fn send(&self, message: &impl Serialize) {
         let _ = self.0.send((None, encode(message)));
+    }
+
+    pub(super) fn beat(&self) {
+        let _ = self.0.send((None, frame(b"")));
     }
 
     /// Sends a message in place of any on the same topic that is still waiting.

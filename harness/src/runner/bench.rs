@@ -104,14 +104,20 @@ impl<'a> Bench<'a> {
     }
 
     fn run(&mut self, slot: &Slot, params: Params) -> Result<Record, Halt> {
-        if let Some((end, pause)) = self.last_end.zip(params.duration(&SETTLE)) {
-            self.fleet.rest_until(end + pause, || self.progress.draw(slot))?;
-        }
-        let started_at = Timestamp::now();
+        let pause = params.duration(&SETTLE);
         let job = Job { workload: self.experiment(slot).workload.clone(), params, seed: slot.seed };
         let workload = find_workload(self.sitting.workloads, &job.workload)?;
-        let outcome = self.fleet.run(workload, &job, || self.progress.draw(slot))?;
-        self.last_end = Some(Instant::now());
+        let (started_at, outcome) = loop {
+            if let Some((end, pause)) = self.last_end.zip(pause) {
+                self.fleet.rest_until(end + pause, || self.progress.draw(slot))?;
+            }
+            let started_at = Timestamp::now();
+            let outcome = self.fleet.run(workload, &job, || self.progress.draw(slot))?;
+            self.last_end = Some(Instant::now());
+            if let Some(outcome) = outcome {
+                break (started_at, outcome);
+            }
+        };
         let trace = match &outcome {
             Outcome::Measured(measured) => self.journal.keep_trace(&measured.processes)?,
             _ => None,

@@ -51,6 +51,36 @@ fn a_slow_link_shows_in_the_skew() {
 }
 
 #[test]
+fn a_start_that_is_held_up_shows_in_the_skew() {
+    let lab = lab_with(
+        r#"[ "$1" = a ] || {
+            while IFS= read -r line; do
+                case $line in *'{"start"'*) sleep 3;; esac; printf '%s\n' "$line"
+            done | sh -c "$2"; exit; }"#,
+    );
+    run(&lab, &format!("{ECHO} {TWO} --duration 4s")).says("windows may lie up to");
+    assert!(lab.records()[0]["metrics"]["window_skew_ns"].as_u64().unwrap() > 900_000_000);
+}
+
+#[test]
+fn a_pause_between_trials_keeps_the_nodes() {
+    let (server, lab) = (Lab::new(), lab_with(""));
+    let serving = server.start(server.command("serve echo --backend epoll"));
+    let target = serving.address().unwrap();
+    let args = ECHO.replace("--backend epoll", &format!("--target {target} --settle 12s"));
+    run(&lab, &format!("{args} {TWO} --duration 100ms --repeat 2")).exits(0);
+    assert_eq!(column(&lab.records()[1]["processes"], "role"), ["client", "client"]);
+    assert_eq!(launches(&lab), ["a", "b"]);
+}
+
+#[test]
+fn an_address_must_be_the_hosts_own() {
+    let lab = lab_with("");
+    let refused = run(&lab, &format!("{ECHO} --hosts a=192.0.2.1,b=127.0.0.3 --dry-run"));
+    refused.exits(1).says("host a: could not listen on 192.0.2.1");
+}
+
+#[test]
 fn points_are_checked_where_they_would_run() {
     let sweep =
         "run echo --backend epoll --rate 200 --connections 4,500 --duration 100ms --repeat 1";
