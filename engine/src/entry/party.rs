@@ -62,6 +62,12 @@ impl Party {
         own.0
     }
 
+    /// This process's tallies as they are.
+    #[cfg(feature = "sim")]
+    pub(crate) fn tallies(&self) -> Tallies {
+        self.own.lock().unwrap_or_else(PoisonError::into_inner).0
+    }
+
     /// Tells it the sums. That wakes no core.
     pub fn hear(&self, sums: Tallies) {
         for (known, sum) in self.sums.iter().zip(sums).rev() {

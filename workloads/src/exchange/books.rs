@@ -1,25 +1,101 @@
 //! What became of every datagram of a trial, warm-up and drain included, and the metrics of that.
 
-use ringlab_engine::Report;
-use ringlab_engine::metric::{Better, Metric, Unit};
+use std::io;
+
+use ringlab_engine::metric::{AGREEMENT, Better, Merge, Metric, Unit};
+use ringlab_engine::{Datagram, Report};
+
+const WIRE: &str = "On the wire";
+
+/// The histogram of round trips, which hosts have in place of the latencies of hops.
+pub(super) const ROUND_TRIP: &str = "round_trip";
 
 const fn count(name: &'static str, better: Better) -> Metric {
-    Metric::new(name, name, Unit::Count, better)
+    Metric::new(name, name, Unit::Count, better).merged(Merge::Sum)
+}
+
+const fn round_trip(name: &'static str, label: &'static str, quantile: f64) -> Metric {
+    Metric::new(name, label, Unit::Ns, Better::Lower)
+        .read_off(ROUND_TRIP, quantile)
+        .in_table("Round trips of two hops")
 }
 
 pub(super) const RATE: Metric =
-    Metric::new("receives_per_s", "receives", Unit::PerS, Better::Higher).shown();
+    Metric::new("receives_per_s", "receives", Unit::PerS, Better::Higher)
+        .shown()
+        .merged(Merge::Rate);
 pub(super) const RECEIVES: Metric = count("receives", Better::Neither);
 pub(super) const BUSIEST: Metric =
-    Metric::new("busiest_socket_share", "busiest socket", Unit::Share, Better::Neither).shown();
-const SENT: Metric = count("sent", Better::Neither);
-const RECEIVED: Metric = count("received", Better::Neither);
-const DROPPED: Metric = count("dropped", Better::Lower).shown();
-const LOST: Metric = count("lost", Better::Lower);
+    Metric::new("busiest_socket_share", "busiest socket", Unit::Share, Better::Neither)
+        .shown()
+        .merged(Merge::LargestShare);
+pub(super) const SENT: Metric = count("sent", Better::Neither);
+pub(super) const RECEIVED: Metric = count("received", Better::Neither);
+pub(super) const DROPPED: Metric = count("dropped", Better::Lower).shown();
+pub(super) const LOST: Metric =
+    count("lost", Better::Lower).in_table(WIRE).merged(Merge::Afterwards);
 const CORRUPT: Metric = count("corrupt", Better::Lower);
 
-pub(super) const METRICS: &[Metric] =
-    &[RATE, RECEIVES, SENT, RECEIVED, DROPPED, LOST, CORRUPT, BUSIEST];
+// These are null on one host.
+pub(super) const IN_FLIGHT: Metric =
+    Metric::new("mean_in_flight", "mean in flight", Unit::Count, Better::Neither)
+        .in_table(WIRE)
+        .merged(Merge::Afterwards);
+pub(super) const REPLACED: Metric = count("replaced", Better::Neither).in_table(WIRE);
+pub(super) const LATE: Metric = count("late", Better::Neither).in_table(WIRE);
+pub(super) const DUPLICATES: Metric = count("duplicates", Better::Neither).in_table(WIRE);
+pub(super) const STRANGERS: Metric = count("strangers", Better::Neither).in_table(WIRE);
+pub(super) const PROBES: Metric = count("probes", Better::Neither);
+pub(super) const OVERSHOOT: Metric =
+    Metric::new("receives_overshoot", "receives too many", Unit::Count, Better::Neither)
+        .in_table(AGREEMENT)
+        .merged(Merge::Afterwards);
+
+pub(super) const METRICS: &[Metric] = &[
+    RATE,
+    RECEIVES,
+    SENT,
+    RECEIVED,
+    DROPPED,
+    LOST,
+    CORRUPT,
+    BUSIEST,
+    round_trip("round_trip_p50_ns", "round trip p50", 0.5),
+    round_trip("round_trip_p90_ns", "round trip p90", 0.9),
+    round_trip("round_trip_p99_ns", "round trip p99", 0.99),
+    round_trip("round_trip_p999_ns", "round trip p99.9", 0.999),
+    round_trip("round_trip_max_ns", "round trip max", 1.0),
+    REPLACED,
+    LATE,
+    DUPLICATES,
+    STRANGERS,
+    PROBES,
+    IN_FLIGHT,
+    OVERSHOOT,
+];
+
+pub(super) const NOTHING_RECEIVED: &str =
+    "nothing was received in the window; use a longer --duration";
+
+pub(super) const WRONG_CHECKSUM: &str = "a payload was corrupt: its checksum is wrong";
+
+pub(super) fn wrong_size(datagram: &Datagram<'_>, size: usize) -> String {
+    let (over, len) = (if datagram.truncated { "over " } else { "" }, datagram.bytes.len());
+    format!("a datagram had the wrong size: {over}{len} bytes, and not {size}")
+}
+
+pub(super) fn refused(error: &io::Error) -> String {
+    format!("the kernel refused to send a datagram: {error}")
+}
+
+pub(super) fn warn_of_drops(dropped: u64, report: &mut Report) {
+    if dropped > 0 {
+        report.warn(format!(
+            "sockets dropped {dropped} datagrams, which were replaced; raise --socket-buffer, or \
+             lower --in-flight"
+        ));
+    }
+}
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Books {
@@ -32,7 +108,11 @@ pub(super) struct Books {
 }
 
 impl Books {
-    pub fn add(self, other: &Self) -> Self {
+    pub fn sum<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        all.fold(Self::default(), Self::add)
+    }
+
+    fn add(self, other: &Self) -> Self {
         Self {
             sent: self.sent + other.sent,
             received: self.received + other.received,
@@ -46,15 +126,20 @@ impl Books {
         self.sent as i64 - self.received as i64 - self.dropped as i64
     }
 
-    /// Reports the books of all cores together. `checked` says whether payloads had checksums.
+    /// `checked` says whether payloads had checksums.
+    pub fn report_counts(&self, checked: bool, report: &mut Report) {
+        report.set(&SENT, self.sent);
+        report.set(&RECEIVED, self.received);
+        report.set(&DROPPED, self.dropped);
+        report.set(&CORRUPT, checked.then_some(self.corrupt));
+    }
+
+    /// Reports and judges the books of a trial on one host.
     pub fn report(&self, checked: bool, report: &mut Report) {
-        let Self { sent, received, dropped, corrupt, .. } = *self;
+        let Self { sent, received, dropped, .. } = *self;
         let lost = u64::try_from(self.unaccounted()).ok();
-        report.set(&SENT, sent);
-        report.set(&RECEIVED, received);
-        report.set(&DROPPED, dropped);
+        self.report_counts(checked, report);
         report.set(&LOST, lost);
-        report.set(&CORRUPT, checked.then_some(corrupt));
         if let Some(cause) = &self.spoilt {
             report
                 .fail(format!("{cause}; check what else sends to or filters loopback's UDP ports"));
@@ -72,11 +157,6 @@ impl Books {
                  {dropped} dropped, so {cause}"
             ));
         }
-        if dropped > 0 {
-            report.warn(format!(
-                "sockets dropped {dropped} datagrams, which were replaced; raise --socket-buffer, \
-                 or lower --in-flight"
-            ));
-        }
+        warn_of_drops(dropped, report);
     }
 }

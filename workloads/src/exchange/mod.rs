@@ -2,9 +2,11 @@
 
 mod books;
 mod drain;
+mod hosts;
 mod payload;
 mod player;
 mod scramble;
+mod seat;
 mod settings;
 mod tally;
 
@@ -14,8 +16,10 @@ use std::sync::{Arc, OnceLock};
 use books::Books;
 use drain::{Drain, Ledger};
 use player::{Directory, Participant, Player};
+use ringlab_engine::param::Params;
 use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, Workload};
 use scramble::Scramble;
+use seat::Seat;
 use settings::Settings;
 use tally::{Counter, Tally};
 
@@ -37,10 +41,12 @@ pub struct Exchange {
     ledger: Arc<Ledger>,
     /// What the kernel made of the socket buffer, which is the same for all.
     socket_buffer: OnceLock<usize>,
+    /// If there are several hosts, this one's part, in place of all that cores share above.
+    host: Option<Arc<hosts::Host>>,
 }
 
 impl Workload for Exchange {
-    type Worker = Player;
+    type Worker = Seat;
 
     const INFO: Info = Info {
         name: "exchange",
@@ -50,9 +56,14 @@ impl Workload for Exchange {
         metrics: books::METRICS,
     };
 
+    const SPANS_HOSTS: bool = true;
+
     fn new(trial: &Trial<'_>) -> Result<Self> {
+        let settings = Settings::read(trial)?;
+        let host = (settings.hosts > 1).then(|| hosts::Host::new(settings, trial).map(Arc::new));
         Ok(Self {
-            settings: Settings::read(trial)?,
+            settings,
+            host: host.transpose()?,
             seed: trial.seed,
             directory: OnceLock::new(),
             counter: Arc::default(),
@@ -62,17 +73,64 @@ impl Workload for Exchange {
     }
 
     fn limits(&self) -> Limits {
-        let Settings { cores, participants, layout, .. } = self.settings;
-        let all = self.settings.total_in_flight() as usize;
+        let Settings { cores, hosts, participants, layout, .. } = self.settings;
+        let own = self.settings.total_in_flight() as usize;
+        let all = own * hosts;
         // Datagrams pile up at a core that falls behind, so it needs room for more than its share.
-        let share = if layout.scramble == Scramble::Original { all } else { 4 * all / cores };
+        let share = if layout.scramble == Scramble::Original { all } else { 4 * own / cores };
         let most = (BYTES_PER_TURN / layout.size).min(16_384);
         let datagrams_per_turn = share.max(255).min(all).min(most);
         let (sockets, datagram_size) = (2 * participants, layout.size);
-        Limits { sockets, datagram_size, datagrams_per_turn, ..Limits::default() }
+        let limits = Limits { sockets, datagram_size, datagrams_per_turn, ..Limits::default() };
+        self.host.as_ref().map_or(limits, |host| host.limits(limits))
     }
 
-    fn worker(&self, setup: &mut Setup<'_>) -> Result<Player> {
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Seat> {
+        match &self.host {
+            None => self.player(setup).map(Seat::OnOneHost),
+            Some(host) => host.player(setup).map(|player| Seat::AcrossHosts(Box::new(player))),
+        }
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        self.host.as_ref().map(|host| host.addresses()).unwrap_or_default()
+    }
+
+    fn report(&self, seats: &[Seat], outcome: &Outcome, report: &mut Report) {
+        let receives = outcome.operations;
+        let busiest = seats.iter().flat_map(Seat::receives_by_socket).max();
+        report.set(&books::RATE, outcome.rate());
+        report.set(&books::RECEIVES, receives);
+        report.set_ratio(&books::BUSIEST, *busiest.unwrap_or(&0) as f64, receives as f64);
+        if let Some(host) = &self.host {
+            host.report(&seats.iter().filter_map(Seat::across_hosts).collect::<Vec<_>>(), report);
+        } else {
+            let books = Books::sum(seats.iter().map(Seat::books));
+            books.report(self.settings.layout.is_stamped(), report);
+            if receives == 0 {
+                report.fail(books::NOTHING_RECEIVED);
+            }
+            report.set_effective("participants", self.settings.participants);
+        }
+        let late_starts: u64 = seats.iter().map(Seat::late_starts).sum();
+        if late_starts > (receives / 50).max(FEW_STARTS) {
+            report.warn(format!(
+                "the load was still starting: {late_starts} datagrams had yet to be sent as the \
+                 window opened, which lowers the rate; use a longer --warmup"
+            ));
+        }
+        report.set_effective("socket_buffer_bytes", self.socket_buffer());
+        self.warn_of_settings(report);
+    }
+
+    fn conclude(point: &Params, parts: &[Report], report: &mut Report) {
+        hosts::conclude(point, parts, report);
+    }
+}
+
+impl Exchange {
+    /// One core of a trial on one host.
+    fn player(&self, setup: &mut Setup<'_>) -> Result<Player> {
         let Settings { cores, participants: team_size, layout, .. } = self.settings;
         let directory =
             self.directory.get_or_init(|| (0..2 * team_size).map(|_| OnceLock::new()).collect());
@@ -116,31 +174,10 @@ impl Workload for Exchange {
         })
     }
 
-    fn report(&self, players: &[Player], outcome: &Outcome, report: &mut Report) {
-        let receives = outcome.operations;
-        let busiest = players.iter().flat_map(|player| &player.tally.by_socket).max();
-        report.set(&books::RATE, outcome.rate());
-        report.set(&books::RECEIVES, receives);
-        report.set(&books::BUSIEST, busiest.map(|&most| most as f64 / receives as f64));
-        let books = players.iter().fold(Books::default(), |sum, player| sum.add(&player.books));
-        books.report(self.settings.layout.is_stamped(), report);
-        if receives == 0 {
-            report.fail("nothing was received in the window; use a longer --duration");
-        }
-        let late_starts: u64 = players.iter().map(|player| player.late_starts).sum();
-        if late_starts > (receives / 50).max(FEW_STARTS) {
-            report.warn(format!(
-                "the load was still starting: {late_starts} datagrams had yet to be sent as the \
-                 window opened, which lowers the rate; use a longer --warmup"
-            ));
-        }
-        report.set_effective("participants", self.settings.participants);
-        report.set_effective("socket_buffer_bytes", self.socket_buffer.get().copied());
-        self.warn_of_settings(report);
+    fn socket_buffer(&self) -> Option<usize> {
+        self.host.as_ref().map_or(self.socket_buffer.get().copied(), |host| host.socket_buffer())
     }
-}
 
-impl Exchange {
     fn warn_of_settings(&self, report: &mut Report) {
         let Settings { cores, layout, socket_buffer, .. } = self.settings;
         let in_flight = self.settings.total_in_flight();
@@ -157,7 +194,7 @@ impl Exchange {
             );
         }
         // Linux doubles what it grants.
-        if let Some((asked, &got)) = socket_buffer.zip(self.socket_buffer.get())
+        if let Some((asked, got)) = socket_buffer.zip(self.socket_buffer())
             && got / 2 < asked
         {
             report.warn(format!(

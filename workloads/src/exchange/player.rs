@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use ringlab_engine::{Address, Context, Datagram, Nanos, Phase, SocketId, Worker};
 
-use super::books::Books;
+use super::books::{self, Books};
 use super::drain::Drain;
 use super::payload::{Layout, Stamp};
 use super::tally::{Receive, Tally};
@@ -26,7 +26,7 @@ pub(super) struct Participant {
     pub owed: u64,
 }
 
-/// The worker of the exchange.
+/// The worker of the exchange on one host.
 pub struct Player {
     pub(super) layout: Layout,
     pub(super) team_size: usize,
@@ -116,10 +116,7 @@ impl Worker for Player {
         self.books.received += 1;
         let size = self.layout.size;
         if truncated || bytes.len() != size {
-            let (over, len) = (if truncated { "over " } else { "" }, bytes.len());
-            let cause =
-                || format!("a datagram had the wrong size: {over}{len} bytes, and not {size}");
-            return self.spoil(cause, cx);
+            return self.spoil(|| books::wrong_size(&datagram, size), cx);
         }
         let time = cx.now();
         let latency = match self.pass_on(socket, bytes, time, cx) {
@@ -127,8 +124,7 @@ impl Worker for Player {
             Stamp::MadeAt(made) => Some(time.saturating_sub(made)),
             Stamp::Corrupt => {
                 self.books.corrupt += 1;
-                return self
-                    .spoil(|| "a payload was corrupt: its checksum is wrong".to_owned(), cx);
+                return self.spoil(|| books::WRONG_CHECKSUM.to_owned(), cx);
             }
         };
         if cx.is_in_window(time) {
@@ -143,7 +139,7 @@ impl Worker for Player {
 
     fn on_send_error(&mut self, _: SocketId, error: io::Error, cx: &mut Cx) {
         self.books.sent -= 1;
-        self.spoil(|| format!("the kernel refused to send a datagram: {error}"), cx);
+        self.spoil(|| books::refused(&error), cx);
     }
 
     fn on_mail(&mut self, mail: Infallible, _: &mut Cx) {

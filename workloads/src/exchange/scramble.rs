@@ -21,7 +21,7 @@ pub(super) struct Checksum {
 
 impl Checksum {
     #[inline]
-    fn add(&mut self, word: u64) {
+    pub fn add(&mut self, word: u64) {
         self.sum = self.sum.wrapping_add(word);
         self.sum_of_sums = self.sum_of_sums.wrapping_add(self.sum);
     }

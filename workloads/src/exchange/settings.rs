@@ -4,8 +4,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Kind, Param, Params};
-use ringlab_engine::{Error, Result, Trial};
+use ringlab_engine::{Error, Result, Site, Trial};
 
+use super::hosts;
 use super::payload::Layout;
 use super::scramble::Scramble;
 
@@ -29,7 +30,7 @@ const PARTICIPANTS_PER_CORE: Param = Param::new(
 const PAYLOAD_SIZE: Param = Param::new(
     "payload_size",
     Kind::Size(8, LARGEST_PAYLOAD),
-    "Bytes in each datagram, a multiple of 8; latency and checksums need 24",
+    "Bytes in each datagram, a multiple of 8; latency and checksums need 24, and several hosts 32",
 )
 .default("256");
 
@@ -38,7 +39,7 @@ pub(super) const RECEIVES: Param =
         .default("3M")
         .instead_of(&DURATION);
 
-const IN_FLIGHT: Param =
+pub(super) const IN_FLIGHT: Param =
     Param::new("in_flight", Kind::Count(1, 65_536), "Datagrams that each participant starts")
         .default("1");
 
@@ -63,9 +64,12 @@ const SOCKET_BUFFER: Param = Param::new(
 )
 .auto();
 
-const IP_VERSION: Param =
-    Param::new("ip_version", Kind::Choice(&["4", "6"]), "Which loopback address to use")
-        .default("4");
+const IP_VERSION: Param = Param::new(
+    "ip_version",
+    Kind::Choice(&["4", "6"]),
+    "Which loopback address to use, or which kind the hosts have",
+)
+.default("4");
 
 pub(super) const PARAMS: &[Param] = &[
     PARTICIPANTS,
@@ -82,6 +86,9 @@ pub(super) const PARAMS: &[Param] = &[
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Settings {
     pub cores: usize,
+    /// How many hosts play. One has both teams, and each of several has a part of one.
+    pub hosts: usize,
+    /// A team's sockets on this host.
     pub participants: usize,
     pub layout: Layout,
     /// `None` if a duration ends the window.
@@ -93,7 +100,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn read(&Trial { params, cores, .. }: &Trial<'_>) -> Result<Self> {
+    pub fn read(&Trial { params, cores, site, .. }: &Trial<'_>) -> Result<Self> {
         let size = params.required(&PAYLOAD_SIZE, Params::number)? as usize;
         if !size.is_multiple_of(8) {
             let larger = size.next_multiple_of(8);
@@ -108,7 +115,8 @@ impl Settings {
         };
         Ok(Self {
             cores,
-            participants: participants(params, cores as u64)? as usize,
+            hosts: site.of,
+            participants: participants(params, &site, cores as u64)? as usize,
             layout: Layout::new(scramble, size),
             receives: params.number(&RECEIVES),
             in_flight: params.required(&IN_FLIGHT, Params::number)?,
@@ -121,16 +129,18 @@ impl Settings {
         })
     }
 
-    /// The datagrams that are under way at any time.
+    /// The datagrams that this host's participants keep under way.
     pub fn total_in_flight(&self) -> u64 {
-        2 * self.participants as u64 * self.in_flight
+        let teams = if self.hosts == 1 { 2 } else { 1 };
+        teams * self.participants as u64 * self.in_flight
     }
 }
 
-fn participants(params: &Params, cores: u64) -> Result<u64> {
+fn participants(params: &Params, site: &Site, cores: u64) -> Result<u64> {
     let participants = match params.number(&PARTICIPANTS_PER_CORE) {
         Some(each) => each * cores,
-        None => params.required(&PARTICIPANTS, Params::number)?,
+        None if site.of == 1 => params.required(&PARTICIPANTS, Params::number)?,
+        None => hosts::share(params.required(&PARTICIPANTS, Params::number)?, site, cores)?,
     };
     if participants > MOST_PARTICIPANTS {
         return Err(Error::Usage(format!(

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, mem};
 
+use super::Host;
 use super::network::{World, lock};
 use crate::reactor::{
     Assigned, Connection, Context, Counters, Demand, Network, Observer, Outbox, Pause, Reactor,
@@ -34,6 +35,8 @@ pub(super) struct Core<W: Worker> {
     /// Each stream's end of its connection.
     ends: Vec<Option<usize>>,
     read_size: usize,
+    /// How far its host's clock is ahead of the world's.
+    clock: Nanos,
     /// Until when it is working or stalled.
     busy_until: Nanos,
     /// When its timed wait ends, or `None` once it has stopped.
@@ -76,6 +79,7 @@ impl<W: Worker> Core<W> {
         core: usize,
         shared: &Arc<Shared<W::Mail>>,
         world: &Arc<Mutex<World>>,
+        host: &Host,
     ) -> Result<Self> {
         let (limits, mut locked) = (workload.limits(), lock(world));
         let (place, mut rng) = locked.add_core();
@@ -104,7 +108,8 @@ impl<W: Worker> Core<W> {
             world: Arc::clone(world),
             ends,
             read_size: limits.stream_read,
-            busy_until: super::START + rng.u64(..50_000),
+            clock: host.clock,
+            busy_until: super::START + host.lag + rng.u64(..50_000),
             timeout: Some(0),
             rng,
         })
@@ -226,7 +231,7 @@ impl<W: Worker> Turns for Core<W> {
 
     fn turn(&mut self, now: Nanos) -> Result<()> {
         let world = Arc::clone(&self.world);
-        self.reactor.cx.virtual_time = Some(now);
+        self.reactor.cx.virtual_time = Some(now + self.clock);
         self.reactor.begin_turn();
         for index in 0..self.ends.len() {
             if self.reactor.cx.streams.demand(index) == Demand::Connect

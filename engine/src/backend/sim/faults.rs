@@ -1,6 +1,8 @@
 //! What goes wrong in a simulation.
 
-use crate::Nanos;
+use std::net::SocketAddr;
+
+use crate::{Address, Nanos};
 
 /// Each fraction is a probability.
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,12 +33,38 @@ pub struct Faults {
     pub delay: Nanos,
     /// One core stands still at a set time.
     pub standstill: Option<Standstill>,
+    /// One host loses its link at a set time.
+    pub cut: Option<Cut>,
+}
+
+/// A time in which datagrams between one host and the others vanish.
+#[derive(Debug, Clone, Copy)]
+pub struct Cut {
+    /// Its place among the hosts.
+    pub host: usize,
+    /// When it begins, from the start of the warm-up.
+    pub at: Nanos,
+    /// How long it lasts.
+    pub lasts: Nanos,
+    /// Whether what the host itself sends still gets through.
+    pub spares_output: bool,
+    /// Datagrams that are shorter than this still get through.
+    pub spares_below: usize,
+}
+
+impl Cut {
+    pub(super) fn swallows(&self, from: Address, to: Address, len: usize, now: Nanos) -> bool {
+        let is_host = |end| SocketAddr::from(end).ip() == super::hosts::address(self.host);
+        (now - super::START).checked_sub(self.at).is_some_and(|since| since < self.lasts)
+            && len >= self.spares_below
+            && (is_host(to) || (is_host(from) && !self.spares_output))
+    }
 }
 
 /// A time in which a core has no turn.
 #[derive(Debug, Clone, Copy)]
 pub struct Standstill {
-    /// Its number, where a server's cores come before its client's.
+    /// Its number, where a server's cores come before its client's, and hosts' in their order.
     pub core: usize,
     /// When it begins, from the start of the warm-up.
     pub at: Nanos,

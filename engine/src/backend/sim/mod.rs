@@ -4,13 +4,15 @@
 
 mod core;
 mod faults;
+mod hosts;
 mod network;
 mod streams;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-pub use faults::{Faults, Standstill};
+pub use faults::{Cut, Faults, Standstill};
+pub use hosts::{Cluster, ClusterRun, Host, run_hosts};
 pub use network::Traffic;
 use network::{World, lock};
 
@@ -18,7 +20,9 @@ use self::core::{Core, Turns};
 use crate::options::{CLIENT_CORES, CORES, DURATION, WARMUP};
 use crate::param::Params;
 use crate::reactor::{Schedule, Shared};
-use crate::{Error, Mailer, Nanos, Report, Result, Role, Site, Trial, Worker, Workload, trial};
+use crate::{
+    Error, Mailer, Nanos, Party, Report, Result, Role, Site, Trial, Worker, Workload, trial,
+};
 
 const START: Nanos = 1_000_000_000;
 
@@ -27,7 +31,11 @@ struct Side<W: Workload> {
     workload: W,
     shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
     cores: Vec<Core<W::Worker>>,
+    party: Arc<Party>,
+    /// On its host's clock.
     schedule: Schedule,
+    /// The cores' progress, and since when it has stood at that.
+    progress: (u64, Nanos),
     report: Report,
 }
 
@@ -69,65 +77,88 @@ impl<W: Workload> Side<W> {
     ) -> Result<Self> {
         let cores = if role == Role::Client { &CLIENT_CORES } else { &CORES };
         let cores = point.required(cores, Params::number)? as usize;
+        let host = Host { cores, ..Host::default() };
+        Self::on_host(point, Site::local(role), &host, seed, peers, world)
+    }
+
+    fn on_host(
+        point: &Params,
+        site: Site,
+        host: &Host,
+        seed: u64,
+        peers: &[SocketAddr],
+        world: &Arc<Mutex<World>>,
+    ) -> Result<Self> {
+        let (cores, party, start) = (host.cores, Arc::default(), START + host.clock + host.lag);
         let mut workload = W::new(&Trial {
             params: point,
             cores,
             seed,
             peers,
-            site: Site::local(role),
-            party: &Arc::default(),
+            site,
+            party: &party,
             files_left: 1024,
         })?;
         let shared = Arc::new(Shared::new(cores, workload.limits().streams)?);
         workload.start(Mailer(Arc::clone(&shared)))?;
         let warmup = point.required(&WARMUP, Params::duration)?;
-        let schedule = Schedule::new(START, warmup, point.duration(&DURATION));
+        let schedule = Schedule::new(start, warmup, point.duration(&DURATION));
         shared.follow(schedule);
         let cores = (0..cores)
-            .map(|core| Core::new(&workload, core, &shared, world))
+            .map(|core| Core::new(&workload, core, &shared, world, host))
             .collect::<Result<_>>()?;
-        Ok(Self { workload, shared, cores, schedule, report: Report::default() })
+        let progress = (0, START + host.clock);
+        Ok(Self { workload, shared, cores, party, schedule, progress, report: Report::default() })
     }
 
     /// Runs its cores, beside `others`, until they have all stopped.
     fn run(&mut self, others: &mut [&mut dyn Turns], world: &Mutex<World>) -> Result<()> {
-        let (limits, own) = (self.workload.limits(), self.cores.len());
-        let mut cores: Vec<&mut dyn Turns> =
-            self.cores.iter_mut().map(|core| core as &mut dyn Turns).collect();
-        cores.extend(others.iter_mut().map(|core| &mut **core as &mut dyn Turns));
-        let mut progress = (0, lock(world).now);
+        self.progress = (0, lock(world).now);
         loop {
             let locked = lock(world);
+            let Some(own) = self.next_turn(&locked) else { return Ok(()) };
             let due =
                 |(place, core): (usize, &&mut dyn Turns)| Some((core.wake_time(&locked)?, place));
-            let Some(first) = cores[..own].iter().enumerate().filter_map(due).min() else {
-                return Ok(());
-            };
-            let (now, place) =
-                cores.iter().enumerate().skip(own).filter_map(due).fold(first, Ord::min);
+            let other = others.iter().enumerate().filter_map(due).min();
             drop(locked);
+            let (now, core): (_, &mut dyn Turns) = match other.filter(|other| other.0 < own.0) {
+                Some((now, place)) => (now, &mut *others[place]),
+                None => (own.0, &mut self.cores[own.1]),
+            };
             lock(world).now = now;
-            cores[place].turn(now)?;
-
-            let drained_for = now.saturating_sub(self.shared.window_end());
-            if self.shared.progress() != progress.0 {
-                progress = (self.shared.progress(), now);
-            } else if limits
-                .patience
-                .is_some_and(|patience| now - progress.1 >= patience.as_nanos() as Nanos)
-            {
-                let stalled = "the trial stopped making progress";
-                if drained_for > 0 {
-                    return Err(Error::Failed(stalled.to_owned()));
-                }
-                self.report.fail(stalled);
-                self.shared.close_window(now);
-                progress.1 = now;
-            }
-            if drained_for > limits.drain.as_nanos() as Nanos {
-                return Err(Error::Failed("the drain took too long".to_owned()));
-            }
+            core.turn(now)?;
+            self.watch(now)?;
         }
+    }
+
+    /// When the next turn is due and whose it is, unless all its cores have stopped.
+    fn next_turn(&self, world: &World) -> Option<(Nanos, usize)> {
+        let cores = self.cores.iter().enumerate();
+        cores.filter_map(|(place, core)| Some((core.wake_time(world)?, place))).min()
+    }
+
+    /// Holds it to its limits, as a supervisor would. `now` is on its host's clock.
+    fn watch(&mut self, now: Nanos) -> Result<()> {
+        let limits = self.workload.limits();
+        let drained_for = now.saturating_sub(self.shared.window_end());
+        if self.shared.progress() != self.progress.0 {
+            self.progress = (self.shared.progress(), now);
+        } else if limits
+            .patience
+            .is_some_and(|patience| now - self.progress.1 >= patience.as_nanos() as Nanos)
+        {
+            let stalled = "the trial stopped making progress";
+            if drained_for > 0 {
+                return Err(Error::Failed(stalled.to_owned()));
+            }
+            self.report.fail(stalled);
+            self.shared.close_window(now);
+            self.progress.1 = now;
+        }
+        if drained_for > limits.drain.as_nanos() as Nanos {
+            return Err(Error::Failed("the drain took too long".to_owned()));
+        }
+        Ok(())
     }
 
     fn into_report(mut self) -> Report {

@@ -13,6 +13,8 @@ use crate::{Address, Nanos, SocketId, UdpOptions};
 const DEFAULT_BUFFER: usize = 212_992;
 const OVERHEAD: usize = 1024;
 
+const SAMPLES: usize = 100;
+
 /// What the simulated network did, to check a workload's books against.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Traffic {
@@ -24,12 +26,16 @@ pub struct Traffic {
     pub dropped: u64,
     /// Datagrams that vanished.
     pub lost: u64,
+    /// The nanoseconds from each delivered datagram's send to its delivery, summed.
+    pub under_way: Nanos,
 }
 
 pub(super) struct Datagram {
     pub socket: SocketId,
     pub bytes: Vec<u8>,
     pub source: Option<Address>,
+    /// When a worker sent it. A stranger's is in no books.
+    sent: Option<Nanos>,
 }
 
 struct Socket {
@@ -52,6 +58,10 @@ pub(super) struct World {
     pub now: Nanos,
     pub wires: Wires,
     pub traffic: Traffic,
+    /// If set, `traffic` is only of the datagrams that were sent with this length.
+    pub counted_length: Option<usize>,
+    /// The first datagrams that were sent.
+    pub samples: Vec<Vec<u8>>,
     cores: Vec<Core>,
     routes: HashMap<Address, (usize, SocketId)>,
     pub faults: Faults,
@@ -69,6 +79,8 @@ impl World {
             now: super::START,
             wires: Wires::default(),
             traffic: Traffic::default(),
+            counted_length: None,
+            samples: Vec::new(),
             cores: Vec::new(),
             routes: HashMap::new(),
             faults,
@@ -115,22 +127,34 @@ impl World {
         if SocketAddr::from(to).port() == 0 || self.happens(self.faults.send_error) {
             return Err(io::Error::from_raw_os_error(libc::EINVAL));
         }
-        self.traffic.sent += 1;
-        let route = self.routes.get(&to).copied();
+        let sent = self.counted_length.is_none_or(|len| len == bytes.len()).then_some(now);
+        self.traffic.sent += u64::from(sent.is_some());
+        if self.samples.len() < SAMPLES {
+            self.samples.push(bytes.to_vec());
+        }
+        let source = self.cores[core].sockets[socket.index()].address;
+        let is_cut = self.faults.cut.is_some_and(|cut| cut.swallows(source, to, bytes.len(), now));
+        let route = self.routes.get(&to).copied().filter(|_| !is_cut);
         let Some(route) = route.filter(|_| !self.happens(self.faults.loss)) else {
-            self.traffic.lost += 1;
+            self.traffic.lost += u64::from(sent.is_some());
             return Ok(());
         };
         let mut bytes = self.carry(bytes);
         if self.happens(self.faults.truncation) {
             bytes.pop();
         }
-        let source = self.cores[core].sockets[socket.index()].address;
         if self.happens(self.faults.duplication) {
-            self.enqueue(route, bytes.clone(), source, now);
+            self.enqueue(route, bytes.clone(), source, sent);
         }
-        self.enqueue(route, bytes, source, now);
+        self.enqueue(route, bytes, source, sent);
         Ok(())
+    }
+
+    /// Sends a stranger's datagram to any socket.
+    pub fn intrude(&mut self, bytes: &[u8]) {
+        let core = self.rng.usize(..self.cores.len());
+        let socket = SocketId(self.rng.u32(..self.cores[core].sockets.len() as u32));
+        self.enqueue((core, socket), bytes.to_vec(), Address::default(), None);
     }
 
     fn enqueue(
@@ -138,7 +162,7 @@ impl World {
         (core, id): (usize, SocketId),
         bytes: Vec<u8>,
         from: Address,
-        now: Nanos,
+        sent: Option<Nanos>,
     ) {
         let (dropped, held_up) =
             (self.happens(self.faults.drop), self.happens(self.faults.reordering));
@@ -146,15 +170,17 @@ impl World {
         let socket = &mut core.sockets[id.index()];
         if dropped || socket.room <= 0 {
             socket.drops += 1;
-            self.traffic.dropped += 1;
+            self.traffic.dropped += u64::from(sent.is_some());
             return;
         }
         socket.room -= (bytes.len() + OVERHEAD) as isize;
-        let arrival =
-            now + 5_000 + self.faults.delay + if held_up { self.rng.u64(..500_000) } else { 0 };
+        let arrival = self.now
+            + 5_000
+            + self.faults.delay
+            + if held_up { self.rng.u64(..500_000) } else { 0 };
         self.serial += 1;
         let source = socket.sources.then_some(from);
-        core.arrivals.insert((arrival, self.serial), Datagram { socket: id, bytes, source });
+        core.arrivals.insert((arrival, self.serial), Datagram { socket: id, bytes, source, sent });
     }
 
     pub fn next_arrival(&self, core: usize) -> Option<Nanos> {
@@ -165,7 +191,10 @@ impl World {
         let core = &mut self.cores[core];
         let datagram = core.arrivals.first_entry().filter(|first| first.key().0 <= now)?.remove();
         core.sockets[datagram.socket.index()].room += (datagram.bytes.len() + OVERHEAD) as isize;
-        self.traffic.delivered += 1;
+        if let Some(sent) = datagram.sent {
+            self.traffic.delivered += 1;
+            self.traffic.under_way += now - sent;
+        }
         Some(datagram)
     }
 

@@ -1,0 +1,251 @@
+//! How hosts agree on the count, and on the end, through their party's tallies.
+//!
+//! 1. Each host's window ends on its own. Its cores play on, so that no other host's window sees
+//!    less load for that.
+//! 2. A host has *finished* once it has heard from every host of the other team after that. So a
+//!    partition can't hide behind the end of a short window.
+//! 3. When all have finished or one has failed, cores *stop* sending.
+//! 4. When all have stopped, and as many datagrams have arrived or been dropped as were sent, the
+//!    trial is over. If some are lost, it is over after a second without change.
+//!
+//! Cores write to their host's [`Board`], and the first core's [`Steward`] speaks for them all.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use crossbeam::utils::CachePadded;
+use ringlab_engine::{Nanos, Party, Phase, Tallies};
+
+use super::Cx;
+
+/// How often a core looks at the tallies, which wake nobody.
+pub(super) const POLL: Nanos = 1_000_000;
+
+/// A host of the other team from which no datagram comes for this long fails the trial.
+pub(super) const SILENCE: Nanos = 5_000_000_000;
+
+/// How long after its window a host waits for all to stop.
+pub(super) const LONGEST_WAIT: Nanos = 2 * SILENCE;
+
+/// After this long without change, what is still under way is lost.
+const PATIENCE: Nanos = 1_000_000_000;
+
+/// The longest time between two reports of a host's receives.
+const LONGEST_PAUSE: Nanos = 100 * POLL;
+
+// The tallies. `STOPPED` is read first, so that `SENT` is complete if that is.
+const STOPPED: usize = 0;
+const SENT: usize = 1;
+const SETTLED: usize = 2;
+const FINISHED: usize = 3;
+const FAILED: usize = 4;
+const RECEIVES: usize = 5;
+
+/// What has come from one host since the steward last looked.
+#[derive(Default)]
+pub(super) struct Heard {
+    pub datagram: Flag,
+    pub probe: Flag,
+}
+
+#[derive(Default)]
+pub(super) struct Flag(AtomicBool);
+
+impl Flag {
+    /// Reads first, so that cores share the cache line while it is up.
+    #[inline]
+    pub fn raise(&self) {
+        if !self.is_up() {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn is_up(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    fn take(&self) -> bool {
+        self.0.swap(false, Relaxed)
+    }
+}
+
+/// What the cores of one host share.
+pub(super) struct Board {
+    party: Arc<Party>,
+    hosts: u64,
+    cores: usize,
+    /// By the place of the host.
+    pub heard: Box<[Heard]>,
+    /// Cores learn of the window's end only with their next turns, and must not count until then.
+    pub closed: CachePadded<Flag>,
+    failed: Flag,
+    pub receives: CachePadded<AtomicU64>,
+    stopped: AtomicUsize,
+    sent: AtomicU64,
+    settled: AtomicU64,
+}
+
+impl Board {
+    pub fn new(party: Arc<Party>, hosts: usize, cores: usize) -> Self {
+        Self {
+            party,
+            hosts: hosts as u64,
+            cores,
+            heard: (0..hosts).map(|_| Heard::default()).collect(),
+            closed: CachePadded::default(),
+            failed: Flag::default(),
+            receives: CachePadded::default(),
+            stopped: AtomicUsize::new(0),
+            sent: AtomicU64::new(0),
+            settled: AtomicU64::new(0),
+        }
+    }
+
+    pub fn party(&self) -> &Party {
+        &self.party
+    }
+
+    /// Ends the trial on all hosts.
+    pub fn fail(&self, cx: &mut Cx) {
+        self.failed.raise();
+        self.close(cx);
+    }
+
+    pub fn has_any_failed(&self) -> bool {
+        self.failed.is_up() || self.party.sum(FAILED) > 0
+    }
+
+    fn close(&self, cx: &mut Cx) {
+        self.closed.raise();
+        cx.close_window();
+    }
+
+    fn is_time_to_stop(&self) -> bool {
+        self.has_any_failed() || self.party.sum(FINISHED) == self.hosts
+    }
+}
+
+/// One core's way through steps 3 and 4.
+#[derive(Default)]
+pub(super) struct Drain {
+    /// What it has settled, once it has stopped.
+    settled: Option<u64>,
+    /// The sum of what is settled, as last seen.
+    sum: u64,
+    still_for: Nanos,
+    waited: Nanos,
+    pub is_over: bool,
+}
+
+impl Drain {
+    #[inline]
+    pub fn has_stopped(&self) -> bool {
+        self.settled.is_some()
+    }
+
+    /// Whether it is over only because some host never stopped.
+    pub fn was_left_waiting(&self) -> bool {
+        self.waited >= LONGEST_WAIT
+    }
+
+    /// `passed` is the time since the last poll.
+    pub fn poll(&mut self, board: &Board, sent: u64, settled: u64, passed: Nanos) {
+        let all_stopped = board.party.sum(STOPPED) == board.hosts;
+        if !all_stopped {
+            self.waited += passed;
+            self.is_over = self.was_left_waiting();
+        }
+        if !self.has_stopped() && !board.is_time_to_stop() {
+            return;
+        }
+        let earlier = self.settled.replace(settled);
+        board.settled.fetch_add(settled - earlier.unwrap_or(0), SeqCst);
+        if earlier.is_none() {
+            board.sent.fetch_add(sent, SeqCst);
+            board.stopped.fetch_add(1, SeqCst);
+        }
+        if all_stopped {
+            let [sent, sum] = [SENT, SETTLED].map(|tally| board.party.sum(tally));
+            // Sockets may also drop what strangers send, which must not prolong the wait.
+            let has_changed = (sum != self.sum || earlier != Some(settled)) && sum <= sent;
+            self.still_for = if has_changed { 0 } else { self.still_for + passed };
+            self.sum = sum;
+            self.is_over = self.still_for >= if sum == sent { 2 * POLL } else { PATIENCE };
+        }
+    }
+}
+
+/// For how long nothing has come from a host of the other team.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Silence {
+    pub host: usize,
+    pub of_datagrams: Nanos,
+    pub of_all: Nanos,
+    heard_after_window: bool,
+}
+
+pub(super) struct Steward {
+    /// The count that ends the window.
+    target: Option<u64>,
+    pub silences: Vec<Silence>,
+    was_draining: bool,
+    told: Tallies,
+    next_count: Nanos,
+}
+
+impl Steward {
+    pub fn new(target: Option<u64>, others: Range<usize>) -> Self {
+        let silences = others.map(|host| Silence { host, ..Silence::default() }).collect();
+        Self { target, silences, was_draining: false, told: Tallies::default(), next_count: 0 }
+    }
+
+    /// `passed` is the time since the last poll.
+    pub fn poll(&mut self, board: &Board, phase: Phase, passed: Nanos, cx: &mut Cx) {
+        let mut tallies = self.told;
+        if !board.is_time_to_stop() {
+            self.listen(board, phase, passed, cx);
+        }
+        if phase != Phase::Drain && board.has_any_failed() {
+            board.close(cx);
+        } else if let Some(target) = self.target.filter(|_| phase == Phase::Measure) {
+            let (now, sum) = (cx.now(), board.party.sum(RECEIVES));
+            let elapsed = now - cx.window().start;
+            if sum >= target && elapsed > 0 {
+                board.close(cx);
+            } else if now >= self.next_count {
+                tallies[RECEIVES] = board.receives.load(Relaxed);
+                // Each report costs every host a message, so they are frequent only near the end.
+                let left = elapsed as f64 * target.saturating_sub(sum) as f64 / sum.max(1) as f64;
+                self.next_count = now + (left as Nanos / 4).min(elapsed / 4).min(LONGEST_PAUSE);
+            }
+        }
+        tallies[FINISHED] = self.silences.iter().all(|host| host.heard_after_window).into();
+        tallies[FAILED] = board.failed.is_up().into();
+        if board.stopped.load(SeqCst) == board.cores {
+            tallies[STOPPED] = 1;
+            tallies[SENT] = board.sent.load(SeqCst);
+            tallies[SETTLED] = board.settled.load(SeqCst);
+        }
+        if tallies != self.told {
+            board.party.add(std::array::from_fn(|tally| tallies[tally] - self.told[tally]));
+            self.told = tallies;
+        }
+    }
+
+    fn listen(&mut self, board: &Board, phase: Phase, passed: Nanos, cx: &mut Cx) {
+        for silence in &mut self.silences {
+            let heard = &board.heard[silence.host];
+            let (datagram, probe) = (heard.datagram.take(), heard.probe.take());
+            silence.of_datagrams = if datagram { 0 } else { silence.of_datagrams + passed };
+            silence.of_all = if datagram || probe { 0 } else { silence.of_all + passed };
+            silence.heard_after_window |= datagram && self.was_draining;
+            if silence.of_datagrams >= SILENCE {
+                board.fail(cx);
+            }
+        }
+        self.was_draining = phase == Phase::Drain;
+    }
+}

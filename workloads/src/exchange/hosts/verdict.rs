@@ -1,0 +1,152 @@
+//! What only all hosts' reports together can say: the books, the load, and who fell silent.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use ringlab_engine::metric::Metric;
+use ringlab_engine::param::Params;
+use ringlab_engine::{Report, histogram};
+use serde_json::Value;
+
+use super::steward::{SILENCE, Silence};
+use crate::exchange::{books, settings};
+
+/// Among a host's effective values: its participants.
+pub(super) const SOCKETS: &str = "sockets";
+
+/// The same: the places of the hosts from which nothing came, and from which only probes did.
+const UNHEARD: &str = "unheard_hosts";
+const ONLY_PROBES: &str = "hosts_heard_only_by_probes";
+
+/// With less of the load in flight than this, the rate says more of the losses than of the hosts.
+const MOST_OF_THE_LOAD: f64 = 0.9;
+
+/// The first host to run out of patience ends the trial, so shorter silences count too.
+pub(super) fn note_silences(silences: &[Silence], report: &mut Report) {
+    let silent = silences.iter().filter(|silence| silence.of_datagrams >= SILENCE / 2);
+    for (name, is_total) in [(UNHEARD, true), (ONLY_PROBES, false)] {
+        let own = silent.clone().filter(|silence| (silence.of_all >= SILENCE / 2) == is_total);
+        let hosts: Vec<usize> = own.map(|silence| silence.host).collect();
+        if !hosts.is_empty() {
+            report.set_effective(name, hosts);
+        }
+    }
+    if silences.iter().any(|silence| silence.of_datagrams >= SILENCE) {
+        report.fail(stalled());
+    }
+}
+
+fn stalled() -> String {
+    format!("the trial stopped making progress for {:?}", Duration::from_nanos(SILENCE))
+}
+
+pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &mut Report) {
+    if parts.iter().any(|part| part.failure == Some(stalled())) {
+        report.failure = Some(format!("{}: {}", stalled(), partition(parts)));
+    }
+    let receives = count(report, &books::RECEIVES);
+    if receives == 0 {
+        report.fail(books::NOTHING_RECEIVED);
+    }
+    if let Some(target) = point.number(&settings::RECEIVES) {
+        report.set(&books::OVERSHOOT, receives.checked_sub(target));
+    }
+    let missing = balance(report);
+
+    // Little's law, with two receives in each round trip.
+    let rate = report.metrics.get(books::RATE.name).and_then(Value::as_f64);
+    let round_trips = report.histograms.get(books::ROUND_TRIP).map(|text| histogram::decode(text));
+    let in_flight =
+        rate.zip(round_trips.and_then(Result::ok)).map(|(rate, trips)| rate * trips.mean() / 2e9);
+    report.set(&books::IN_FLIGHT, in_flight);
+    let sockets: u64 = parts.iter().filter_map(|part| part.effective.get(SOCKETS)?.as_u64()).sum();
+    let load = sockets * point.number(&settings::IN_FLIGHT).unwrap_or(1);
+    if let Some(in_flight) = in_flight
+        && missing > 0
+        && in_flight < MOST_OF_THE_LOAD * load as f64
+    {
+        report.warn(format!(
+            "losses cut the load: on average {in_flight:.1} of {load} datagrams were in flight \
+             while the rest waited to be replaced, which may lower the rate; find where {missing} \
+             of {} went missing, or raise --in-flight",
+            count(report, &books::SENT)
+        ));
+    }
+}
+
+fn count(report: &Report, metric: &Metric) -> u64 {
+    report.metrics.get(metric.name).and_then(Value::as_u64).unwrap_or(0)
+}
+
+/// Says how many datagrams never arrived.
+fn balance(report: &mut Report) -> u64 {
+    let [sent, received, drops, strangers, duplicates] =
+        [books::SENT, books::RECEIVED, books::DROPPED, books::STRANGERS, books::DUPLICATES]
+            .map(|metric| count(report, &metric));
+    let Some(missing) = sent.checked_sub(received) else {
+        report.fail(format!(
+            "the books don't balance: {sent} datagrams were sent and {received} received; check \
+             what duplicates UDP between the hosts"
+        ));
+        return 0;
+    };
+    // A socket counts all that it drops, and no more of that can be ours than is missing.
+    let dropped = drops.min(missing);
+    report.set(&books::DROPPED, dropped);
+    report.set(&books::LOST, missing - dropped);
+    books::warn_of_drops(dropped, report);
+    if dropped > 0 && (strangers + duplicates > 0 || drops > dropped) {
+        report.warn(
+            "sockets also got duplicates or strangers' datagrams, and count those among their \
+             drops, so some that count as dropped may have been lost",
+        );
+    }
+    missing
+}
+
+/// Says between which hosts nothing gets through.
+fn partition(parts: &[Report]) -> String {
+    let links = |name: &str| -> Vec<[usize; 2]> {
+        let silent = |to: usize| parts[to].effective.get(name).and_then(Value::as_array);
+        let into = |to| {
+            let hosts = silent(to).into_iter().flatten().filter_map(Value::as_u64);
+            hosts.map(move |from| [from as usize, to])
+        };
+        (0..parts.len()).flat_map(into).collect()
+    };
+    let dead = links(UNHEARD);
+    if dead.is_empty() {
+        return format!(
+            "probes got through, but {}; check that the path's MTU fits --payload-size, and that \
+             no filter drops fragments",
+            spell(&links(ONLY_PROBES), "no datagram", parts)
+        );
+    }
+    let in_all = (0..parts.len()).filter(|host| dead.iter().all(|link| link.contains(host)));
+    let culprit = match in_all.collect::<Vec<_>>()[..] {
+        [host] => format!("{} is cut off, as ", names(&[host], parts)),
+        _ => String::new(),
+    };
+    let dead = spell(&dead, "nothing", parts);
+    format!("{culprit}{dead}; check the network, and that no firewall drops UDP between the hosts")
+}
+
+/// Names together the hosts that miss the same ones.
+fn spell(links: &[[usize; 2]], what: &str, parts: &[Report]) -> String {
+    let mut listeners = IndexMap::<Vec<usize>, Vec<usize>>::new();
+    for own in links.chunk_by(|one, next| one[1] == next[1]) {
+        listeners.entry(own.iter().map(|link| link[0]).collect()).or_default().push(own[0][1]);
+    }
+    let clause = |(from, to): (&Vec<usize>, &Vec<usize>)| {
+        format!("{what} from {} reached {}", names(from, parts), names(to, parts))
+    };
+    listeners.iter().map(clause).collect::<Vec<_>>().join(", and ")
+}
+
+fn names(hosts: &[usize], parts: &[Report]) -> String {
+    let name = |&host: &usize| {
+        let name = parts.get(host).and_then(|part| part.host.clone());
+        name.unwrap_or_else(|| format!("host {}", host + 1))
+    };
+    hosts.iter().map(name).collect::<Vec<_>>().join(" or ")
+}
