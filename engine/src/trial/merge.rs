@@ -30,19 +30,28 @@ pub(crate) fn merge(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> 
     all
 }
 
-/// Each message once, with the hosts that sent it.
+/// Each message once, with the hosts that sent it. One that differs only in its figures counts as
+/// the same, so that a hundred hosts don't make a hundred warnings.
 fn by_host(parts: &[Report], messages: impl Fn(&Report) -> &[String]) -> Vec<String> {
-    let mut senders = IndexMap::<&str, Vec<&str>>::new();
+    if let [only @ Report { host: None, .. }] = parts {
+        return messages(only).to_vec();
+    }
+    let mut senders = IndexMap::<String, (&str, [IndexSet<&str>; 2])>::new();
     for part in parts {
         for message in messages(part) {
-            senders.entry(message).or_default().extend(part.host.as_deref());
+            let words = message.replace(|c: char| c.is_ascii_digit(), "");
+            let (first, hosts) = senders.entry(words).or_insert((message, Default::default()));
+            hosts[usize::from(first != message)].extend(part.host.as_deref());
         }
     }
-    let sign = |(message, hosts): (&str, Vec<&str>)| match hosts[..] {
-        [] => message.to_owned(),
-        _ => format!("{message} (on {})", hosts.join(", ")),
+    let sign = |(message, hosts): (&str, [IndexSet<&str>; 2])| match hosts
+        .map(|hosts| Vec::from_iter(hosts).join(", "))
+    {
+        [same, _] if same.is_empty() => message.to_owned(),
+        [same, others] if others.is_empty() => format!("{message} (on {same})"),
+        [same, others] => format!("{message} (on {same}; with other figures on {others})"),
     };
-    senders.into_iter().map(sign).collect()
+    senders.into_values().map(sign).collect()
 }
 
 fn figures(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
@@ -307,9 +316,14 @@ mod tests {
             part.warn(if host == "b" { "slow" } else { "noisy" });
             part
         });
+        parts[1].warn("lost 7");
+        parts[2].warn("lost 12");
         parts[2].fail("broken");
         let all = merge(&parts, metric::common());
-        assert_eq!(all.warnings, ["noisy (on a, c)", "slow (on b)"]);
+        assert_eq!(
+            all.warnings,
+            ["noisy (on a, c)", "slow (on b)", "lost 7 (on b; with other figures on c)"]
+        );
         assert_eq!(all.failure.unwrap(), "broken (on c)");
     }
 }

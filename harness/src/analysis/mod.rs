@@ -2,6 +2,7 @@
 
 mod compare;
 mod failures;
+mod hosts;
 mod summary;
 mod trouble;
 

@@ -6,11 +6,11 @@ use std::{panic, thread};
 use ringlab_engine::histogram::{self, Histogram};
 use ringlab_engine::{Error, Result};
 
-use super::failures;
 use super::trouble::{self, Trouble};
+use super::{failures, hosts};
 use crate::plan::Experiment;
 use crate::stats::Sample;
-use crate::store::{CoreFigures, Status, Trial, Trials};
+use crate::store::{CoreFigures, HostFigures, Status, Trial, Trials};
 
 /// Fewer trials than this are not worth a thread.
 const TRIALS_PER_THREAD: usize = 500;
@@ -34,6 +34,8 @@ pub(crate) struct Summary {
     pub(crate) rate: Option<f64>,
     /// Each core's medians.
     pub(crate) cores: Vec<CoreFigures>,
+    /// Each host's medians, if there are several.
+    pub(crate) hosts: Vec<HostFigures>,
     pub(crate) troubles: Vec<Trouble>,
 }
 
@@ -102,6 +104,7 @@ impl Summary {
             core_count: core_count.filter(|_| counts_agree),
             rate: Sample::of(good.iter().filter_map(|trial| trial.rate)).map(|rates| rates.median),
             cores: core_medians(&good),
+            hosts: hosts::medians(&good),
             troubles,
         })
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::identity::is_backend_option;
-use super::{Measured, Side};
+use super::{Input, Measured, Side};
 use crate::store::{Detail, Manifest};
 
 /// With more values than this, only the first and the last are given.
@@ -23,20 +23,31 @@ pub(crate) struct Difference {
 /// Values by their dotted path, such as `sysctls.net.core.somaxconn`.
 type Facts = IndexMap<String, String>;
 
-/// A run's build and machine.
-pub(crate) fn facts(manifest: &Manifest) -> Facts {
+/// A run's build, its hosts, and the machines of the first `hosts` of them. Those after the first
+/// go by their place, so that two runs' machines can be told apart whatever their names.
+pub(crate) fn facts(manifest: &Manifest, hosts: usize) -> Facts {
     let mut facts = Facts::from([("ringlab version".to_owned(), manifest.version.clone())]);
     facts.extend(manifest.commit.clone().map(|commit| ("ringlab commit".to_owned(), commit)));
+    facts.extend(manifest.host_names().map(|names| ("hosts".to_owned(), names)));
     for (name, value) in manifest.machine.as_object().into_iter().flatten() {
         flatten(name.clone(), value, &mut facts);
+    }
+    for (host, number) in manifest.hosts.iter().zip(1..=hosts).skip(1) {
+        flatten(format!("host {number}"), &host.machine, &mut facts);
     }
     facts
 }
 
 pub(super) fn of_machines(base: &Side<'_>, other: &Side<'_>) -> Vec<Difference> {
-    between(
-        &[base, other].map(|side| side.inputs.iter().map(|own| facts(&own.run.manifest)).collect()),
-    )
+    let count = |input: &Input| input.run.manifest.hosts.len().max(1);
+    // A host that one side lacks is one difference, and not one for each of its facts.
+    let shared = base.inputs.iter().chain(other.inputs).map(count).min().unwrap_or(1);
+    let of_run = |input: &Input| {
+        let mut all = Facts::from([("number of hosts".to_owned(), count(input).to_string())]);
+        all.extend(facts(&input.run.manifest, shared));
+        all
+    };
+    between(&[base, other].map(|side| side.inputs.iter().map(of_run).collect()))
 }
 
 pub(super) fn in_effect(base: &Measured<'_>, other: &Measured<'_>) -> Vec<Difference> {

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::{Contest, Findings, Results, Trouble, Verdict};
-use crate::plan::Plan;
 use crate::plan::schedule::Outlook;
+use crate::plan::{Host, Plan};
 use crate::stats::Sample;
-use crate::store::{CoreFigures, FORMAT, Status};
+use crate::store::{CoreFigures, FORMAT, HostFigures, Status};
 
 /// Doubles hold every whole number below this.
 const EXACT_LIMIT: f64 = (1_u64 << 53) as f64;
@@ -22,6 +22,8 @@ struct RunObject<'a> {
     points: Vec<PointObject<'a>>,
     comparisons: Vec<ComparisonObject<'a>>,
     machine: &'a Value,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    hosts: &'a [Host],
 }
 
 #[derive(Serialize)]
@@ -39,6 +41,8 @@ struct PointObject<'a> {
     speedup: Option<f64>,
     efficiency: Option<f64>,
     cores: &'a [CoreFigures],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    hosts: &'a [HostFigures],
 }
 
 #[derive(Serialize)]
@@ -85,6 +89,7 @@ pub(super) fn results(results: &Results<'_>) -> String {
         points: points.collect(),
         comparisons: all().flat_map(comparisons).collect(),
         machine: &manifest.machine,
+        hosts: &manifest.hosts,
     };
     serde_json::to_string_pretty(&object).expect("every key is a text") + "\n"
 }
@@ -148,6 +153,7 @@ fn point<'a>(findings: &'a Findings<'_>, index: usize) -> PointObject<'a> {
         speedup: findings.scaling[index].map(|scaling| scaling.speedup),
         efficiency: findings.scaling[index].map(|scaling| scaling.efficiency),
         cores: &summary.cores,
+        hosts: &summary.hosts,
     }
 }
 

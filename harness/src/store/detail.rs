@@ -27,6 +27,20 @@ pub(crate) struct Process {
     pub(crate) metrics: HashMap<String, Value>,
 }
 
+impl Detail {
+    /// Gives a server's several generators roles of their own, so that none stands for them all.
+    fn number_generators(&mut self) {
+        if let [server, generators @ ..] = &mut self.processes[..]
+            && generators.len() > 1
+            && generators[0].role != server.role
+        {
+            for (generator, number) in generators.iter_mut().zip(1..) {
+                generator.role = format!("{} {number}", generator.role);
+            }
+        }
+    }
+}
+
 /// The details of a run's good trials by their line, or why one is damaged.
 pub(crate) type Details = HashMap<usize, Result<Detail>>;
 
@@ -48,6 +62,7 @@ impl Run {
             for interval in detail.iter_mut().flat_map(|detail| &mut detail.intervals) {
                 interval.latency = None;
             }
+            detail.iter_mut().for_each(Detail::number_generators);
             details.insert(line, detail);
             Ok(())
         })?;

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 use ringlab_engine::param;
 use ringlab_engine::{Error, Result};
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::processes::{self, CoreFigures, HostFigures, Process};
 use super::{Calibrations, FORMAT, JOURNAL_FILE, Manifest, Status, refuse_newer, without_bom};
 use crate::plan::Experiment;
 use crate::plan::schedule::{self, Slot};
@@ -46,16 +47,9 @@ pub(crate) struct Trial {
     /// The rate that an open loop ran at.
     pub(crate) rate: Option<f64>,
     pub(crate) cores: Vec<CoreFigures>,
+    pub(crate) hosts: Vec<HostFigures>,
     /// By name, and still encoded, which is a twentieth of the size.
     pub(crate) histograms: HashMap<String, String>,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct CoreFigures {
-    pub(crate) work_share: Option<f64>,
-    pub(crate) idle_share: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) connections: Option<f64>,
 }
 
 /// A line of `trials.jsonl`. Fields that are not named here are skipped unread.
@@ -84,12 +78,6 @@ struct Line {
 struct Effective {
     cores: Option<usize>,
     rate: Option<f64>,
-}
-
-#[derive(Deserialize)]
-struct Process {
-    #[serde(default)]
-    cores: Vec<CoreFigures>,
 }
 
 impl Run {
@@ -238,7 +226,8 @@ impl Line {
             figures: experiment.metrics.iter().map(|metric| figure(&metric.name)).collect(),
             core_count: self.effective.as_ref().and_then(|effective| effective.cores),
             rate: self.effective.and_then(|effective| effective.rate),
-            cores: self.processes.into_iter().next().map_or(Vec::new(), |process| process.cores),
+            cores: processes::cores(&self.processes),
+            hosts: processes::hosts(&self.processes),
             histograms: self.histograms.into_iter().flatten().filter_map(text).collect(),
         }
     }

@@ -50,6 +50,12 @@ impl Manifest {
         }
     }
 
+    /// As a list for people, if hosts were named.
+    pub(crate) fn host_names(&self) -> Option<String> {
+        let names: Vec<&str> = self.hosts.iter().map(|host| host.name.as_str()).collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(MANIFEST_FILE);
         let place = path.display().to_string();

@@ -6,6 +6,7 @@ mod folder;
 mod journal;
 mod load;
 mod manifest;
+mod processes;
 mod record;
 mod trace;
 
@@ -16,8 +17,9 @@ pub(crate) use calibrations::{Calibrations, Purpose};
 pub(crate) use detail::{Detail, Details};
 pub(crate) use folder::{create, file_name, folder_of, is_own_file, require_free, safe_name};
 pub(crate) use journal::Journal;
-pub(crate) use load::{CoreFigures, Run, Trial, Trials};
+pub(crate) use load::{Run, Trial, Trials};
 pub(crate) use manifest::Manifest;
+pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
 pub(crate) use record::{Record, Status};
 
 /// The version of both files. Adding a field doesn't change it.

@@ -12,6 +12,7 @@ mod formats;
 mod grpc;
 mod hosts;
 mod interruptions;
+mod merging;
 mod pictures;
 mod plans;
 mod reports;

@@ -1,5 +1,6 @@
 //! What people read: which tables there are, and what is said around them.
 
+mod hosts;
 mod notes;
 mod rows;
 mod tables;
@@ -21,7 +22,7 @@ pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
     let manifest = &results.run.manifest;
     let mut blocks = Vec::new();
     for findings in &results.experiments {
-        blocks.extend(introduction(&manifest.plan, findings.experiment));
+        blocks.extend(introduction(&manifest.plan, findings.experiment, manifest.host_names()));
         blocks.extend(figures(findings));
     }
     let unfinished = (results.missing > 0).then(|| {
@@ -35,7 +36,7 @@ pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
 pub(super) fn plan(plan: &Plan, outlook: &Outlook) -> Vec<Block> {
     let mut blocks = Vec::new();
     for experiment in &plan.experiments {
-        blocks.extend(introduction(plan, experiment));
+        blocks.extend(introduction(plan, experiment, None));
         let (rows, legend) = Rows::new(experiment, (0..experiment.points.len()).collect());
         let mut causes = IndexSet::new();
         let lengths =
@@ -74,7 +75,7 @@ fn expected_time(outlook: &Outlook) -> String {
     format!("{trials} to run{calibrations}. Expected time: {expected}.")
 }
 
-fn introduction(plan: &Plan, experiment: &Experiment) -> [Block; 2] {
+fn introduction(plan: &Plan, experiment: &Experiment, hosts: Option<String>) -> [Block; 2] {
     let names: IndexSet<&str> = [plan.name.as_str(), &experiment.name].into();
     let mut title = Vec::from_iter(names).join(" / ");
     if title != experiment.workload {
@@ -83,6 +84,7 @@ fn introduction(plan: &Plan, experiment: &Experiment) -> [Block; 2] {
     let (points, rounds) =
         (counted(experiment.points.len(), "point"), counted(experiment.rounds, "round"));
     let lines = experiment.about.iter().cloned().chain(settings(experiment));
+    let lines = lines.chain(hosts.map(|names| format!("hosts {names}")));
     [Block::Heading(format!("{title}: {points}, {rounds}")), Block::Lines(lines.collect())]
 }
 
@@ -134,14 +136,26 @@ fn figures(findings: &Findings<'_>) -> Vec<Block> {
     }
     if !measured.is_empty() {
         blocks.extend(tables::details(findings, &measured).map(Block::Table));
+        blocks.extend(hosts::table(findings, &measured).map(Block::Table));
     }
     blocks
 }
 
+/// Of the hosts' machines it gives each processor and kernel once.
 fn provenance(manifest: &Manifest) -> String {
-    let fact = |key: &str| manifest.machine[key].as_str();
+    let fact = |key: &str| {
+        let further = manifest.hosts.iter().map(|host| &host.machine);
+        let all = [&manifest.machine].into_iter().chain(further);
+        let values: IndexSet<&str> = all.filter_map(|machine| machine[key].as_str()).collect();
+        (!values.is_empty()).then(|| Vec::from_iter(values).join(" and "))
+    };
+    let place = match manifest.hosts.len() {
+        0 => fact("hostname"),
+        1 => manifest.host_names(),
+        count => manifest.host_names().map(|names| format!("{count} hosts ({names})")),
+    };
     let kernel = fact("kernel").map(|kernel| format!("Linux {kernel}"));
-    let machine = [fact("hostname"), fact("cpu_model"), kernel.as_deref()];
     let run = format!("{}, seed {}", manifest.started_at, manifest.plan.seed);
-    machine.into_iter().flatten().chain([run.as_str()]).collect::<Vec<_>>().join(", ")
+    let parts = [place, fact("cpu_model"), kernel, Some(run)];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -52,6 +52,19 @@ impl Rows {
         Self { points, keys: self.keys.iter().map(narrow).collect() }
     }
 
+    /// Repeats each point's row for each of its `parts`, and gives those in the order of the rows.
+    pub(super) fn spread<'a, T>(&self, parts: impl Fn(usize) -> &'a [T]) -> (Self, Vec<&'a T>) {
+        let of_row =
+            |(row, &point): (usize, &usize)| parts(point).iter().map(move |part| (row, part));
+        let (rows, parts): (Vec<usize>, _) =
+            self.points.iter().enumerate().flat_map(of_row).unzip();
+        let repeat = |key: &Column| {
+            Column::new(&key.heading, key.align, rows.iter().map(|&row| key.cells[row].clone()))
+        };
+        let points = rows.iter().map(|&row| self.points[row]).collect();
+        (Self { points, keys: self.keys.iter().map(repeat).collect() }, parts)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.points.is_empty()
     }

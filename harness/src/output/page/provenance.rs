@@ -9,7 +9,8 @@ use crate::store::Manifest;
 use crate::text::shell_word;
 
 /// The facts that are shown without a click.
-const MAIN_FACTS: [&str; 8] = [
+const MAIN_FACTS: [&str; 9] = [
+    "hosts",
     "hostname",
     "cpu_model",
     "cpus_online",
@@ -24,10 +25,9 @@ const USED_UP: [&str; 2] = ["--out", "--upload"];
 
 /// `whose` follows the heading.
 pub(super) fn sections(manifest: &Manifest, whose: &str) -> [Section; 4] {
-    let facts = comparison::facts(manifest);
+    let facts = comparison::facts(manifest, manifest.hosts.len());
     let table = |is_main: bool| {
-        let rows =
-            || facts.iter().filter(|(name, _)| MAIN_FACTS.contains(&name.as_str()) == is_main);
+        let rows = || facts.iter().filter(|(name, _)| is_main_fact(name) == is_main);
         Block::Table(Table {
             title: None,
             keys: vec![Column::new("fact", Align::Left, rows().map(|(name, _)| name.clone()))],
@@ -44,6 +44,12 @@ pub(super) fn sections(manifest: &Manifest, whose: &str) -> [Section; 4] {
         Section::Open(vec![Block::Heading(format!("Repeat this run{whose}"))]),
         Section::Command(command(manifest)),
     ]
+}
+
+/// Further hosts' facts are named as in `host 2.kernel`.
+fn is_main_fact(name: &str) -> bool {
+    let of_further = name.strip_prefix("host ").and_then(|name| name.split_once('.'));
+    MAIN_FACTS.contains(&of_further.map_or(name, |(_, fact)| fact))
 }
 
 fn command(manifest: &Manifest) -> String {

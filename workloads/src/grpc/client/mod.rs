@@ -39,13 +39,10 @@ impl Caller {
     /// with a status among `refusals` has turned it away. The point has the load's parameters.
     pub fn new(trial: &Trial<'_>, calls: Vec<Call>, refusals: Vec<Code>) -> Result<Self> {
         let settings = Settings { expects_overload: true, ..Settings::read(trial.params, None)? };
+        let elsewhere = trial.site.address.and(trial.peers.first()).map(ToString::to_string);
         let (authority, addresses) = match trial.params.text(&TARGET) {
             Some(target) => (target.to_owned(), trial.params.addresses(&TARGET)?),
-            None => {
-                let elsewhere = trial.site.address.and(trial.peers.first());
-                let authority = elsewhere.map_or("localhost".to_owned(), ToString::to_string);
-                (authority, trial.peers.to_vec())
-            }
+            None => (elsewhere.unwrap_or_else(|| "localhost".to_owned()), trial.peers.to_vec()),
         };
         let (plan, dialer) = (Plan::new(settings, trial), Dialer::new(addresses));
         Ok(Self { plan, dialer, authority, calls, refusals })

@@ -201,8 +201,14 @@ impl<M: Messages> Pipelines<M> {
     pub(super) fn note_loss(&mut self, stream: StreamId, error: Option<&io::Error>, cx: &mut Cx) {
         let index = self.connection_of(stream);
         if self.connections[index].oldest.is_some() {
-            let cause =
-                || error.map_or("the server closed a connection".to_owned(), io::Error::to_string);
+            let cause = || match error {
+                None => "the server closed a connection".to_owned(),
+                Some(error) if error.kind() == io::ErrorKind::AddrNotAvailable => format!(
+                    "{error}, as the generator's ports have run out; use --close reset, or towards \
+                     another host set net.ipv4.tcp_tw_reuse to 1"
+                ),
+                Some(error) => error.to_string(),
+            };
             self.load.accounts.trouble.get_or_insert_with(cause);
         }
         let is_refusal =

@@ -1,0 +1,28 @@
+//! Each host's part in a point.
+
+use crate::stats::Sample;
+use crate::store::{HostFigures, OwnFigures, Trial};
+
+/// Each host's medians. A run keeps its hosts, and a point their roles.
+pub(super) fn medians(trials: &[&Trial]) -> Vec<HostFigures> {
+    let medians = |first: &HostFigures| {
+        let all =
+            trials.iter().filter_map(|trial| trial.hosts.iter().find(|own| own.host == first.host));
+        let all: Vec<&HostFigures> = all.collect();
+        let median = |figure: fn(&HostFigures) -> Option<f64>| {
+            Sample::of(all.iter().filter_map(|own| figure(own))).map(|sample| sample.median)
+        };
+        HostFigures {
+            operations: median(|host| host.operations),
+            work_share: median(|host| host.work_share),
+            own: OwnFigures {
+                elapsed_ns: median(|host| host.own.elapsed_ns),
+                latency_p99_ns: median(|host| host.own.latency_p99_ns),
+                cpu_per_op_ns: median(|host| host.own.cpu_per_op_ns),
+                idle_share: median(|host| host.own.idle_share),
+            },
+            ..first.clone()
+        }
+    };
+    trials.first().map_or(Vec::new(), |trial| trial.hosts.iter().map(medians).collect())
+}

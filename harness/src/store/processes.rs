@@ -1,0 +1,97 @@
+//! What statistics need of a record's `processes`: the cores under test, and each host's share.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct CoreFigures {
+    pub(crate) work_share: Option<f64>,
+    pub(crate) idle_share: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) connections: Option<f64>,
+}
+
+/// One host's part in a trial that has several.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct HostFigures {
+    pub(crate) host: String,
+    pub(crate) role: String,
+    pub(crate) operations: Option<f64>,
+    /// Of the operations of its role.
+    pub(crate) work_share: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) own: OwnFigures,
+}
+
+/// The metrics of a process that show how its host fared.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct OwnFigures {
+    pub(crate) elapsed_ns: Option<f64>,
+    pub(crate) latency_p99_ns: Option<f64>,
+    pub(crate) cpu_per_op_ns: Option<f64>,
+    pub(crate) idle_share: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Process {
+    role: String,
+    host: String,
+    metrics: OwnFigures,
+    cores: Vec<Core>,
+}
+
+#[derive(Deserialize)]
+struct Core {
+    operations: Option<f64>,
+    work_share: Option<f64>,
+    idle_share: Option<f64>,
+    connections: Option<f64>,
+}
+
+impl Process {
+    fn operations(&self) -> Option<f64> {
+        self.cores.iter().map(|core| core.operations).sum()
+    }
+}
+
+fn of_role<'a>(all: &'a [Process], role: &'a str) -> impl Iterator<Item = &'a Process> {
+    all.iter().filter(move |own| own.role == role)
+}
+
+fn share(operations: Option<f64>, all: &[Process], role: &str) -> Option<f64> {
+    let total: f64 = of_role(all, role).map(Process::operations).sum::<Option<_>>()?;
+    operations.filter(|_| total > 0.0).map(|operations| operations / total)
+}
+
+/// Those of the first role, which is the one under test, on all its hosts.
+pub(super) fn cores(all: &[Process]) -> Vec<CoreFigures> {
+    let Some(Process { role, .. }) = all.first() else { return Vec::new() };
+    let is_spread = of_role(all, role).nth(1).is_some();
+    let each = |own: &Process| {
+        let part = if is_spread { share(own.operations(), all, role) } else { Some(1.0) };
+        let figures = |core: &Core| CoreFigures {
+            work_share: part.and_then(|part| {
+                if part == 0.0 { Some(0.0) } else { Some(part * core.work_share?) }
+            }),
+            idle_share: core.idle_share,
+            connections: core.connections,
+        };
+        own.cores.iter().map(figures).collect::<Vec<_>>()
+    };
+    of_role(all, role).flat_map(each).collect()
+}
+
+/// A trial on one host has none.
+pub(super) fn hosts(all: &[Process]) -> Vec<HostFigures> {
+    if all.iter().all(|own| own.host == all[0].host) {
+        return Vec::new();
+    }
+    let figures = |own: &Process| HostFigures {
+        host: own.host.clone(),
+        role: own.role.clone(),
+        operations: own.operations(),
+        work_share: share(own.operations(), all, &own.role),
+        own: own.metrics,
+    };
+    all.iter().map(figures).collect()
+}
