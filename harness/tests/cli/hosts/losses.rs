@@ -34,6 +34,17 @@ fn a_loss_ends_the_trial_on_every_host_and_is_its_cause() {
 }
 
 #[test]
+fn a_lost_host_ends_an_exchange_on_the_others() {
+    let lab = lab_with("");
+    let args = format!("run exchange --backend epoll --duration 2m {THREE} --out run");
+    let running = lab.start(command(&lab, &args));
+    let families = ["a", "b", "c"].map(|host| family(&lab, host));
+    signal(families[1][TRIAL], Signal::KILL);
+    running.finish().exits(1).says("failed: host b: the trial process was killed");
+    await_end(families.as_flattened());
+}
+
+#[test]
 fn nothing_outlives_the_run() {
     for how in [Signal::INT, Signal::TERM, Signal::KILL] {
         let lab = lab_with("");

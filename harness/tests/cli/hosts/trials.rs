@@ -29,6 +29,16 @@ fn a_run_launches_once_on_each_host_and_names_them_all() {
     }
 }
 
+/// They find each other, count and drain only through what the harness passes on.
+#[test]
+fn the_hosts_of_an_exchange_stop_at_one_count() {
+    let lab = lab_with("");
+    run(&lab, &format!("run exchange --backend epoll --receives 20000 {THREE} --out run")).exits(0);
+    let record = &lab.records()[0];
+    assert_eq!(column(&record["processes"], "role"), ["main"; 3]);
+    assert!(record["metrics"]["receives"].as_u64().unwrap() >= 20_000);
+}
+
 #[test]
 fn one_host_runs_the_whole_trial_and_needs_no_address() {
     let lab = Lab::new();
