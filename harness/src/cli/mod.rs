@@ -36,7 +36,7 @@ Examples:
 
 /// What the user asked for.
 pub(crate) enum Invocation {
-    Run(Request, Options),
+    Run(Box<Request>, Options),
     Resume(PathBuf, Options),
     Report(PathBuf, Options),
     Serve(Box<Entry>, Vec<Setting>),
@@ -73,7 +73,7 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
     match matches.subcommand().expect("clap requires a subcommand") {
         ("run", run) => match run.get_one::<PathBuf>("resume") {
             Some(folder) => Invocation::Resume(folder.clone(), run_options(run)),
-            None => Invocation::Run(request(run, offered), run_options(run)),
+            None => Invocation::Run(Box::new(request(run, offered)), run_options(run)),
         },
         ("report", report) => Invocation::Report(required(report, "run"), report_options(report)),
         ("serve", server) => serve::invocation(server, workloads),

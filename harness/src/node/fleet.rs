@@ -323,9 +323,9 @@ impl Fleet {
             Signs::Line(Line::Garbled(cause), _) if has_greeted => {
                 self.lose(host, &format!("sent a message that can't be read ({cause})"));
             }
-            Signs::Line(line, time) if has_greeted => {
+            Signs::Line(heard, time) if has_greeted => {
                 link.silent_beats = 0;
-                if let Line::Message(message) = line {
+                if let Line::Message(message) = heard {
                     self.pending.push_back(News::Said(host, message, time));
                 }
             }

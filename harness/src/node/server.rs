@@ -40,7 +40,7 @@ pub(crate) fn serve(workloads: &[Entry]) -> Result<()> {
     let input = sender.clone();
     in_background(move || {
         let lines = wire::receive(io::stdin()).map(Event::Harness);
-        let _ = lines.chain([Event::HarnessLeft]).try_for_each(|event| input.send(event));
+        let _ = lines.chain([Event::HarnessLeft]).try_for_each(|event| input.send(event).ok());
     })?;
     let harness = Outbox::new(io::stdout())?;
     harness.send(&FromNode::Hello(Hello::new(workloads)));
