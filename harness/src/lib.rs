@@ -68,7 +68,7 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Invocation::Serve(workload, settings) => commands::serve(&workload, &settings),
         Invocation::Verb(verb, settings) => commands::verb(verb, &settings),
         Invocation::Compare(request) => commands::compare(workloads, &request),
-        Invocation::Doctor => console::print(&doctor::diagnose()).map(|()| Exit::Done),
+        Invocation::Doctor(hosts, launch) => doctor::run(workloads, hosts.as_ref(), &launch),
         Invocation::Node => node::serve(workloads).map(|()| Exit::Done),
         Invocation::Launch(words) => Err(node::become_launcher(&words)),
         Invocation::Trial => node::run_trial(workloads).map(|()| Exit::Done),

@@ -6,6 +6,7 @@ mod network;
 mod tasks;
 
 use std::fs;
+use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ pub use network::largest_whole_datagram;
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 
 use crate::Nanos;
-use crate::sys::perf;
+use crate::sys::{interfaces, perf};
 
 /// Why cycles and instructions can't be counted here, if they can't, with the remedy.
 pub fn missing_hardware_counters() -> Option<&'static str> {
@@ -37,6 +38,11 @@ pub fn missing_hardware_counters() -> Option<&'static str> {
 /// Tells this running kernel from any other. Containers and namespaces share their machine's.
 pub(crate) fn boot_id() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+}
+
+/// The name of the interface that has this address, if that can be found.
+pub fn interface_with(address: IpAddr) -> Option<String> {
+    interfaces::addresses().ok()?.into_iter().find(|(own, _)| *own == address).map(|(_, name)| name)
 }
 
 /// Watches for a while, and gives each CPU's number with the share of it that was busy or stolen.

@@ -5,6 +5,7 @@ mod allocator;
 pub(crate) mod async_fd;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
+pub(crate) mod interfaces;
 pub(crate) mod pages;
 pub(crate) mod perf;
 pub(crate) mod process;

@@ -42,7 +42,7 @@ pub(crate) enum Invocation {
     Serve(Box<Entry>, Vec<Setting>),
     Verb(&'static Verb, Vec<Setting>),
     Compare(Compare),
-    Doctor,
+    Doctor(Option<Setting>, Launch),
     Launch(Vec<OsString>),
     Node,
     Trial,
@@ -78,7 +78,7 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
         ("report", report) => Invocation::Report(required(report, "run"), report_options(report)),
         ("serve", server) => serve::invocation(server, workloads),
         ("compare", matches) => Invocation::Compare(compare::read(matches)),
-        ("doctor", _) => Invocation::Doctor,
+        ("doctor", matches) => Invocation::Doctor(hosts::names(matches), hosts::launch(matches)),
         (node::LAUNCH_COMMAND, launch) => {
             Invocation::Launch(launch.get_many("words").into_iter().flatten().cloned().collect())
         }
@@ -107,7 +107,14 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .subcommands(verbs::commands(workloads))
         .subcommand(compare::command())
         .subcommand(
-            Command::new("doctor").about("Say what works here, and what will distort results"),
+            Command::new("doctor")
+                .about("Say what works here, and what will distort results")
+                .args(hosts::args())
+                .mut_arg("hosts", |hosts| {
+                    hosts.help(
+                        "Check these hosts, and that each reaches the others at their ADDRESS",
+                    )
+                }),
         )
         .subcommand(Command::new(node::LAUNCH_COMMAND).hide(true).arg(
             Arg::new("words").required(true).num_args(1..).value_parser(value_parser!(OsString)),

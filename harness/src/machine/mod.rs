@@ -72,3 +72,8 @@ impl Machine {
 pub(crate) fn describe() -> serde_json::Value {
     serde_json::to_value(Machine::detect()).expect("all keys are text")
 }
+
+/// One interface as [`describe`] has it, be it a card or not.
+pub(crate) fn interface(name: String) -> serde_json::Value {
+    serde_json::json!(network::interface(&Root::new(Path::new("/")), name))
+}

@@ -30,7 +30,7 @@ pub(super) fn interfaces(root: &Root) -> Vec<Interface> {
         .collect()
 }
 
-fn interface(root: &Root, name: String) -> Interface {
+pub(super) fn interface(root: &Root, name: String) -> Interface {
     let path = |file: &str| format!("sys/class/net/{name}/{file}");
     let number = |file| root.read(&path(file))?.parse().ok();
     let queues = root.list(&path("queues"));

@@ -225,7 +225,7 @@ impl Fleet {
     }
 
     /// Some hosts as a message names them: `host a`, or `hosts a, b`.
-    pub(super) fn spell(&self, hosts: impl IntoIterator<Item = usize>) -> String {
+    pub(crate) fn spell(&self, hosts: impl IntoIterator<Item = usize>) -> String {
         let names: Vec<&str> = hosts.into_iter().map(|host| &*self.hosts[host].name).collect();
         format!("host{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
     }

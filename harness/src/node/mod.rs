@@ -28,6 +28,7 @@ pub(crate) use hello::machine_change;
 pub(crate) use launcher::{Launch, become_launcher};
 pub(crate) use outcome::{Measurement, Outcome};
 pub(crate) use protocol::Job;
+pub(crate) use question::Question;
 pub(crate) use server::serve;
 pub(crate) use trial::run_trial;
 

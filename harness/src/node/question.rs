@@ -21,9 +21,13 @@ const BATCH: usize = 500;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Question {
     /// Whether the host can play these sites of these points. The answer is a [`Verdict`] for each.
-    Check { workload: String, points: Vec<(Params, Vec<Site>)> },
+    Check {
+        workload: String,
+        points: Vec<(Params, Vec<Site>)>,
+    },
     /// The answer is the text of `ringlab doctor`.
     Diagnose,
+    Doctor(doctor::Errand),
 }
 
 /// A digest of the files that the point reads, or why it can't run.
@@ -53,6 +57,7 @@ impl Question {
                 json!(points.iter().map(verdict).collect::<Vec<_>>())
             }
             Self::Diagnose => json!(doctor::diagnose()),
+            Self::Doctor(errand) => errand.run()?,
         })
     }
 }

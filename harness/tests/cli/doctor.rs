@@ -30,3 +30,26 @@ fn a_run_describes_its_machine() {
     assert!(loopback.unwrap()["mtu"].is_u64());
     assert!(machine["sysctls"]["net.ipv4.ip_local_port_range"].is_string());
 }
+
+#[test]
+fn the_doctor_visits_each_host_and_tries_the_paths_between_them() {
+    let lab = Lab::new();
+    let doctor = |hosts: &str| lab.run(&format!("doctor --launcher env --hosts {hosts}"));
+    let diagnosis = doctor("a=127.0.0.1,b=127.0.0.2,c=127.0.0.3").exits(0).prints("works epoll");
+    let diagnosis =
+        diagnosis.prints("fine a 127.0.0.1 on lo, virtual, MTU").prints("fine b 127.0.0.2");
+    let diagnosis =
+        diagnosis.prints("works UDP both ways in 3 pairs works TCP both ways in 3 pairs");
+    diagnosis.prints("advice CPUs hosts a, b, c share a machine");
+    assert!(!doctor("a").exits(0).prints("On host a Linux").stdout.contains("Data addresses"));
+    assert!(lab.is_empty());
+}
+
+#[test]
+fn the_doctor_fails_on_a_host_that_could_not_take_part() {
+    let lab = Lab::new();
+    let missing = "doctor --hosts a --launcher env --remote-binary /no/ringlab";
+    lab.run(missing).exits(1).says("host a").says("--remote-binary");
+    lab.run("doctor --launcher env").exits(2).says("--hosts");
+    lab.run("doctor --hosts a=127.0.0.2,a=127.0.0.3").exits(2).says("twice");
+}

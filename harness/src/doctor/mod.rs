@@ -1,13 +1,21 @@
 //! `ringlab doctor`: what works on this machine, and what will distort results. It changes nothing.
 
+mod card;
+mod hosts;
+mod reach;
+
 use std::fmt::Write as _;
 use std::time::Duration;
 
+pub(crate) use hosts::Errand;
 use ringlab_engine::cpu::spell_list;
-use ringlab_engine::{BACKENDS, host};
+use ringlab_engine::{BACKENDS, Entry, Result, host};
 
 use crate::machine::Machine;
+use crate::node::Launch;
+use crate::plan::Setting;
 use crate::text::{counted, printable};
+use crate::{Exit, console};
 
 const WIDTH: usize = 100;
 const NAME_WIDTH: usize = 26;
@@ -45,6 +53,14 @@ impl Finding {
             Self::new("fine", name, state)
         }
     }
+}
+
+pub(crate) fn run(workloads: &[Entry], hosts: Option<&Setting>, launch: &Launch) -> Result<Exit> {
+    if let Some(hosts) = hosts {
+        return hosts::visit(workloads, hosts, launch);
+    }
+    launch.refuse_any()?;
+    console::print(&diagnose()).map(|()| Exit::Done)
 }
 
 pub(crate) fn diagnose() -> String {
