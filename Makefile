@@ -31,8 +31,9 @@ test: ## Run the tests; they need no root
 test-namespaces: ## Check against the kernel's own counters; needs root and iproute2
 	$(CARGO) test --locked -p ringlab --test namespaces
 
-interop: ## Test against programs that others wrote; installs them if they are missing
-	scripts/need socat chromium openssl h2load=nghttp2-client
+interop: ## Test against programs that others wrote, which it installs; needs root
+	scripts/need socat chromium openssl h2load=nghttp2-client ip=iproute2 nft=nftables ethtool \
+		ssh=openssh-client sshd=openssh-server munged=munge slurmctld slurmd srun=slurm-client
 	scripts/need-conda $(TOOLS)/conda weed=seaweedfs rclone grpcurl
 	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram grpc=grpcio \
 		grpc_health=grpcio-health-checking grpc_reflection=grpcio-reflection
@@ -45,7 +46,7 @@ lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
 	$(CARGO) fmt $(TONIC_PEER) --check
 	$(CARGO) clippy $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic -- -D warnings
-	shellcheck .ci/run $$(find scripts -type f)
+	shellcheck .ci/run $$(find scripts -type f) harness/tests/interop/hosts/*.sh
 	ruff check --no-cache && ruff format --no-cache --check harness workloads
 	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers
 

@@ -3,6 +3,7 @@
 mod chromium;
 mod grpc;
 mod hdrhistogram;
+mod hosts;
 mod s3_servers;
 mod socat;
 #[allow(dead_code, reason = "the other tests use the rest")]
