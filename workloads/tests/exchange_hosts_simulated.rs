@@ -184,6 +184,16 @@ fn reordering_and_duplicates_are_no_losses_and_add_no_load() {
 }
 
 #[test]
+fn a_load_that_overflows_its_sockets_causes_no_storm() {
+    let load = [("participants", "2"), ("in_flight", "100"), ("socket_buffer", "4k")];
+    let params = [&load[..], &[("duration", "200ms"), ("warmup", "0")]].concat();
+    let run = run(&[1, 1], &params, 13, Faults::default());
+    assert_eq!(run.report.failure, None);
+    assert_true_books(&run);
+    assert!((1000..run.traffic.delivered).contains(&run.traffic.dropped), "{:?}", run.traffic);
+}
+
+#[test]
 fn the_last_datagram_in_flight_is_replaced_too() {
     let params = [("participants", "1"), ("duration", "2s"), ("warmup", "0")];
     let run = run(&[1, 1], &params, 7, Faults { loss: 0.3, ..wire() });

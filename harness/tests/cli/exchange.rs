@@ -1,7 +1,7 @@
 //! The exchange on real sockets, and what a trial records of it.
 
 use std::fs;
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::process::{Command, Stdio};
 
 use rustix::process::Pid;
@@ -26,7 +26,7 @@ pub fn number(record: &Value, name: &str) -> f64 {
     record["metrics"][name].as_f64().unwrap_or_else(|| panic!("no {name} in {record}"))
 }
 
-fn warns(record: &Value, words: &str) -> bool {
+pub fn warns(record: &Value, words: &str) -> bool {
     list(&record["warnings"]).iter().any(|warning| warning.as_str().unwrap().contains(words))
 }
 
@@ -91,14 +91,16 @@ fn a_capped_buffer_and_a_small_ring_are_warned_of() {
     }
 }
 
-/// The port of one of a process's own UDP sockets.
-fn a_port_of(pid: Pid) -> Option<u16> {
+/// The address of one of a process's own UDP sockets.
+pub fn a_socket_of(pid: Pid) -> Option<SocketAddr> {
     let links = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
     let targets: Vec<_> = links.filter_map(|link| fs::read_link(link.path()).ok()).collect();
     fs::read_to_string("/proc/net/udp").unwrap().lines().find_map(|line| {
         let columns: Vec<_> = line.split_whitespace().collect();
         let is_its = targets.contains(&format!("socket:[{}]", columns[9]).into());
-        is_its.then(|| u16::from_str_radix(columns[1].split_once(':')?.1, 16).ok())?
+        let (ip, port) = columns.get(1).filter(|_| is_its)?.split_once(':')?;
+        let ip = u32::from_str_radix(ip, 16).ok()?.to_ne_bytes();
+        Some((ip, u16::from_str_radix(port, 16).ok()?).into())
     })
 }
 
@@ -110,11 +112,8 @@ fn a_wrong_size_or_a_corrupt_payload_fails_the_trial() {
         let running =
             lab.start(lab.command("run exchange --backend epoll --duration 1m --out run"));
         let [_, trial] = running.family();
-        let port = await_some("a socket", || a_port_of(trial));
-        UdpSocket::bind("127.0.0.1:0")
-            .unwrap()
-            .send_to(&vec![0; len], ("127.0.0.1", port))
-            .unwrap();
+        let address = await_some("a socket", || a_socket_of(trial));
+        UdpSocket::bind("127.0.0.1:0").unwrap().send_to(&vec![0; len], address).unwrap();
         running.finish().exits(1).says(cause);
         assert_eq!(lab.statuses(), ["failed"]);
     }

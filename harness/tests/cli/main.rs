@@ -7,6 +7,7 @@ mod doctor;
 mod echo;
 mod endpoints;
 mod exchange;
+mod exchange_hosts;
 mod experiment_files;
 mod formats;
 mod grpc;

@@ -6,14 +6,22 @@
 //! While a datagram is missing, it is no load. So the timeout is kept as short as the order of
 //! arrivals allows: it shrinks with each datagram that is given up, and grows by much more with each
 //! that then comes after all. Without loss it therefore only grows, until none is given up.
+//!
+//! Datagrams overtake each other in a core's sockets, so the first timeout is the time that the core
+//! takes for a few times its load.
 
 use std::collections::VecDeque;
 
 use ringlab_engine::Nanos;
 
-const FIRST_TIMEOUT: Nanos = 1_000_000;
+const LEAST_FIRST_TIMEOUT: Nanos = 1_000_000;
 const SHORTEST_TIMEOUT: Nanos = 20_000;
-const LONGEST_TIMEOUT: Nanos = 100_000_000;
+const LONGEST_TIMEOUT: Nanos = 1_000_000_000;
+
+/// A load that overflows a buffer is lost again as fast as it is replaced. So the timeout grows, up
+/// to this, while over a third of a sample is given up.
+const STORM_TIMEOUT: Nanos = 10_000_000;
+const SAMPLE: u64 = 256;
 
 /// The timeout settles where one in this many that are given up still arrives.
 const LATE_WEIGHT: i64 = 32;
@@ -63,6 +71,11 @@ pub(super) struct Gaps {
     adjusted: Nanos,
     /// Given up, and not yet handed out.
     given_up: u64,
+    /// The arrivals and losses of the current sample.
+    sample: (u64, u64),
+    /// How many more arrivals decide the first timeout, and when the earliest came.
+    learning: u64,
+    first_arrival: Option<Nanos>,
 }
 
 impl Gaps {
@@ -75,13 +88,20 @@ impl Gaps {
             missing: vec![0; flows * span as usize / 64],
             span,
             waits: VecDeque::with_capacity(flows),
-            timeout: FIRST_TIMEOUT,
+            timeout: LEAST_FIRST_TIMEOUT,
+            learning: 4 * load,
             ..Self::default()
         }
     }
 
     #[inline]
     pub fn arrive(&mut self, index: usize, number: u64, now: Nanos) -> Arrival {
+        self.sample.0 += 1;
+        if self.learning > 0 {
+            self.learning -= 1;
+            let taken = now - *self.first_arrival.get_or_insert(now);
+            self.timeout = taken.clamp(LEAST_FIRST_TIMEOUT, LONGEST_TIMEOUT);
+        }
         if number >= self.flows[index].known {
             self.learn(index, number, now);
             self.append(index, false);
@@ -137,13 +157,24 @@ impl Gaps {
                 self.waits.push_back(Wait { flow: index, below: flow.known, since: now });
             }
         }
+        self.adjust(now);
+        std::mem::take(&mut self.given_up)
+    }
+
+    #[inline]
+    fn adjust(&mut self, now: Nanos) {
+        let (arrived, lost) = (self.sample.0, self.sample.1 + self.given_up);
+        let is_full = arrived + lost >= SAMPLE;
+        self.sample = if is_full { (0, 0) } else { (arrived, lost) };
+        if is_full && 2 * lost > arrived && self.timeout < STORM_TIMEOUT {
+            self.timeout = (2 * self.timeout).min(STORM_TIMEOUT);
+        }
         // In bounded steps, so that one standstill doesn't decide it.
         if self.pressure != 0 && now >= self.adjusted + self.timeout {
             let factor = (128 + std::mem::take(&mut self.pressure).clamp(-16, 64)) as u64;
             self.timeout = (self.timeout * factor / 128).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
             self.adjusted = now;
         }
-        std::mem::take(&mut self.given_up)
     }
 
     /// Adds a flow's next number, in the place of the oldest that it remembers.
@@ -192,6 +223,17 @@ impl Gaps {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_deep_load_that_is_read_out_of_order_is_not_given_up() {
+        let (load, mut rng) = (2000, fastrand::Rng::with_seed(1));
+        let mut numbers: Vec<u64> = (0..10 * load).collect();
+        numbers.chunks_mut(load as usize).for_each(|queued| rng.shuffle(queued));
+        let mut gaps = Gaps::new(1, load);
+        for (number, now) in numbers.into_iter().zip((0..).step_by(50_000)) {
+            assert_eq!((gaps.arrive(0, number, now), gaps.give_up(now)), (Arrival::InTime, 0));
+        }
+    }
 
     /// With 256 flows a span is 1024, which the longer delays and outages here outrun.
     #[test]
