@@ -58,10 +58,10 @@ pub(super) fn address(host: usize) -> IpAddr {
 /// Runs one trial of a workload that [spans hosts](Workload::SPANS_HOSTS), on two or more.
 pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> Result<ClusterRun> {
     let (entry, hosts) = (Entry::of::<W>(), &cluster.hosts);
-    let sites = entry.sites(point, &(0..hosts.len()).map(address).collect::<Vec<_>>())?;
+    let places = entry.sites(point, &(0..hosts.len()).map(address).collect::<Vec<_>>())?;
     let world = Arc::new(Mutex::new(World::new(cluster.faults, seed)));
     let side = |(&site, host)| Side::<W>::on_host(point, site, host, seed, &[], &world);
-    let mut sides = sites.iter().zip(hosts).map(side).collect::<Result<Vec<_>>>()?;
+    let mut sides = places.iter().zip(hosts).map(side).collect::<Result<Vec<_>>>()?;
     let addresses: Vec<_> = sides.iter().map(|side| side.workload.addresses()).collect();
     for side in &sides {
         side.party.meet(addresses.clone());
@@ -99,7 +99,8 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
         }
     }
 
-    let reports: Vec<_> = sites.into_iter().zip(sides.into_iter().map(Side::into_report)).collect();
+    let reports: Vec<_> =
+        places.into_iter().zip(sides.into_iter().map(Side::into_report)).collect();
     let mut world = lock(&world);
     Ok(ClusterRun {
         report: entry.combine(point, &reports),

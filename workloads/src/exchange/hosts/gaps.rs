@@ -73,9 +73,10 @@ pub(super) struct Gaps {
     given_up: u64,
     /// The arrivals and losses of the current sample.
     sample: (u64, u64),
-    /// How many more arrivals decide the first timeout, and when the earliest came.
+    /// How many more arrivals decide the first timeout, when the last came, and the time so far.
     learning: u64,
-    first_arrival: Option<Nanos>,
+    last_arrival: Option<Nanos>,
+    taken: Nanos,
 }
 
 impl Gaps {
@@ -89,7 +90,7 @@ impl Gaps {
             span,
             waits: VecDeque::with_capacity(flows),
             timeout: LEAST_FIRST_TIMEOUT,
-            learning: 4 * load,
+            learning: 2 * load,
             ..Self::default()
         }
     }
@@ -99,8 +100,11 @@ impl Gaps {
         self.sample.0 += 1;
         if self.learning > 0 {
             self.learning -= 1;
-            let taken = now - *self.first_arrival.get_or_insert(now);
-            self.timeout = taken.clamp(LEAST_FIRST_TIMEOUT, LONGEST_TIMEOUT);
+            // A long pause is no work, and may itself be a wait for a replacement.
+            let pause = now - self.last_arrival.replace(now).unwrap_or(now);
+            self.taken += pause.min(LEAST_FIRST_TIMEOUT);
+            // Twice that, so that no gap grows old enough meanwhile.
+            self.timeout = (2 * self.taken).clamp(LEAST_FIRST_TIMEOUT, LONGEST_TIMEOUT);
         }
         if number >= self.flows[index].known {
             self.learn(index, number, now);

@@ -157,16 +157,16 @@ impl Host {
 }
 
 fn check(settings: &Settings, site: &Site) -> std::result::Result<(), String> {
-    let (size, smallest) = (settings.layout.size, stamp::SIZE + size_of::<Word>());
+    let (payload, smallest) = (settings.layout.size, stamp::SIZE + size_of::<Word>());
     let (ip, [team, _]) = (site.ip(), roster::teams(site));
     if settings.layout.scramble == Scramble::Original {
         Err("--scramble original leaves no room for the stamp by which losses between hosts are \
              found; use uniform, or one host"
             .to_owned())
-    } else if size < smallest {
+    } else if payload < smallest {
         Err(format!(
-            "--payload-size {size} is too small for the stamp that datagrams carry between hosts; \
-             use at least {smallest}"
+            "--payload-size {payload} is too small for the stamp that datagrams carry between \
+             hosts; use at least {smallest}"
         ))
     } else if settings.count_each {
         Err("--counter each is about a counter in shared memory, which hosts don't have; leave \
