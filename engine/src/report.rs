@@ -36,6 +36,8 @@ pub struct Report {
     /// The name of the process's host, for [`Entry::combine`](crate::Entry::combine) to put on its
     /// warnings, failure, cores and threads. Whoever runs the trial sets it, or the address stands in.
     pub host: Option<String>,
+    /// How far into its window the process started.
+    pub late_ns: Nanos,
     /// Equal for processes under one running kernel.
     pub(crate) kernel: Option<String>,
     /// The part and the whole of each ratio, which add up over hosts as the ratios don't.

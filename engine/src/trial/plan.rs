@@ -18,6 +18,8 @@ const FILES_PER_CORE: usize = 10;
 
 pub(super) struct Plan<W> {
     pub role: Role,
+    /// Whether other processes count on its window being where they were told.
+    pub shares_window: bool,
     pub party: Arc<Party>,
     pub workload: W,
     pub limits: Limits,
@@ -62,6 +64,7 @@ impl<W: Workload> Plan<W> {
         report.warnings.extend(seating.warning.clone());
         let plan = Self {
             role,
+            shares_window: role != Role::Main || site.of > 1,
             party,
             workload,
             limits,

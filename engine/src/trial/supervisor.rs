@@ -117,7 +117,7 @@ impl<W: Workload> Supervisor<'_, W> {
             };
         };
         let schedule = Schedule::new(start, plan.warmup, plan.duration);
-        let schedule = self.catch_up(schedule, plan.role);
+        let schedule = self.catch_up(schedule, plan.shares_window);
         self.shared.follow(schedule);
 
         let mut next_tick = process::now().max(start) + TICK.as_nanos() as Nanos;
@@ -148,21 +148,21 @@ impl<W: Workload> Supervisor<'_, W> {
     }
 
     /// A start that is heard of late only shortens the warm-up, unless the window has begun.
-    fn catch_up(&mut self, schedule: Schedule, role: Role) -> Schedule {
+    fn catch_up(&mut self, schedule: Schedule, shares_window: bool) -> Schedule {
         let late = process::now().saturating_sub(schedule.measure);
-        if late > 0 && role != Role::Main {
-            self.report.warn(format!(
-                "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
-                 longer --warmup",
-                late as f64 / 1e6
-            ));
+        if late == 0 {
+            return schedule;
         }
-        // A process that has no partner can move its window.
-        if late > 0 && role == Role::Main {
-            schedule.postponed(late + 2 * HOST_LEAD)
-        } else {
-            schedule
+        if !shares_window {
+            return schedule.postponed(late + 2 * HOST_LEAD);
         }
+        self.report.late_ns = late;
+        self.report.warn(format!(
+            "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
+             longer --warmup",
+            late as f64 / 1e6
+        ));
+        schedule
     }
 
     fn wait_until_ready(&mut self) -> Result<()> {

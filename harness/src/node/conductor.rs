@@ -79,8 +79,6 @@ struct Conductor<'a> {
     clearing: Vec<u32>,
     has_started: bool,
     skew: Option<Duration>,
-    /// How far into its window the last process heard of the start.
-    late: Duration,
     /// When the partners of a process that went wrong are ended.
     dismissal: Option<Instant>,
     has_gone_wrong: bool,
@@ -104,7 +102,6 @@ impl<'a> Conductor<'a> {
             clearing: vec![0; fleet.hosts().len()],
             has_started: false,
             skew: None,
-            late: Duration::ZERO,
             dismissal: None,
             has_gone_wrong: false,
             is_closing: false,
@@ -128,8 +125,7 @@ impl<'a> Conductor<'a> {
             }
         }
         let fates = self.processes.into_iter().map(|process| (process.site, process.fate));
-        let Self { has_started, skew, late, loss, .. } = self;
-        let skew = skew.map(|skew| skew + late);
+        let Self { has_started, skew, loss, .. } = self;
         Ok(Ending { fates: fates.collect(), has_started, skew, loss })
     }
 
@@ -150,7 +146,6 @@ impl<'a> Conductor<'a> {
             FromTrial::Ended(fate) => self.on_end(index, fate),
             _ if self.has_gone_wrong && !self.has_started => {}
             FromTrial::Ready(addresses) => self.on_ready(index, addresses),
-            FromTrial::Late(late) => self.late = self.late.max(Duration::from_nanos(late)),
             FromTrial::Tallies(tallies) => self.on_tallies(index, tallies),
         }
     }

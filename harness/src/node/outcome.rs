@@ -32,6 +32,7 @@ pub(super) struct Ending {
     /// A process that was ended or never begun, because of another, has no fate.
     pub(super) fates: Vec<(Site, Option<Fate>)>,
     pub(super) has_started: bool,
+    /// How far apart the starts that the hosts were given can lie.
     pub(super) skew: Option<Duration>,
     /// How a node was lost, if one was.
     pub(super) loss: Option<String>,
@@ -91,7 +92,8 @@ impl Ending {
         // A trace stays with its process.
         report.trace.clear();
         if let Some(skew) = self.skew {
-            report_skew(&mut report, skew);
+            let late = processes.iter().map(|(_, own)| own.late_ns).max().unwrap_or(0);
+            report_skew(&mut report, skew + Duration::from_nanos(late));
         }
         Outcome::Measured(Box::new(Measurement { report, processes }))
     }

@@ -11,7 +11,7 @@ use super::hello::Hello;
 use super::question::Question;
 
 /// Changes whenever a message does.
-pub(super) const PROTOCOL: u32 = 1;
+pub(super) const PROTOCOL: u32 = 2;
 
 /// One trial to run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -76,8 +76,6 @@ pub(super) enum Cue {
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromTrial {
     Ready(Vec<SocketAddr>),
-    /// It heard of the start only this far into its window.
-    Late(Nanos),
     Tallies(Tallies),
     Ended(Fate),
 }

@@ -6,10 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use ringlab_engine::options::WARMUP;
-use ringlab_engine::{Entry, Error, Nanos, Party, Ready, Report, Result, Role, Tallies};
+use ringlab_engine::{Entry, Error, Party, Ready, Report, Result, Role, Tallies};
 use rustix::process::{Signal, getppid, kill_process, set_parent_process_death_signal};
-use rustix::time::{ClockId, clock_gettime};
 use signal_hook::consts::SIGCONT;
 
 use super::member;
@@ -57,10 +55,9 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
 
 fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result<Report> {
     let Order { job, site, peers, is_alone } = order;
-    let warmup = job.params.duration(&WARMUP).unwrap_or_default().as_nanos() as Nanos;
     let stage = Arc::new(Stage::default());
     let [follower, watcher] = [(); 2].map(|()| Arc::clone(&stage));
-    in_background(move || follower.follow_cues(input, warmup))?;
+    in_background(move || follower.follow_cues(input))?;
     in_background(move || watcher.watch_node())?;
     let mut teller = None;
     let report = workload.play(&job.params, job.seed, *site, peers, |ready| {
@@ -94,7 +91,7 @@ fn tell(message: &FromTrial) {
 }
 
 impl Stage {
-    fn follow_cues(&self, input: Lines<Stdin, ToTrial>, warmup: Nanos) {
+    fn follow_cues(&self, input: Lines<Stdin, ToTrial>) {
         for line in input {
             self.silent_beats.store(0, Ordering::Relaxed);
             let (Line::Message(ToTrial::Cue(cue)), Some(ready)) = (line, self.ready.get()) else {
@@ -103,11 +100,6 @@ impl Stage {
             match cue {
                 Cue::Start(time, party) => {
                     ready.party.meet(party);
-                    let now = clock_gettime(ClockId::Monotonic);
-                    let now = now.tv_sec as Nanos * 1_000_000_000 + now.tv_nsec as Nanos;
-                    if let Some(late) = now.checked_sub(time + warmup) {
-                        tell(&FromTrial::Late(late));
-                    }
                     ready.start_at(time);
                 }
                 Cue::Sums(sums) => ready.party.hear(sums),

@@ -62,14 +62,16 @@ fn a_slow_link_shows_in_the_skew() {
 
 #[test]
 fn a_start_that_is_held_up_shows_in_the_skew() {
-    let lab = lab_with(
-        r#"[ "$1" = a ] || {
+    let login = r#"[ "$1" = a ] || {
             while IFS= read -r line; do
                 case $line in *'{"start"'*) sleep 3;; esac; printf '%s\n' "$line"
-            done | sh -c "$2"; exit; }"#,
-    );
-    run(&lab, &format!("{ECHO} {TWO} --duration 4s")).says("windows may lie up to");
-    assert!(lab.records()[0]["metrics"]["window_skew_ns"].as_u64().unwrap() > 900_000_000);
+            done | sh -c "$2"; exit; }"#;
+    for args in [ECHO, "run exchange --backend epoll --warmup 0 --out run"] {
+        let lab = lab_with(login);
+        let finished = run(&lab, &format!("{args} {TWO} --duration 4s"));
+        finished.says("windows may lie up to").says("the start came");
+        assert!(lab.records()[0]["metrics"]["window_skew_ns"].as_u64().unwrap() > 900_000_000);
+    }
 }
 
 #[test]
