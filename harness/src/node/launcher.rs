@@ -103,7 +103,9 @@ impl Launcher {
             for piece in pieces {
                 match piece {
                     Piece::Text(c) => word.push(*c),
-                    Piece::Host if word.is_empty() && is_option(host, &words) => {
+                    Piece::Host
+                        if host.starts_with('-') && takes_options(&words, &word, is_script) =>
+                    {
                         return Err(refuse(&format!(
                             "it would take the host '{host}' for an option; put -- before {{host}}"
                         )));
@@ -126,8 +128,16 @@ impl Launcher {
     }
 }
 
-fn is_option(word: &str, before: &[String]) -> bool {
-    word.starts_with('-') && !before.iter().any(|word| word == "--")
+/// Whether what follows `words` and `begun` may be read as an option. A `--` further back may be
+/// another program's, as in `sudo -- ssh`, and a shell splits a script into words again.
+fn takes_options(words: &[String], begun: &str, is_script: bool) -> bool {
+    if begun.is_empty() {
+        return words.last().is_none_or(|last| last != "--");
+    }
+    let unquoted = begun.trim_end_matches(['\'', '"']);
+    is_script
+        && unquoted.ends_with(char::is_whitespace)
+        && unquoted.split_whitespace().next_back() != Some("--")
 }
 
 fn pieces(word: &str) -> Result<Vec<Piece>> {
@@ -204,6 +214,14 @@ mod tests {
     fn a_dash_never_makes_an_option() {
         assert_eq!(words(DEFAULT, "-v", "-x").unwrap(), ["ssh", "--", "-v", "'./-x' node"]);
         assert_eq!(words("srun --nodelist={host}", "-v", "r").unwrap()[1], "--nodelist=-v");
-        assert!(words("ssh {host} {command}", "-v", "r").is_err());
+        assert!(words("sh -c 'ssh -- {host} {command}'", "-v", "r").is_ok());
+        for template in [
+            "ssh {host} {command}",
+            "sudo -- ssh {host} {command}",
+            "sh -c 'ssh {host} {command}'",
+            r#"sh -c -- 'ssh "{host}" {command}'"#,
+        ] {
+            assert!(words(template, "-v", "r").is_err(), "{template}");
+        }
     }
 }

@@ -97,7 +97,7 @@ fn names_and_paths_stay_data() {
     symlink(BINARY, &binary).unwrap();
     let mut command = lab.command(&brief());
     command.arg(format!("--hosts={}=127.0.0.2,{}=127.0.0.3", names[0], names[1]));
-    command.args(["--launcher", "sh -- ssh {host} {command}", "--remote-binary"]).arg(binary);
+    command.args(["--launcher", "sh ssh -- {host} {command}", "--remote-binary"]).arg(binary);
     let finished = finish(&mut command).exits(0);
     assert!(!(finished.stdout + &finished.stderr).contains('\x1b'));
     assert_eq!(launches(&lab), [names[1], names[0]]);

@@ -18,6 +18,7 @@ const LAUNCHER: &str = "sh ssh {host} {command}";
 
 /// As with the real one, the node starts in another folder, and no signal to the launcher reaches it.
 const SSH: &str = r#"
+[ "$1" != -- ] || shift
 printf '%s\n' "$1" >> launches
 echo $$ > "launcher.$1"
 . ./login
