@@ -25,6 +25,7 @@ pub(super) struct Build {
     version: String,
     commit: Option<String>,
     protocol: u32,
+    is_debug: bool,
     workloads: Vec<String>,
 }
 
@@ -41,6 +42,7 @@ impl Build {
             version: VERSION.to_owned(),
             commit: COMMIT.map(str::to_owned),
             protocol: PROTOCOL,
+            is_debug: cfg!(debug_assertions),
             workloads: workloads.iter().map(|entry| entry.info().name.to_owned()).collect(),
         }
     }
@@ -52,6 +54,7 @@ impl Build {
             [
                 format!("version {} ({commit})", build.version),
                 format!("protocol {}", build.protocol),
+                format!("the {} profile", if build.is_debug { "debug" } else { "release" }),
                 format!("the workloads {}", build.workloads.join(", ")),
             ]
         };

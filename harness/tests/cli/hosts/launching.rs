@@ -57,6 +57,11 @@ fn a_host_without_a_node_is_named_with_its_launchers_words() {
         ),
         (rewrite(r#"s/"version":"/&9/"#), "", ["has version 9", "copy this build"]),
         (rewrite(r#"s/"protocol":/&9/"#), "", ["has protocol 9", "copy this build"]),
+        (
+            rewrite(r#"s/debug":true/debug":false/;t;s/debug":false/debug":true/"#),
+            "",
+            ["profile, and this one has", "copy this build"],
+        ),
         (rewrite(r#"s/"echo",//"#), "", ["has the workloads", "copy this build"]),
     ] {
         let lab = lab_with(&login);
