@@ -1,5 +1,6 @@
 //! `ringlab run --resume`: runs the trials that a stored run lacks.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use ringlab_engine::{Entry, Error, Result};
@@ -8,8 +9,8 @@ use serde_json::Value;
 use super::run::measure;
 use crate::cli::Options;
 use crate::node::{Fleet, Launch, machine_change};
-use crate::plan::schedule::Outlook;
-use crate::plan::{self, Host, calibration};
+use crate::plan::schedule::{Outlook, Slot};
+use crate::plan::{self, Host, Plan, calibration, find_workload};
 use crate::runner::Sitting;
 use crate::store::{self, Journal, Manifest, Run};
 use crate::{COMMIT, Exit, VERSION, console};
@@ -28,8 +29,9 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
         (Fleet::launch(workloads, Vec::new(), &Launch::default(), |_| Ok(0))?, Vec::new())
     } else {
         require_same_build(manifest)?;
-        let fleet = relaunch(workloads, manifest, &options.launch)?;
+        let mut fleet = relaunch(workloads, manifest, &options.launch)?;
         let doubts = require_same_machines(manifest, &fleet)?;
+        require_sound(workloads, &manifest.plan, &slots, &mut fleet)?;
         (fleet, doubts)
     };
     calibration::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
@@ -62,6 +64,27 @@ fn relaunch(workloads: &[Entry], manifest: &Manifest, launch: &Launch) -> Result
     let unmet = |host: &Host| Host { machine: Value::Null, ..host.clone() };
     let cpus = |host| plan::cpus_needed(workloads, &manifest.plan, &manifest.hosts, host);
     Fleet::launch(workloads, manifest.hosts.iter().map(unmet).collect(), launch, cpus)
+}
+
+/// A file or an address that has changed since would fill the slots that are left with failures,
+/// or with figures for something else.
+fn require_sound(
+    workloads: &[Entry],
+    plan: &Plan,
+    slots: &[Slot],
+    fleet: &mut Fleet,
+) -> Result<()> {
+    for (place, experiment) in plan.experiments.iter().enumerate() {
+        let own = slots.iter().filter(|slot| slot.experiment == place);
+        let left: BTreeSet<usize> = own.map(|slot| slot.point).collect();
+        let points = left.iter().map(|&point| &experiment.points[point]);
+        let points: Vec<_> = points.filter(|point| point.skipped.is_none()).cloned().collect();
+        let problems = fleet.check(find_workload(workloads, &experiment.workload)?, &points)?;
+        // What a machine can't do is skipped, as in any run.
+        let is_fault = |problem: &Error| !matches!(problem, Error::Unavailable(_));
+        problems.into_iter().flatten().find(is_fault).map_or(Ok(()), Err)?;
+    }
+    Ok(())
 }
 
 /// Trials of two builds must not end up in one median.

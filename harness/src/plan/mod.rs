@@ -74,7 +74,7 @@ pub(crate) struct Experiment {
 }
 
 /// One value for every parameter.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Point {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) variant: Option<Value>,

@@ -92,6 +92,13 @@ fn a_host_that_stays_away_ends_the_run_and_resume_finishes_it() {
     lab.write("run/run.json", manifest.to_string());
     run(&lab, "run --resume run").exits(2).says("host b began with the kernel 2.6.32");
 
+    lab.write("run/run.json", &stored);
+    let mut manifest = lab.manifest();
+    manifest["hosts"][0]["address"] = "192.0.2.1".into();
+    lab.write("run/run.json", manifest.to_string());
+    run(&lab, "run --resume run").exits(1).says("host a: could not listen on 192.0.2.1");
+    assert_eq!(lab.statuses(), before);
+
     lab.write("run/run.json", stored);
     run(&lab, "run --resume run");
     assert_eq!(lab.statuses()[before.len()..], vec!["ok"; 4 - before.len()]);
