@@ -35,10 +35,12 @@ impl Fleet {
         let sites = self.sites(workload, &job.params)?;
         let job = &Job { params: self.for_nodes(workload, &job.params), ..job.clone() };
         self.muster()?;
+        let stood_before = self.was_suspended.swap(false, Ordering::Relaxed);
         let ending = Conductor::new(self, job, &sites).conduct(on_beat)?;
+        let stood_during = self.was_suspended.swap(false, Ordering::Relaxed);
         // While this process stood still, no tally was passed on, and nodes may have given up.
-        if self.was_suspended.swap(false, Ordering::Relaxed)
-            && (self.is_remote() || ending.loss.is_some())
+        if stood_during && self.is_remote()
+            || (stood_before || stood_during) && ending.loss.is_some()
         {
             return Ok(None);
         }

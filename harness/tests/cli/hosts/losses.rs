@@ -3,7 +3,7 @@
 use rustix::process::{Signal, kill_process_group};
 
 use super::{ECHO, LAUNCHER, THREE, TWO, command, family, lab_with, launches, run};
-use crate::support::{await_end, signal};
+use crate::support::{Lab, await_end, signal};
 
 const NODE: usize = 1;
 const TRIAL: usize = 2;
@@ -110,6 +110,22 @@ fn a_host_that_is_lost_in_every_trial_ends_the_run() {
     let lab = lab_with(r#"[ "$1" = a ] || { sed -u '/"begin"/Q' | sh -c "$2"; exit; }"#);
     run(&lab, &format!("{ECHO} {TWO} --repeat 100")).exits(1).says("3 trials in a row");
     assert_eq!(lab.statuses(), ["failed"; 3]);
+}
+
+#[test]
+fn a_suspension_between_trials_runs_none_twice() {
+    let server = Lab::new();
+    let serving = server.start(server.command("serve echo --backend epoll"));
+    let target = serving.address().unwrap();
+    let args = ECHO.replace("--backend epoll", &format!("--target {target} --settle 3s"));
+    let lab = lab_with(r#"tee orders | sh -c "$2"; exit"#);
+    let running =
+        lab.start(command(&lab, &format!("{args} --hosts a --duration 100ms --repeat 2")));
+    lab.await_records(1);
+    signal(running.pid(), Signal::STOP);
+    signal(running.pid(), Signal::CONT);
+    running.finish().exits(0);
+    assert_eq!(lab.read("orders").matches(r#"{"begin""#).count(), 2);
 }
 
 #[test]
