@@ -29,10 +29,16 @@ pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {
     let items: Vec<&str> = setting.text.split(separator).map(str::trim).collect();
     let mut found: Vec<(&str, Vec<IpAddr>)> = Vec::new();
     for item in &items {
-        let (name, address) =
-            item.rsplit_once('=').map_or((*item, None), |(name, own)| (name, Some(own)));
+        let (name, address) = item
+            .rsplit_once('=')
+            .map_or((*item, None), |(name, own)| (name.trim(), Some(own.trim())));
         if name.is_empty() {
             return Err(setting.error("a host has no name; write a,b or a=10.0.0.1,b=10.0.0.2"));
+        }
+        if holds_address(name) {
+            return Err(
+                setting.error(format!("'{item}' is more than one host; part them with commas"))
+            );
         }
         if found.iter().any(|(other, _)| *other == name) {
             return Err(setting.error(format!("'{name}' is there twice; name each host once")));
@@ -74,6 +80,13 @@ pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {
         machine: serde_json::Value::Null,
     };
     Ok(found.iter().enumerate().map(host).collect())
+}
+
+/// Whether a name has swallowed another host, as in `a=10.0.0.1 b=10.0.0.2`.
+fn holds_address(name: &str) -> bool {
+    let ends = |c: char| c.is_whitespace() || "=;[]".contains(c);
+    let rest = name.split_once('=').map_or("", |(_, rest)| rest);
+    rest.split(ends).any(|word| word.parse::<IpAddr>().is_ok())
 }
 
 /// Loopback counts only where it is spelled out, as many machines map their own name to it.

@@ -19,6 +19,9 @@ fn wrong_hosts_and_templates_are_refused_before_any_launch() {
     for (hosts, launcher, words) in [
         ("a=127.0.0.2,a=127.0.0.3", LAUNCHER, "'a' is there twice"),
         ("a=::1,b=[::1]", LAUNCHER, "both have the address ::1"),
+        ("a = 127.0.0.2, a=127.0.0.3", LAUNCHER, "'a' is there twice"),
+        ("a=127.0.0.2 b=127.0.0.3", LAUNCHER, "with commas"),
+        ("a=[::1];b=127.0.0.3", LAUNCHER, "with commas"),
         ("a=127.0.0.2,b=::1", LAUNCHER, "only IPv4"),
         ("a=127.0.0.2,", LAUNCHER, "has no name"),
         ("a=127.0.0.2,b=0.0.0.0", LAUNCHER, "wildcard"),
