@@ -113,6 +113,9 @@ impl Launcher {
                     Piece::Host if is_script => word += &shell_word(host),
                     Piece::Host => word += host,
                     Piece::Cpus => word += &cpus()?.to_string(),
+                    Piece::Command if self.binary.starts_with('/') => {
+                        word.extend([&*shell_word(&self.binary), " ", NODE_COMMAND]);
+                    }
                     // Always in quotes, or a path with = in it would set a variable.
                     Piece::Command => {
                         word.extend(["'", &self.binary.replace('\'', r"'\''"), "' ", NODE_COMMAND]);
@@ -208,6 +211,12 @@ mod tests {
         ] {
             assert_eq!(words(template, host, path).unwrap(), expected);
         }
+    }
+
+    #[test]
+    fn a_plain_full_path_needs_no_quotes() {
+        assert_eq!(words(DEFAULT, "a", "/opt/ringlab").unwrap()[3], "/opt/ringlab node");
+        assert_eq!(words(DEFAULT, "a", "x=y").unwrap()[3], "'x=y' node");
     }
 
     #[test]
