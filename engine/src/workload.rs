@@ -113,6 +113,9 @@ pub trait Workload: Sized + Send + Sync + 'static {
     /// Its name, parameters and metrics.
     const INFO: Info;
 
+    /// Whole command lines, with which its `--help` ends. The first also stands in the overview.
+    const EXAMPLES: &'static [&'static str] = &[];
+
     /// Whether a workload of one role can run as a process on each of several hosts.
     const SPANS_HOSTS: bool = false;
 
