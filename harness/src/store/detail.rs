@@ -1,15 +1,14 @@
 //! The parts of a record that statistics don't need, read in a second pass by those who do.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead};
 
 use ringlab_engine::{Error, Interval, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{JOURNAL_FILE, Run, Status, without_bom};
+use super::{JOURNAL_FILE, Run, Status, lines, without_bom};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -47,11 +46,14 @@ pub(crate) type Details = HashMap<usize, Result<Detail>>;
 impl Run {
     /// The same for a run and for its copies, wherever they are.
     pub(crate) fn fingerprint(&self) -> Result<u64> {
-        let path = self.folder.join(JOURNAL_FILE);
+        let path = lines::path_in(&self.folder);
         let unreadable =
             |error| Error::Usage(format!("could not read {}: {error}", path.display()));
         let mut hasher = DefaultHasher::new();
-        (&self.manifest.started_at, fs::read(&path).map_err(unreadable)?).hash(&mut hasher);
+        self.manifest.started_at.hash(&mut hasher);
+        for line in lines::open(&path).map_err(unreadable)?.split(b'\n') {
+            line.map_err(unreadable)?.hash(&mut hasher);
+        }
         Ok(hasher.finish())
     }
 
@@ -76,10 +78,10 @@ impl Run {
     ) -> Result<()> {
         let good = self.all_trials().filter(|trial| trial.status == Status::Ok);
         let wanted: HashSet<usize> = good.map(|trial| trial.line).collect();
-        let path = self.folder.join(JOURNAL_FILE);
+        let path = lines::path_in(&self.folder);
         let unreadable =
             |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
-        let lines = BufReader::new(File::open(&path).map_err(unreadable)?).split(b'\n');
+        let lines = lines::open(&path).map_err(unreadable)?.split(b'\n');
         for (bytes, number) in lines.zip(1..) {
             let bytes = bytes.map_err(unreadable)?;
             if wanted.contains(&number) {

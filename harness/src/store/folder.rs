@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use ringlab_engine::{Error, Result};
 
-use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, Manifest};
+use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, Manifest, PACKED_JOURNAL_FILE};
 
 const RESULTS: &str = "results";
 const LONGEST_NAME: usize = 48;
@@ -59,7 +59,10 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 }
 
 pub(crate) fn is_own_file(path: &Path) -> bool {
-    path.is_file() && [MANIFEST_FILE, JOURNAL_FILE].iter().any(|name| path.ends_with(name))
+    path.is_file()
+        && [MANIFEST_FILE, JOURNAL_FILE, PACKED_JOURNAL_FILE]
+            .iter()
+            .any(|name| path.ends_with(name))
 }
 
 fn unusable(folder: &Path, error: &io::Error) -> Error {

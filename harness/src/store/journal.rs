@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ringlab_engine::{Error, Report, Result, Site};
 use signal_hook::consts::SIGXFSZ;
 
-use super::{JOURNAL_FILE, Record, Status};
+use super::{JOURNAL_FILE, Record, Status, lines};
 use crate::console;
 
 pub(crate) struct Journal {
@@ -24,6 +24,11 @@ impl Journal {
     }
 
     pub(crate) fn reopen(folder: &Path) -> Result<Self> {
+        let path = lines::path_in(folder);
+        if !path.ends_with(JOURNAL_FILE) {
+            let shown = path.display();
+            return Err(Error::Usage(format!("{shown} can't be added to; run gunzip on it first")));
+        }
         Self::open(folder, &mut OpenOptions::new())
     }
 

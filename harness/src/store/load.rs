@@ -2,8 +2,7 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
@@ -13,6 +12,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::lines;
 use super::processes::{self, CoreFigures, HostFigures, Process};
 use super::{Calibrations, FORMAT, JOURNAL_FILE, Manifest, Status, refuse_newer, without_bom};
 use crate::plan::Experiment;
@@ -105,7 +105,7 @@ impl Run {
         let (mut strays, mut repeats) = (Vec::new(), Vec::new());
         let mut calibration_lines = Vec::new();
 
-        let path = folder.join(JOURNAL_FILE);
+        let path = lines::path_in(folder);
         let intact_length = read_lines(&path, damaged, |number, line, json| {
             if line.calibration.is_some() {
                 return calibration_lines.push((number, json.to_vec()));
@@ -167,7 +167,7 @@ fn read_lines(
 ) -> Result<u64> {
     let unreadable =
         |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
-    let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(unreadable)?);
+    let mut reader = lines::open(path).map_err(unreadable)?;
     let (mut bytes, mut length) = (Vec::new(), 0);
     let mut damage = None;
     for number in 1.. {

@@ -4,6 +4,7 @@ mod calibrations;
 mod detail;
 mod folder;
 mod journal;
+mod lines;
 mod load;
 mod manifest;
 mod processes;
@@ -27,6 +28,8 @@ pub(crate) const FORMAT: u64 = 1;
 
 pub(crate) const MANIFEST_FILE: &str = "run.json";
 pub(crate) const JOURNAL_FILE: &str = "trials.jsonl";
+/// What `gzip` makes of the journal. It can be read, and not continued.
+const PACKED_JOURNAL_FILE: &str = "trials.jsonl.gz";
 
 /// Refuses a JSON object that says it has a newer format, whatever else is in it.
 fn refuse_newer(json: &[u8], place: &str) -> Result<()> {

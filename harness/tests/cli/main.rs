@@ -16,6 +16,7 @@ mod interruptions;
 mod merging;
 mod pictures;
 mod plans;
+mod reference;
 mod reports;
 mod routes;
 mod runs;
