@@ -11,7 +11,7 @@ export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin
 
 TONIC_PEER := --manifest-path workloads/peers/tonic/Cargo.toml
 
-.PHONY: help build bench bench-peers test test-namespaces interop lint install
+.PHONY: help build bench bench-peers test test-namespaces interop lint install results
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -24,6 +24,11 @@ bench: build ## Print epoll against io_uring over up to three core counts (or CO
 
 bench-peers: build ## Measure beside sockperf, iperf3, Python and tonic, which it installs (or PARTS=grpc)
 	scripts/bench-peers $(BINARY) $(PARTS)
+
+results: build ## Run the shipped experiments and rewrite results/reference; takes half an hour
+	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram
+	$(TOOLS)/python/bin/python3 -B scripts/results $(BINARY) \
+		$(or $(CARGO_TARGET_DIR),target)/results/$$(git describe --always --dirty) $(ARGS)
 
 test: ## Run the tests; they need no root
 	$(CARGO) test --workspace --locked
@@ -46,9 +51,9 @@ lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
 	$(CARGO) fmt $(TONIC_PEER) --check
 	$(CARGO) clippy $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic -- -D warnings
-	shellcheck .ci/run $$(find scripts -type f) harness/tests/interop/hosts/*.sh
-	ruff check --no-cache && ruff format --no-cache --check harness workloads
-	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers
+	shellcheck .ci/run $$(find scripts -type f ! -name '*.py') harness/tests/interop/hosts/*.sh
+	ruff check --no-cache && ruff format --no-cache --check harness workloads scripts
+	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers scripts/results
 
 install: ## Install ringlab into ~/.cargo/bin
 	$(CARGO) install --locked --path harness

@@ -1,0 +1,106 @@
+"""Runs the shipped experiments, and rewrites results/reference and the README's headline.
+
+Usage, from the checkout: python3 scripts/results RINGLAB WORK_FOLDER [OPTION OF ringlab run]...
+The whole runs stay in WORK_FOLDER. Whatever is there is resumed, so remove it to measure afresh.
+"""
+
+import gzip
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pages
+import slim
+
+EXPERIMENTS = Path("results/experiments")
+REFERENCE = Path("results/reference")
+README = Path("README.md")
+MOST_BYTES = 2 << 20
+# `ringlab report --plots` draws these again for whoever wants them.
+MINOR_CHART = re.compile(r"-(within-a-trial|by-percentile|per-op-by|scaling|speed-up)")
+
+
+def ringlab(*arguments: str | Path) -> str:
+    command = [sys.argv[1], *map(str, arguments)]
+    ended = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if ended.returncode != 0:
+        sys.exit(f"error: {' '.join(command)} exited with {ended.returncode}")
+    return ended.stdout
+
+
+def measure(experiment: Path, run: Path) -> None:
+    print(experiment, file=sys.stderr)
+    if run.exists():
+        ringlab("run", "--resume", run)
+    else:
+        ringlab("run", experiment, *sys.argv[3:], "--out", run)
+
+
+def publish(run: Path, to: Path) -> pages.Report:
+    """The tables and charts come from the slim copy, so that anyone can make them again."""
+    slim.copy(run, to)
+    tables = ringlab("report", to, "--format", "markdown", "--plots", to)
+    for chart in sorted(to.glob("*.svg")):
+        if MINOR_CHART.search(chart.name):
+            chart.unlink()
+        else:
+            tables += f"\n![{chart.stem.replace('-', ' ')}]({chart.name})\n"
+    (to / "README.md").write_text(tables)
+    report: pages.Report = json.loads(ringlab("report", to, "--format", "json"))
+    return report
+
+
+def check(folder: Path, work: Path) -> None:
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    size = sum(path.stat().st_size for path in files)
+    if size >= MOST_BYTES:
+        sys.exit(
+            f"error: the results take {size:,} bytes, which is over 2 MiB; run fewer rounds"
+        )
+    private = [f"{Path.cwd()}/", str(work.resolve())]
+    if (host := socket.gethostname()) != slim.HOST:
+        # A host may be called "server", so its name counts only where ringlab would put one.
+        private += [f'"host":"{host}"', f'"hostname":"{host}"', f"\n{host}, "]
+    for path in files:
+        data = path.read_bytes()
+        text = (gzip.decompress(data) if path.suffix == ".gz" else data).decode()
+        for words in private:
+            if words in text:
+                sys.exit(
+                    f"error: {path.relative_to(folder)} has {words!r}; mend slim.py"
+                )
+    if not (folder / pages.HEADLINE_RUN / pages.HEADLINE_CHART).exists():
+        sys.exit(
+            f"error: there is no chart {pages.HEADLINE_CHART}; name another in pages.py"
+        )
+
+
+def main() -> None:
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    work = Path(sys.argv[2])
+    experiments = sorted(EXPERIMENTS.glob("*.toml"))
+    for experiment in experiments:
+        measure(experiment, work / experiment.stem)
+    # The old results stay until all of the new ones are good.
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch) / "reference"
+        reports = {
+            own.stem: publish(work / own.stem, draft / own.stem) for own in experiments
+        }
+        (draft / "README.md").write_text(pages.index(reports))
+        check(draft, work)
+        readme = pages.with_headline(README.read_text(), reports[pages.HEADLINE_RUN])
+        if REFERENCE.exists():
+            shutil.rmtree(REFERENCE)
+        shutil.copytree(draft, REFERENCE)
+    README.write_text(readme)
+
+
+if __name__ == "__main__":
+    main()
