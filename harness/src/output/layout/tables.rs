@@ -119,10 +119,10 @@ pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Ite
         findings.experiment.shown_metrics().skip(1).filter(|_| !findings.experiment.is_check);
     let (mut latencies, mut rest): (Vec<usize>, Vec<usize>) =
         others.partition(|&metric| metrics[metric].quantile.is_some());
-    let has_place = |&failures: &usize| {
-        let is_known = |point: usize| findings.summaries[point].figures[failures].is_some();
-        !latencies.is_empty() && rows.any(is_known)
-    };
+    let is_known =
+        |&metric: &usize| rows.any(|point| findings.summaries[point].figures[metric].is_some());
+    latencies.retain(is_known);
+    let has_place = |failures: &usize| !latencies.is_empty() && is_known(failures);
     // Percentiles are of good replies alone, so they never stand without the failures.
     if let Some(failures) = findings.experiment.failure_metric().filter(has_place) {
         rest.retain(|&metric| metric != failures);

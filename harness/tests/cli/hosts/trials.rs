@@ -40,6 +40,14 @@ fn the_hosts_of_an_exchange_stop_at_one_count() {
 }
 
 #[test]
+fn an_exchange_shows_its_round_trips_and_no_empty_latencies() {
+    let lab = lab_with("");
+    let args = format!("run exchange --backend epoll --receives 5000 {TWO} --out run");
+    let shown = run(&lab, &args).exits(0).prints("round trip p99").stdout;
+    assert!(!shown.contains("Latency"), "{shown}");
+}
+
+#[test]
 fn one_host_runs_the_whole_trial_and_needs_no_address() {
     let lab = Lab::new();
     lab.run(&format!("{ECHO} --duration 100ms --oversubscribe --hosts far --launcher env"))
