@@ -281,6 +281,10 @@ impl Entry {
     /// The report of a whole trial, from that of each of its [sites](Self::sites), in their order.
     /// Set each one's [`host`](Report::host) first, and messages will name it.
     pub fn combine(&self, point: &Params, reports: &[(Site, Report)]) -> Report {
+        let failed = |cause| Report { failure: Some(cause), ..Report::default() };
+        if let Some(cause) = trial::partition(reports) {
+            return failed(cause);
+        }
         let of_role = |role| {
             let own = reports.iter().filter(|(site, _)| site.role == role);
             let parts: Vec<_> = own.map(|(site, report)| trial::label(site, report)).collect();
@@ -293,9 +297,7 @@ impl Entry {
             Some(report)
         };
         let Some(client) = &of_role(Role::Main).or_else(|| of_role(Role::Client)) else {
-            let mut nothing = Report::default();
-            nothing.fail("no process of the trial had figures");
-            return nothing;
+            return failed("no process of the trial had figures".to_owned());
         };
         let Some(pair) = self.pair(point) else { return client.clone() };
         let server = of_role(Role::Server);

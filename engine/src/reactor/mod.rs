@@ -85,6 +85,8 @@ pub(crate) struct Reactor<W: Worker> {
     /// What the worker has been given so far, and as of the start of this turn.
     events: u64,
     events_before: u64,
+    /// Those of them that are no progress, as they may come without any word from a peer.
+    failures: u64,
     turn_start: Nanos,
     /// When the last turn began, if it was empty and the backend spins.
     empty_since: Option<Nanos>,
@@ -111,6 +113,7 @@ impl<W: Worker> Reactor<W> {
             deadline: 0,
             events: 0,
             events_before: 0,
+            failures: 0,
             turn_start: 0,
             empty_since: None,
         }
@@ -218,7 +221,7 @@ impl<W: Worker> Reactor<W> {
         self.cx.retry_mail();
         self.drained =
             self.phase == Some(Phase::Drain) && !self.cx.is_held() && self.worker.is_drained();
-        self.cx.shared.report_progress(self.cx.core(), self.events);
+        self.cx.shared.report_progress(self.cx.core(), self.events - self.failures);
         Ok(())
     }
 

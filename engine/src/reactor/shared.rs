@@ -146,7 +146,7 @@ impl<M> Shared<M> {
     }
 
     #[inline]
-    pub(super) fn is_aborted(&self) -> bool {
+    pub fn is_aborted(&self) -> bool {
         self.aborted.load(Relaxed)
     }
 
@@ -163,7 +163,7 @@ impl<M> Shared<M> {
         self.ports[core].progress.store(events, Relaxed);
     }
 
-    /// The events that all workers have been given.
+    /// The events that all workers have been given, apart from failures of streams.
     pub fn progress(&self) -> u64 {
         self.ports.iter().map(|port| port.progress.load(Relaxed)).sum()
     }

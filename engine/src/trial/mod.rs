@@ -3,6 +3,7 @@
 mod core_thread;
 mod disturbance;
 mod figures;
+mod lifeline;
 mod merge;
 mod meter;
 pub mod options;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 
 #[cfg(feature = "sim")]
 pub(crate) use figures::report_operations;
+use lifeline::Lifeline;
+pub(crate) use lifeline::partition;
 pub(crate) use merge::{label, merge};
 pub(crate) use pair::combine;
 use plan::Plan;
@@ -42,11 +45,22 @@ pub(crate) fn run<W: Workload>(
     on_ready: Box<dyn FnOnce(Ready) + '_>,
 ) -> Result<Report> {
     let mut report = Report::default();
+    let (part, server) = &lifeline::split(part);
     let mut plan = Plan::<W>::new(part, &mut report)?;
     let shared = Arc::new(Shared::new(plan.seats.len(), plan.limits.streams)?);
     plan.workload.start(Mailer(Arc::clone(&shared)))?;
     let plan = Arc::new(plan);
-    let ended = supervisor::supervise(&plan, shared, on_ready, &mut report)?;
+    let lifeline = Lifeline::new(part.site, *server, &plan.limits, &plan.party, &shared)?;
+    let mut on_ready = Some(on_ready);
+    let announce = |mut ready: Ready| {
+        ready.addresses.extend(lifeline.address);
+        on_ready.take().expect("a process gets ready once")(ready);
+    };
+    let ended = supervisor::supervise(&plan, shared, announce, &mut report);
+    if let Some(unmeasured) = lifeline.end(on_ready, &mut report) {
+        return Ok(unmeasured);
+    }
+    let ended = ended?;
     let outcome =
         figures::report_operations(ended.recorders.into_iter(), ended.elapsed, &mut report);
     plan.workload.report(&ended.workers, &outcome, &mut report);

@@ -93,6 +93,9 @@ pub(super) fn supervise<W: Workload>(
         lead,
     });
     let elapsed = supervisor.run(plan)?;
+    if supervisor.shared.is_aborted() {
+        return Err(Error::Failed("the trial was given up".to_owned()));
+    }
 
     let finished = supervisor.ended.drain(..).flatten();
     let (work, (workers, recorders)) = finished

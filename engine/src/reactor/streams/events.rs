@@ -125,6 +125,7 @@ impl<W: Worker> Reactor<W> {
         self.cx.streams.mark_changed(index);
         if was_live {
             self.events += 1;
+            self.failures += 1;
             self.needs_turn();
             self.worker.on_stream_error(id, error, &mut self.cx);
         }
