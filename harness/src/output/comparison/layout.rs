@@ -51,7 +51,10 @@ pub(in crate::output) fn points(
             let name = &change.metric.name;
             let is_asked = other.experiment.shown.contains(name)
                 || rules.iter().any(|rule| rule.metric.as_ref() == Some(name));
-            (is_asked || change.metric.vetoes || name == MAX_RSS.name)
+            // As in a run's own tables.
+            let is_in_table = change.metric.table.is_some()
+                && [change.base, change.other].into_iter().flatten().any(|figure| figure > 0.0);
+            (is_asked || is_in_table || change.metric.vetoes || name == MAX_RSS.name)
                 && change.base.or(change.other).is_some()
         };
         let trials = format!("{} against {}", counted(base.ok, "good trial"), other.ok);

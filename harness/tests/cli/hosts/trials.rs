@@ -45,6 +45,8 @@ fn an_exchange_shows_its_round_trips_and_no_empty_latencies() {
     let args = format!("run exchange --backend epoll --receives 5000 {TWO} --out run");
     let shown = run(&lab, &args).exits(0).prints("round trip p99").stdout;
     assert!(!shown.contains("Latency"), "{shown}");
+    run(&lab, &args.replace("--out run", "--out again")).exits(0);
+    lab.run("compare run again").exits(0).prints("round trip p99");
 }
 
 #[test]
