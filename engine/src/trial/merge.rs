@@ -25,9 +25,24 @@ pub(crate) fn merge(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> 
     let mut all = if let [only] = parts { only.clone() } else { figures(parts, metrics) };
     all.host = None;
     all.warnings = by_host(parts, |part| &part.warnings);
+    all.warnings.extend(uneven_windows(parts));
     let failures = by_host(parts, |part| part.failure.as_slice());
     all.failure = failures.into_iter().next().or(all.failure);
     all
+}
+
+/// Hosts that run to a count end apart, and a rate is taken over the longest window.
+fn uneven_windows(parts: &[Report]) -> Option<String> {
+    let windows = || parts.iter().filter_map(|part| Some((window(part)?, part.host.as_deref()?)));
+    let ((shortest, first), (longest, last)) = (windows().min()?, windows().max()?);
+    let missing = (longest - shortest) as f64 / longest as f64;
+    (missing > 0.1).then(|| {
+        format!(
+            "{first} was done while {last} had {:.0}% of its window left, so the figures include \
+             a time with less load; use --duration, or a larger count",
+            missing * 100.0
+        )
+    })
 }
 
 /// Each message once, with the hosts that sent it. One that differs only in its figures counts as
@@ -307,6 +322,19 @@ mod tests {
             merge(&parts, metric::common()).metrics["host_busy_ns"].as_u64()
         };
         assert_eq!((busy(["one", "two"]), busy(["one", "one"])), (Some(10), None));
+    }
+
+    #[test]
+    fn a_host_that_ends_early_gets_a_warning() {
+        let warnings = |windows: [(&str, Nanos); 2]| {
+            let parts = windows.map(|(host, elapsed)| Report {
+                host: Some(host.to_owned()),
+                ..report_of(&[(elapsed, Vec::new())])
+            });
+            merge(&parts, metric::common()).warnings.concat()
+        };
+        assert_eq!(warnings([("a", 1000), ("b", 950)]), "");
+        assert!(warnings([("a", 1000), ("b", 600)]).starts_with("b was done while a had 40% of"));
     }
 
     #[test]
