@@ -49,6 +49,7 @@ interop: ## Test against programs that others wrote, which it installs; needs ro
 lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --locked --no-deps
 	$(CARGO) fmt $(TONIC_PEER) --check
 	$(CARGO) clippy $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic -- -D warnings
 	shellcheck .ci/run $$(find scripts -type f ! -name '*.py') harness/tests/interop/hosts/*.sh

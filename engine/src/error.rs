@@ -2,13 +2,17 @@
 
 use std::{fmt, io};
 
-/// The engine's result type.
+use serde::{Deserialize, Serialize};
+
+/// A result whose error is ringlab's.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Each message names the cause and, where there is one, the remedy.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// Why a trial has no result. Each message names the cause and, where there is one,
+/// the remedy.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Error {
-    /// No machine could run these parameters.
+    /// No machine could run these parameters. The program exits with status 2.
     Usage(String),
     /// This machine can't run them. A sweep skips the point.
     Unavailable(String),
@@ -18,7 +22,8 @@ pub enum Error {
 
 impl Error {
     /// The same kind of error, in other words.
-    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+    #[doc(hidden)]
+    pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
         let (Self::Usage(message) | Self::Unavailable(message) | Self::Failed(message)) = &mut self;
         *message = reword(message);
         self

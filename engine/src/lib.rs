@@ -1,34 +1,63 @@
 //! ringlab's engine: one pinned thread per core, each driving a [`Worker`] over one backend.
 //!
+//! **This crate is an internal part of `ringlab`, and any version may change any of it.** To write
+//! a workload, depend on `ringlab`, which exports the items shown here and keeps them working.
+//!
 //! The engine knows no workload. A workload implements [`Workload`] and [`Worker`], and
 //! [`Entry::of`] turns it into something that the harness can check and run.
 
 mod backend;
-pub mod cpu;
+mod client;
 mod entry;
 mod error;
-pub mod histogram;
-pub mod host;
-pub mod metric;
-pub mod param;
 mod reactor;
 mod report;
 mod sys;
 mod trial;
+mod worker;
 mod workload;
 
-#[cfg(feature = "sim")]
-pub use backend::sim;
-pub use backend::{BACKENDS, BackendInfo, Feature};
-pub use entry::{
-    Calibrate, Calibration, Command, Console, Decision, Effort, Entry, Party, Ready, Role, Shape,
-    Site, Tallies, Use, Verb,
-};
+// What `ringlab` exports. Every member of these that isn't `#[doc(hidden)]` is promised for good.
+pub use client::Client;
+pub use entry::Entry;
 pub use error::{Error, Result};
+#[doc(inline)]
+pub use metric::{Better, Metric, Unit};
+#[doc(inline)]
+pub use param::{Kind, Param, Params};
 pub use reactor::{
-    Context, Mailer, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
+    Context, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
 };
-pub use report::{Interval, Report, Span};
-pub use sys::{Address, CountingAllocator, allocations};
-pub use trial::options;
-pub use workload::{Client, Datagram, Info, Limits, Outcome, Trial, Worker, Workload};
+pub use report::{Figure, Report};
+pub use sys::Address;
+pub use worker::{Datagram, Worker};
+pub use workload::{Info, Limits, Outcome, Trial, Workload};
+
+// The rest is for the harness, the built-in workloads and their tests.
+#[doc(hidden)]
+pub mod cpu;
+#[doc(hidden)]
+pub mod histogram;
+#[doc(hidden)]
+pub mod host;
+#[doc(hidden)]
+pub mod metric;
+#[doc(hidden)]
+pub mod param;
+
+#[cfg(feature = "sim")]
+#[doc(hidden)]
+pub use backend::sim;
+#[doc(hidden)]
+pub use {
+    backend::{BACKENDS, BackendInfo, Feature},
+    client::Generating,
+    entry::{
+        Calibrate, Calibration, Command, Console, Decision, Effort, Party, Ready, Role, Shape,
+        Site, Tallies, Use, Verb,
+    },
+    reactor::Mailer,
+    report::{Interval, Span},
+    sys::{CountingAllocator, allocations},
+    trial::options,
+};

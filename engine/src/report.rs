@@ -16,25 +16,35 @@ use crate::metric::Metric;
 #[non_exhaustive]
 pub struct Report {
     /// Why the figures can't be used, if they can't.
+    #[doc(hidden)]
     pub failure: Option<String>,
     /// What a reader must know before using them.
+    #[doc(hidden)]
     pub warnings: Vec<String>,
     /// Figures by name. One that is undefined is null.
+    #[doc(hidden)]
     pub metrics: Map<String, Value>,
     /// What the machine made of the parameters.
+    #[doc(hidden)]
     pub effective: Map<String, Value>,
     /// Each core's own figures.
+    #[doc(hidden)]
     pub cores: Vec<Map<String, Value>>,
     /// Where each of the host's CPUs spent the window, whoever was charged for it.
+    #[doc(hidden)]
     pub host_cpus: Vec<Map<String, Value>>,
     /// Histograms by name, as [`crate::histogram::encode`] writes them.
+    #[doc(hidden)]
     pub histograms: IndexMap<String, String>,
     /// The window, cut into parts.
+    #[doc(hidden)]
     pub intervals: Vec<Interval>,
     /// What the process did when, if a trace was asked for.
+    #[doc(hidden)]
     pub trace: Vec<Span>,
     /// The name of the process's host, for [`Entry::combine`](crate::Entry::combine) to put on its
     /// warnings, failure, cores and threads. Whoever runs the trial sets it, or the address stands in.
+    #[doc(hidden)]
     pub host: Option<String>,
     /// How far into its window the process started.
     pub late_ns: Nanos,
@@ -42,6 +52,28 @@ pub struct Report {
     pub(crate) kernel: Option<String>,
     /// The part and the whole of each ratio, which add up over hosts as the ratios don't.
     pub(crate) fractions: IndexMap<String, [f64; 2]>,
+}
+
+/// What [`Report::set`] takes: a number, or an `Option` of one. Whole numbers stay exact.
+#[derive(Debug, Clone)]
+pub struct Figure(Value);
+
+macro_rules! figures_from {
+    ($($number:ty),*) => {$(
+        impl From<$number> for Figure {
+            fn from(number: $number) -> Self {
+                Self(number.into())
+            }
+        }
+    )*};
+}
+
+figures_from!(u32, u64, usize, i32, i64, f64);
+
+impl<T: Into<Self>> From<Option<T>> for Figure {
+    fn from(figure: Option<T>) -> Self {
+        figure.map_or(Self(Value::Null), Into::into)
+    }
 }
 
 /// One piece of a core's work, in a trace.
@@ -83,27 +115,41 @@ pub struct Interval {
 
 impl Report {
     /// Sets a metric. `None`, NaN and infinity all become null.
-    pub fn set(&mut self, metric: &Metric, figure: impl Into<Value>) {
-        self.metrics.insert(metric.name.to_owned(), figure.into());
+    pub fn set(&mut self, metric: &Metric, figure: impl Into<Figure>) {
+        self.metrics.insert(metric.name.to_owned(), figure.into().0);
+    }
+
+    /// A metric's figure, unless it is null or was never set.
+    pub fn get(&self, metric: &Metric) -> Option<f64> {
+        self.metrics.get(metric.name)?.as_f64()
+    }
+
+    /// Sets a metric to exactly what it is in another report, such as the server's.
+    pub fn copy(&mut self, metric: &Metric, from: &Self) {
+        self.set(metric, Figure(from.metrics.get(metric.name).cloned().unwrap_or_default()));
     }
 
     /// Sets a metric to `part / whole`, and keeps both for merging it over hosts.
+    #[doc(hidden)]
     pub fn set_ratio(&mut self, metric: &Metric, part: f64, whole: f64) {
         self.set(metric, part / whole);
         self.keep_fraction(metric.name, part, whole);
     }
 
     /// Keeps a ratio that is no metric, for [`Workload::conclude`](crate::Workload::conclude).
+    #[doc(hidden)]
     pub fn keep_fraction(&mut self, name: &str, part: f64, whole: f64) {
         self.fractions.insert(name.to_owned(), [part, whole]);
     }
 
     /// A ratio that was kept, over all hosts in a merged report.
+    #[doc(hidden)]
     pub fn fraction(&self, name: &str) -> Option<f64> {
         self.fractions.get(name).map(|[part, whole]| part / whole).filter(|ratio| ratio.is_finite())
     }
 
     /// Stores a histogram unless it is empty, and sets those of `metrics` that are read off it.
+    #[doc(hidden)]
     pub fn set_histogram(&mut self, name: &str, samples: &Histogram, metrics: &[Metric]) {
         for metric in metrics {
             if let Some((_, quantile)) = metric.percentile.filter(|&(own, _)| own == name) {
@@ -116,11 +162,12 @@ impl Report {
     }
 
     /// Notes what was really in effect.
+    #[doc(hidden)]
     pub fn set_effective(&mut self, name: &str, value: impl Into<Value>) {
         self.effective.insert(name.to_owned(), value.into());
     }
 
-    /// Adds a warning.
+    /// Adds a warning, which says what a reader must know before using the figures.
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.warnings.push(warning.into());
     }

@@ -1,31 +1,56 @@
-//! What a workload implements, and what every backend promises it.
+//! What a workload declares, is given and implements.
 
-use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::metric::Metric;
 use crate::param::{Param, Params};
-use crate::{
-    Address, Calibrate, Context, Decision, Effort, Mailer, Nanos, Party, Phase, Report, Result,
-    Setup, Site, SocketId, StreamId,
-};
+use crate::{Error, Mailer, Nanos, Party, Report, Result, Setup, Site, Worker};
 
 /// A workload as the command line and the reports see it.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Info {
     /// The word after `ringlab run`.
+    #[doc(hidden)]
     pub name: &'static str,
     /// One line for `--help`.
+    #[doc(hidden)]
     pub about: &'static str,
     /// Its own parameters.
+    #[doc(hidden)]
     pub params: &'static [Param],
     /// The one of `params` that ends the window after a number of operations, in place of
-    /// `--duration`. The workload counts, and calls [`Context::close_window`].
+    /// `--duration`. The workload counts, and calls [`Context::close_window`](crate::Context::close_window).
+    #[doc(hidden)]
     pub count: Option<&'static Param>,
     /// Its own metrics, the headline first.
+    #[doc(hidden)]
     pub metrics: &'static [Metric],
+}
+
+impl Info {
+    /// `name` is the word after `ringlab run`, and `about` is one line for `--help`.
+    pub const fn new(name: &'static str, about: &'static str) -> Self {
+        Self { name, about, params: &[], count: None, metrics: &[] }
+    }
+
+    /// Declares its own parameters. Each becomes a flag and a key of experiment files, and can be
+    /// swept.
+    pub const fn params(self, params: &'static [Param]) -> Self {
+        Self { params, ..self }
+    }
+
+    /// Declares its own metrics. The first is the headline, by which points are compared.
+    pub const fn metrics(self, metrics: &'static [Metric]) -> Self {
+        Self { metrics, ..self }
+    }
+
+    #[doc(hidden)]
+    pub const fn count(self, count: &'static Param) -> Self {
+        Self { count: Some(count), ..self }
+    }
 }
 
 /// What a workload is asked to do.
@@ -38,19 +63,33 @@ pub struct Trial<'a> {
     pub cores: usize,
     /// Everything random in a trial comes from this.
     pub seed: u64,
-    /// For a load generator, its server's [`addresses`](Workload::addresses). There are none with
-    /// `--target`, or while a plan is checked.
+    /// For a load generator, its server's [`addresses`](Workload::addresses). There are none while a
+    /// plan is checked, or if ringlab runs no server.
     pub peers: &'a [SocketAddr],
     /// Which of the trial's processes this is.
+    #[doc(hidden)]
     pub site: Site,
     /// The other processes of its role.
+    #[doc(hidden)]
     pub party: &'a Arc<Party>,
     /// How many more files the process could open.
+    #[doc(hidden)]
     pub files_left: usize,
 }
 
+impl Trial<'_> {
+    /// Where a server listens: loopback, or under `--hosts` the address of this process's host.
+    pub fn ip(&self) -> IpAddr {
+        self.site.ip()
+    }
+}
+
 /// The bounds from which the engine sizes its memory, before the clock starts.
+///
+/// Start from [`Limits::default`]. For UDP set `sockets`, `datagram_size` and `datagrams_per_turn`,
+/// and for TCP `streams` and `reads_per_turn`.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Limits {
     /// UDP sockets on all cores together.
     pub sockets: usize,
@@ -89,8 +128,23 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// Refuses sockets that would have no buffers.
+    pub(crate) fn check(&self) -> Result<()> {
+        let unset = if self.sockets > 0 && self.datagrams_per_turn == 0 {
+            "datagrams_per_turn"
+        } else if self.streams > 0 && self.reads_per_turn == 0 {
+            "reads_per_turn"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(format!("the workload's Limits::{unset} is 0; set it, as to 63")))
+    }
+}
+
 /// What the engine measured, for a workload to derive its own metrics from.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Outcome {
     /// The length of the measuring window.
     pub elapsed: Nanos,
@@ -101,11 +155,19 @@ pub struct Outcome {
 impl Outcome {
     /// Operations a second, unless the window was empty.
     pub fn rate(&self) -> Option<f64> {
-        (self.elapsed > 0).then(|| self.operations as f64 * 1e9 / self.elapsed as f64)
+        self.rate_of(self.operations)
+    }
+
+    /// The same for anything else that was counted in the window.
+    pub fn rate_of(&self, count: u64) -> Option<f64> {
+        (self.elapsed > 0).then(|| count as f64 * 1e9 / self.elapsed as f64)
     }
 }
 
 /// One trial of a workload: what its cores share.
+///
+/// Each trial has a fresh process, which calls [`new`](Self::new) and [`limits`](Self::limits), then
+/// [`worker`](Self::worker) on each core, and once those have drained, [`report`](Self::report).
 pub trait Workload: Sized + Send + Sync + 'static {
     /// The state machine that each core runs.
     type Worker: Worker;
@@ -117,6 +179,7 @@ pub trait Workload: Sized + Send + Sync + 'static {
     const EXAMPLES: &'static [&'static str] = &[];
 
     /// Whether a workload of one role can run as a process on each of several hosts.
+    #[doc(hidden)]
     const SPANS_HOSTS: bool = false;
 
     /// Reads and checks the parameters. This also runs when a plan is checked, so keep it cheap.
@@ -127,6 +190,7 @@ pub trait Workload: Sized + Send + Sync + 'static {
 
     /// Opens files and starts control threads, which may block and are not pinned. It comes before
     /// any worker is built, and never while a plan is checked. End the threads when dropped.
+    #[doc(hidden)]
     fn start(&mut self, _: Mailer<<Self::Worker as Worker>::Mail>) -> Result<()> {
         Ok(())
     }
@@ -134,7 +198,7 @@ pub trait Workload: Sized + Send + Sync + 'static {
     /// Opens one core's sockets and builds its worker, on that core's pinned thread.
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker>;
 
-    /// Where it can be reached, once all its workers are built.
+    /// Where a server can be reached, once all its workers are built.
     fn addresses(&self) -> Vec<SocketAddr> {
         Vec::new()
     }
@@ -145,125 +209,6 @@ pub trait Workload: Sized + Send + Sync + 'static {
     /// Adds what can only be judged over all hosts, where its role has several processes. `report`
     /// is their `parts`, with each metric [merged](Metric::merge) as it declares.
     #[allow(unused_variables, reason = "the names document it")]
+    #[doc(hidden)]
     fn conclude(point: &Params, parts: &[Report], report: &mut Report) {}
-}
-
-/// A load generator. Its [`INFO`](Workload::INFO) is the whole workload's, and both it and its
-/// server are given the whole point.
-pub trait Client: Workload {
-    /// The side under test. Its `INFO` is that of `ringlab serve`, whose points have
-    /// [`LISTEN`](crate::options::LISTEN) and no parameter of the generator.
-    type Server: Workload;
-
-    /// Whether each side is of use without the other, through `ringlab serve` and `--target`.
-    const STANDS_ALONE: bool = true;
-
-    /// Adds to the trial's report what takes both sides to see. With `--target` there is no server.
-    fn judge(report: &mut Report, client: &Report, server: Option<&Report>);
-
-    /// Refuses a point whose load can't be shared among several generators, when a plan is checked.
-    #[allow(unused_variables, reason = "the names document it")]
-    fn check_split(point: &Params, generators: usize) -> Result<()> {
-        Ok(())
-    }
-
-    /// See [`Entry::calibrate`](crate::Entry::calibrate).
-    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision>;
-
-    /// About how many trials that will ask for.
-    fn calibration_effort(point: &Params) -> Effort;
-}
-
-/// A received datagram, borrowed for the length of one call.
-#[derive(Debug, Clone, Copy)]
-pub struct Datagram<'a> {
-    /// Where it arrived.
-    pub socket: SocketId,
-    /// Its bytes, which may be none, and are at most [`Limits::datagram_size`].
-    pub bytes: &'a [u8],
-    /// Whether it was longer than that, and the rest is gone.
-    pub truncated: bool,
-    /// Its sender, if the socket was opened to learn that.
-    pub source: Option<&'a Address>,
-}
-
-/// One core's part of a workload: a state machine that does no I/O.
-///
-/// Every backend keeps this contract, and the simulator uses all the freedom that it leaves.
-///
-/// - Work comes in turns: new phases, then mail, then what happened on sockets, then
-///   [`end_turn`](Self::end_turn). A turn may be empty, and may come before any deadline.
-/// - Each phase is announced once and in order, even one of no length. The first precedes every
-///   other call, and follows the opening of every core's sockets.
-/// - An accepted send is handed to the kernel without waiting for further sends, or is reported to
-///   [`on_send_error`](Self::on_send_error). Datagrams may be lost, duplicated or reordered.
-/// - After a send was refused, another turn follows as soon as there is room.
-/// - Mail is never lost, and that of one sender arrives in order.
-/// - A turn follows each deadline, never early and as soon as the backend's timers allow.
-/// - A stream's bytes arrive in order, cut anywhere. Its end comes after the last of them, and
-///   closes nothing. A reset is noticed only while the stream is read or written.
-/// - Written bytes are handed to the kernel without waiting for more.
-/// - A core stops once its worker is drained and all its datagrams have left. Its sockets and
-///   streams close then, with whatever is still queued on streams.
-///
-/// An event that a worker has no method for is ignored.
-#[allow(unused_variables, reason = "the names document the events")]
-pub trait Worker: Send + 'static {
-    /// What workers send to each other.
-    type Mail: Send + 'static;
-
-    /// A phase has begun.
-    fn on_phase(&mut self, phase: Phase, cx: &mut Context<Self::Mail>) {}
-
-    /// A datagram has arrived.
-    fn on_datagram(&mut self, datagram: Datagram<'_>, cx: &mut Context<Self::Mail>) {}
-
-    /// The kernel has dropped `count` more datagrams that were meant for `socket`. A full buffer is
-    /// noticed within about 10 ms of being read.
-    fn on_dropped(&mut self, socket: SocketId, count: u64, cx: &mut Context<Self::Mail>) {}
-
-    /// The kernel refused a datagram, which was not sent. On a socket with a peer this may also be
-    /// the network's answer to an earlier one.
-    fn on_send_error(&mut self, socket: SocketId, error: io::Error, cx: &mut Context<Self::Mail>) {}
-
-    /// A connection has come in.
-    fn on_accept(&mut self, stream: StreamId, cx: &mut Context<Self::Mail>) {}
-
-    /// A [`Context::connect`] has succeeded.
-    fn on_connect(&mut self, stream: StreamId, cx: &mut Context<Self::Mail>) {}
-
-    /// Bytes have arrived. Says how many were taken. Leaving some pauses the stream's reading, and
-    /// they are offered again after [`Context::resume`].
-    fn on_stream_data(
-        &mut self,
-        stream: StreamId,
-        bytes: &[u8],
-        cx: &mut Context<Self::Mail>,
-    ) -> usize {
-        bytes.len()
-    }
-
-    /// The peer will send no more. The stream can still be written, and has yet to be closed.
-    fn on_stream_end(&mut self, stream: StreamId, cx: &mut Context<Self::Mail>) {}
-
-    /// A stream that took only a part of a write has room again.
-    fn on_writable(&mut self, stream: StreamId, cx: &mut Context<Self::Mail>) {}
-
-    /// A stream could not connect, or was reset. It is closed.
-    fn on_stream_error(
-        &mut self,
-        stream: StreamId,
-        error: io::Error,
-        cx: &mut Context<Self::Mail>,
-    ) {
-    }
-
-    /// Mail has come from a worker.
-    fn on_mail(&mut self, mail: Self::Mail, cx: &mut Context<Self::Mail>) {}
-
-    /// Ends a turn: does whatever is due, and names the earliest time that needs another turn.
-    fn end_turn(&mut self, cx: &mut Context<Self::Mail>) -> Option<Nanos>;
-
-    /// Whether nothing more can arrive. Asked after each turn of the drain.
-    fn is_drained(&self) -> bool;
 }

@@ -4,5 +4,5 @@
 static ALLOCATOR: ringlab_engine::CountingAllocator = ringlab_engine::CountingAllocator;
 
 fn main() -> std::process::ExitCode {
-    ringlab::main(ringlab_workloads::ALL)
+    ringlab::main(ringlab::BUILT_IN)
 }

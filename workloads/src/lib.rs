@@ -1,23 +1,32 @@
 //! ringlab's workloads. Each is a state machine that runs unchanged on every backend.
+//!
+//! **This crate is an internal part of `ringlab`, and any version may change any of it.** A program
+//! gets these workloads as `ringlab::BUILT_IN`.
 #![forbid(unsafe_code)]
 
 mod admission;
+#[doc(hidden)]
 pub mod codec;
 mod echo;
+mod either;
 mod endpoints;
 mod exchange;
 mod grpc;
+mod lists;
 mod load;
 mod routes;
 mod serialize;
 mod serving;
 
-pub use admission::Admission;
-pub use echo::{Echo, EchoServer};
-pub use exchange::Exchange;
-pub use grpc::server::GrpcServer;
 use ringlab_engine::Entry;
-pub use serialize::RoundTrip;
+// For tests in the simulator.
+#[doc(hidden)]
+pub use {
+    admission::Admission,
+    echo::{Echo, EchoServer},
+    exchange::Exchange,
+    grpc::server::GrpcServer,
+};
 
 /// Every workload that ships with ringlab.
 pub const ALL: &[Entry] = &[

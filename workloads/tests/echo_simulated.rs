@@ -249,7 +249,9 @@ impl Workload for Verbose {
     }
 
     fn limits(&self) -> Limits {
-        Limits { datagram_size: 1024, ..self.0.limits() }
+        let mut limits = self.0.limits();
+        limits.datagram_size = 1024;
+        limits
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Repeater> {

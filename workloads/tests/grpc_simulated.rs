@@ -34,14 +34,18 @@ struct Listener {
 impl<const ANSWERS: bool> Workload for Idle<ANSWERS> {
     type Worker = Listener;
 
-    const INFO: Info = Info { name: "idle", about: "", params: &[], count: None, metrics: &[] };
+    const INFO: Info = Info::new("idle", "");
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         Ok(Self(trial.peers[0]))
     }
 
     fn limits(&self) -> Limits {
-        Limits { streams: 1, reads_per_turn: 1, patience: None, ..Limits::default() }
+        let mut limits = Limits::default();
+        limits.streams = 1;
+        limits.reads_per_turn = 1;
+        limits.patience = None;
+        limits
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Listener> {

@@ -16,6 +16,7 @@ fn options_of(chooser: &Param, given: &Params) -> Result<&'static [Param]> {
     Ok(backend::info(given.text(chooser).or(chooser.default).unwrap_or_default())?.params)
 }
 
+#[doc(hidden)]
 impl Entry {
     /// Every parameter that it takes: the common ones, its own, those of all backends, and if it
     /// has a client, their twins for that.

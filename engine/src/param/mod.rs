@@ -35,8 +35,9 @@ pub enum Kind {
     /// One of these names.
     Choice(&'static [&'static str]),
     /// A list of CPUs in `taskset` syntax. It is one value, and so doesn't sweep.
+    #[doc(hidden)]
     Cpus,
-    /// `HOST:PORT`, which doesn't sweep either.
+    /// `HOST:PORT`, which doesn't sweep.
     Address,
     /// Any text, such as a path, with the word that help has for it. It doesn't sweep.
     Text(&'static str),
@@ -44,8 +45,10 @@ pub enum Kind {
     File,
     /// Items that together are one value: a flag that is repeated, or a list in a file. The
     /// function reads one item, or says what is wrong with it. The word is the one for help.
+    #[doc(hidden)]
     Repeated(fn(&str) -> Result<Vec<String>, String>, &'static str),
     /// What a function reads into its only spelling, with words that follow "expected".
+    #[doc(hidden)]
     Custom(fn(&str) -> Option<Value>, &'static str),
 }
 
@@ -61,25 +64,34 @@ impl Kind {
 #[non_exhaustive]
 pub struct Param {
     /// Its name in records, in snake_case.
+    #[doc(hidden)]
     pub name: &'static str,
     /// What it takes.
+    #[doc(hidden)]
     pub kind: Kind,
     /// One line for `--help`.
+    #[doc(hidden)]
     pub help: &'static str,
     /// Its default, as a user would type it.
+    #[doc(hidden)]
     pub default: Option<&'static str>,
     /// A word that may stand for a value, such as `auto`.
+    #[doc(hidden)]
     pub word: Option<&'static str>,
     /// A parameter that this one replaces, so that only one of the two can be given.
+    #[doc(hidden)]
     pub instead_of: Option<&'static str>,
     /// Another name that flags and files may use for it.
+    #[doc(hidden)]
     pub also_called: Option<&'static str>,
     /// Other spellings of its choices, each with the choice that it means.
+    #[doc(hidden)]
     pub aliases: &'static [(&'static str, &'static str)],
 }
 
 impl Param {
-    /// A parameter that is absent unless it is given.
+    /// A parameter that is absent unless it is given. `name` is in snake_case, and its flag has
+    /// dashes: `payload_size` is `--payload-size`. `help` is one line for `--help`.
     pub const fn new(name: &'static str, kind: Kind, help: &'static str) -> Self {
         Self {
             name,
@@ -93,32 +105,37 @@ impl Param {
         }
     }
 
-    /// Gives it a default.
+    /// Gives it a default, as a user would type that.
     pub const fn default(self, text: &'static str) -> Self {
         Self { default: Some(text), ..self }
     }
 
     /// Lets it be `auto`, which is then its default.
+    #[doc(hidden)]
     pub const fn auto(self) -> Self {
         Self { word: Some(AUTO), ..self.default(AUTO) }
     }
 
     /// Makes it an alternative to `other`.
+    #[doc(hidden)]
     pub const fn instead_of(self, other: &Self) -> Self {
         Self { instead_of: Some(other.name), ..self }
     }
 
     /// Gives it a second name.
+    #[doc(hidden)]
     pub const fn also_called(self, name: &'static str) -> Self {
         Self { also_called: Some(name), ..self }
     }
 
     /// Its name on the command line, without the dashes in front.
+    #[doc(hidden)]
     pub fn flag(&self) -> String {
         self.name.replace('_', "-")
     }
 
     /// Reads a comma list of values and ranges. An error says what is wrong, not with which flag.
+    #[doc(hidden)]
     pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
         if matches!(self.kind, Kind::Cpus | Kind::Address) || self.kind.is_verbatim() {
             return Ok(vec![self.parse(text)?]);
@@ -163,6 +180,7 @@ impl Param {
     }
 
     /// Reads one value into its only spelling, so that equal values compare equal.
+    #[doc(hidden)]
     pub fn parse(&self, text: &str) -> Result<Value, String> {
         let text = if self.kind.is_verbatim() { text } else { text.trim() };
         if text.is_empty() {

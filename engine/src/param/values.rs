@@ -45,33 +45,37 @@ impl fmt::Display for Value {
 
 /// A point: one value for each parameter that applies.
 ///
-/// The typed getters give `None` for a parameter that is absent or is set to its word.
+/// A getter gives `None` for a parameter that is absent, or that has no value of its kind.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Params(IndexMap<String, Value>);
 
 impl Params {
     /// Sets a value.
+    #[doc(hidden)]
     pub fn set(&mut self, name: &str, value: Value) {
         self.0.insert(name.to_owned(), value);
     }
 
     /// Leaves a parameter out.
+    #[doc(hidden)]
     pub fn remove(&mut self, name: &str) {
         self.0.shift_remove(name);
     }
 
     /// A value of any kind.
+    #[doc(hidden)]
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name)
     }
 
     /// All names and values, in order.
+    #[doc(hidden)]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// Reads a parameter that every point has, with one of the getters below.
+    /// Reads a parameter that every point has, as in `params.required(&SIZE, Params::number)?`.
     pub fn required<'a, T>(
         &'a self,
         param: &Param,
@@ -97,7 +101,7 @@ impl Params {
         }
     }
 
-    /// A choice.
+    /// A choice, a text, or the path of a file.
     pub fn text(&self, param: &Param) -> Option<&str> {
         match self.get(param.name)? {
             Value::Text(text) if param.word != Some(text) => Some(text),
@@ -106,6 +110,7 @@ impl Params {
     }
 
     /// The items of a parameter that can be repeated. There are none if it is absent.
+    #[doc(hidden)]
     pub fn list(&self, param: &Param) -> &[String] {
         match self.get(param.name) {
             Some(Value::List(items)) => items,

@@ -63,6 +63,10 @@ impl<M> Context<M> {
 
     /// Queues a datagram of `len` bytes and returns them, with stale contents, to be filled in.
     /// `None` means that the pool is empty, which is counted as a refused send.
+    ///
+    /// # Panics
+    ///
+    /// If `len` is over [`Limits::datagram_size`](crate::Limits::datagram_size).
     #[inline]
     pub fn send(&mut self, socket: SocketId, to: &Address, len: usize) -> Option<&mut [u8]> {
         if !self.outbox.has_room() {
@@ -149,6 +153,7 @@ impl<M> Context<M> {
 
     /// Notes a reply at a `time` in the window, for a workload that records requests where they were due.
     #[inline]
+    #[doc(hidden)]
     pub fn complete(&mut self, time: Nanos) {
         self.recorder.complete(time.saturating_sub(self.news.window_start));
     }
@@ -160,6 +165,7 @@ impl<M> Context<M> {
     }
 
     /// Ends the window now, for all cores. The drain begins with their next turns.
+    #[doc(hidden)]
     pub fn close_window(&mut self) {
         self.shared.close_window(self.now());
     }
@@ -167,6 +173,7 @@ impl<M> Context<M> {
     /// Whether this is a server that has yet to be told to stop. Its drain may begin before that,
     /// at the end of its clients' window, and a turn follows when it is told.
     #[inline]
+    #[doc(hidden)]
     pub fn is_held(&self) -> bool {
         self.news.held
     }

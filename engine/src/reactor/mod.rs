@@ -45,6 +45,7 @@ const LONGEST_SLEEP: Nanos = 3_600_000_000_000;
 
 /// The stages of a trial, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Phase {
     /// Every socket is open. The load runs and nothing is recorded.
     Warmup,

@@ -148,6 +148,10 @@ impl<'a> Setup<'a> {
     }
 
     /// Makes a TCP connection, and waits for it. The stream is open from the first phase on.
+    ///
+    /// # Panics
+    ///
+    /// If the core has all its [`streams`](Self::streams) already.
     pub fn connect(&mut self, to: SocketAddr, timeout: Duration) -> io::Result<StreamId> {
         assert!(self.opened.connections < self.streams, "more streams than the workload's limit");
         self.network.connect(to, timeout)?;

@@ -94,7 +94,7 @@ fn figures(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
             }
             None => figure(&metric, parts, &all, elapsed),
         };
-        all.set(&metric, figure);
+        all.metrics.insert(metric.name.to_owned(), figure.unwrap_or_default());
     }
     let encode = |(name, own): (&&str, _)| ((*name).to_owned(), histogram::encode(own));
     all.histograms = histograms.iter().map(encode).collect();

@@ -83,7 +83,8 @@ pub(crate) fn run<W: Workload>(
     let declared = W::INFO.metrics.iter().copied().chain(crate::metric::common());
     let mut figures = std::mem::take(&mut report.metrics);
     for metric in declared {
-        report.set(&metric, figures.swap_remove(metric.name));
+        let figure = figures.swap_remove(metric.name).unwrap_or_default();
+        report.metrics.insert(metric.name.to_owned(), figure);
     }
     report.metrics.extend(figures);
     Ok(report)

@@ -30,7 +30,7 @@ pub const CPUS: Param =
     Param::new("cpus", Kind::Cpus, "Which CPUs, as for taskset: 0-3,8").instead_of(&PLACEMENT);
 
 /// The order in which CPUs are handed out.
-pub const PLACEMENT: Param = Param::new(
+pub(crate) const PLACEMENT: Param = Param::new(
     "placement",
     Kind::Choice(&["compact", "spread", "smt"]),
     "Which CPUs come first: cores of one NUMA node, cores of each node in turn, or SMT siblings",
@@ -38,7 +38,7 @@ pub const PLACEMENT: Param = Param::new(
 .default("compact");
 
 /// Whether threads may share CPUs.
-pub const OVERSUBSCRIBE: Param =
+pub(crate) const OVERSUBSCRIBE: Param =
     Param::new("oversubscribe", Kind::Switch, "Allow more threads than CPUs, with a warning")
         .default("off");
 
@@ -57,7 +57,7 @@ pub const WARMUP: Param = Param::new(
 );
 
 /// Whether cycles and instructions are counted.
-pub const HARDWARE_COUNTERS: Param = Param::new(
+pub(crate) const HARDWARE_COUNTERS: Param = Param::new(
     "hardware_counters",
     Kind::Switch,
     "Count cycles and instructions; auto does where the machine allows it",
@@ -83,7 +83,7 @@ pub const CLIENT_CORES: Param = Param {
 };
 
 /// Which CPUs the load generator gets.
-pub const CLIENT_CPUS: Param = Param::new(
+pub(crate) const CLIENT_CPUS: Param = Param::new(
     "client_cpus",
     Kind::Cpus,
     "The load generator's CPUs [default: the last of the placement]",

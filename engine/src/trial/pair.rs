@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::options::CLIENT_PREFIX;
 use crate::Report;
-use crate::metric::{self, Metric};
+use crate::metric;
 
 /// Results are the generator's. Costs are those of the side under test, where ringlab ran that.
 /// `client` is all `generators` together.
@@ -12,13 +12,11 @@ pub(crate) fn combine(client: &Report, generators: &[&Report], server: Option<&R
     let mut report = client.clone();
     let tested = server.unwrap_or(client);
     for metric in metric::costs() {
-        report.set(&metric, tested.metrics.get(metric.name).cloned());
+        report.copy(&metric, tested);
     }
-    let figure = |report: &Report, metric: &Metric| report.metrics.get(metric.name)?.as_f64();
-    let [client_cpu, server_cpu] =
-        [Some(client), server].map(|side| figure(side?, &metric::CPU.each));
+    let [client_cpu, server_cpu] = [Some(client), server].map(|side| side?.get(&metric::CPU.each));
     // That of the busiest, which idle ones must not hide.
-    let idle: Option<Vec<_>> = generators.iter().map(|own| figure(own, &metric::IDLE)).collect();
+    let idle: Option<Vec<_>> = generators.iter().map(|own| own.get(&metric::IDLE)).collect();
     let least_idle = idle.and_then(|idle| idle.into_iter().reduce(f64::min));
     let [client_cpu_each, both_cpu_each, client_idle] = &metric::OF_PAIR;
     report.set(client_cpu_each, client_cpu);

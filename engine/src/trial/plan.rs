@@ -41,6 +41,7 @@ impl<W: Workload> Plan<W> {
         let workload =
             W::new(&Trial { params: point, cores, seed, peers, site, party: &party, files_left })?;
         let limits = workload.limits();
+        limits.check()?;
         let load = Load {
             sockets: limits.sockets.div_ceil(cores),
             datagrams_per_turn: limits.datagrams_per_turn,

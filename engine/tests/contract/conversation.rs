@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Address, Calibrate, Client, Context, Decision, Effort, Entry, Info, Limits, Nanos, Outcome,
-    Phase, Report, Result, Setup, SharedPort, StreamId, Trial, Worker, Workload, sim,
+    Address, Client, Context, Entry, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
+    SharedPort, StreamId, Trial, Worker, Workload, sim,
 };
 
 use crate::backend::Backend;
@@ -61,8 +61,7 @@ struct Actor<S> {
 
 impl<C: Script, S: Script> Workload for Side<C, S> {
     type Worker = Actor<C>;
-    const INFO: Info =
-        Info { name: "conversation", about: "", params: &[], count: None, metrics: &[] };
+    const INFO: Info = Info::new("conversation", "");
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let address = trial.peers.first().copied().unwrap_or(SocketAddr::new(C::IP, 0));
@@ -74,15 +73,13 @@ impl<C: Script, S: Script> Workload for Side<C, S> {
     }
 
     fn limits(&self) -> Limits {
-        let (patience, drain) = (None, Duration::from_secs(20));
-        Limits {
-            streams: C::STREAMS,
-            stream_buffer: BUFFER,
-            reads_per_turn: 15,
-            patience,
-            drain,
-            ..Limits::default()
-        }
+        let mut limits = Limits::default();
+        limits.streams = C::STREAMS;
+        limits.stream_buffer = BUFFER;
+        limits.reads_per_turn = 15;
+        limits.patience = None;
+        limits.drain = Duration::from_secs(20);
+        limits
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Actor<C>> {
@@ -105,16 +102,6 @@ impl<C: Script, S: Script> Workload for Side<C, S> {
 
 impl<C: Script, S: Script> Client for Side<C, S> {
     type Server = Side<S, C>;
-
-    fn judge(_: &mut Report, _: &Report, _: Option<&Report>) {}
-
-    fn calibrate(point: &Params, _: &Params, _: &mut Calibrate<'_>) -> Result<Decision> {
-        Ok(Decision::Run(point.clone()))
-    }
-
-    fn calibration_effort(_: &Params) -> Effort {
-        Effort::default()
-    }
 }
 
 impl<S: Script> Worker for Actor<S> {

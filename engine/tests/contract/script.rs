@@ -99,20 +99,19 @@ struct Actor<S> {
 
 impl<S: Script> Workload for Scripted<S> {
     type Worker = Actor<S>;
-    const INFO: Info = Info { name: "script", about: "", params: &[], count: None, metrics: &[] };
+    const INFO: Info = Info::new("script", "");
 
     fn new(_: &Trial<'_>) -> Result<Self> {
         Ok(Self { sockets: Arc::default(), done: Arc::default(), script: PhantomData })
     }
 
     fn limits(&self) -> Limits {
-        Limits {
-            sockets: 4,
-            datagram_size: DATAGRAM_SIZE,
-            datagrams_per_turn: 64,
-            patience: Some(S::PATIENCE),
-            ..Limits::default()
-        }
+        let mut limits = Limits::default();
+        limits.sockets = 4;
+        limits.datagram_size = DATAGRAM_SIZE;
+        limits.datagrams_per_turn = 64;
+        limits.patience = Some(S::PATIENCE);
+        limits
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Actor<S>> {

@@ -200,7 +200,7 @@ fn harm(change: &Change<'_>) -> Option<(f64, f64)> {
     Some(match change.metric.better {
         Better::Lower => (low, high),
         Better::Higher => (-high, -low),
-        Better::Neither => (low.max(-high), high.max(-low)),
+        _ => (low.max(-high), high.max(-low)),
     })
 }
 

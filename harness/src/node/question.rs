@@ -34,15 +34,7 @@ pub(crate) enum Question {
 #[derive(Serialize, Deserialize)]
 enum Verdict {
     Runs(Option<u64>),
-    Refused(#[serde(with = "Refusal")] Error),
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Error")]
-enum Refusal {
-    Usage(String),
-    Unavailable(String),
-    Failed(String),
+    Refused(Error),
 }
 
 impl Question {
@@ -150,9 +142,6 @@ impl Fleet {
         };
         let alike = refusals.iter().filter(|(_, other)| *other == error).map(|&(host, _)| host);
         let place = self.spell(alike);
-        let mut error = error.clone();
-        let (Error::Usage(cause) | Error::Unavailable(cause) | Error::Failed(cause)) = &mut error;
-        *cause = format!("{place}: {cause}");
-        Some(error)
+        Some(error.clone().reworded(|cause| format!("{place}: {cause}")))
     }
 }

@@ -24,7 +24,7 @@ pub(crate) fn figure(value: Option<f64>, unit: Unit) -> String {
         (Some(value), Unit::Bytes) => scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB"]),
         (Some(value), Unit::BytesPerS) => figure(Some(value), Unit::Bytes) + "/s",
         (Some(value), Unit::Share) => percent(value),
-        (Some(value), Unit::PerS | Unit::Count) => count(value),
+        (Some(value), _) => count(value),
     }
 }
 

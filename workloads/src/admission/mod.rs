@@ -10,8 +10,8 @@ use ringlab_engine::metric::Metric;
 use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Calibrate, Client, Decision, Effort, Entry, Error, Info, Limits, Outcome, Report, Result,
-    Setup, Shape, Trial, Workload,
+    Client, Entry, Error, Generating, Info, Limits, Outcome, Report, Result, Setup, Shape, Trial,
+    Workload,
 };
 
 use scenario::Backpressure;
@@ -21,12 +21,13 @@ use worker::Player;
 use crate::GrpcServer;
 use crate::grpc::client::{Call, Caller, metrics};
 use crate::grpc::wire::Code;
-use crate::load::{accounts, calibration, plan};
+use crate::lists::joined;
+use crate::load::{self, accounts, plan};
 
 /// Our own server gets this many different calls in turn, so that a reply to the wrong one shows.
 const DIFFERENT_CALLS: i64 = 251;
 
-const METRICS: [Metric; metrics::ALL.len() + 1] = metrics::joined(metrics::ALL, &[scenario::STEPS]);
+const METRICS: &[Metric] = joined![metrics::ALL, &[scenario::STEPS]];
 
 pub(crate) const ENTRY: Entry =
     Entry::of_pair::<Admission>().with_shape(Shape { use_of: settings::use_of, shows });
@@ -51,13 +52,12 @@ fn shows(metric: &Metric, point: &Params) -> bool {
 impl Workload for Admission {
     type Worker = Player;
 
-    const INFO: Info = Info {
-        name: "admission",
-        about: "A load generator overloads a gRPC server, which admits, queues or refuses each call",
-        params: settings::PARAMS,
-        count: None,
-        metrics: &METRICS,
-    };
+    const INFO: Info = Info::new(
+        "admission",
+        "A load generator overloads a gRPC server, which admits, queues or refuses each call",
+    )
+    .params(settings::PARAMS)
+    .metrics(METRICS);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         if settings::is_backpressure(trial.params) {
@@ -112,29 +112,24 @@ impl Workload for Admission {
 impl Client for Admission {
     type Server = GrpcServer;
 
+    const GENERATING: Generating =
+        Generating { check_split, calibrate: capacity::calibrate, ..load::GENERATING };
+
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
-        if client.metrics.get(scenario::STEPS.name).is_some_and(serde_json::Value::is_number) {
+        if client.get(&scenario::STEPS).is_some() {
             // Its checks are exact, so nothing that distorts a measurement matters to them.
             report.warnings.clear();
         } else {
             plan::judge(report, client, server);
         }
     }
+}
 
-    fn check_split(point: &Params, generators: usize) -> Result<()> {
-        if settings::is_backpressure(point) {
-            return Err(Error::Usage(
-                "--scenario backpressure is one client's script; give two --hosts, for the server and for it".to_owned(),
-            ));
-        }
-        plan::check_split(point, None, generators)
+fn check_split(point: &Params, generators: usize) -> Result<()> {
+    if settings::is_backpressure(point) {
+        return Err(Error::Usage(
+            "--scenario backpressure is one client's script; give two --hosts, for the server and for it".to_owned(),
+        ));
     }
-
-    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
-        capacity::calibrate(point, baseline, run)
-    }
-
-    fn calibration_effort(point: &Params) -> Effort {
-        calibration::effort(point)
-    }
+    plan::check_split(point, None, generators)
 }

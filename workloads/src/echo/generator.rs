@@ -1,14 +1,10 @@
 //! One core of echo's load generator, over either protocol.
 
-use std::convert::Infallible;
-use std::io;
-
-use ringlab_engine::{Datagram, Nanos, Phase, SocketId, StreamId, Worker};
-
 use super::pattern::Pattern;
 use super::udp::Datagrams;
+use crate::either::worker_of_either;
 use crate::load::Load;
-use crate::load::pipelines::{Cx, Pipelines};
+use crate::load::pipelines::Pipelines;
 
 /// The worker of echo's load generator.
 pub enum Generator {
@@ -34,37 +30,4 @@ impl Generator {
     }
 }
 
-macro_rules! forward {
-    ($($event:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)?;)*) => {$(
-        #[inline]
-        fn $event(&mut self, $($argument: $kind,)* cx: &mut Cx) $(-> $result)? {
-            match self {
-                Self::Tcp(tcp) => tcp.$event($($argument,)* cx),
-                Self::Udp(udp) => udp.$event($($argument,)* cx),
-            }
-        }
-    )*};
-}
-
-impl Worker for Generator {
-    type Mail = Infallible;
-
-    forward! {
-        on_phase(phase: Phase);
-        on_datagram(datagram: Datagram<'_>);
-        on_dropped(socket: SocketId, count: u64);
-        on_send_error(socket: SocketId, error: io::Error);
-        on_stream_data(stream: StreamId, bytes: &[u8]) -> usize;
-        on_writable(stream: StreamId);
-        on_stream_end(stream: StreamId);
-        on_stream_error(stream: StreamId, error: io::Error);
-        end_turn() -> Option<Nanos>;
-    }
-
-    fn is_drained(&self) -> bool {
-        match self {
-            Self::Tcp(tcp) => tcp.is_drained(),
-            Self::Udp(udp) => udp.is_drained(),
-        }
-    }
-}
+worker_of_either!(Generator: Tcp | Udp);

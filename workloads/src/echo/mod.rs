@@ -16,18 +16,26 @@ use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Calibrate, Client, Decision, Effort, Info, Limits, Outcome, Report, Result, Setup, Trial,
-    UdpOptions, Workload, host,
+    Client, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, Workload,
+    host,
 };
 pub use server::EchoServer;
 use settings::Settings;
 use udp::Datagrams;
 
+use crate::lists::joined;
 use crate::load::pipelines::{Dialer, explain};
-use crate::load::{Plan, accounts, calibration, plan};
+use crate::load::{self, Plan, accounts, plan};
 
 const BYTE_RATE: Metric =
     Metric::new("bytes_per_s", "both ways", Unit::BytesPerS, Better::Higher).merged(Merge::Rate);
+
+const METRICS: &[Metric] = joined![
+    &[accounts::OK_RATE, accounts::OFFERED, accounts::OK],
+    accounts::FATES,
+    &[BYTE_RATE, accounts::MISMATCHED, accounts::LATE_REPLIES],
+    accounts::STEADINESS,
+];
 
 /// The load generator of echo.
 pub struct Echo {
@@ -42,31 +50,12 @@ pub struct Echo {
 impl Workload for Echo {
     type Worker = Generator;
 
-    const INFO: Info = Info {
-        name: "echo",
-        about: "A load generator sends requests over TCP or UDP, and a server sends them back",
-        params: settings::PARAMS,
-        count: None,
-        metrics: &[
-            accounts::OK_RATE,
-            accounts::OFFERED,
-            accounts::OK,
-            accounts::REJECTED,
-            accounts::FAILED,
-            accounts::TIMED_OUT,
-            accounts::STALLED,
-            accounts::FAILURES,
-            accounts::OFFERED_RATE,
-            accounts::REPLY_RATE,
-            BYTE_RATE,
-            accounts::MISMATCHED,
-            accounts::LATE_REPLIES,
-            accounts::LAG,
-            accounts::GROWTH,
-            plan::OPENED,
-            plan::SPREAD,
-        ],
-    };
+    const INFO: Info = Info::new(
+        "echo",
+        "A load generator sends requests over TCP or UDP, and a server sends them back",
+    )
+    .params(settings::PARAMS)
+    .metrics(METRICS);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let (settings, target) = (Settings::read(trial.params)?, trial.params.addresses(&TARGET)?);
@@ -137,20 +126,10 @@ impl Workload for Echo {
 impl Client for Echo {
     type Server = EchoServer;
 
+    const GENERATING: Generating = load::GENERATING;
+
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         plan::judge(report, client, server);
-    }
-
-    fn check_split(point: &Params, generators: usize) -> Result<()> {
-        plan::check_split(point, None, generators)
-    }
-
-    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
-        calibration::calibrate(point, baseline, run)
-    }
-
-    fn calibration_effort(point: &Params) -> Effort {
-        calibration::effort(point)
     }
 }
 

@@ -54,27 +54,22 @@ impl EchoServer {
         address: SocketAddr,
     ) -> Result<Self> {
         let is_tcp = params.required(&PROTOCOL, Params::text)? == "tcp";
-        let limits = Limits { patience: None, ..Limits::default() };
-        let limits = if is_tcp {
-            Limits {
-                streams: serving::most_connections(params, files_left),
-                stream_buffer: 256 << 10,
-                stream_read: 32 << 10,
-                reads_per_turn: 127,
-                ..limits
-            }
+        let mut limits = Limits::default();
+        limits.patience = None;
+        if is_tcp {
+            limits.streams = serving::most_connections(params, files_left);
+            limits.stream_buffer = 256 << 10;
+            limits.stream_read = 32 << 10;
+            limits.reads_per_turn = 127;
         } else if params.number(&MAX_CONNECTIONS).is_none() {
-            Limits {
-                sockets: cores,
-                datagram_size: LARGEST_DATAGRAM,
-                datagrams_per_turn: 127,
-                ..limits
-            }
+            limits.sockets = cores;
+            limits.datagram_size = LARGEST_DATAGRAM;
+            limits.datagrams_per_turn = 127;
         } else {
             return Err(Error::Usage(
                 "UDP has no connections; leave out --max-connections".to_owned(),
             ));
-        };
+        }
         let port = SharedPort::new(address);
         Ok(Self {
             limits,
@@ -90,13 +85,9 @@ impl EchoServer {
 impl Workload for EchoServer {
     type Worker = Mirror;
 
-    const INFO: Info = Info {
-        name: "echo",
-        about: "Send back whatever arrives, over TCP or UDP",
-        params: &[PROTOCOL, MAX_CONNECTIONS],
-        count: None,
-        metrics: &[BYTES],
-    };
+    const INFO: Info = Info::new("echo", "Send back whatever arrives, over TCP or UDP")
+        .params(&[PROTOCOL, MAX_CONNECTIONS])
+        .metrics(&[BYTES]);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         match trial.params.addresses(&LISTEN)?.first() {
@@ -170,7 +161,8 @@ impl Worker for Mirror {
 
     #[inline]
     fn on_datagram(&mut self, datagram: Datagram<'_>, cx: &mut Cx) {
-        let Datagram { socket, bytes, source: Some(source), truncated: false } = datagram else {
+        let Datagram { socket, bytes, source: Some(source), truncated: false, .. } = datagram
+        else {
             return;
         };
         if let Some(reply) = cx.send(socket, source, bytes.len()) {

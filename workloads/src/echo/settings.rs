@@ -3,10 +3,8 @@
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Error, Limits, Result};
 
-use crate::load::settings::{
-    self as load, ARRIVALS, BYTES_PER_TURN, CLOSE, CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT,
-    REQUESTS_PER_CONNECTION, SLO,
-};
+use crate::lists::joined;
+use crate::load::settings::{self as load, BYTES_PER_TURN, CONNECTIONS, PACING};
 
 pub(super) const LARGEST_DATAGRAM: usize = 65_507;
 
@@ -21,18 +19,7 @@ const PAYLOAD_SIZE: Param = Param::new(
 )
 .default("64");
 
-pub(super) const PARAMS: &[Param] = &[
-    PROTOCOL,
-    CONNECTIONS,
-    PAYLOAD_SIZE,
-    PIPELINE,
-    REQUESTS_PER_CONNECTION,
-    CLOSE,
-    RATE,
-    ARRIVALS,
-    SLO,
-    REQUEST_TIMEOUT,
-];
+pub(super) const PARAMS: &[Param] = joined![&[PROTOCOL, CONNECTIONS, PAYLOAD_SIZE], PACING];
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Settings {
@@ -69,6 +56,10 @@ impl Settings {
     pub fn udp_limits(&self, sockets: usize, cores: usize) -> Limits {
         let under_way = self.load.connections.div_ceil(cores) * self.load.depth();
         let datagrams_per_turn = under_way.clamp(63, 4095).min(BYTES_PER_TURN / self.size);
-        Limits { sockets, datagram_size: self.size, datagrams_per_turn, ..self.load.limits() }
+        let mut limits = self.load.limits();
+        limits.sockets = sockets;
+        limits.datagram_size = self.size;
+        limits.datagrams_per_turn = datagrams_per_turn;
+        limits
     }
 }

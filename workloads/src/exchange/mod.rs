@@ -48,13 +48,13 @@ pub struct Exchange {
 impl Workload for Exchange {
     type Worker = Seat;
 
-    const INFO: Info = Info {
-        name: "exchange",
-        about: "Two teams of UDP sockets scramble datagrams and send them to each other",
-        params: settings::PARAMS,
-        count: Some(&settings::RECEIVES),
-        metrics: books::METRICS,
-    };
+    const INFO: Info = Info::new(
+        "exchange",
+        "Two teams of UDP sockets scramble datagrams and send them to each other",
+    )
+    .params(settings::PARAMS)
+    .count(&settings::RECEIVES)
+    .metrics(books::METRICS);
 
     const SPANS_HOSTS: bool = true;
 
@@ -79,9 +79,10 @@ impl Workload for Exchange {
         // Datagrams pile up at a core that falls behind, so it needs room for more than its share.
         let share = if layout.scramble == Scramble::Original { all } else { 4 * own / cores };
         let most = (BYTES_PER_TURN / layout.size).min(16_384);
-        let datagrams_per_turn = share.max(255).min(all).min(most);
-        let (sockets, datagram_size) = (2 * participants, layout.size);
-        let limits = Limits { sockets, datagram_size, datagrams_per_turn, ..Limits::default() };
+        let mut limits = Limits::default();
+        limits.sockets = 2 * participants;
+        limits.datagram_size = layout.size;
+        limits.datagrams_per_turn = share.max(255).min(all).min(most);
         self.host.as_ref().map_or(limits, |host| host.limits(limits))
     }
 

@@ -3,6 +3,7 @@
 use ringlab_engine::metric::{Better, ELAPSED, LATENCIES, Merge, Metric, Metrics, Unit};
 use ringlab_engine::{Nanos, Outcome, Report};
 
+use super::plan;
 use super::settings::Settings;
 
 /// A send that is later than this was not merely waiting for a timer's tick.
@@ -46,6 +47,12 @@ pub(crate) const LAG: Metric =
 pub(crate) const GROWTH: Metric =
     Metric::new("latency_growth_share", "latency growth", Unit::Share, Better::Neither)
         .merged(Merge::Afterwards);
+
+/// The requests that were not good, and the rates of requests and replies.
+pub(crate) const FATES: &[Metric] =
+    &[REJECTED, FAILED, TIMED_OUT, STALLED, FAILURES, OFFERED_RATE, REPLY_RATE];
+/// Whether the load was offered as it was meant.
+pub(crate) const STEADINESS: &[Metric] = &[LAG, GROWTH, plan::OPENED, plan::SPREAD];
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Mean {
@@ -128,11 +135,10 @@ impl Accounts {
         let Self { offered, rejected, failed, timed_out, replies, .. } = *self;
         let (ok, failures) =
             (outcome.operations - self.also_operations, rejected + failed + timed_out);
-        let rate = |operations| Outcome { operations, ..*outcome }.rate();
         let (good, expected) =
             if settings.expects_overload { (replies, rejected) } else { (ok, 0) };
         for (metric, count) in [(OK_RATE, good), (OFFERED_RATE, offered), (REPLY_RATE, replies)] {
-            report.set(&metric, rate(count));
+            report.set(&metric, outcome.rate_of(count));
         }
         let requests = [
             (OFFERED, offered),
@@ -182,7 +188,7 @@ impl Accounts {
     }
 
     fn warn(&self, settings: &Settings, outcome: &Outcome, report: &mut Report) {
-        let sustained = Outcome { operations: self.replies, ..*outcome }.rate().unwrap_or(0.0);
+        let sustained = outcome.rate_of(self.replies).unwrap_or(0.0);
         let places = settings.connections * settings.depth();
         let blocked = self.blocked as f64 / places as f64 / outcome.elapsed as f64;
         if !settings.is_open_loop && blocked > TOLERANCE {

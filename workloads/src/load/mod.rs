@@ -22,8 +22,16 @@ use pacer::{Pacer, Share};
 pub(crate) use plan::Plan;
 pub(crate) use requests::RequestId;
 use requests::Requests;
-use ringlab_engine::{Context, Nanos};
+use ringlab_engine::{Context, Generating, Nanos};
 use settings::Settings;
+
+/// Every generator finds a capacity, and shares its load among hosts, in this way.
+pub(crate) const GENERATING: Generating = Generating {
+    stands_alone: true,
+    check_split: |point, generators| plan::check_split(point, None, generators),
+    calibrate: calibration::calibrate,
+    effort: calibration::effort,
+};
 
 /// Bounds the work of a turn at a rate that can't be kept.
 pub(crate) const MOST_PER_TURN: usize = 1024;

@@ -68,6 +68,10 @@ pub(crate) const REQUEST_TIMEOUT: Param =
     Param::new("request_timeout", TIME, "How long after it was due a request is given up")
         .default("5s");
 
+/// All the ways to say when requests are sent, and how long connections and requests last.
+pub(crate) const PACING: &[Param] =
+    &[PIPELINE, REQUESTS_PER_CONNECTION, CLOSE, RATE, ARRIVALS, SLO, REQUEST_TIMEOUT];
+
 fn parse_rate(text: &str) -> Option<Value> {
     match text.strip_suffix('%') {
         Some(_) => percent(text).map(|percent| Value::Text(format!("{percent}%"))),
@@ -173,8 +177,10 @@ impl Settings {
 
     /// Timeouts end every wait, so a trial needs no patience, and its drain the time for them.
     pub fn limits(&self) -> Limits {
-        let limits = Limits::default();
-        Limits { patience: None, drain: limits.drain + self.timeout, ..limits }
+        let mut limits = Limits::default();
+        limits.patience = None;
+        limits.drain += self.timeout;
+        limits
     }
 }
 

@@ -2,7 +2,8 @@
 
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 
-use crate::grpc::client::metrics::{self as calls, joined};
+use crate::grpc::client::metrics as calls;
+use crate::lists::joined;
 
 /// The histograms of the times from sending an update until it has got so far.
 pub(super) const STORED: &str = "update_stored";
@@ -47,5 +48,4 @@ pub(super) const OF_UPDATES: &[Metric] = &[
     time("update_watchers_max_ns", "watchers max", WATCHED, 1.0),
 ];
 
-pub(super) const ALL: &[Metric] =
-    &joined::<{ OF_UPDATES.len() + calls::ALL.len() }>(OF_UPDATES, calls::ALL);
+pub(super) const ALL: &[Metric] = joined![OF_UPDATES, calls::ALL];

@@ -16,8 +16,7 @@ use ringlab_engine::cpu::{parse_list, spell_list};
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Calibrate, Client, Decision, Effort, Entry, Info, Limits, Outcome, Report, Result, Setup,
-    Trial, Workload,
+    Client, Entry, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, Workload,
 };
 use serde_json::Value;
 use server::{CONTROL_CPUS, RoutesServer};
@@ -26,7 +25,7 @@ use settings::Settings;
 use crate::endpoints;
 use crate::grpc::client::{Call, Caller, Generator};
 use crate::grpc::wire::{Code, header};
-use crate::load::{accounts, calibration, plan};
+use crate::load::{self, accounts, plan};
 
 pub(crate) const ENTRY: Entry = Entry::of_pair::<Routes>().with_commands(&[endpoints::COMMAND]);
 
@@ -36,13 +35,10 @@ struct Routes(Caller);
 impl Workload for Routes {
     type Worker = Generator;
 
-    const INFO: Info = Info {
-        name: "routes",
-        about: "Endpoints change, durably, while gRPC calls go to others",
-        params: settings::PARAMS,
-        count: None,
-        metrics: metrics::ALL,
-    };
+    const INFO: Info =
+        Info::new("routes", "Endpoints change, durably, while gRPC calls go to others")
+            .params(settings::PARAMS)
+            .metrics(metrics::ALL);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let call = |name: String| {
@@ -82,13 +78,13 @@ impl Workload for Routes {
 impl Client for Routes {
     type Server = RoutesServer;
 
-    const STANDS_ALONE: bool = false;
+    const GENERATING: Generating = Generating { stands_alone: false, ..load::GENERATING };
 
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         plan::judge(report, client, server);
         let Some(server) = server else { return };
         for metric in metrics::OF_UPDATES {
-            report.set(metric, server.metrics.get(metric.name).cloned());
+            report.copy(metric, server);
         }
         report.histograms.extend(
             server
@@ -107,18 +103,6 @@ impl Client for Routes {
             }
             report.set_effective("spare_cpus", spell_list(&spare));
         }
-    }
-
-    fn check_split(point: &Params, generators: usize) -> Result<()> {
-        plan::check_split(point, None, generators)
-    }
-
-    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
-        calibration::calibrate(point, baseline, run)
-    }
-
-    fn calibration_effort(point: &Params) -> Effort {
-        calibration::effort(point)
     }
 }
 

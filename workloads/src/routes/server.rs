@@ -32,13 +32,8 @@ pub(super) struct RoutesServer {
 impl Workload for RoutesServer {
     type Worker = Proxy;
 
-    const INFO: Info = Info {
-        name: "routes",
-        about: "Serves gRPC while its endpoints change",
-        params: &[],
-        count: None,
-        metrics: metrics::OF_UPDATES,
-    };
+    const INFO: Info =
+        Info::new("routes", "Serves gRPC while its endpoints change").metrics(metrics::OF_UPDATES);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(trial.params)?;
@@ -97,7 +92,7 @@ impl RoutesServer {
         report.set_effective(CONTROL_CPUS, spell_list(&allowed));
 
         let Work { updates, watched, resyncs } = crew.finish()?;
-        let rate = Outcome { operations: updates.count, ..*outcome }.rate();
+        let rate = outcome.rate_of(updates.count);
         report.set(&UPDATE_RATE, rate);
         report.set(&UPDATES, updates.count);
         report.set(&RESYNCS, (self.settings.watchers > 0).then_some(resyncs));

@@ -33,12 +33,10 @@ pub(super) struct Alone {
 impl Workload for Alone {
     type Worker = Caller;
 
-    const INFO: Info = Info {
-        params: settings::ALONE,
-        count: Some(&BATCHES),
-        metrics: metrics::ALONE,
-        ..super::RoundTrip::INFO
-    };
+    const INFO: Info = Info::new(super::NAME, super::ABOUT)
+        .params(settings::ALONE)
+        .count(&BATCHES)
+        .metrics(metrics::ALONE);
 
     fn new(&Trial { params, cores, .. }: &Trial<'_>) -> Result<Self> {
         let decodes = params.required(&MODE, Params::text)? == "decode";
@@ -52,7 +50,9 @@ impl Workload for Alone {
     }
 
     fn limits(&self) -> Limits {
-        Limits { patience: None, ..Limits::default() }
+        let mut limits = Limits::default();
+        limits.patience = None;
+        limits
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Caller> {

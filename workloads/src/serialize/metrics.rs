@@ -1,9 +1,10 @@
 //! The metrics of serialize.
 
-use ringlab_engine::metric::{Better, Merge, Metric, Unit};
+use ringlab_engine::metric::{Better, ELAPSED, Merge, Metric, Unit};
 use ringlab_engine::{Outcome, Report, histogram};
 
-use crate::load::{accounts, plan};
+use crate::lists::joined;
+use crate::load::accounts;
 
 const fn time(name: &'static str, label: &'static str) -> Metric {
     Metric::new(name, label, Unit::Ns, Better::Lower)
@@ -46,39 +47,18 @@ pub(super) const ALONE: &[Metric] =
 
 pub(super) const OF_SERVER: &[Metric] = &[ENCODE, DECODE, ALLOCATIONS];
 
-pub(super) const ALL: &[Metric] = &[
-    RATE,
-    BATCHES,
-    MEAN,
-    DEVIATION,
-    MIN,
-    BYTES,
-    ALLOCATIONS,
-    CLOCK,
-    CODEC,
-    NETWORK,
-    CODEC_SHARE,
-    ENCODE,
-    DECODE,
-    SERVER_ENCODE,
-    SERVER_DECODE,
+/// Left out of tables, where the headline says the same.
+const OK_RATE: Metric =
     Metric::new(accounts::OK_RATE.name, accounts::OK_RATE.label, Unit::PerS, Better::Higher)
-        .merged(Merge::Rate),
-    accounts::OFFERED,
-    accounts::OK,
-    accounts::REJECTED,
-    accounts::FAILED,
-    accounts::TIMED_OUT,
-    accounts::STALLED,
-    accounts::FAILURES,
-    accounts::OFFERED_RATE,
-    accounts::REPLY_RATE,
-    accounts::MISMATCHED,
-    accounts::LATE_REPLIES,
-    accounts::LAG,
-    accounts::GROWTH,
-    plan::OPENED,
-    plan::SPREAD,
+        .merged(Merge::Rate);
+
+pub(super) const ALL: &[Metric] = joined![
+    ALONE,
+    &[CODEC, NETWORK, CODEC_SHARE, ENCODE, DECODE, SERVER_ENCODE, SERVER_DECODE],
+    &[OK_RATE, accounts::OFFERED, accounts::OK],
+    accounts::FATES,
+    &[accounts::MISMATCHED, accounts::LATE_REPLIES],
+    accounts::STEADINESS,
 ];
 
 /// The rate, and those rows of Ray's summary that the engine doesn't give.
@@ -115,8 +95,7 @@ fn describe_latency(report: &mut Report) {
 
 /// Whether a window holds so few batches in a row that those on its edges shape its figures.
 pub(super) fn is_short(report: &Report) -> bool {
-    let figure = |name: &str| report.metrics.get(name)?.as_f64();
-    figure(MEAN.name).zip(figure("elapsed_ns")).is_some_and(|(mean, window)| window < 20.0 * mean)
+    report.get(&MEAN).zip(report.get(&ELAPSED)).is_some_and(|(mean, window)| window < 20.0 * mean)
 }
 
 #[cfg(test)]
@@ -130,7 +109,7 @@ mod tests {
         }
         let mut report = Report::default();
         report.histograms.insert("latency".to_owned(), histogram::encode(&all));
-        summarise(&Outcome { elapsed: 1, operations: all.len() }, &mut report);
+        describe_latency(&mut report);
         [MEAN, DEVIATION, MIN].map(|metric| report.metrics[metric.name].as_f64().map(f64::round))
     }
 

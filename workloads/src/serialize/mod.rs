@@ -11,17 +11,19 @@ mod stopwatch;
 
 use alone::Alone;
 use client::Batches;
-use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Calibrate, Client, Decision, Effort, Entry, Error, Info, Limits, Outcome, Report, Result,
-    Setup, Trial, Workload,
+    Client, Entry, Error, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, Workload,
 };
 use settings::Settings;
 use stopwatch::Times;
 
 use crate::load::pipelines::{Dialer, Pipelines};
-use crate::load::{self, Plan, accounts, calibration, plan};
+use crate::load::{self, Plan, accounts, plan};
+
+const NAME: &str = "serialize";
+const ABOUT: &str =
+    "Ray's serializers and their rivals encode and decode batches, alone or over TCP";
 
 const MOST_MEMORY: usize = 8 << 30;
 
@@ -30,7 +32,7 @@ pub(crate) const ENTRY: Entry = Entry::of_pair::<RoundTrip>()
     .with_dump(|point| Settings::read(point)?.encoded());
 
 /// The load generator of serialize's round trip.
-pub struct RoundTrip {
+struct RoundTrip {
     settings: Settings,
     plan: Plan,
     dialer: Dialer,
@@ -39,13 +41,10 @@ pub struct RoundTrip {
 impl Workload for RoundTrip {
     type Worker = Pipelines<Batches>;
 
-    const INFO: Info = Info {
-        name: "serialize",
-        about: "Ray's serializers and their rivals encode and decode batches, alone or over TCP",
-        params: settings::ALL,
-        count: Some(&settings::BATCHES),
-        metrics: metrics::ALL,
-    };
+    const INFO: Info = Info::new(NAME, ABOUT)
+        .params(settings::ALL)
+        .count(&settings::BATCHES)
+        .metrics(metrics::ALL);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(trial.params)?;
@@ -94,14 +93,19 @@ impl Workload for RoundTrip {
 impl Client for RoundTrip {
     type Server = server::Server;
 
-    const STANDS_ALONE: bool = false;
+    const GENERATING: Generating = Generating {
+        stands_alone: false,
+        check_split: |point, generators| {
+            plan::check_split(point, Some(&settings::BATCHES), generators)
+        },
+        ..load::GENERATING
+    };
 
     /// CPU time is what can be divided up, as under load most of a latency is waiting for others.
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         plan::judge(report, client, server);
-        let figure =
-            |side: Option<&Report>, metric: &Metric| side?.metrics.get(metric.name)?.as_f64();
-        let of_both = |metric| Some(figure(Some(client), metric)? + figure(server, metric)?);
+        let of_server = |metric| server?.get(metric);
+        let of_both = |metric| Some(client.get(metric)? + of_server(metric)?);
         let codec = of_both(&metrics::ENCODE)
             .zip(of_both(&metrics::DECODE))
             .map(|(one, other)| one + other);
@@ -114,23 +118,11 @@ impl Client for RoundTrip {
         } else if metrics::is_short(report) {
             report.warn("the window is under 20 round trips long, so its start and end count as network; use a longer --duration");
         }
-        report.set(&metrics::SERVER_ENCODE, figure(server, &metrics::ENCODE));
-        report.set(&metrics::SERVER_DECODE, figure(server, &metrics::DECODE));
+        report.set(&metrics::SERVER_ENCODE, of_server(&metrics::ENCODE));
+        report.set(&metrics::SERVER_DECODE, of_server(&metrics::DECODE));
         report.set(&metrics::ALLOCATIONS, of_both(&metrics::ALLOCATIONS));
         report.set(&metrics::CODEC, codec);
         report.set(&metrics::NETWORK, codec.zip(all).map(|(codec, all)| all - codec));
         report.set(&metrics::CODEC_SHARE, codec.zip(all).map(|(codec, all)| codec / all));
-    }
-
-    fn check_split(point: &Params, generators: usize) -> Result<()> {
-        plan::check_split(point, Some(&settings::BATCHES), generators)
-    }
-
-    fn calibrate(point: &Params, baseline: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
-        calibration::calibrate(point, baseline, run)
-    }
-
-    fn calibration_effort(point: &Params) -> Effort {
-        calibration::effort(point)
     }
 }

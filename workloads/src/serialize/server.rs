@@ -27,8 +27,7 @@ pub struct Server {
 impl Workload for Server {
     type Worker = Relay;
 
-    const INFO: Info =
-        Info { params: &[], count: None, metrics: metrics::OF_SERVER, ..super::RoundTrip::INFO };
+    const INFO: Info = Info::new(super::NAME, super::ABOUT).metrics(metrics::OF_SERVER);
 
     fn new(&Trial { params, cores, files_left, site, .. }: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(params)?;

@@ -8,9 +8,8 @@ use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Error, Result};
 
 use crate::codec::{Codec, LARGEST_BATCH, PAYLOAD_TYPES, Record, SERIALIZERS};
-use crate::load::settings::{
-    ARRIVALS, CLOSE, CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT, REQUESTS_PER_CONNECTION, SLO,
-};
+use crate::lists::joined;
+use crate::load::settings::{CONNECTIONS, PACING};
 
 pub(super) const ROUND_TRIP: &str = "round-trip";
 
@@ -48,21 +47,9 @@ const PROFILE_EVENTS: Param = Param::new(
 pub(super) const ALONE: &[Param] =
     &[MODE, SERIALIZER, PAYLOAD_TYPE, BATCH_SIZE, BATCHES, PROFILE_EVENTS];
 
-pub(super) const ALL: &[Param] = &[
-    MODE,
-    SERIALIZER,
-    PAYLOAD_TYPE,
-    BATCH_SIZE,
-    BATCHES,
-    PROFILE_EVENTS,
-    CONNECTIONS,
-    PIPELINE,
-    REQUESTS_PER_CONNECTION,
-    CLOSE,
-    RATE,
-    ARRIVALS,
-    SLO,
-    REQUEST_TIMEOUT,
+pub(super) const ALL: &[Param] = joined![
+    &[MODE, SERIALIZER, PAYLOAD_TYPE, BATCH_SIZE, BATCHES, PROFILE_EVENTS, CONNECTIONS],
+    PACING,
 ];
 
 #[derive(Debug, Clone)]

@@ -73,9 +73,13 @@ impl Backpressure {
     }
 
     pub fn limits(&self) -> Limits {
-        let (streams, stream_buffer, stream_read) = (self.connections(), 4 << 10, 4 << 10);
-        let usual = Limits::default();
-        Limits { streams, stream_buffer, stream_read, reads_per_turn: 63, patience: None, ..usual }
+        let mut limits = Limits::default();
+        limits.streams = self.connections();
+        limits.stream_buffer = 4 << 10;
+        limits.stream_read = 4 << 10;
+        limits.reads_per_turn = 63;
+        limits.patience = None;
+        limits
     }
 
     pub fn script(&self, setup: &mut Setup<'_>) -> Result<Script> {

@@ -95,7 +95,7 @@ impl From<Error> for Reply {
     fn from(error: Error) -> Self {
         match error {
             Error::Usage(cause) => Self::Invalid(cause),
-            Error::Unavailable(cause) | Error::Failed(cause) => Self::Failed(cause),
+            other => Self::Failed(other.to_string()),
         }
     }
 }

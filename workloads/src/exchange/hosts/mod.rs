@@ -78,12 +78,11 @@ impl Host {
     pub fn limits(&self, usual: Limits) -> Limits {
         let patience = Duration::from_nanos(steward::LONGEST_WAIT + steward::SILENCE);
         let datagrams_per_turn = usual.datagrams_per_turn.max(player::PROBES_PER_POLL);
-        Limits {
-            sockets: self.sockets.len(),
-            datagrams_per_turn,
-            patience: Some(patience),
-            ..usual
-        }
+        let mut limits = usual;
+        limits.sockets = self.sockets.len();
+        limits.datagrams_per_turn = datagrams_per_turn;
+        limits.patience = Some(patience);
+        limits
     }
 
     /// Participant *i* of a host lives on its core *i* mod `cores`.

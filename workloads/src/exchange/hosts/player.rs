@@ -232,7 +232,7 @@ impl Worker for Player {
             Phase::Measure => {
                 self.late_starts = (self.owed.max(0) as u64).saturating_sub(self.counts.replaced);
             }
-            Phase::Drain => {}
+            _ => {}
         }
     }
 

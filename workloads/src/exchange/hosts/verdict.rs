@@ -54,7 +54,7 @@ pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &m
     let missing = balance(report);
 
     // Little's law, with two receives in each round trip.
-    let rate = report.metrics.get(books::RATE.name).and_then(Value::as_f64);
+    let rate = report.get(&books::RATE);
     let round_trips = report.histograms.get(books::ROUND_TRIP).map(|text| histogram::decode(text));
     let in_flight =
         rate.zip(round_trips.and_then(Result::ok)).map(|(rate, trips)| rate * trips.mean() / 2e9);

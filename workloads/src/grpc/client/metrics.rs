@@ -3,7 +3,8 @@
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 
 use crate::grpc::wire::Code;
-use crate::load::{accounts, plan};
+use crate::lists::joined;
+use crate::load::accounts;
 
 /// The names of histograms. Each status has one too, named as its count.
 pub(super) const REFUSALS: &str = "rejected_latency";
@@ -30,22 +31,7 @@ pub(super) const WAITED: Metric = count("stream_waits", "calls that waited").in_
 pub(super) const MEAN_WAIT: Metric =
     time("stream_wait_ns", "mean wait").in_table(WAITING).merged(Merge::Ratio);
 
-const GENERAL: &[Metric] = &[
-    accounts::OK_RATE,
-    accounts::OFFERED.shown(),
-    accounts::OK.shown(),
-    accounts::REJECTED,
-    accounts::FAILED,
-    accounts::TIMED_OUT,
-    accounts::STALLED,
-    accounts::FAILURES,
-    accounts::OFFERED_RATE,
-    accounts::REPLY_RATE,
-    accounts::MISMATCHED,
-    accounts::LAG,
-    accounts::GROWTH,
-    plan::OPENED,
-    plan::SPREAD,
+const OWN: &[Metric] = &[
     REJECTED_SHARE,
     time("rejected_latency_p50_ns", "refusal p50").read_off(REFUSALS, 0.5).in_table(REFUSED),
     time("rejected_latency_p90_ns", "refusal p90").read_off(REFUSALS, 0.9),
@@ -92,23 +78,19 @@ const STATUSES: [[Metric; 3]; Code::COUNT] = statuses![
     "unauthenticated" "UNAUTHENTICATED",
 ];
 
-const COUNT: usize = GENERAL.len() + 3 * Code::COUNT;
-
 /// The headline comes first.
-pub(crate) const ALL: &[Metric] = &joined::<COUNT>(GENERAL, STATUSES.as_flattened());
+pub(crate) const ALL: &[Metric] = joined![
+    &[accounts::OK_RATE, accounts::OFFERED.shown(), accounts::OK.shown()],
+    accounts::FATES,
+    &[accounts::MISMATCHED],
+    accounts::STEADINESS,
+    OWN,
+    STATUSES.as_flattened(),
+];
 
 /// How many calls ended with a status.
 pub(crate) fn count_of(code: Code) -> Metric {
     STATUSES[code as usize][0]
-}
-
-/// Two lists as one, of their `N` metrics.
-pub(crate) const fn joined<const N: usize>(first: &[Metric], second: &[Metric]) -> [Metric; N] {
-    let mut all = [first[0]; N];
-    let (front, back) = all.split_at_mut(first.len());
-    front.copy_from_slice(first);
-    back.copy_from_slice(second);
-    all
 }
 
 #[cfg(test)]

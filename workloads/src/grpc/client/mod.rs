@@ -50,11 +50,11 @@ impl Caller {
 
     pub fn limits(&self) -> Limits {
         let largest = self.calls.iter().map(|call| call.request.len()).max().unwrap_or(0);
-        let limits = self.plan.settings.tcp_client_limits(HEADERS + largest, self.plan.cores);
+        let mut limits = self.plan.settings.tcp_client_limits(HEADERS + largest, self.plan.cores);
         // A reply's size is unknown, and may be far more than its request's.
-        let stream_read = limits.stream_read.max(16 << 10);
-        let reads_per_turn = limits.reads_per_turn.min(1023);
-        Limits { stream_read, reads_per_turn, ..limits }
+        limits.stream_read = limits.stream_read.max(16 << 10);
+        limits.reads_per_turn = limits.reads_per_turn.min(1023);
+        limits
     }
 
     /// Connects one core's part of the load.

@@ -79,13 +79,12 @@ impl GrpcServer {
 impl Workload for GrpcServer {
     type Worker = Proxy;
 
-    const INFO: Info = Info {
-        name: "grpc",
-        about: "Serve Ray Serve's gRPC methods, and refuse the calls that there is no room for",
-        params: settings::PARAMS,
-        count: None,
-        metrics: tally::METRICS,
-    };
+    const INFO: Info = Info::new(
+        "grpc",
+        "Serve Ray Serve's gRPC methods, and refuse the calls that there is no room for",
+    )
+    .params(settings::PARAMS)
+    .metrics(tally::METRICS);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         Settings::read(trial).map(Self::with)

@@ -105,15 +105,13 @@ impl Settings {
     }
 
     pub(super) fn limits(&self) -> Limits {
-        let limits = Limits::default();
-        Limits {
-            streams: self.connections,
-            stream_buffer: 128 << 10,
-            stream_read: 32 << 10,
-            reads_per_turn: 127,
-            patience: None,
-            drain: limits.drain + self.drain_timeout,
-            ..limits
-        }
+        let mut limits = Limits::default();
+        limits.streams = self.connections;
+        limits.stream_buffer = 128 << 10;
+        limits.stream_read = 32 << 10;
+        limits.reads_per_turn = 127;
+        limits.patience = None;
+        limits.drain += self.drain_timeout;
+        limits
     }
 }

@@ -95,12 +95,11 @@ impl Settings {
         let stream_read = (under_way + 1).next_power_of_two().clamp(4 << 10, 256 << 10);
         let each = self.depth().min(8).max(2 * under_way.div_ceil(stream_read));
         let reads = self.connections.div_ceil(cores) * each;
-        Limits {
-            streams,
-            stream_buffer: under_way.clamp(16 << 10, 4 << 20),
-            stream_read,
-            reads_per_turn: reads.max(63).min(BYTES_PER_TURN / stream_read - 1),
-            ..self.limits()
-        }
+        let mut limits = self.limits();
+        limits.streams = streams;
+        limits.stream_buffer = under_way.clamp(16 << 10, 4 << 20);
+        limits.stream_read = stream_read;
+        limits.reads_per_turn = reads.max(63).min(BYTES_PER_TURN / stream_read - 1);
+        limits
     }
 }

@@ -1,0 +1,162 @@
+//! A point's processes: which there are, checking and playing them, and joining their reports.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::mpsc;
+use std::thread;
+
+use super::{Calibrate, Decision, Effort, Entry, Player, Ready, Role, Site};
+use crate::options::TARGET;
+use crate::param::Params;
+use crate::trial::{self, Part};
+use crate::{Error, Report, Result, metric};
+
+#[doc(hidden)]
+impl Entry {
+    /// The processes of a point, on hosts with these addresses. With one host or none, they all
+    /// share it and talk over loopback. A server comes first, and its clients start once it is ready.
+    pub fn sites(&self, point: &Params, hosts: &[IpAddr]) -> Result<Vec<Site>> {
+        let roles: &[Role] = match self.pair(point) {
+            None => &[Role::Main],
+            Some(_) if point.get(TARGET.name).is_some() => &[Role::Client],
+            Some(_) => &[Role::Server, Role::Client],
+        };
+        if hosts.len() < 2 {
+            return Ok(roles.iter().copied().map(Site::local).collect());
+        }
+        if roles == [Role::Main] && !self.player(point, Role::Main)?.spans_hosts {
+            let name = self.info().name;
+            return Err(Error::Usage(format!("here {name} is a single process; give one host")));
+        }
+        let servers = roles.len() - 1;
+        let site = |(host, &address): (usize, &IpAddr)| {
+            let (place, of) =
+                if host < servers { (0, 1) } else { (host - servers, hosts.len() - servers) };
+            Site { role: roles[host.min(servers)], host, place, of, address: Some(address) }
+        };
+        Ok(hosts.iter().enumerate().map(site).collect())
+    }
+
+    fn player(&self, point: &Params, role: Role) -> Result<Player> {
+        match (role, self.pair(point)) {
+            (Role::Server, Some(pair)) => Ok(pair.server),
+            (Role::Client, Some(_)) | (Role::Main, None) => {
+                Ok(self.alone(point).unwrap_or(self.main))
+            }
+            _ => Err(Error::Usage(format!("{} has no role {role:?}", self.info().name))),
+        }
+    }
+
+    /// Says whether these processes of a point can run here, without running it. It opens no network socket.
+    ///
+    /// Call it from a thread that is not pinned.
+    pub fn check(&self, point: &Params, sites: &[Site]) -> Result<()> {
+        let check = |&site: &Site| {
+            if let Some(pair) = self.pair(point).filter(|_| site.of > 1) {
+                (pair.generating.check_split)(point, site.of)?;
+            }
+            (self.player(point, site.role)?.check)(&Part { point, site, seed: 0, peers: &[] })
+        };
+        let errors = sites.iter().map(check).filter_map(Result::err);
+        // Wrong usage comes first, as no other machine would mend it.
+        errors.min_by_key(|error| !matches!(error, Error::Usage(_))).map_or(Ok(()), Err)
+    }
+
+    /// Decides what stands as the trial of `point`, and asks for the calibrations that this takes.
+    /// `baseline` is the point that it is compared with, or itself.
+    pub fn calibrate(
+        &self,
+        point: &Params,
+        baseline: &Params,
+        run: &mut Calibrate<'_>,
+    ) -> Result<Decision> {
+        match self.pair(point) {
+            Some(pair) => (pair.generating.calibrate)(point, baseline, run),
+            None => Ok(Decision::Run(point.clone())),
+        }
+    }
+
+    /// About how many trials [`Self::calibrate`] will ask for.
+    pub fn calibration_effort(&self, point: &Params) -> Effort {
+        self.pair(point).map(|pair| (pair.generating.effort)(point)).unwrap_or_default()
+    }
+
+    /// Plays one role of a trial. CPU time and memory are the process's, so give it a fresh one.
+    ///
+    /// `on_ready` is called once on this thread, unless the set-up fails, and must not block. The
+    /// trial then waits to be started, and a server also to be stopped.
+    ///
+    /// An error means that there are no figures. A role that has figures and went wrong comes back
+    /// as a report with a [`failure`](Report::failure).
+    pub fn play(
+        &self,
+        point: &Params,
+        seed: u64,
+        site: Site,
+        peers: &[SocketAddr],
+        on_ready: impl FnOnce(Ready),
+    ) -> Result<Report> {
+        (self.player(point, site.role)?.run)(&Part { point, site, seed, peers }, Box::new(on_ready))
+    }
+
+    /// The report of a whole trial, from that of each of its [sites](Self::sites), in their order.
+    /// Set each one's [`host`](Report::host) first, and messages will name it.
+    pub fn combine(&self, point: &Params, reports: &[(Site, Report)]) -> Report {
+        let failed = |cause| Report { failure: Some(cause), ..Report::default() };
+        if let Some(cause) = trial::partition(reports) {
+            return failed(cause);
+        }
+        let of_role = |role| {
+            let own = reports.iter().filter(|(site, _)| site.role == role);
+            let parts: Vec<_> = own.map(|(site, report)| trial::label(site, report)).collect();
+            let player = self.player(point, role).ok().filter(|_| !parts.is_empty())?;
+            let metrics = player.info.metrics.iter().copied().chain(metric::common());
+            let mut report = trial::merge(&parts, metrics);
+            if parts.len() > 1 {
+                (player.conclude)(point, &parts, &mut report);
+            }
+            Some(report)
+        };
+        let Some(client) = &of_role(Role::Main).or_else(|| of_role(Role::Client)) else {
+            return failed("no process of the trial had figures".to_owned());
+        };
+        let Some(pair) = self.pair(point) else { return client.clone() };
+        let server = of_role(Role::Server);
+        let server = server.as_ref();
+        let generators = reports.iter().filter(|(site, _)| site.role == Role::Client);
+        let generators: Vec<_> = generators.map(|(_, report)| report).collect();
+        let mut report = trial::combine(client, &generators, server);
+        (pair.judge)(&mut report, client, server);
+        report
+    }
+
+    /// Runs a whole trial in this process, which is all that a single role needs. Of two roles,
+    /// each is charged the other's CPU time and memory.
+    pub fn run(&self, point: &Params, seed: u64) -> Result<Report> {
+        let start = |ready: Ready| ready.start_at(Ready::start_time());
+        if let [site] = self.sites(point, &[])?[..] {
+            return Ok(self.combine(point, &[(site, self.play(point, seed, site, &[], start)?)]));
+        }
+        let sites = [Role::Server, Role::Client].map(Site::local);
+        thread::scope(|scope| {
+            let (tell, hear) = mpsc::channel();
+            let announce = move |ready| drop(tell.send(ready));
+            let server = scope.spawn(|| self.play(point, seed, sites[0], &[], announce));
+            let client = hear.recv().map(|server: Ready| {
+                let client = self.play(point, seed, sites[1], &server.addresses, |client| {
+                    let time = Ready::start_time();
+                    client.start_at(time);
+                    server.start_at(time);
+                });
+                server.stop();
+                client
+            });
+            let server = server.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause));
+            match client {
+                Ok(client) => client.and_then(|client| {
+                    Ok(self.combine(point, &[(sites[0], server?), (sites[1], client)]))
+                }),
+                Err(mpsc::RecvError) => server,
+            }
+        })
+    }
+}
