@@ -50,6 +50,7 @@ lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --locked --no-deps
+	scripts/check-api $(or $(CARGO_TARGET_DIR),target)/doc
 	$(CARGO) fmt $(TONIC_PEER) --check
 	$(CARGO) clippy $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic -- -D warnings
 	shellcheck .ci/run $$(find scripts -type f ! -name '*.py') harness/tests/interop/hosts/*.sh

@@ -47,6 +47,7 @@ pub struct Report {
     #[doc(hidden)]
     pub host: Option<String>,
     /// How far into its window the process started.
+    #[doc(hidden)]
     pub late_ns: Nanos,
     /// Equal for processes under one running kernel.
     pub(crate) kernel: Option<String>,
