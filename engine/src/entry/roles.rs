@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,14 +31,17 @@ pub struct Ready {
     pub addresses: Vec<SocketAddr>,
     /// Its link to the other processes of its role.
     pub party: Arc<Party>,
+    /// The warnings of its set-up, with which those of its report will begin.
+    pub warnings: Vec<String>,
     pub(crate) cue: Cues,
     /// How long its own cores need to hear of a start.
     pub(crate) lead: Nanos,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(crate) enum Cue {
     Start(Nanos),
+    SendAlerts(Sender<&'static str>),
     Stop,
 }
 
@@ -64,6 +68,13 @@ impl Ready {
     /// Begins the warm-up as soon as it can, in a process that has no partner to wait for.
     pub fn start_alone(&self) {
         self.start_at(process::now() + self.lead);
+    }
+
+    /// Waits for each alert of its cores, and ends when they have.
+    pub fn alerts(&self) -> impl Iterator<Item = &'static str> + Send + use<> {
+        let (sender, alerts) = mpsc::channel();
+        (self.cue.0)(Cue::SendAlerts(sender));
+        alerts.into_iter()
     }
 
     /// Lets a server end, once its clients have. A window that is still open closes now.

@@ -164,6 +164,14 @@ impl<M> Context<M> {
         self.recorder.operations += operations;
     }
 
+    /// Tells whoever runs `ringlab serve` of a trouble that has begun, once for each of up to 16
+    /// texts. A trial's record has only the warnings of its report.
+    #[cold]
+    #[doc(hidden)]
+    pub fn alert(&self, text: &'static str) {
+        self.shared.alerts.raise(text);
+    }
+
     /// Ends the window now, for all cores. The drain begins with their next turns.
     #[doc(hidden)]
     pub fn close_window(&mut self) {

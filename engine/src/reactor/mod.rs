@@ -7,6 +7,7 @@
 //! loop { begin_turn; deliver, …; end_turn; hand the outbox and the changed streams to the kernel; pause }
 //! ```
 
+mod alerts;
 mod context;
 mod counters;
 mod drop_watch;

@@ -10,6 +10,7 @@ use crossbeam::queue::ArrayQueue;
 use crossbeam::utils::CachePadded;
 use rustix::event::{EventfdFlags, eventfd};
 
+use super::alerts::Alerts;
 use super::{Balancer, Connection};
 use crate::sys::process;
 use crate::{Error, Nanos, Result};
@@ -61,6 +62,7 @@ struct Port<M> {
 pub(crate) struct Shared<M> {
     ports: Box<[Port<M>]>,
     pub(super) balancer: Balancer,
+    pub alerts: Alerts,
     /// When the cores start, or `None` if the trial was given up before that.
     start: OnceLock<Option<Nanos>>,
     window_start: AtomicU64,
@@ -86,6 +88,7 @@ impl<M> Shared<M> {
         Ok(Self {
             ports: (0..cores).map(port).collect::<Result<_>>()?,
             balancer: Balancer::new(cores, streams),
+            alerts: Alerts::default(),
             start: OnceLock::new(),
             window_start: AtomicU64::new(Nanos::MAX),
             held: AtomicBool::new(false),

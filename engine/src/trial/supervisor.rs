@@ -4,7 +4,7 @@
 //! while is not taken for one that is stuck.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use super::core_thread::{self, Event, Finished, Link};
@@ -47,6 +47,8 @@ struct Supervisor<'a, W: Workload> {
     progress: (u64, Duration),
     draining_for: Duration,
     stood_still: Nanos,
+    /// Who wants the alerts, and how many they have had.
+    listener: Option<(Sender<&'static str>, usize)>,
 }
 
 pub(super) fn supervise<W: Workload>(
@@ -73,6 +75,7 @@ pub(super) fn supervise<W: Workload>(
         progress: (0, Duration::ZERO),
         draining_for: Duration::ZERO,
         stood_still: 0,
+        listener: None,
     };
     for core in 0..cores {
         let (plan, shared) = (Arc::clone(plan), Arc::clone(&supervisor.shared));
@@ -89,6 +92,7 @@ pub(super) fn supervise<W: Workload>(
     on_ready(Ready {
         addresses: plan.workload.addresses(),
         party: Arc::clone(&plan.party),
+        warnings: supervisor.report.warnings.clone(),
         cue,
         lead,
     });
@@ -137,6 +141,7 @@ impl<W: Workload> Supervisor<'_, W> {
                     self.stood_still += now - next_tick;
                 }
                 next_tick = now + TICK.as_nanos() as Nanos;
+                self.pass_on_alerts();
                 self.watch(&plan.limits, plan.role != Role::Server || self.stopped)?;
             }
         }
@@ -194,6 +199,7 @@ impl<W: Workload> Supervisor<'_, W> {
             }
             Event::Draining => {}
             Event::Cue(Cue::Start(time)) => self.start = self.start.or(Some(time)),
+            Event::Cue(Cue::SendAlerts(sender)) => self.listener = Some((sender, 0)),
             Event::Cue(Cue::Stop) => {
                 self.stopped = true;
                 self.shared.close_window(process::now());
@@ -205,6 +211,15 @@ impl<W: Workload> Supervisor<'_, W> {
             }
         }
         Ok(true)
+    }
+
+    fn pass_on_alerts(&mut self) {
+        while let Some((sender, sent)) = &mut self.listener
+            && let Some(alert) = self.shared.alerts.get(*sent)
+            && sender.send(alert).is_ok()
+        {
+            *sent += 1;
+        }
     }
 
     /// A trial without progress is first drained, so that its books can show what became of it.

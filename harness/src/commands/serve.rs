@@ -19,14 +19,18 @@ const COSTS: [&str; 3] = ["elapsed_ns", "cpu_ns", "max_rss_bytes"];
 pub(crate) fn serve(workload: &Entry, settings: &[Setting]) -> Result<Exit> {
     let point = plan::serve_point(workload, settings)?;
     let report = serve_until_signal(workload, &point)?;
-    report.warnings.iter().for_each(|warning| console::warning(warning));
     console::note(&summary(workload, &report));
     report.failure.map_or(Ok(Exit::Done), |cause| Err(Error::Failed(cause)))
 }
 
+/// Prints each warning as early as it is known.
 fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
     let (hand_over, handed) = mpsc::channel::<Ready>();
+    let (hand_over_too, handed_too) = mpsc::channel::<Ready>();
     let watch = || {
+        thread::Builder::new().spawn(move || {
+            handed_too.iter().flat_map(|server| server.alerts()).for_each(console::warning);
+        })?;
         // A signal that comes during the set-up waits here until there is a server to stop.
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
         thread::Builder::new().spawn(move || {
@@ -35,19 +39,25 @@ fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
             }
         })
     };
-    watch().map_err(|error| Error::Failed(format!("could not watch for Ctrl-C: {error}")))?;
+    watch().map_err(|error| Error::Failed(format!("could not watch the server: {error}")))?;
 
-    let mut announced = Ok(());
+    let (mut announced, mut printed) = (Ok(()), 0);
     let report = workload.play(point, 0, Site::local(Role::Server), &[], |server| {
         server.start_at(Ready::start_time());
+        server.warnings.iter().for_each(|warning| console::warning(warning));
+        printed = server.warnings.len();
         let mut lines = server.addresses.iter().map(|address| format!("listening on {address}\n"));
         announced = lines.try_for_each(|line| console::print(&line));
         if announced.is_err() {
             server.stop();
         }
-        hand_over.send(server).expect("the thread waits for it");
+        for thread in [&hand_over, &hand_over_too] {
+            thread.send(server.clone()).expect("the thread waits for it");
+        }
     });
-    announced.and(report)
+    let report = announced.and(report)?;
+    report.warnings.iter().skip(printed).for_each(|warning| console::warning(warning));
+    Ok(report)
 }
 
 /// The server's own figures, and what they cost.

@@ -212,6 +212,12 @@ impl Running<'_> {
         })
     }
 
+    /// Waits for these words on its standard error.
+    #[track_caller]
+    pub fn await_words(&self, words: &str) {
+        await_some(words, || self.lab.read("stderr").contains(words).then_some(()));
+    }
+
     pub fn finish(mut self) -> Finished {
         let status = await_some("ringlab's exit", || self.child.try_wait().unwrap()).code();
         Finished { status, stdout: self.lab.read("stdout"), stderr: self.lab.read("stderr") }

@@ -171,8 +171,9 @@ impl Worker for Mirror {
         }
     }
 
-    fn on_dropped(&mut self, _: SocketId, count: u64, _: &mut Cx) {
+    fn on_dropped(&mut self, _: SocketId, count: u64, cx: &mut Cx) {
         self.dropped += count;
+        cx.alert("full sockets are dropping requests; lower the load, or raise net.core.rmem_max");
     }
 
     /// What doesn't fit is left, so a peer that doesn't read stops our reading.

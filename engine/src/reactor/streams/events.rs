@@ -24,6 +24,10 @@ impl<W: Worker> Reactor<W> {
             Some(core) => Assigned::Elsewhere(core),
             None => {
                 self.cx.counters.add(Count::ConnectionsRefused, 1);
+                self.cx.alert(
+                    "the server has all the connections it may have, and closes new ones; raise \
+                     --max-connections or ulimit -n",
+                );
                 Assigned::Refused
             }
         }

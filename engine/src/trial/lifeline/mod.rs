@@ -88,7 +88,8 @@ impl Lifeline {
             // Only in a trial that starts are all hosts heard, which it takes to tell who is cut off.
             if let Some(on_ready) = on_ready {
                 let (addresses, cue) = (Vec::from_iter(self.address), Cues(Arc::new(drop)));
-                on_ready(Ready { addresses, party: Arc::clone(&party), cue, lead: 0 });
+                let warnings = Vec::new();
+                on_ready(Ready { addresses, party: Arc::clone(&party), warnings, cue, lead: 0 });
                 wait_for(|| !party.addresses().is_empty());
             }
             party.add(std::array::from_fn(|tally| (tally == GIVEN_UP).into()));

@@ -108,6 +108,39 @@ fn a_server_can_be_stopped_as_soon_as_it_listens() {
 }
 
 #[test]
+fn warnings_come_when_their_cause_does_and_only_once() {
+    let lab = Lab::new();
+    let args = "serve echo --backend epoll --max-connections 1 --cores 2 --oversubscribe";
+    let mut command = lab.command(args);
+    command.args(["--cpus", &rustix::thread::sched_getcpu().to_string()]);
+    let server = lab.start(command);
+    let address = server.address().unwrap();
+    assert!(lab.read("stderr").contains("warning: oversubscribed"));
+    let only = connect(address);
+    assert_echoes(&only);
+    for _ in 0..3 {
+        assert_eq!(connect(address).read(&mut [0]).unwrap(), 0);
+        server.await_words("warning: the server has all the connections");
+    }
+    signal(server.pid(), Signal::TERM);
+    let said = server.finish().exits(0).says("overflow: the server had all").stderr;
+    assert_eq!(["oversubscribed", "has all"].map(|words| said.matches(words).count()), [1, 1]);
+}
+
+#[test]
+fn a_server_warns_as_soon_as_it_drops_datagrams() {
+    let lab = Lab::new();
+    let server = lab.start(lab.command("serve echo --backend epoll --protocol udp"));
+    let (address, socket) = (server.address().unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    signal(server.pid(), Signal::STOP);
+    for _ in 0..400 {
+        socket.send_to(&vec![0; 60_000], address).unwrap();
+    }
+    signal(server.pid(), Signal::CONT);
+    server.await_words("warning: full sockets are dropping requests");
+}
+
+#[test]
 fn a_busy_port_is_an_error_that_names_it() {
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0"), UdpSocket::bind("127.0.0.1:0"));
     let (tcp, udp) = (tcp.unwrap(), udp.unwrap());

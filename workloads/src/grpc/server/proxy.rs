@@ -39,6 +39,7 @@ pub struct Proxy {
     drain_timeout: Nanos,
     /// The calls that had ended as of the last turn.
     ended: u64,
+    has_alerted: bool,
 }
 
 impl Proxy {
@@ -53,6 +54,7 @@ impl Proxy {
             life: Life::Serving,
             drain_timeout: settings.drain_timeout.as_nanos() as Nanos,
             ended: 0,
+            has_alerted: false,
         }
     }
 
@@ -227,6 +229,12 @@ impl Worker for Proxy {
             self.serve(index, now, cx);
         }
 
+        if self.desk.tally.out_of_memory > 0 && !std::mem::replace(&mut self.has_alerted, true) {
+            cx.alert(
+                "calls are being rejected for want of memory, not by a limit; bound the queue, or \
+                 serve with more --call-memory",
+            );
+        }
         let ended = self.desk.tally.calls();
         let newly_ended = ended - std::mem::replace(&mut self.ended, ended);
         cx.count(if self.phase == Phase::Measure { newly_ended } else { 0 });
