@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::channel::{CALL, framed, text_field};
 use super::frames::{self, DATA, END_STREAM, GOAWAY, HEADERS, PING, PREFACE, Raw, frame};
 use super::{BACKPRESSURE, on_each_backend, on_epoll};
+use crate::support::await_some;
 
 const SMALL: &str = "--call-memory 32M";
 /// That, and ample room for the program itself.
@@ -107,6 +108,29 @@ fn replies_that_wait_for_a_window_have_a_ceiling() {
         server.connect().greet(&name, &[]).reply().greets(&name);
     });
     stopped.says("1 calls were rejected for want of memory");
+}
+
+#[test]
+fn health_checks_pass_though_greedy_connections_have_used_up_the_memory() {
+    on_epoll(SMALL, |server| {
+        let hoard = |_| {
+            let (mut raw, mut streams) = (Raw::new(server.address, 0), (1..).step_by(2));
+            for name in ["n".repeat(16_000), String::new()] {
+                streams.find(|&stream| {
+                    raw.send(&frames::call(stream, &name));
+                    raw.await_frame(HEADERS).flags & END_STREAM != 0
+                });
+            }
+            raw
+        };
+        let _greedy: Vec<_> = (0..24).map(hoard).collect();
+        let polite = server.connect();
+        polite.greet(&"n".repeat(16_000), &[]).reply().fails(8, BACKPRESSURE);
+        polite.assert_healthy();
+        assert_eq!(polite.get("/-/healthz").text(), (200, "success"));
+        let has_warned = || server.lab.read("stderr").contains("calls are being rejected");
+        await_some("the warning", || has_warned().then_some(()));
+    });
 }
 
 #[test]

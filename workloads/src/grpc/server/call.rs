@@ -18,7 +18,7 @@ pub(super) struct Call {
     pub responder: Responder,
     pub arrival: Nanos,
     pub deadline: Option<Nanos>,
-    /// When it has been served, or is to be dropped from its queue.
+    /// When its request expires, it is to be dropped from its queue, or it has been served.
     pub alarm: Option<Nanos>,
     /// Whether the tally has it, which the steering of a scenario is no part of.
     pub counts: bool,

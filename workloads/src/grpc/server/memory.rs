@@ -1,7 +1,8 @@
 //! The ceiling on what a core holds for its calls.
 //!
 //! A connection may hold no more than is still free. So one gets at most half, and each further
-//! greedy one half of the rest.
+//! greedy one half of the rest. Each also has a little of its own, so that a small call, such as a
+//! health check, gets through whatever the others hold.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -11,6 +12,9 @@ use super::refusal::Refusal;
 
 /// What `h2`, the desk and a gate keep for one call, apart from its bytes.
 const PER_CALL: usize = 1 << 10;
+
+/// What a connection may hold outside the ceiling.
+const OWN: usize = 8 << 10;
 
 /// A count that only one core's thread touches. It is atomic because a worker has to be `Send`.
 struct Count(AtomicUsize);
@@ -67,8 +71,9 @@ impl Charge {
     #[inline]
     pub fn cover(&mut self, bytes: usize) -> Result<(), Refusal> {
         let Account { held, free } = &*self.account;
-        let more = (PER_CALL + bytes).saturating_sub(self.bytes);
-        if more > 0 && held.get() + 2 * more > free.get() {
+        let borrowed = held.get().saturating_sub(OWN);
+        let more = (held.get() - self.bytes + PER_CALL + bytes).saturating_sub(OWN + borrowed);
+        if more > 0 && borrowed + 2 * more > free.get() {
             return Err(Refusal::OutOfMemory);
         }
         self.set(PER_CALL + bytes);
@@ -78,8 +83,9 @@ impl Charge {
     #[inline]
     fn set(&mut self, bytes: usize) {
         let Account { held, free } = &*self.account;
-        held.set(held.get() + bytes - self.bytes);
-        free.set(free.get() + self.bytes - bytes);
+        let (before, after) = (held.get(), held.get() + bytes - self.bytes);
+        held.set(after);
+        free.set(free.get() + before.saturating_sub(OWN) - after.saturating_sub(OWN));
         self.bytes = bytes;
     }
 }
@@ -105,8 +111,9 @@ mod tests {
             };
             std::iter::from_fn(one).collect::<Vec<_>>()
         };
-        let taken: Vec<_> = (0..4).map(|_| take_all(budget.account())).collect();
-        assert_eq!(taken.iter().map(Vec::len).collect::<Vec<_>>(), [512, 256, 128, 64]);
+        let taken: Vec<_> = (0..12).map(|_| take_all(budget.account())).collect();
+        let borrowed: Vec<_> = taken.iter().map(|calls| calls.len() - OWN / PER_CALL).collect();
+        assert_eq!(borrowed, [512, 256, 128, 64, 32, 16, 8, 4, 2, 1, 0, 0]);
         drop(taken);
         assert_eq!(budget.0.get(), 1024 * PER_CALL);
     }

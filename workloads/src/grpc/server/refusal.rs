@@ -5,6 +5,7 @@ use std::fmt;
 use http::StatusCode;
 use ringlab_engine::Nanos;
 
+use super::request::SENDING_TIME;
 use super::tally::Ending;
 use crate::grpc::messages::LIST_APPLICATIONS;
 use crate::grpc::wire::{BadMessage, Code, LARGEST_MESSAGE};
@@ -25,6 +26,8 @@ pub(super) enum Refusal {
     Dropped(Nanos),
     OutOfMemory,
     TimedOut(Nanos),
+    /// The rest of the request never came.
+    Unfinished,
     NoApplication,
     UnknownApplication(String),
     UnknownPath(String),
@@ -51,7 +54,9 @@ impl Refusal {
             Self::QueueFull { .. } | Self::Dropped(_) | Self::OutOfMemory => {
                 (Code::ResourceExhausted, StatusCode::SERVICE_UNAVAILABLE)
             }
-            Self::TimedOut(_) => (Code::DeadlineExceeded, StatusCode::REQUEST_TIMEOUT),
+            Self::TimedOut(_) | Self::Unfinished => {
+                (Code::DeadlineExceeded, StatusCode::REQUEST_TIMEOUT)
+            }
             Self::NoApplication
             | Self::UnknownApplication(_)
             | Self::UnknownPath(_)
@@ -75,7 +80,7 @@ impl Refusal {
     pub fn ending(&self) -> Ending {
         match self {
             Self::QueueFull { .. } | Self::Dropped(_) | Self::OutOfMemory => Ending::Rejected,
-            Self::TimedOut(_) => Ending::TimedOut,
+            Self::TimedOut(_) | Self::Unfinished => Ending::TimedOut,
             Self::Cancelled => Ending::Cancelled,
             _ => Ending::Failed,
         }
@@ -110,6 +115,9 @@ impl fmt::Display for Refusal {
             }
             Self::TimedOut(limit) => {
                 write!(f, "Request timed out after {:?}s.", *limit as f64 / 1e9)
+            }
+            Self::Unfinished => {
+                write!(f, "The request did not arrive within {}s.", SENDING_TIME / 1_000_000_000)
             }
             Self::NoApplication => write!(f, "Application metadata not set. {ping}"),
             Self::UnknownApplication(name) => {

@@ -15,6 +15,9 @@ use super::services::{HOLD, RELEASE};
 use crate::grpc::wire::{Deframer, LARGEST_MESSAGE, header, timeout};
 use crate::grpc::{messages, reflection};
 
+/// How long a request may take to arrive, or one message of a stream.
+pub(super) const SENDING_TIME: Nanos = 60_000_000_000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Method {
     Call,
@@ -54,6 +57,7 @@ pub(super) struct Request {
     chunk: Bytes,
     deframer: Deframer,
     message: Option<Bytes>,
+    expiry: Option<Nanos>,
 }
 
 #[inline]
@@ -96,12 +100,19 @@ impl Request {
             chunk: Bytes::new(),
             deframer: Deframer::default(),
             message: None,
+            expiry: None,
         })
     }
 
     /// The bytes that it keeps between polls.
     pub fn held(&self) -> usize {
         self.target.len() + self.deframer.held() + self.message.as_ref().map_or(0, Bytes::len)
+    }
+
+    /// When the rest of what has begun to arrive is given up. Ask after each poll that is pending.
+    pub fn expiry(&mut self, now: Nanos) -> Option<Nanos> {
+        let is_between_messages = self.method == Method::Reflection && self.deframer.held() == 0;
+        (!is_between_messages).then(|| *self.expiry.get_or_insert(now + SENDING_TIME))
     }
 
     /// Reads to the end, and gives the only message. That of a plain request is empty.
@@ -133,6 +144,7 @@ impl Request {
                 && let Some(message) =
                     self.deframer.next(&mut self.chunk).map_err(Refusal::BadMessage)?
             {
+                self.expiry.take_if(|_| self.method == Method::Reflection);
                 return Poll::Ready(Ok(Some(message)));
             }
             self.chunk = Bytes::new();

@@ -237,7 +237,17 @@ impl Desk {
         if self.touched.last() != Some(&call.connection) {
             self.touched.push(call.connection);
         }
-        let Some(result) = progress.transpose() else { return self.calls.put(index, call) };
+        let Some(result) = progress.transpose() else {
+            let alarm = match &mut call.stage {
+                Stage::Reading(request) => request.expiry(now),
+                Stage::Watching { .. } => None,
+                Stage::AtGate { .. } | Stage::Over => call.alarm,
+            };
+            if alarm != call.alarm {
+                self.set_alarm(index, &mut call, alarm);
+            }
+            return self.calls.put(index, call);
+        };
         self.set_alarm(index, &mut call, None);
         if let Some(deadline) = call.deadline {
             self.timers.remove(&(deadline, Timer::Deadline, index));

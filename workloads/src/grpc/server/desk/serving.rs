@@ -41,6 +41,9 @@ impl Desk {
                 self.timers.pop_first();
                 self.with_call(index, now, |desk, call| match timer {
                     Timer::Deadline => Err(Refusal::TimedOut(time - call.arrival)),
+                    Timer::Alarm if matches!(call.stage, Stage::Reading(_)) => {
+                        Err(Refusal::Unfinished)
+                    }
                     Timer::Alarm => Ok(desk.ring(index, call, time)),
                 });
             } else {
