@@ -164,7 +164,19 @@ fn a_server_that_never_answers_is_a_result() {
     assert!(report.metrics["latency_p50_ns"].is_null());
 
     let frozen = run("connections 1 duration 30ms", standstill(0, 10, 9000));
-    assert!(warns(&frozen, "blocked the closed loop for 67%"), "{:?}", frozen.warnings);
+    assert!(warns(&frozen, "67% of the closed loop's load was missing"), "{:?}", frozen.warnings);
+}
+
+#[test]
+fn a_closed_loop_says_how_much_load_its_lost_datagrams_cost() {
+    let given = "protocol udp connections 16 duration 20ms";
+    assert!(!warns(&run(given, Faults::default()), "load was missing"));
+    let lossy = run(given, Faults { loss: 0.001, ..Faults::default() });
+    // By Little's law, good requests filled this share of the places.
+    let latency = histogram::decode(&lossy.histograms["latency"]).unwrap().mean() as Nanos;
+    let missing = 100 - 100 * figure(&lossy, "ok") * latency / (16 * 20 * MS);
+    let says = |share| warns(&lossy, &format!("{share}% of the closed loop's load was missing"));
+    assert!(missing > 5 && (missing - 1..=missing + 1).any(says), "{:?}", lossy.warnings);
 }
 
 #[test]

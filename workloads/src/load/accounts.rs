@@ -12,6 +12,9 @@ pub(super) const LATE: Nanos = 2_000_000;
 /// The share of replies or of time that may go astray without a warning.
 const TOLERANCE: f64 = 0.05;
 
+/// The share of a closed loop that may stand still without one. The rate falls by up to as much.
+const MISSING_LOAD: f64 = 0.01;
+
 /// The names under which a report keeps the mean latency of each half of its window.
 const HALVES: [&str; 2] = ["early_latency", "late_latency"];
 
@@ -191,10 +194,11 @@ impl Accounts {
         let sustained = outcome.rate_of(self.replies).unwrap_or(0.0);
         let places = settings.connections * settings.depth();
         let blocked = self.blocked as f64 / places as f64 / outcome.elapsed as f64;
-        if !settings.is_open_loop && blocked > TOLERANCE {
+        if !settings.is_open_loop && blocked > MISSING_LOAD {
             report.warn(format!(
-                "requests that timed out blocked the closed loop for {:.0}% of the window, so \
-                 failures look rarer and latency lower than they were; use --rate",
+                "{:.0}% of the closed loop's load was missing, as requests that timed out blocked \
+                 their places, so failures look rarer, and latency and the rate may be too low; use \
+                 --rate, or a shorter --request-timeout",
                 100.0 * blocked
             ));
         }
