@@ -11,7 +11,7 @@ export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin
 
 TONIC_PEER := --manifest-path workloads/peers/tonic/Cargo.toml
 
-.PHONY: help build bench bench-peers test test-namespaces interop lint install results
+.PHONY: help build bench bench-peers test test-namespaces test-asan soak interop lint install results
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,18 @@ test: ## Run the tests; they need no root
 test-namespaces: ## Check against the kernel's own counters; needs root and iproute2
 	$(CARGO) test --locked -p ringlab --test namespaces
 
+# Stable Rust ships the sanitizer, but unlocks it only for its own bootstrap. Naming the target keeps
+# build scripts and macros out of it.
+test-asan: ## Run the engine's tests under AddressSanitizer
+	LSAN_OPTIONS=suppressions=$(abspath engine/tests/leaks.supp) \
+		RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=-Zsanitizer=address $(CARGO) test --locked \
+		-p ringlab-engine --lib --tests --target $$(rustc --print host-tuple) \
+		--target-dir $(or $(CARGO_TARGET_DIR),target)/asan
+
+soak: build ## Ill-treat every workload on every backend for 8 minutes (or SOAK_SECONDS=3600)
+	SOAK_BINARY=$(abspath $(BINARY)) $(CARGO) test --locked -p ringlab --test soak -- \
+		--test-threads 1 --nocapture $(PARTS)
+
 interop: ## Test against programs that others wrote, which it installs; needs root
 	scripts/need socat chromium openssl h2load=nghttp2-client ip=iproute2 nft=nftables ethtool \
 		ssh=openssh-client sshd=openssh-server munged=munge slurmctld slurmd srun=slurm-client
@@ -48,7 +60,8 @@ interop: ## Test against programs that others wrote, which it installs; needs ro
 
 lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop -- -D warnings
+	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop --test soak \
+		-- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --locked --no-deps
 	scripts/check-api $(or $(CARGO_TARGET_DIR),target)/doc
 	$(CARGO) fmt $(TONIC_PEER) --check

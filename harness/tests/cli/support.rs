@@ -1,11 +1,13 @@
 //! A scratch folder to run ringlab in, and ways to look at what it did.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -21,7 +23,8 @@ pub const BRIEF: &str = "run exchange --receives 2000 --out run";
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Lab(TempDir);
+#[derive(Clone)]
+pub struct Lab(Arc<TempDir>);
 
 #[derive(Debug)]
 pub struct Finished {
@@ -33,12 +36,12 @@ pub struct Finished {
 /// A ringlab in the background. It is killed if its test fails.
 pub struct Running<'a> {
     child: Child,
-    lab: &'a Lab,
+    lab: Cow<'a, Lab>,
 }
 
 impl Lab {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap().into())
     }
 
     /// A lab with a copy of the fixture in `run`.
@@ -106,12 +109,20 @@ impl Lab {
 
     /// Starts it in a process group of its own, as a shell would.
     pub fn start(&self, mut command: Command) -> Running<'_> {
+        command.process_group(0);
+        Running { child: self.spawn(command), lab: Cow::Borrowed(self) }
+    }
+
+    /// Starts one that is kept beside its lab. It stays in this group, so that Ctrl-C ends it too.
+    #[allow(dead_code, reason = "the soak uses it")]
+    pub fn start_owned(&self, command: Command) -> Running<'static> {
+        Running { child: self.spawn(command), lab: Cow::Owned(self.clone()) }
+    }
+
+    fn spawn(&self, mut command: Command) -> Child {
         let [stdout, stderr] =
             ["stdout", "stderr"].map(|name| File::create(self.path(name)).unwrap());
-        Running {
-            child: command.stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap(),
-            lab: self,
-        }
+        command.stdout(stdout).stderr(stderr).spawn().unwrap()
     }
 
     pub fn manifest(&self) -> Value {
