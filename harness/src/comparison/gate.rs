@@ -76,10 +76,8 @@ impl Gate {
         for pair in &comparison.pairs {
             let points = comparison.points(pair);
             outcome.reasons.extend(breakage(points).map(|what| format!("{}: {what}", pair.label)));
-            if let [base, other] = points
-                && other.state == State::Ok
-                && other.unrecorded > base.unrecorded
-            {
+            let [base, other] = points;
+            if other.state == State::Ok && other.unrecorded > base.unrecorded {
                 let missing = text::counted(other.unrecorded, "trial");
                 outcome.doubts.push(format!(
                     "{}: it lacks {missing}; finish the run with --resume",

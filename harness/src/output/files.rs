@@ -44,7 +44,8 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
         if path.metadata().is_ok_and(|found| !found.is_file()) || path.starts_with("/dev") {
             return fs::write(path, text);
         }
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         let ordinary = Permissions::from_mode(0o666);
         let mut draft = tempfile::Builder::new().permissions(ordinary).tempfile_in(folder)?;
