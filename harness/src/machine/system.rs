@@ -73,12 +73,29 @@ impl Virtualisation {
         let by_flag = flags.split(' ').any(|flag| flag == "hypervisor").then(|| {
             root.read("sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "unknown".to_owned())
         });
+        // Arm has no such flag.
+        let by_firmware = || {
+            let product =
+                root.read("sys/class/dmi/id/product_name").filter(|_| flags.is_empty())?;
+            let is_virtual = ["Virtual", "VMware", "Google Compute Engine"]
+                .iter()
+                .any(|word| product.contains(word));
+            // An instance type, such as c7g.large.
+            let is_instance = root.read("sys/class/dmi/id/sys_vendor").as_deref()
+                == Some("Amazon EC2")
+                && !product.contains(".metal");
+            (is_virtual || is_instance).then_some(product)
+        };
         let by_marker = [(".dockerenv", "docker"), ("run/.containerenv", "podman")]
             .into_iter()
             .find(|(marker, _)| root.exists(marker));
         let name = |(_, name): (&str, &str)| name.to_owned();
         Self {
-            hypervisor: root.read("sys/hypervisor/type").or(by_clock.map(name)).or(by_flag),
+            hypervisor: root
+                .read("sys/hypervisor/type")
+                .or(by_clock.map(name))
+                .or(by_flag)
+                .or_else(by_firmware),
             container: root.read("run/systemd/container").or(by_marker.map(name)),
         }
     }
@@ -130,6 +147,20 @@ mod tests {
         let line = "root=/dev/vda iscsi_password=secret mitigations=off nohz_full=2-7\n";
         let (_folder, root) = likeness(&[("proc/cmdline", line)]);
         assert_eq!(kernel_parameters(&root), ["mitigations=off", "nohz_full=2-7"]);
+    }
+
+    #[test]
+    fn on_arm_the_firmware_tells_of_a_hypervisor() {
+        let is_guest = |vendor, product| {
+            let (_folder, root) = likeness(&[
+                ("proc/cpuinfo", "Features\t: fp asimd\n"),
+                ("sys/class/dmi/id/sys_vendor", vendor),
+                ("sys/class/dmi/id/product_name", product),
+            ]);
+            Virtualisation::read(&root).hypervisor.is_some()
+        };
+        assert!(is_guest("QEMU", "KVM Virtual Machine") && is_guest("Amazon EC2", "c7g.large"));
+        assert!(!is_guest("Acme", "R272-P30") && !is_guest("Amazon EC2", "c7g.metal"));
     }
 
     #[test]
