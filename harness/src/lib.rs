@@ -147,6 +147,7 @@ pub fn main(workloads: &[Entry]) -> ExitCode {
 
 fn dispatch(workloads: &[Entry]) -> Result<Exit> {
     declarations::check(workloads)?;
+    ringlab_engine::host::keep_to_built_in_name_sources()?;
     match cli::parse(workloads) {
         Invocation::Run(request, options) => commands::run(workloads, &request, &options),
         Invocation::Resume(folder, options) => commands::resume(workloads, &folder, &options),
@@ -155,6 +156,7 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Invocation::Verb(verb, settings) => commands::verb(verb, &settings),
         Invocation::Compare(request) => commands::compare(workloads, &request),
         Invocation::Doctor(hosts, launch) => doctor::run(workloads, hosts.as_ref(), &launch),
+        Invocation::Print(text) => console::print(&text).map(|()| Exit::Done),
         Invocation::Node => node::serve(workloads).map(|()| Exit::Done),
         Invocation::Launch(words) => Err(node::become_launcher(&words)),
         Invocation::Trial => node::run_trial(workloads).map(|()| Exit::Done),

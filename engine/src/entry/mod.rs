@@ -28,6 +28,8 @@ type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
 #[derive(Debug, Clone, Copy)]
 struct Player {
     info: &'static Info,
+    /// A thin pointer, as entries are copied.
+    examples: &'static &'static [&'static str],
     spans_hosts: bool,
     check: fn(&Part<'_>) -> Result<()>,
     run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
@@ -38,6 +40,7 @@ impl Player {
     const fn of<W: Workload>() -> Self {
         Self {
             info: &W::INFO,
+            examples: &W::EXAMPLES,
             spans_hosts: W::SPANS_HOSTS,
             check: trial::check::<W>,
             run: trial::run::<W>,
@@ -155,6 +158,16 @@ impl Entry {
     /// The same of its server, as `ringlab serve` offers that.
     pub fn server_info(&self) -> Option<&Info> {
         self.pair.as_ref().filter(|pair| pair.generating.stands_alone).map(|pair| pair.server.info)
+    }
+
+    /// The workload's [examples](Workload::EXAMPLES).
+    pub fn examples(&self) -> &'static [&'static str] {
+        self.main.examples
+    }
+
+    /// Those of its server.
+    pub fn server_examples(&self) -> &'static [&'static str] {
+        self.pair.map_or(&[], |pair| *pair.server.examples)
     }
 
     /// Every metric of its trials, the headline first.

@@ -16,6 +16,7 @@ pub use network::largest_whole_datagram;
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 
 use crate::Nanos;
+pub use crate::sys::names::keep_to_built_in_name_sources;
 use crate::sys::{interfaces, perf};
 
 /// Why cycles and instructions can't be counted here, if they can't, with the remedy.

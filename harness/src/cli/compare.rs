@@ -5,21 +5,19 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use super::exports::{self, Exports};
-use super::{format_arg, path, required, switch, word};
+use super::{examples, format_arg, path, required, switch, word};
 use crate::comparison::{Gate, Rule};
 use crate::output::Format;
 use crate::plan::View;
 
 const GATE: &str = "fail-on-regression";
 
-const EXAMPLES: &str = "\
-A run is a folder, or s3://BUCKET/PREFIX.
-
-Examples:
-  ringlab compare results/before results/after --html change.html
-  ringlab compare results/epoll results/uring --ignore backend
-  ringlab compare --base results/old-* --experimental results/new-*
-  ringlab compare s3://lab/main results/branch --fail-on-regression 5% --format markdown";
+const EXAMPLES: [&str; 4] = [
+    "ringlab compare results/before results/after --html change.html",
+    "ringlab compare results/epoll results/io_uring --ignore backend",
+    "ringlab compare --base results/old-1 results/old-2 --experimental results/new-1 results/new-2",
+    "ringlab compare s3://lab/main results/branch --fail-on-regression 5% --format markdown",
+];
 
 pub(crate) struct Compare {
     /// The base's runs, and the experimental ones.
@@ -54,7 +52,7 @@ pub(super) fn command() -> Command {
             "ringlab compare BASE EXPERIMENTAL [OPTIONS]\n       \
              ringlab compare --base RUN... --experimental RUN... [OPTIONS]",
         )
-        .after_help(EXAMPLES)
+        .after_help(examples::after("A run is a folder, or s3://BUCKET/PREFIX.", EXAMPLES))
         .arg_required_else_help(true)
         .arg(
             path("runs", "RUN", "The base, and then the experimental run")

@@ -1,8 +1,11 @@
 //! The command line, read into an [`Invocation`].
 
 mod compare;
+mod completions;
+mod examples;
 mod exports;
 mod hosts;
+mod man;
 mod params;
 mod serve;
 mod verbs;
@@ -12,7 +15,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::{EnumValueParser, NonEmptyStringValueParser};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::error::{ContextKind, ContextValue};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use ringlab_engine::{Entry, Verb};
 
 pub(crate) use compare::Compare;
@@ -24,15 +28,22 @@ use crate::plan::{Request, Setting, View};
 use crate::remote::Address;
 use crate::{COMMIT, VERSION, node};
 
-const EXAMPLES: &str = "\
-Any option of a workload or backend takes a list (epoll,io_uring) or a range (1-4), and then sweeps.
+const SWEEPS: &str = "\
+Any option of a workload or backend takes a list (epoll,io_uring) or a range (1-4), and then sweeps.";
+const MORE_HELP: &str = "`ringlab run WORKLOAD --help` has one workload's options and examples.";
+const STATUS: &str = "\
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 a regression, 130 interrupted.";
 
-Examples:
-  ringlab run exchange --backend epoll,io_uring --cores 1,2
-  ringlab run echo --backend epoll,io_uring --rate 50%
-  ringlab run echo --hosts server,client1,client2
-  ringlab run results/experiments/backends.toml --dry-run
-  ringlab report results/20260102-030405-exchange --format csv";
+const RUN_EXAMPLES: [&str; 2] = [
+    "ringlab run results/experiments/backends.toml --dry-run",
+    "ringlab run --resume results/interrupted",
+];
+const REPORT_EXAMPLES: [&str; 3] = [
+    "ringlab report results/before --html run.html",
+    "ringlab report results/before --metrics all",
+    "ringlab report s3://lab/main --format csv",
+];
+const DOCTOR_EXAMPLES: [&str; 2] = ["ringlab doctor", "ringlab doctor --hosts lab-1,lab-2"];
 
 /// What the user asked for.
 pub(crate) enum Invocation {
@@ -43,6 +54,7 @@ pub(crate) enum Invocation {
     Verb(&'static Verb, Vec<Setting>),
     Compare(Compare),
     Doctor(Option<Setting>, Launch),
+    Print(String),
     Launch(Vec<OsString>),
     Node,
     Trial,
@@ -69,7 +81,9 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
     let named =
         workloads.iter().find(|entry| target.as_deref() == Some(entry.info().name.as_ref()));
     let offered = named.map_or(workloads, std::slice::from_ref);
-    let matches = command(workloads, offered).get_matches();
+    let run = run_command(workloads, named).arg(subject(workloads));
+    let command = command(workloads, run).subcommands(internal_commands());
+    let matches = command.try_get_matches().unwrap_or_else(|error| with_dashes(error).exit());
     match matches.subcommand().expect("clap requires a subcommand") {
         ("run", run) => match run.get_one::<PathBuf>("resume") {
             Some(folder) => Invocation::Resume(folder.clone(), run_options(run)),
@@ -79,6 +93,10 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
         ("serve", server) => serve::invocation(server, workloads),
         ("compare", matches) => Invocation::Compare(compare::read(matches)),
         ("doctor", matches) => Invocation::Doctor(hosts::names(matches), hosts::launch(matches)),
+        ("completions", shell) => {
+            Invocation::Print(completions::script(shell, described(workloads)))
+        }
+        ("man", _) => Invocation::Print(man::page(described(workloads))),
         (node::LAUNCH_COMMAND, launch) => {
             Invocation::Launch(launch.get_many("words").into_iter().flatten().cloned().collect())
         }
@@ -88,20 +106,48 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
     }
 }
 
-fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
+/// What this program is called, as a lab's own has another name.
+fn program() -> String {
+    let path = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let is_word =
+        |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    path.file_name().and_then(|name| name.to_str()).filter(is_word).unwrap_or("ringlab").to_owned()
+}
+
+/// A flag is also taken with underscores, as files spell it, and clap may suggest that.
+fn with_dashes(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(flag)) = error.get(ContextKind::SuggestedArg) {
+        error.insert(ContextKind::SuggestedArg, ContextValue::String(flag.replace('_', "-")));
+    }
+    error
+}
+
+/// The command line as completions and the manual page show it: each workload is a subcommand of
+/// `run`, with its own flags.
+fn described(workloads: &[Entry]) -> Command {
+    let own = |entry| run_command(workloads, Some(entry)).name(entry.info().name);
+    let run = run_command(workloads, None).disable_help_subcommand(true);
+    command(workloads, run.subcommands(workloads.iter().map(own)))
+}
+
+fn command(workloads: &[Entry], run: Command) -> Command {
     let report = Command::new("report")
         .about("Print a stored run, with every figure computed afresh")
+        .after_help(examples::after("", REPORT_EXAMPLES))
         .arg(path("run", "RUN", "The run's folder, or s3://BUCKET/PREFIX").required(true))
         .args(output_args())
         .args(exports::of_report());
     Command::new("ringlab")
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .version(COMMIT.map_or(VERSION.to_owned(), |commit| format!("{VERSION} ({commit})")))
-        .after_help(EXAMPLES)
+        .after_help(examples::after(
+            &format!("{SWEEPS}\n{MORE_HELP}\n\n{STATUS}"),
+            examples::overview(workloads, &[REPORT_EXAMPLES[0], DOCTOR_EXAMPLES[0]]),
+        ))
         .max_term_width(100)
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommand(run_command(workloads, offered))
+        .subcommand(run)
         .subcommand(report)
         .subcommand(serve::command(workloads))
         .subcommands(verbs::commands(workloads))
@@ -109,6 +155,7 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
         .subcommand(
             Command::new("doctor")
                 .about("Say what works here, and what will distort results")
+                .after_help(examples::after("", DOCTOR_EXAMPLES))
                 .args(hosts::args())
                 .mut_arg("hosts", |hosts| {
                     hosts.help(
@@ -116,17 +163,32 @@ fn command(workloads: &[Entry], offered: &[Entry]) -> Command {
                     )
                 }),
         )
-        .subcommand(Command::new(node::LAUNCH_COMMAND).hide(true).arg(
-            Arg::new("words").required(true).num_args(1..).value_parser(value_parser!(OsString)),
-        ))
-        .subcommand(Command::new(node::NODE_COMMAND).hide(true))
-        .subcommand(Command::new(node::TRIAL_COMMAND).hide(true))
+        .subcommand(completions::command())
+        .subcommand(man::command())
 }
 
-fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
+/// What ringlab starts its own processes with.
+fn internal_commands() -> [Command; 3] {
+    let words =
+        Arg::new("words").required(true).num_args(1..).value_parser(value_parser!(OsString));
+    [
+        Command::new(node::LAUNCH_COMMAND).arg(words),
+        Command::new(node::NODE_COMMAND),
+        Command::new(node::TRIAL_COMMAND),
+    ]
+    .map(|command| command.hide(true))
+}
+
+fn subject(workloads: &[Entry]) -> Arg {
     let names: Vec<&str> = workloads.iter().map(|entry| entry.info().name).collect();
-    let target = format!("A workload ({}), or a TOML file of experiments", names.join(", "));
-    let target = path("subject", "WORKLOAD|FILE", &target).required_unless_present("resume");
+    let help = format!("A workload ({}), or a TOML file of experiments", names.join(", "));
+    path("subject", "WORKLOAD|FILE", &help)
+        .required_unless_present("resume")
+        .conflicts_with("resume")
+}
+
+fn run_command(workloads: &[Entry], named: Option<&Entry>) -> Command {
+    let offered = named.map_or(workloads, std::slice::from_ref);
     let plan_args = [
         word("repeat", "ROUNDS", "How often to run each point [default: 1, or 6 in a sweep]"),
         word("seed", "N", "Makes payloads and trial order repeatable [default: random]"),
@@ -137,20 +199,30 @@ fn run_command(workloads: &[Entry], offered: &[Entry]) -> Command {
             .long("dump")
             .conflicts_with("dry-run")
             .hide(offered.iter().all(|entry| entry.dump().is_none())),
-        word("experiment", "NAMES", "Run only these experiments of the file"),
-        word("variant", "NAMES", "Run only these variants of the file"),
+        word("experiment", "NAMES", "Run only these experiments of the file").hide(named.is_some()),
+        word("variant", "NAMES", "Run only these variants of the file").hide(named.is_some()),
     ];
-    let resume = path("resume", "RUN", "Finish an interrupted run").long("resume");
+    let resume =
+        path("resume", "RUN", "Finish an interrupted run").long("resume").hide(named.is_some());
     let fixed_by_the_run = |arg: Arg| arg.conflicts_with("resume");
-    Command::new("run")
-        .about("Measure a workload, or the experiments of a file")
-        .override_usage(
-            "ringlab run WORKLOAD [OPTIONS]\n       ringlab run FILE.toml [OPTIONS]\n       \
-             ringlab run --resume RUN",
-        )
-        .after_help(EXAMPLES)
-        .arg_required_else_help(true)
-        .arg(fixed_by_the_run(target))
+    let run = Command::new("run");
+    let run = match named {
+        Some(workload) => run
+            .about(workload.info().about)
+            .override_usage(format!("ringlab run {} [OPTIONS]", workload.info().name))
+            .after_help(examples::after(SWEEPS, examples::of_workload(workload))),
+        None => run
+            .about("Measure a workload, or the experiments of a file")
+            .override_usage(
+                "ringlab run WORKLOAD [OPTIONS]\n       ringlab run FILE.toml [OPTIONS]\n       \
+                 ringlab run --resume RUN",
+            )
+            .after_help(examples::after(
+                &format!("{SWEEPS}\n{MORE_HELP}"),
+                examples::overview(workloads, &RUN_EXAMPLES),
+            )),
+    };
+    run.arg_required_else_help(true)
         .args(plan_args.map(fixed_by_the_run))
         .arg(resume)
         .arg(
@@ -187,7 +259,8 @@ fn output_args() -> [Arg; 4] {
 }
 
 fn word(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
-    let arg = Arg::new(name).long(name).value_name(value_name).help(help);
+    let arg =
+        Arg::new(name).long(name).value_name(value_name).help(help).value_hint(ValueHint::Other);
     arg.value_parser(NonEmptyStringValueParser::new()).allow_negative_numbers(true)
 }
 

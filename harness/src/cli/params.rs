@@ -1,6 +1,9 @@
 //! Flags made from the declarations of parameters.
 
-use clap::{Arg, ArgAction, ArgMatches};
+use std::ffi::OsStr;
+
+use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use indexmap::IndexMap;
 use ringlab_engine::options::{self, CLIENT, COMMON, SERVE};
 use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
@@ -8,12 +11,16 @@ use ringlab_engine::{BACKENDS, Entry};
 
 use crate::plan::Setting;
 
+/// How the headings of a workload's and a backend's own flags begin.
+pub(super) const WORKLOAD: &str = "Workload ";
+pub(super) const BACKEND: &str = "Backend ";
+
 /// Parameters by name, each with the heading that help lists it under, if it does.
 pub(super) struct Flags(IndexMap<&'static str, (Option<String>, &'static Param)>);
 
 impl Flags {
     fn new(groups: impl Iterator<Item = (String, &'static [Param])>) -> Self {
-        let backends = BACKENDS.iter().map(|info| (format!("Backend {}", info.name), info.params));
+        let backends = BACKENDS.iter().map(|info| (format!("{BACKEND}{}", info.name), info.params));
         let mut flags = IndexMap::new();
         for (heading, params) in groups.chain(backends) {
             for param in params {
@@ -26,7 +33,7 @@ impl Flags {
 
 pub(super) fn of_run(workloads: &[Entry]) -> Flags {
     let own = workloads.iter().map(Entry::info);
-    let own = own.map(|info| (format!("Workload {} ({})", info.name, info.about), info.params));
+    let own = own.map(|info| (format!("{WORKLOAD}{} ({})", info.name, info.about), info.params));
     let has_client =
         workloads.iter().any(|entry| entry.params().any(|param| param.name == CLIENT[0].name));
     let client = "Load generator (a backend's option has a twin too, as in --client-uring-sqpoll)";
@@ -71,6 +78,18 @@ pub(super) fn arg(param: &'static Param) -> Arg {
         arg = arg.alias(param.name);
     }
     arg = arg.visible_aliases(param.also_called);
+    let mut words = match param.kind {
+        Kind::Choice(choices) => choices.to_vec(),
+        Kind::Switch => vec!["on", "off"],
+        _ => Vec::new(),
+    };
+    words.extend(param.word);
+    arg = arg.value_parser(Suggesting(words)).hide_possible_values(true);
+    arg = arg.value_hint(match param.kind {
+        Kind::File => ValueHint::FilePath,
+        Kind::Text("DIR") => ValueHint::DirPath,
+        _ => ValueHint::Other,
+    });
     let mut help = vec![param.help.to_owned()];
     arg = match param.kind {
         Kind::Count(..) => arg.value_name("N"),
@@ -90,4 +109,25 @@ pub(super) fn arg(param: &'static Param) -> Arg {
     };
     help.extend(param.default.map(|default| format!("[default: {default}]")));
     arg.help(help.join(" "))
+}
+
+/// Has words for a shell to complete, and yet takes any text, such as a list of them.
+#[derive(Clone)]
+struct Suggesting(Vec<&'static str>);
+
+impl TypedValueParser for Suggesting {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<String, clap::Error> {
+        StringValueParser::new().parse_ref(command, arg, text)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        (!self.0.is_empty()).then(|| Box::new(self.0.iter().map(PossibleValue::new)) as _)
+    }
 }

@@ -4,13 +4,18 @@ use clap::{ArgMatches, Command};
 use indexmap::IndexMap;
 use ringlab_engine::{Entry, Info};
 
-use super::{Invocation, params};
+use super::{Invocation, examples, params};
 
 pub(super) fn command(workloads: &[Entry]) -> Command {
     let server = |(info, workload): (&Info, &Entry)| {
-        Command::new(info.name).about(info.about).args(params::args(params::of_serve(workload)))
+        Command::new(info.name)
+            .about(info.about)
+            .after_help(examples::after("", examples::of_server(info.name, workload)))
+            .args(params::args(params::of_serve(workload)))
     };
+    let first = |(name, (_, workload))| examples::of_server(name, workload).remove(0);
     Command::new("serve")
+        .after_help(examples::after("", servers(workloads).into_iter().map(first)))
         .about("Run a workload's server for any client, until SIGINT or SIGTERM")
         .subcommand_value_name("SERVER")
         .subcommand_help_heading("Servers")

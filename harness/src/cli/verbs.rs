@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use ringlab_engine::param::Param;
 use ringlab_engine::{Entry, Verb};
 
-use super::{Invocation, params};
+use super::{Invocation, examples, params};
 use crate::plan::Setting;
 
 pub(super) fn commands(workloads: &[Entry]) -> impl Iterator<Item = Command> + use<> {
@@ -13,7 +13,7 @@ pub(super) fn commands(workloads: &[Entry]) -> impl Iterator<Item = Command> + u
         let firsts = own.verbs.iter().filter_map(|verb| verb.examples.first());
         Command::new(own.name)
             .about(own.about)
-            .after_help(examples(firsts))
+            .after_help(examples::after("", firsts))
             .disable_help_subcommand(true)
             .subcommand_required(true)
             .arg_required_else_help(true)
@@ -38,13 +38,8 @@ fn declared(workloads: &[Entry]) -> IndexMap<&'static str, &'static ringlab_engi
 fn command(verb: &'static Verb) -> Command {
     Command::new(verb.name)
         .about(verb.about)
-        .after_help(examples(verb.examples.iter()))
+        .after_help(examples::after("", verb.examples))
         .args(verb.operand.iter().map(|operand| params::arg(operand).long(None).required(true)))
         .args(verb.required.iter().map(|param| params::arg(param).required(true)))
         .args(verb.optional.iter().map(params::arg))
-}
-
-fn examples<'a>(lines: impl Iterator<Item = &'a &'a str>) -> String {
-    let lines: Vec<&str> = lines.copied().collect();
-    if lines.is_empty() { String::new() } else { format!("Examples:\n  {}", lines.join("\n  ")) }
 }

@@ -8,7 +8,7 @@ use std::thread;
 
 use crate::support::{BRIEF, Finished, Lab, finish};
 
-const KEYS: [(&str, &str); 3] = [
+pub const KEYS: [(&str, &str); 3] = [
     ("AWS_ACCESS_KEY_ID", "key"),
     ("AWS_SECRET_ACCESS_KEY", "hush"),
     ("AWS_SESSION_TOKEN", "hush"),
@@ -22,13 +22,13 @@ struct Store {
     refusal: Option<String>,
 }
 
-struct Mock {
-    url: String,
+pub struct Mock {
+    pub url: String,
     store: Arc<Mutex<Store>>,
 }
 
 impl Mock {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let store = Arc::<Mutex<Store>>::default();
@@ -48,7 +48,7 @@ impl Mock {
     }
 
     /// The endpoint is always this mock, so nothing can leave for a real host.
-    fn run(&self, lab: &Lab, variables: &[(&str, &str)], args: &str) -> Finished {
+    pub fn run(&self, lab: &Lab, variables: &[(&str, &str)], args: &str) -> Finished {
         let mut command = lab.command(args);
         let finished = finish(
             command.env_clear().env("AWS_ENDPOINT_URL", &self.url).envs(variables.iter().copied()),

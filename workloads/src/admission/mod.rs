@@ -59,6 +59,12 @@ impl Workload for Admission {
     .params(settings::PARAMS)
     .metrics(METRICS);
 
+    const EXAMPLES: &'static [&'static str] = &[
+        "ringlab run admission --service-time 5ms --max-queued-requests 10 --rate 50%,300%",
+        "ringlab run admission --scenario backpressure",
+        "ringlab run admission --target 127.0.0.1:9000 --rate 1k",
+    ];
+
     fn new(trial: &Trial<'_>) -> Result<Self> {
         if settings::is_backpressure(trial.params) {
             return Ok(Self(Plot::Backpressure(Backpressure::new(trial)?)));

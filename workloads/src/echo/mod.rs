@@ -57,6 +57,13 @@ impl Workload for Echo {
     .params(settings::PARAMS)
     .metrics(METRICS);
 
+    const EXAMPLES: &'static [&'static str] = &[
+        "ringlab run echo --backend epoll,io_uring --rate 50%",
+        "ringlab run echo --protocol udp --connections 1,64",
+        "ringlab run echo --target 127.0.0.1:7007",
+        "ringlab run echo --hosts server,client-1,client-2",
+    ];
+
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let (settings, target) = (Settings::read(trial.params)?, trial.params.addresses(&TARGET)?);
         let is_target = !target.is_empty();

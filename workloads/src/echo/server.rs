@@ -89,6 +89,11 @@ impl Workload for EchoServer {
         .params(&[PROTOCOL, MAX_CONNECTIONS])
         .metrics(&[BYTES]);
 
+    const EXAMPLES: &'static [&'static str] = &[
+        "ringlab serve echo --listen 127.0.0.1:7007",
+        "ringlab serve echo --protocol udp --backend epoll",
+    ];
+
     fn new(trial: &Trial<'_>) -> Result<Self> {
         match trial.params.addresses(&LISTEN)?.first() {
             Some(&address) => Self::for_anyone(trial, address),

@@ -56,6 +56,13 @@ impl Workload for Exchange {
     .count(&settings::RECEIVES)
     .metrics(books::METRICS);
 
+    const EXAMPLES: &'static [&'static str] = &[
+        "ringlab run exchange --backend epoll,io_uring --cores 1,2",
+        "ringlab run exchange --payload-size 64,1k --in-flight 4",
+        "ringlab run exchange --uring-multishot on,off",
+        "ringlab run exchange --hosts lab-1,lab-2",
+    ];
+
     const SPANS_HOSTS: bool = true;
 
     fn new(trial: &Trial<'_>) -> Result<Self> {

@@ -40,6 +40,11 @@ impl Workload for Routes {
             .params(settings::PARAMS)
             .metrics(metrics::ALL);
 
+    const EXAMPLES: &'static [&'static str] = &[
+        "ringlab run routes --update-rate 0,100,max",
+        "ringlab run routes --endpoints 10,1k --rate 2k",
+    ];
+
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let call = |name: String| {
             let application = HeaderValue::from_str(&name).expect("the name is plain ASCII");

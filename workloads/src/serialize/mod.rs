@@ -46,6 +46,12 @@ impl Workload for RoundTrip {
         .count(&settings::BATCHES)
         .metrics(metrics::ALL);
 
+    const EXAMPLES: &'static [&'static str] = &[
+        "ringlab run serialize --serializer ray,pickle,protobuf",
+        "ringlab run serialize --mode round-trip --backend epoll,io_uring",
+        "ringlab run serialize --serializer pickle --dump batch.pickle",
+    ];
+
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(trial.params)?;
         let plan =

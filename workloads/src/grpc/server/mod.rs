@@ -86,6 +86,11 @@ impl Workload for GrpcServer {
     .params(settings::PARAMS)
     .metrics(tally::METRICS);
 
+    const EXAMPLES: &'static [&'static str] = &[
+        "ringlab serve grpc --listen 127.0.0.1:9000 --service-time 5ms --max-queued-requests 10",
+        "ringlab serve grpc --state lab",
+    ];
+
     fn new(trial: &Trial<'_>) -> Result<Self> {
         Settings::read(trial).map(Self::with)
     }
