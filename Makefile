@@ -9,9 +9,14 @@ CORES ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); n=$$((n > 8 ? 8 : n)); \
 TOOLS := $(abspath $(or $(CARGO_TARGET_DIR),target))/tools
 export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin
 
+PROFILE := release
+RUST_VERSION := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+OLDEST := $(TOOLS)/rust-$(RUST_VERSION)
+
 TONIC_PEER := --manifest-path workloads/peers/tonic/Cargo.toml
 
 .PHONY: help build bench bench-peers test test-namespaces test-asan soak interop lint install results
+.PHONY: dist check-install check-portable
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -69,6 +74,19 @@ lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	shellcheck .ci/run $$(find scripts -type f ! -name '*.py') harness/tests/interop/hosts/*.sh
 	ruff check --no-cache && ruff format --no-cache --check harness workloads scripts
 	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers scripts/results
+
+dist: ## Make and check an archive with a static binary, in target/dist (or PROFILE=dev)
+	CARGO="$(CARGO)" scripts/dist $(PROFILE)
+
+check-install: ## Check the crates' packages, and `cargo install --git` of the last commit
+	CARGO="$(CARGO)" scripts/check-install
+
+check-portable: ## Check that the oldest Rust compiles it for aarch64; installs both, so needs root
+	scripts/need aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc=libc6-dev-arm64-cross
+	scripts/need-conda $(OLDEST) $(OLDEST)/bin/cargo=rust=$(RUST_VERSION) \
+		$(OLDEST)/bin/cargo=rust-std-aarch64-unknown-linux-gnu=$(RUST_VERSION)
+	PATH=$(OLDEST)/bin:$$PATH cargo check --workspace --locked \
+		--target aarch64-unknown-linux-gnu --target-dir $(OLDEST)-target
 
 install: ## Install ringlab into ~/.cargo/bin
 	$(CARGO) install --locked --path harness
