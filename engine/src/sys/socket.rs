@@ -1,13 +1,18 @@
 //! Opening UDP sockets, and asking the kernel about them.
 #![allow(unsafe_code)]
 
+use std::cell::LazyCell;
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::os::fd::RawFd;
 
+use rustix::net::sockopt::{self, Ipv4PathMtuDiscovery};
 use socket2::{Domain, Socket, Type};
 
-use crate::{Error, Result, UdpOptions};
+use crate::{Error, Result, UdpOptions, host};
+
+/// The bytes that fit Linux's least path MTU, 552, behind IPv4's and UDP's headers.
+const WHOLE_ON_ANY_PATH: usize = 524;
 
 /// Opens a blocking socket, and returns it with its address and the real size of its buffer.
 pub(crate) fn bind_udp(
@@ -32,6 +37,25 @@ pub(crate) fn bind_udp(
     }
     let address = socket.local_addr().map_err(Error::os("read a socket's address"))?;
     Ok((socket, address, buffer))
+}
+
+/// Forbids fragments on the IPv4 sockets whose datagrams, of at most `size` bytes, need none.
+///
+/// Else the kernel numbers each datagram of an unconnected socket, in case it has to be cut. That
+/// takes a hash, and a counter that all cores share if they send between the same two addresses.
+pub(crate) fn forbid_needless_fragments<'a>(
+    sockets: impl IntoIterator<Item = (&'a UdpSocket, SocketAddr)>,
+    size: usize,
+) -> io::Result<()> {
+    let fits_loopback = LazyCell::new(|| {
+        host::largest_whole_datagram((Ipv4Addr::LOCALHOST, 1).into()) >= Some(size)
+    });
+    for (socket, address) in sockets.into_iter().filter(|(_, address)| address.is_ipv4()) {
+        if size <= WHOLE_ON_ANY_PATH || (address.ip().is_loopback() && *fits_loopback) {
+            sockopt::set_ip_mtu_discover(socket, Ipv4PathMtuDiscovery::DO)?;
+        }
+    }
+    Ok(())
 }
 
 /// `joins` says whether a socket of a shared port comes after the first.
@@ -94,4 +118,26 @@ pub(crate) fn napi_id(socket: RawFd) -> io::Result<u32> {
         libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_INCOMING_NAPI_ID, out, &raw mut len)
     };
     super::checked(result as isize).map(|_| id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fragments_are_forbidden_only_where_no_datagram_could_need_them() {
+        let on_loopback = host::largest_whole_datagram("127.0.0.1:1".parse().unwrap()).unwrap();
+        for (address, size, forbidden) in [
+            ("127.0.0.1:1", on_loopback, true),
+            ("127.0.0.1:1", on_loopback + 1, false),
+            ("0.0.0.0:1", 524, true),
+            ("0.0.0.0:1", 525, false),
+        ] {
+            let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+            let before = sockopt::ip_mtu_discover(&socket).unwrap();
+            forbid_needless_fragments([(&socket, address.parse().unwrap())], size).unwrap();
+            let expected = if forbidden { Ipv4PathMtuDiscovery::DO } else { before };
+            assert_eq!(sockopt::ip_mtu_discover(&socket), Ok(expected), "{size} from {address}");
+        }
+    }
 }

@@ -80,6 +80,9 @@ fn run<W: Workload>(link: &Link<W>) -> Result<Box<Finished<W::Worker>>> {
     let mut setup = Setup::new(link.core, streams, &mut equipment);
     let worker = plan.workload.worker(&mut setup)?;
     let (opened, sockets) = (setup.opened, &equipment.sockets);
+    let bound = sockets.iter().zip(&opened.sockets).map(|(own, info)| (&own.udp, info.address));
+    socket::forbid_needless_fragments(bound, plan.limits.datagram_size)
+        .map_err(Error::os("forbid fragments on a socket"))?;
 
     // Backends keep their sockets open for as long as they run turns.
     let descriptors: Vec<RawFd> = sockets.iter().map(|socket| socket.udp.as_raw_fd()).collect();
