@@ -68,11 +68,13 @@ fn more_messages_take_no_more_allocations() {
     let exchange = |mode| {
         growth(Entry::of::<Exchange>(), [("receives", "1000"), ("receives", "50k")], &[mode])
     };
-    let modes: [Given<'_>; 6] = [
+    let modes: [Given<'_>; 8] = [
         &[epoll],
+        &[epoll, ("epoll_scan", "on")],
         &[epoll, ("epoll_trigger", "level"), ("epoll_batch", "1"), ("counter", "each")],
         &[epoll, ("in_flight", "20"), ("socket_buffer", "4k")],
         &[uring],
+        &[uring, ("uring_scan", "on")],
         &[uring, ("uring_buffer_ring", "off"), ("uring_skip_success", "off")],
         &[uring, ("uring_entries", "2"), ("uring_buffers", "16"), ("uring_plain_send", "off")],
     ];

@@ -49,7 +49,12 @@ fn the_books_agree_with_the_kernels_udp_counters() {
 #[test]
 fn sends_wait_for_room_and_none_is_lost() {
     let slow_link = "tc qdisc add dev lo root tbf rate 50mbit burst 16k limit 50m &&";
-    let modes = ["epoll --epoll-trigger level", "io_uring --uring-skip-success off"];
+    let modes = [
+        "epoll --epoll-trigger level",
+        "epoll --epoll-scan",
+        "io_uring --uring-skip-success off",
+        "io_uring --uring-scan",
+    ];
     for backend in BACKENDS.into_iter().chain(modes) {
         let lab = Lab::new();
         let load = "--participants 1 --in-flight 1000 --socket-buffer 4m --receives 8k";

@@ -43,6 +43,15 @@ pub(crate) struct Socket {
     pub sources: bool,
 }
 
+impl Socket {
+    /// For a backend that copes with a read that finds nothing. Asked whether a blocking socket is
+    /// readable, the kernel locks its queue and checks the first datagram, to be sure of that.
+    fn make_nonblocking(all: &[Self]) -> Result<()> {
+        let made = all.iter().try_for_each(|socket| socket.udp.set_nonblocking(true));
+        made.map_err(Error::os("make a socket nonblocking"))
+    }
+}
+
 /// What a core hands to its backend, apart from the reactor.
 #[derive(Default)]
 pub(crate) struct Equipment {

@@ -34,6 +34,10 @@ impl Epoll {
         Ok(epoll::modify(&self.fd, source, EventData::new_u64(token), flags)?)
     }
 
+    pub fn delete(&self, source: impl AsFd) -> io::Result<()> {
+        Ok(epoll::delete(&self.fd, source)?)
+    }
+
     /// Makes one system call. An interrupted wait is one without events.
     pub fn wait(&mut self, timeout: Nanos) -> io::Result<()> {
         let (fd, events) = (self.fd.as_raw_fd(), self.events.as_mut_ptr());

@@ -27,7 +27,7 @@ macro_rules! tests {
     };
 }
 
-macro_rules! everywhere {
+macro_rules! of_datagrams {
     () => {
         tests![
             datagrams::all_sizes_arrive_whole_over_ipv4,
@@ -36,6 +36,14 @@ macro_rules! everywhere {
             datagrams::a_refused_send_is_reported_and_the_next_one_goes,
             datagrams::the_last_send_leaves_before_its_core_stops,
             datagrams::a_busy_socket_starves_no_other,
+        ];
+    };
+}
+
+macro_rules! everywhere {
+    () => {
+        of_datagrams!();
+        tests![
             streams::many_bytes_cross_both_ways_and_each_side_sees_the_end,
             streams::a_paused_reader_stops_the_writer_and_loses_nothing,
             streams::a_reset_reaches_the_peer_and_a_closed_stream_is_silent,
@@ -86,6 +94,7 @@ const fn real(params: &'static [(&'static str, &'static str)]) -> Backend {
 
 const EPOLL: (&str, &str) = ("backend", "epoll");
 const URING: (&str, &str) = ("backend", "io_uring");
+const SCAN: (&str, &str) = ("uring_scan", "on");
 const LEVEL: Backend = real(&[EPOLL, ("epoll_trigger", "level"), ("epoll_batch", "1")]);
 const SINGLE_SHOT: Backend = real(&[URING, ("uring_multishot", "off")]);
 const TINY: Backend = real(&[URING, ("uring_entries", "1"), ("uring_buffers", "2")]);
@@ -105,6 +114,7 @@ suite!(sim, Backend::Simulated, everywhere, precise);
 suite!(epoll, real(&[EPOLL]), everywhere, on_real_sockets, sleeping, precise);
 suite!(epoll_level, LEVEL, everywhere, on_real_sockets, sleeping);
 suite!(epoll_spin, real(&[EPOLL, ("epoll_spin", "on")]), everywhere, spinning);
+suite!(epoll_scan, real(&[EPOLL, ("epoll_scan", "on")]), everywhere, on_real_sockets, spinning);
 suite!(io_uring, real(&[URING]), everywhere, on_real_sockets, sleeping, precise);
 suite!(io_uring_plain, PLAIN, everywhere, on_real_sockets, sleeping);
 suite!(io_uring_single_shot, SINGLE_SHOT, everywhere, on_real_sockets);
@@ -113,5 +123,8 @@ suite!(io_uring_sqpoll, SQPOLL, everywhere, on_real_sockets);
 suite!(io_uring_zero_copy, ZERO_COPY, everywhere, on_real_sockets);
 suite!(io_uring_napi, real(&[URING, ("uring_napi", "50us")]), everywhere);
 suite!(io_uring_spin, real(&[URING, ("uring_spin", "on")]), everywhere, spinning);
+suite!(io_uring_scan, real(&[URING, SCAN]), everywhere, on_real_sockets, spinning);
+suite!(io_uring_scan_tiny, real(&[URING, SCAN, ("uring_buffers", "2")]), of_datagrams);
+suite!(io_uring_scan_plain, real(&[URING, SCAN, ("uring_buffer_ring", "off")]), of_datagrams);
 suite!(tokio, real(&[("backend", "tokio")]), everywhere, on_real_sockets, sleeping);
 suite!(tokio_uring, real(&[("backend", "tokio-uring")]), everywhere, on_real_sockets, sleeping);

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 
 use rustix::event::epoll::EventFlags;
 
+use super::Config;
 use super::event_loop::{Core, Source};
 use crate::backend::Socket;
 use crate::reactor::{Count, Slot};
@@ -23,6 +24,8 @@ struct Watched {
 pub(super) struct Datagrams {
     sockets: Vec<Watched>,
     batch_size: usize,
+    /// Whether every socket stays listed, and epoll hears of one only while it is full.
+    scan: bool,
     readable: Vec<SocketId>,
     writable: Vec<SocketId>,
     receiver: Receiver,
@@ -37,17 +40,24 @@ impl Datagrams {
     pub fn new<W: Worker>(
         core: &Core<'_, W>,
         sockets: Vec<Socket>,
-        batch_size: usize,
+        config: &Config,
     ) -> Result<Self> {
+        let &Config { batch: batch_size, scan, .. } = config;
+        let mut readable = Vec::with_capacity(sockets.len());
         for (index, socket) in sockets.iter().enumerate() {
+            if scan {
+                readable.push(SocketId(index as u32));
+                continue;
+            }
             let watched = core.epoll.add(&socket.udp, Source::Socket.token(index), core.readable());
             watched.map_err(Error::os("watch a socket"))?;
         }
         let slots = core.reactor.cx.outbox.slots();
-        let watched = |socket| Watched { socket, listed: false, full: false };
+        let watched = |socket| Watched { socket, listed: scan, full: false };
         Ok(Self {
             batch_size,
-            readable: Vec::with_capacity(sockets.len()),
+            scan,
+            readable,
             writable: Vec::with_capacity(sockets.len()),
             sockets: sockets.into_iter().map(watched).collect(),
             receiver: Receiver::new(batch_size, core.reactor.receive_capacity()),
@@ -83,7 +93,7 @@ impl Datagrams {
         for position in 0..self.readable.len() {
             let id = self.readable[position];
             // No further edge will come for what a read has left behind.
-            let again = self.read(core, id)? && core.edge;
+            let again = (self.read(core, id)? && core.edge) || self.scan;
             self.sockets[id.index()].listed = again;
             self.readable[kept] = id;
             kept += usize::from(again);
@@ -172,10 +182,14 @@ impl Datagrams {
     ) -> Result<()> {
         let watched = &mut self.sockets[id.index()];
         watched.full = full;
-        let interest = if full { core.readable() | EventFlags::OUT } else { core.readable() };
+        let (udp, token) = (&watched.socket.udp, Source::Socket.token(id.index()));
         core.count_syscalls(1);
-        let changed =
-            core.epoll.modify(&watched.socket.udp, Source::Socket.token(id.index()), interest);
+        let changed = match (self.scan, full) {
+            (false, true) => core.epoll.modify(udp, token, core.readable() | EventFlags::OUT),
+            (false, false) => core.epoll.modify(udp, token, core.readable()),
+            (true, true) => core.epoll.add(udp, token, EventFlags::OUT),
+            (true, false) => core.epoll.delete(udp),
+        };
         changed.map_err(Error::os("watch a socket for room"))
     }
 }

@@ -58,7 +58,7 @@ pub(super) fn run<W: Worker>(
     watched.map_err(Error::os("watch an eventfd"))?;
     let core = &mut Core { reactor, epoll, edge: config.edge };
     let Equipment { sockets, listeners, connections, stream_read, .. } = equipment;
-    let mut datagrams = Datagrams::new(core, sockets, config.batch)?;
+    let mut datagrams = Datagrams::new(core, sockets, config)?;
     let mut streams = Streams::new(core, listeners, connections, stream_read)?;
 
     core.reactor.wait_for_start()?;

@@ -6,7 +6,7 @@ mod streams;
 
 use std::sync::OnceLock;
 
-use super::{BackendInfo, Driver, Equipment, Feature, Load};
+use super::{BackendInfo, Driver, Equipment, Feature, Load, Socket};
 use crate::param::{Kind, Param, Params};
 use crate::reactor::Reactor;
 use crate::sys::epoll::Epoll;
@@ -29,10 +29,18 @@ const BATCH: Param = Param::new(
 const SPIN: Param =
     Param::new("epoll_spin", Kind::Switch, "Poll in place of sleeping").default("off");
 
+const SCAN: Param = Param::new(
+    "epoll_scan",
+    Kind::Switch,
+    "Spin, and read the UDP sockets in turn in place of watching them",
+)
+.default("off");
+
 pub(crate) struct Config {
     edge: bool,
     batch: usize,
     spin: bool,
+    scan: bool,
     precise_timers: bool,
 }
 
@@ -40,7 +48,7 @@ impl Driver for Config {
     const INFO: BackendInfo = BackendInfo {
         name: "epoll",
         about: "epoll with batched receives and sends",
-        params: &[TRIGGER, BATCH, SPIN],
+        params: &[TRIGGER, BATCH, SPIN, SCAN],
         probe: || probe().map(|timers| vec![timers]),
     };
 
@@ -52,12 +60,17 @@ impl Driver for Config {
                  needs Linux 5.11, and a seccomp profile that allows it"
             ));
         }
-        load.disown(&[BATCH], params, report);
+        load.disown(&[BATCH, SCAN], params, report);
         report.set_effective("epoll_precise_timers", missing.is_none());
+        let scan = params.switch(&SCAN) == Some(true) && load.sockets > 0;
+        if scan {
+            report.set_effective(SPIN.name, true);
+        }
         Ok(Self {
             edge: params.required(&TRIGGER, Params::text)? == "edge",
             batch: params.required(&BATCH, Params::number)? as usize,
-            spin: params.required(&SPIN, Params::switch)?,
+            spin: scan || params.required(&SPIN, Params::switch)?,
+            scan,
             precise_timers: missing.is_none(),
         })
     }
@@ -68,6 +81,7 @@ impl Driver for Config {
 
     fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
         reactor.spins = self.spin;
+        Socket::make_nonblocking(&equipment.sockets)?;
         event_loop::run(self, &mut reactor, equipment)?;
         Ok(reactor)
     }

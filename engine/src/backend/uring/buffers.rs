@@ -67,13 +67,21 @@ impl Buffers {
     }
 
     /// A request for a socket's bytes. A multishot one ends after so many of them, unless that is 0.
+    /// `how` has the flags of `recv`.
     #[inline]
-    pub fn request(&self, fd: Fd, socket: usize, multishot: Option<u32>) -> squeue::Entry {
+    pub fn request(
+        &self,
+        fd: Fd,
+        socket: usize,
+        multishot: Option<u32>,
+        how: i32,
+    ) -> squeue::Entry {
         if let Some(limit) = multishot {
-            return opcode::RecvMulti::new(fd, self.group).total_len(limit).build();
+            return opcode::RecvMulti::new(fd, self.group).total_len(limit).flags(how).build();
         }
         let (buffer, flags) = self.target(socket);
-        opcode::Recv::new(fd, buffer, self.size as u32).buf_group(self.group).build().flags(flags)
+        let receive = opcode::Recv::new(fd, buffer, self.size as u32).flags(how);
+        receive.buf_group(self.group).build().flags(flags)
     }
 
     /// Shows what a completion has brought, and then gives its buffer back.

@@ -16,7 +16,7 @@ use super::sends::Sends;
 use super::streams::{Core, Streams};
 use crate::backend::Equipment;
 use crate::reactor::{Count, Pause, Reactor};
-use crate::{Error, Result, SocketId, Worker};
+use crate::{Error, Result, Worker};
 
 /// Its `Drop` quiesces the ring, before any of the memory that requests point at is freed.
 struct EventLoop<'a, W: Worker> {
@@ -93,9 +93,7 @@ impl<W: Worker> EventLoop<'_, W> {
     }
 
     fn arm_all(&mut self, connections: Vec<OwnedFd>) -> io::Result<()> {
-        for socket in (0..self.sockets).map(SocketId) {
-            self.receives.arm(&mut self.ring, &self.files, socket)?;
-        }
+        self.receives.arm_next(&mut self.ring, &self.files)?;
         let core =
             &mut Core { reactor: self.reactor, ring: &mut self.ring, files: &mut self.files };
         self.streams.start(core, connections)?;
@@ -129,9 +127,7 @@ impl<W: Worker> EventLoop<'_, W> {
         let mut rung = false;
         for completion in &self.completions {
             match completion.op {
-                Op::Receive => {
-                    receives.complete(completion, core.ring, core.files, core.reactor)?;
-                }
+                Op::Receive => receives.complete(completion, core.reactor)?,
                 Op::Read => streams.received(core, completion)?,
                 Op::Write => streams.sent(core.reactor, completion)?,
                 Op::Accept => streams.accepted(core, completion)?,
@@ -141,7 +137,6 @@ impl<W: Worker> EventLoop<'_, W> {
                 Op::Send | Op::SilentSend => {}
             }
         }
-        receives.arm_served(core.ring, core.files)?;
         streams.adopt(core)?;
         if rung { self.arm_doorbell() } else { Ok(()) }
     }
@@ -151,7 +146,8 @@ impl<W: Worker> EventLoop<'_, W> {
         let core =
             &mut Core { reactor: self.reactor, ring: &mut self.ring, files: &mut self.files };
         self.streams.flush(core)?;
-        self.sends.flush(core.ring, core.files, &mut core.reactor.cx.outbox)
+        self.sends.flush(core.ring, core.files, &mut core.reactor.cx.outbox)?;
+        self.receives.arm_next(core.ring, core.files)
     }
 
     fn quiesce(&mut self) -> io::Result<()> {

@@ -23,7 +23,7 @@ use options::Modes;
 pub(super) use probe::basics;
 pub(super) use refusal::refused;
 
-use super::{BackendInfo, Driver, Equipment, Load};
+use super::{BackendInfo, Driver, Equipment, Load, Socket};
 use crate::param::Params;
 use crate::reactor::Reactor;
 use crate::{Report, Result, Worker};
@@ -34,6 +34,7 @@ pub(super) const LARGEST_CQ: usize = 65536;
 pub(crate) struct Config {
     modes: Modes,
     napi: Option<Napi>,
+    scan: bool,
     sq_entries: u32,
     cq_entries: u32,
     /// In the buffer ring, if there is one.
@@ -66,7 +67,11 @@ impl Driver for Config {
         let no_iowait = probe::basics()?.no_iowait;
         let modes = options::resolve(params, probe::missing, report)?;
         let napi = Napi::resolve(params, || probe::missing(&options::NAPI), report)?;
-        load.disown(&[options::SKIP_SUCCESS, options::PLAIN_SEND], params, report);
+        load.disown(&[options::SKIP_SUCCESS, options::PLAIN_SEND, options::SCAN], params, report);
+        let scan = params.switch(&options::SCAN) == Some(true) && load.sockets > 0;
+        if scan {
+            report.set_effective(options::SPIN.name, true);
+        }
 
         // A multishot receive takes one more buffer to find that its socket is empty.
         let (per_turn, sockets) =
@@ -95,6 +100,7 @@ impl Driver for Config {
         Ok(Self {
             modes,
             napi,
+            scan,
             limits_receives,
             sq_entries: sq_entries as u32,
             cq_entries: cq_entries as u32,
@@ -115,7 +121,8 @@ impl Driver for Config {
     }
 
     fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
-        reactor.spins = self.modes.spin;
+        reactor.spins = self.modes.spin || self.scan;
+        Socket::make_nonblocking(&equipment.sockets)?;
         event_loop::run(self, &mut reactor, equipment)?;
         Ok(reactor)
     }

@@ -48,8 +48,15 @@ pub(super) const ZERO_COPY: Param = Param::new(
 )
 .default("off");
 
-const SPIN: Param =
+pub(super) const SPIN: Param =
     Param::new("uring_spin", Kind::Switch, "Poll in place of sleeping").default("off");
+
+pub(super) const SCAN: Param = Param::new(
+    "uring_scan",
+    Kind::Switch,
+    "Spin, and read the UDP sockets in turn in place of waiting on them",
+)
+.default("off");
 
 /// The kernel cuts a longer time to 10 ms.
 pub(super) const NAPI: Param = Param {
@@ -95,6 +102,7 @@ pub(super) const PARAMS: &[Param] = &[
     SQPOLL,
     ZERO_COPY,
     SPIN,
+    SCAN,
     NAPI,
     NAPI_PREFER,
     ENTRIES,
@@ -144,6 +152,13 @@ pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
         return Err(Error::Usage(
             "--uring-napi can't be combined with --uring-spin on, as the kernel polls only for a \
              ring that waits; leave one out"
+                .to_owned(),
+        ));
+    }
+    if params.duration(&NAPI).is_some() && params.switch(&SCAN) == Some(true) {
+        return Err(Error::Usage(
+            "--uring-napi can't be combined with --uring-scan on, as the kernel learns of a queue \
+             only from a receive that waits; leave one out"
                 .to_owned(),
         ));
     }
@@ -253,6 +268,7 @@ mod tests {
         assert!(matches!(resolve(&[(NAPI_PREFER, "on")], None), Ok((false, 1))));
         assert!(matches!(resolve(&[(NAPI, "50us")], Some("too old")), Err(Error::Unavailable(_))));
         assert!(matches!(resolve(&[(NAPI, "50us"), (SPIN, "on")], None), Err(Error::Usage(_))));
+        assert!(matches!(resolve(&[(NAPI, "50us"), (SCAN, "on")], None), Err(Error::Usage(_))));
     }
 
     #[test]

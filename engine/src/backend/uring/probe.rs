@@ -147,7 +147,7 @@ fn try_buffer_ring(multishot: Option<u32>) -> io::Result<()> {
     // SAFETY: the buffers are leaked.
     let completion = unsafe {
         let buffers = Box::leak(Box::new(Buffers::new(&ring.uring, 0, Some(2), 1, 8)?));
-        complete(&mut ring, buffers.request(Fd(near.as_raw_fd()), 0, multishot))?
+        complete(&mut ring, buffers.request(Fd(near.as_raw_fd()), 0, multishot, 0))?
     };
     let as_asked =
         completion.outcome()? == 1 && cqueue::more(completion.flags) == (multishot == Some(0));

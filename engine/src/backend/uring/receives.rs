@@ -1,6 +1,10 @@
-//! Keeping one receive request on every UDP socket.
+//! Keeping one receive request on every UDP socket, or in a scan on a few of them at a time.
+//!
+//! A scan's requests end when their sockets are empty. So none ever waits, and a sender has nobody
+//! to wake.
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::io;
 
 use io_uring::types::RecvMsgOut;
@@ -21,6 +25,10 @@ const GROUP: u16 = 0;
 /// What a multishot `recvmsg` puts before the payload: a header, and the sender's address.
 const PREAMBLE: usize = 16 + Address::CAPACITY;
 
+/// The sockets that a scan reads in a turn. If they are few, a datagram is soon passed on, mostly
+/// to a socket that the same lap has yet to reach, and each read finds more.
+const SCANNED_PER_TURN: usize = 16;
+
 pub(super) struct Receives {
     buffers: Buffers,
     /// Whether each socket wants its senders' addresses.
@@ -29,9 +37,12 @@ pub(super) struct Receives {
     messages: Box<[Message]>,
     /// Whether each socket's request has brought a datagram.
     served: Box<[bool]>,
-    /// Served sockets whose requests have ended in this turn.
-    ended: Vec<SocketId>,
+    /// Sockets without a request, in the order in which they get one.
+    unarmed: VecDeque<SocketId>,
+    /// Those that found no buffer come first, or one busy socket could take all in every turn.
+    starved: VecDeque<SocketId>,
     multishot: bool,
+    scan: bool,
 }
 
 impl Receives {
@@ -56,38 +67,42 @@ impl Receives {
             sources,
             messages: Message::many(if any_sources { count } else { 0 }),
             served: vec![false; count].into(),
-            ended: Vec::with_capacity(count),
+            unarmed: (0..count as u32).map(SocketId).collect(),
+            starved: VecDeque::with_capacity(count),
             multishot,
+            scan: config.scan,
         })
     }
 
     /// Asks for datagrams on a socket that has no receive request.
     #[inline]
-    pub fn arm(&mut self, ring: &mut Ring, files: &Files, socket: SocketId) -> io::Result<()> {
+    fn arm(&mut self, ring: &mut Ring, files: &Files, socket: SocketId) -> io::Result<()> {
         let (fd, index) = (files.socket(socket), socket.index());
+        let how = if self.scan { libc::MSG_DONTWAIT } else { 0 };
         let entry = if self.sources[index] {
             let (buffer, flags) = self.buffers.target(index);
             let message = self.messages[index].for_receiving(buffer, self.buffers.size);
             if self.multishot {
-                opcode::RecvMsgMulti::new(fd, message, GROUP).build()
+                opcode::RecvMsgMulti::new(fd, message, GROUP).flags(how as u32).build()
             } else {
-                opcode::RecvMsg::new(fd, message).buf_group(GROUP).build().flags(flags)
+                let receive = opcode::RecvMsg::new(fd, message).flags(how as u32);
+                receive.buf_group(GROUP).build().flags(flags)
             }
         } else {
-            self.buffers.request(fd, index, self.multishot.then_some(0))
+            self.buffers.request(fd, index, self.multishot.then_some(0), how)
         };
         // SAFETY: the buffers and messages don't move, and are kept until the ring is quiesced.
         unsafe { ring.push(entry.flags(files.flags), Op::Receive, socket.0) }
     }
 
-    /// Arms the served sockets again. They come after those that went empty-handed, or else one
-    /// busy socket could take all buffers in every turn.
+    /// Arms all sockets that have no request, or the next few of a scan.
     #[inline]
-    pub fn arm_served(&mut self, ring: &mut Ring, files: &Files) -> io::Result<()> {
-        for position in 0..self.ended.len() {
-            self.arm(ring, files, self.ended[position])?;
+    pub fn arm_next(&mut self, ring: &mut Ring, files: &Files) -> io::Result<()> {
+        for _ in 0..if self.scan { SCANNED_PER_TURN } else { usize::MAX } {
+            let next = self.starved.pop_front().or_else(|| self.unarmed.pop_front());
+            let Some(socket) = next else { break };
+            self.arm(ring, files, socket)?;
         }
-        self.ended.clear();
         Ok(())
     }
 
@@ -96,8 +111,6 @@ impl Receives {
     pub fn complete<W: Worker>(
         &mut self,
         completion: &Completion,
-        ring: &mut Ring,
-        files: &Files,
         reactor: &mut Reactor<W>,
     ) -> io::Result<()> {
         let (socket, index) = (SocketId(completion.index), completion.index as usize);
@@ -115,18 +128,20 @@ impl Receives {
                 Err(_) if completion.result == -libc::ENOBUFS => {
                     reactor.cx.counters.add(Count::BufferExhaustions, 1);
                 }
+                Err(_) if self.scan && completion.result == -libc::EAGAIN => {}
                 Err(error) if is_bounce(&error) => reactor.bounced(socket, error),
                 Err(error) => return Err(error),
             }
             Ok(())
         })?;
-        if cqueue::more(completion.flags) {
-            Ok(())
-        } else if std::mem::take(&mut self.served[index]) {
-            self.ended.push(socket);
-            Ok(())
-        } else {
-            self.arm(ring, files, socket)
+        if !cqueue::more(completion.flags) {
+            let served = std::mem::take(&mut self.served[index]);
+            if !served && completion.result == -libc::ENOBUFS {
+                self.starved.push_back(socket);
+            } else {
+                self.unarmed.push_back(socket);
+            }
         }
+        Ok(())
     }
 }

@@ -296,6 +296,7 @@ impl Streams {
                 core.files.stream(index),
                 index,
                 self.multishot.then_some(self.receive_limit),
+                0,
             );
             // SAFETY: the buffers don't move, and are kept until the ring is quiesced.
             unsafe { core.ring.push(receive.flags(core.files.flags), Op::Read, index as u32)? };
