@@ -1,5 +1,6 @@
 //! One client's connection: its preface, HTTP/2, and a close that loses nothing.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
@@ -149,11 +150,11 @@ impl Connection {
 
     /// Lets `h2` read and write, and collects the new calls.
     #[inline]
-    pub fn poll(&mut self, arrivals: &mut Vec<Arrival>, now: Nanos) {
+    pub fn poll(&mut self, arrivals: &mut VecDeque<Arrival>, now: Nanos) {
         while let Stage::Open(session) = &mut self.stage {
             match session.h2.poll_accept(&mut unwoken()) {
                 Poll::Pending => break,
-                Poll::Ready(Some(Ok(arrival))) => arrivals.push(arrival),
+                Poll::Ready(Some(Ok(arrival))) => arrivals.push_back(arrival),
                 // If the client was at fault, `h2` has told it so in a GOAWAY.
                 Poll::Ready(None | Some(Err(_))) => self.stage = Stage::Closing { since: now },
             }

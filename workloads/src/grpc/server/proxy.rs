@@ -1,6 +1,6 @@
 //! One core of the server: its connections, its turns and its drain.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 
 use ringlab_engine::{Context, Nanos, Phase, StreamId, Worker};
@@ -14,6 +14,10 @@ use super::table::Table;
 use super::tally::Tally;
 
 type Cx = Context<Mail>;
+
+/// `h2` encodes and frees the replies of this many calls before more are made. Their memory is then
+/// still in the CPU's cache, and in the allocator's, which keeps only a few blocks of each size.
+const CALLS_PER_POLL: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Life {
@@ -33,7 +37,7 @@ pub struct Proxy {
     connections: Vec<Option<(Connection, Nanos)>>,
     /// One for each connection.
     checks: BTreeSet<(Nanos, usize)>,
-    arrivals: Vec<Arrival>,
+    arrivals: VecDeque<Arrival>,
     phase: Phase,
     life: Life,
     drain_timeout: Nanos,
@@ -49,7 +53,7 @@ impl Proxy {
             budget: Budget::new(settings.call_memory),
             connections: Vec::new(),
             checks: BTreeSet::new(),
-            arrivals: Vec::new(),
+            arrivals: VecDeque::new(),
             phase: Phase::Warmup,
             life: Life::Serving,
             drain_timeout: settings.drain_timeout.as_nanos() as Nanos,
@@ -76,7 +80,7 @@ impl Proxy {
             connection.poll(&mut self.arrivals, now);
             // Cancellations come first, so that their places are free for the new calls.
             self.desk.poll_woken(now);
-            for arrival in self.arrivals.drain(..) {
+            for arrival in self.arrivals.drain(..self.arrivals.len().min(CALLS_PER_POLL)) {
                 self.desk.begin(arrival, index, &connection.account, now);
             }
             let has_replies = self.desk.touched.last() == Some(&index);

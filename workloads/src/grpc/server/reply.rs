@@ -77,11 +77,13 @@ impl Ids {
 
     /// A UUID of version 4.
     fn next(&mut self) -> HeaderValue {
-        let mut bits = self.0.u128(..) & !(0xf << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62;
-        let mut text = *b"00000000-0000-0000-0000-000000000000";
-        for digit in text.iter_mut().rev().filter(|digit| **digit != b'-') {
-            *digit = b"0123456789abcdef"[bits as usize & 15];
-            bits >>= 4;
+        /// Where the two digits of each byte stand.
+        const PLACES: [usize; 16] = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
+        let bits = self.0.u128(..) & !(0xf << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62;
+        let mut text = [b'-'; 36];
+        for (byte, place) in bits.to_be_bytes().into_iter().zip(PLACES) {
+            text[place] = b"0123456789abcdef"[usize::from(byte >> 4)];
+            text[place + 1] = b"0123456789abcdef"[usize::from(byte & 15)];
         }
         HeaderValue::from_bytes(&text).expect("digits and dashes are valid")
     }
