@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ringlab_engine::param::{Kind, Param, Params, Value};
-use ringlab_engine::{Nanos, Result};
+use ringlab_engine::{Error, Nanos, Result};
 use serde::{Deserialize, Serialize};
 
 const MOST_CALLS: u64 = 1_000_000;
@@ -90,6 +90,17 @@ pub(crate) struct Terms {
 impl Terms {
     pub fn read(params: &Params) -> Result<Self> {
         let choice = |param| params.required(param, Params::text);
+        let is_instant = params.duration(&SERVICE_TIME) == Some(Duration::ZERO);
+        for param in [&SERVICE_WORK, &SERVICE_DISTRIBUTION] {
+            if is_instant && params.text(param) != param.default {
+                return Err(Error::Usage(format!(
+                    "--{} {} does nothing while the service time is 0; give --service-time, or \
+                     leave it out",
+                    param.flag(),
+                    choice(param)?
+                )));
+            }
+        }
         Ok(Self {
             max_ongoing_requests: params.required(&MAX_ONGOING, Params::number)? as u32,
             max_queued_requests: params.number(&MAX_QUEUED).map_or(-1, |limit| limit as i32),
