@@ -81,9 +81,11 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
     let named =
         workloads.iter().find(|entry| target.as_deref() == Some(entry.info().name.as_ref()));
     let offered = named.map_or(workloads, std::slice::from_ref);
+    let words = params::close_switches(env::args_os().collect(), workloads);
     let run = run_command(workloads, named).arg(subject(workloads));
     let command = command(workloads, run).subcommands(internal_commands());
-    let matches = command.try_get_matches().unwrap_or_else(|error| with_dashes(error).exit());
+    let matches =
+        command.try_get_matches_from(words).unwrap_or_else(|error| with_dashes(error).exit());
     match matches.subcommand().expect("clap requires a subcommand") {
         ("run", run) => match run.get_one::<PathBuf>("resume") {
             Some(folder) => Invocation::Resume(folder.clone(), run_options(run)),

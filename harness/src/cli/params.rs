@@ -1,6 +1,7 @@
 //! Flags made from the declarations of parameters.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
@@ -9,7 +10,7 @@ use ringlab_engine::options::{self, CLIENT, COMMON, SERVE};
 use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{BACKENDS, Entry};
 
-use crate::plan::Setting;
+use crate::plan::{Setting, find_workload};
 
 /// How the headings of a workload's and a backend's own flags begin.
 pub(super) const WORKLOAD: &str = "Workload ";
@@ -58,6 +59,26 @@ pub(super) fn args(flags: Flags) -> impl Iterator<Item = Arg> {
         Some(heading) => arg(param).help_heading(heading),
         None => arg(param).hide(true),
     })
+}
+
+/// Spells out `--SWITCH=on` in front of a workload or a file, which clap would take for its value.
+pub(super) fn close_switches(mut words: Vec<OsString>, workloads: &[Entry]) -> Vec<OsString> {
+    let flags = of_run(workloads);
+    for place in 2..words.len().saturating_sub(1) {
+        let name = words[place].to_str().and_then(|word| word.strip_prefix("--"));
+        let flag = name.and_then(|name| flags.0.get(name.replace('-', "_").as_str()));
+        let next = words[place + 1].to_string_lossy();
+        if let Some((_, param @ Param { kind: Kind::Switch, .. })) = flag
+            && words[1] == "run"
+            && param.parse_list(&next).is_err()
+            && (find_workload(workloads, &next).is_ok()
+                || next.contains(['.', '/'])
+                || Path::new(&*next).exists())
+        {
+            words[place].push("=on");
+        }
+    }
+    words
 }
 
 /// The parameters that were given, in the order of the command line.

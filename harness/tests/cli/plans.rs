@@ -107,3 +107,14 @@ fn help_groups_options_by_their_owner() {
     ];
     assert!(order.map(|words| help.find(words).expect(words)).is_sorted(), "{help}");
 }
+
+#[test]
+fn a_switch_does_not_take_the_workload_or_the_file_for_its_value() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "workload = 'exchange'");
+    for (words, is_on) in [("exchange", true), ("plan.toml", true), ("off exchange", false)] {
+        let plan = lab.run(&format!("run --oversubscribe {words} --dry-run --format json")).json();
+        assert_eq!(values(&plan["experiments"][0], &["oversubscribe"]), json!([[is_on]]));
+    }
+    lab.run("run exchange --oversubscribe maybe").exits(2).says("on or off");
+}
