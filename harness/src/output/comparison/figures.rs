@@ -5,6 +5,7 @@ use ringlab_engine::metric::Unit;
 use crate::comparison::Change;
 use crate::output::units::{self, NONE};
 use crate::stats::Bounds;
+use crate::text;
 
 pub(super) fn signed(difference: Option<f64>, unit: Unit) -> String {
     let Some(difference) = difference else { return NONE.to_owned() };
@@ -20,8 +21,9 @@ pub(super) fn signed(difference: Option<f64>, unit: Unit) -> String {
 /// The sign is the verdict, so it stays however small the share is.
 pub(super) fn signed_percent(share: f64) -> String {
     match share.abs() * 100.0 {
-        large @ 1e5.. => format!("{}{large:.0e}%", sign(share)),
-        large @ 100.0.. => format!("{}{large:.0}%", sign(share)),
+        // An interval from few rounds can end at any number at all.
+        1e6.. => format!("{}{}999,999%", if share > 0.0 { '>' } else { '<' }, sign(share)),
+        large @ 100.0.. => format!("{}{}%", sign(share), text::grouped(large.round() as u64)),
         small => format!("{}{small:.1}%", sign(share)),
     }
 }
@@ -51,5 +53,18 @@ fn sign(value: f64) -> &'static str {
         0.0 => "",
         ..0.0 => "-",
         _ => "+",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentage_has_no_exponent() {
+        assert_eq!(
+            [-0.1, 2.5, 1000.0, 1e4, f64::INFINITY, -1e9].map(signed_percent),
+            ["-10.0%", "+250%", "+100,000%", ">+999,999%", ">+999,999%", "<-999,999%"]
+        );
     }
 }
