@@ -1,14 +1,18 @@
 //! Each host's part in a point.
 
+use std::collections::HashMap;
+
 use crate::stats::Sample;
 use crate::store::{HostFigures, OwnFigures, Trial};
 
 /// Each host's medians. A run keeps its hosts, and a point their roles.
 pub(super) fn medians(trials: &[&Trial]) -> Vec<HostFigures> {
+    let mut by_host: HashMap<&str, Vec<&HostFigures>> = HashMap::new();
+    for own in trials.iter().flat_map(|trial| &trial.hosts) {
+        by_host.entry(&own.host).or_default().push(own);
+    }
     let medians = |first: &HostFigures| {
-        let all =
-            trials.iter().filter_map(|trial| trial.hosts.iter().find(|own| own.host == first.host));
-        let all: Vec<&HostFigures> = all.collect();
+        let all = &by_host[first.host.as_str()];
         let median = |figure: fn(&HostFigures) -> Option<f64>| {
             Sample::of(all.iter().filter_map(|own| figure(own))).map(|sample| sample.median)
         };

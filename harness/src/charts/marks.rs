@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
 use ringlab_engine::Result;
-use ringlab_engine::histogram::Histogram;
 use ringlab_engine::options::BACKEND;
 use ringlab_engine::param::Value;
 
+use super::Place;
 use super::style::Style;
+use super::within_trials::by_percentile;
 use crate::analysis::{self, Findings};
 use crate::comparison::{Comparison, Measured, State};
 use crate::plan::{Experiment, Point, VARIANT};
@@ -33,7 +34,8 @@ pub(super) struct Mark<'a> {
     side: Option<Value>,
     /// For each metric of the sweep, the figure of the tables and those of the good trials.
     pub(super) figures: Vec<(Option<f64>, Vec<f64>)>,
-    pub(super) latency: Option<Histogram>,
+    /// The line of its percentiles, which is a hundredth of their histogram's size.
+    pub(super) latency: Option<Vec<Place>>,
     pub(super) details: Vec<&'a Detail>,
     /// The tables' speed-up, where they have one.
     pub(super) speedup: Option<f64>,
@@ -64,7 +66,7 @@ pub(crate) fn of_run<'a>(
             point: &experiment.points[index],
             side: None,
             figures: figures.collect(),
-            latency: analysis::merged_latency(&good)?,
+            latency: analysis::merged_latency(&good)?.as_ref().map(by_percentile),
             details: details
                 .map(|own| own.as_ref().map_err(Clone::clone))
                 .collect::<Result<_>>()?,
@@ -115,7 +117,7 @@ impl<'a> Mark<'a> {
             point: own.point,
             side: Some(side.into()),
             figures: figures.collect(),
-            latency: own.latency.clone(),
+            latency: own.latency().as_ref().map(by_percentile),
             details: own.details().filter(|_| is_ok).collect(),
             speedup: None,
         }

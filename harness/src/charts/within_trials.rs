@@ -13,7 +13,7 @@ const STEPS_PER_NINE: f64 = 16.0;
 
 pub(super) fn percentiles(sweep: &Sweep<'_>) -> Vec<Chart> {
     let chart = |(panel, groups): (String, Vec<Group<'_>>)| {
-        let series = lines(&groups, |mark| mark.latency.as_ref().map(by_percentile));
+        let series = lines(&groups, |mark| mark.latency.clone());
         let places = || series.iter().flat_map(Series::places);
         let nines = places().map(|at| at.0).fold(1.0, f64::max);
         let label = |nines: usize| {
@@ -60,7 +60,7 @@ fn lines(groups: &[Group<'_>], line: impl Fn(&Mark<'_>) -> Option<Vec<Place>>) -
     series.filter(Series::has_figures).collect()
 }
 
-fn by_percentile(latency: &Histogram) -> Vec<Place> {
+pub(super) fn by_percentile(latency: &Histogram) -> Vec<Place> {
     if latency.is_empty() {
         return Vec::new();
     }

@@ -3,29 +3,39 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use ringlab_engine::options::BACKEND;
+use ringlab_engine::{Error, Result};
 
-use super::identity::{Values, is_backend_option};
+use super::identity::{Identity, Values, is_backend_option};
 use super::{Measured, Unmatched, labels};
+use crate::text;
 
-/// Beyond this many pairs of unmatched points, the search for each one's nearest is left out.
+/// The most pairs of points that are weighed in a search for each one's nearest.
 const LONGEST_SEARCH: usize = 1_000_000;
+/// As many as a run can have points.
+const MOST_PAIRS: usize = 100_000;
 
 /// Each point with its best matches on the other side, as positions in `base` and `other`.
-pub(super) fn pairs(base: &[Measured<'_>], other: &[Measured<'_>]) -> BTreeSet<(usize, usize)> {
-    let backwards = best_matches(other, base).into_iter().map(|(other, base)| (base, other));
-    best_matches(base, other).into_iter().chain(backwards).collect()
+pub(super) fn pairs(
+    base: &[Measured<'_>],
+    other: &[Measured<'_>],
+) -> Result<BTreeSet<(usize, usize)>> {
+    let backwards = best_matches(other, base)?.into_iter().map(|(other, base)| (base, other));
+    Ok(best_matches(base, other)?.into_iter().chain(backwards).collect())
 }
 
-fn best_matches(from: &[Measured<'_>], among: &[Measured<'_>]) -> Vec<(usize, usize)> {
+fn best_matches(from: &[Measured<'_>], among: &[Measured<'_>]) -> Result<Vec<(usize, usize)>> {
+    let mut twins: HashMap<&Identity<'_>, Vec<usize>> = HashMap::new();
     let mut alike: HashMap<(&str, &Values<'_>), Vec<usize>> = HashMap::new();
     for (index, Measured { identity, .. }) in among.iter().enumerate() {
         alike.entry((identity.workload, &identity.matched)).or_default().push(index);
+        twins.entry(identity).or_default().push(index);
     }
-    let mut matches = Vec::new();
+    let (mut matches, mut weighed) = (Vec::new(), 0);
     for (index, own) in from.iter().enumerate() {
-        let Some(alike) = alike.get(&(own.identity.workload, &own.identity.matched)) else {
-            continue;
-        };
+        // Nothing is nearer than a point that has the same values even where they are ignored.
+        let key = (own.identity.workload, &own.identity.matched);
+        let Some(alike) = twins.get(&own.identity).or(alike.get(&key)) else { continue };
+        weighed += alike.len();
         let likeness = |candidate: usize| {
             let candidate = &among[candidate];
             (
@@ -42,8 +52,16 @@ fn best_matches(from: &[Measured<'_>], among: &[Measured<'_>]) -> Vec<(usize, us
         let best = alike.iter().map(|&candidate| likeness(candidate)).max();
         let best = alike.iter().filter(|&&candidate| Some(likeness(candidate)) == best);
         matches.extend(best.map(|&candidate| (index, candidate)));
+        if weighed > LONGEST_SEARCH || matches.len() > MOST_PAIRS {
+            return Err(Error::Usage(format!(
+                "too many points are alike: over {} would have to be weighed, or over {} \
+                 compared; --ignore fewer parameters, or compare smaller runs",
+                text::counted(LONGEST_SEARCH, "pair"),
+                text::grouped(MOST_PAIRS as u64)
+            )));
+        }
     }
-    matches
+    Ok(matches)
 }
 
 pub(super) fn unmatched(

@@ -47,7 +47,7 @@ impl<'a> Comparison<'a> {
         let identities = Identities::new(workloads, base.iter().chain(other), ignored)?;
         let [mut base, mut other] = [base, other].map(|inputs| Side::of(inputs, &identities));
         labels::name_points([&mut base, &mut other], &identities);
-        let matches = matching::pairs(&base.points, &other.points);
+        let matches = matching::pairs(&base.points, &other.points)?;
         let [only_base, only_other] = matching::unmatched([&base.points, &other.points], &matches);
         Ok(Self {
             differences: differences::of_machines(&base, &other),

@@ -55,7 +55,8 @@ pub(crate) struct Measured<'a> {
     pub(super) skipped: usize,
     /// Planned trials that have no record.
     pub(super) unrecorded: usize,
-    pub(crate) latency: Option<Histogram>,
+    /// Read off the merged latencies, which are too large to keep for every point.
+    latencies: Option<Percentiles<'a>>,
     percentiles: Percentiles<'a>,
     pub(super) identity: Identity<'a>,
     parts: Vec<Part<'a>>,
@@ -117,7 +118,7 @@ impl<'a> Measured<'a> {
             Ok(_) if recorded > 0 => (State::Skipped, None),
             Ok(_) => (State::NotRun, None),
         };
-        let (latency, percentiles) = merged.unwrap_or_default();
+        let (latencies, percentiles) = merged.unwrap_or_default();
         let has_several = input.run.manifest.plan.experiments.len() > 1;
         let group = if has_several { &experiment.name } else { &experiment.workload };
         let telling = Vec::new();
@@ -132,7 +133,7 @@ impl<'a> Measured<'a> {
             failed,
             skipped: recorded - ok - failed,
             unrecorded: planned.saturating_sub(recorded),
-            latency,
+            latencies,
             percentiles,
             identity,
             parts,
@@ -152,6 +153,12 @@ impl<'a> Measured<'a> {
         self.parts.iter().flat_map(|part| part.good().filter_map(|trial| part.detail(trial)))
     }
 
+    /// Those of all good trials together. A damaged point has none.
+    pub(crate) fn latency(&self) -> Option<Histogram> {
+        let good: Vec<_> = self.parts.iter().flat_map(Part::good).collect();
+        self.latencies.as_ref().and_then(|_| analysis::merged_latency(&good).ok()?)
+    }
+
     /// A metric's figures in the good trials, run by run.
     pub(crate) fn figures(&self, name: &str) -> Vec<Vec<f64>> {
         let of_run = |part: &Part<'_>| {
@@ -164,8 +171,8 @@ impl<'a> Measured<'a> {
     /// The figure that `ringlab report` shows: a median, a percentile of all trials together, or
     /// the mean of failures.
     pub(crate) fn figure(&self, metric: &Metric) -> Option<f64> {
-        match (metric.quantile, &self.latency) {
-            (Some(quantile), Some(all)) => histogram::quantile(all, quantile).map(|ns| ns as f64),
+        match (metric.quantile, &self.latencies) {
+            (Some(_), Some(all)) => all.get(&*metric.name).copied(),
             (Some(_), None) if self.ok > 1 => None,
             _ if metric.percentile.is_some() => self.percentiles.get(&*metric.name).copied(),
             _ if metric.vetoes => {
@@ -221,8 +228,8 @@ pub(super) fn median(runs: &[Vec<f64>]) -> Option<f64> {
 /// The latencies of all good trials, or the first damage among them.
 fn examine<'a>(
     experiment: &'a Experiment,
-    parts: &[Part<'_>],
-) -> Result<(Option<Histogram>, Percentiles<'a>)> {
+    parts: &[Part<'a>],
+) -> Result<(Option<Percentiles<'a>>, Percentiles<'a>)> {
     for part in parts {
         let mut details = part.good().filter_map(|trial| part.input.details.get(&trial.line));
         if let Some(damage) = details.find_map(|detail| detail.as_ref().err()) {
@@ -230,5 +237,11 @@ fn examine<'a>(
         }
     }
     let good: Vec<_> = parts.iter().flat_map(Part::good).collect();
-    Ok((analysis::merged_latency(&good)?, analysis::percentiles(experiment, &good)?))
+    let read_off = |all: Histogram| {
+        let figure = |metric: &'a Metric| {
+            Some((metric.name.as_str(), histogram::quantile(&all, metric.quantile?)? as f64))
+        };
+        parts.iter().flat_map(|part| &part.experiment.metrics).filter_map(figure).collect()
+    };
+    Ok((analysis::merged_latency(&good)?.map(read_off), analysis::percentiles(experiment, &good)?))
 }
