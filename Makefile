@@ -7,7 +7,7 @@ CORES ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); n=$$((n > 8 ? 8 : n)); \
 
 # What Debian doesn't have is installed here.
 TOOLS := $(abspath $(or $(CARGO_TARGET_DIR),target))/tools
-export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin
+export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin:$(TOOLS)/cargo/bin
 
 PROFILE := release
 RUST_VERSION := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
@@ -15,8 +15,12 @@ OLDEST := $(TOOLS)/rust-$(RUST_VERSION)
 
 TONIC_PEER := --manifest-path workloads/peers/tonic/Cargo.toml
 
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))
+FUZZ_BUILD := --sanitizer none --codegen-units 16 --target-dir $(dir $(TOOLS))fuzz
+
 .PHONY: help build bench bench-peers test test-namespaces test-asan soak interop lint install results
-.PHONY: dist check-install check-portable
+.PHONY: dist check-install check-portable fuzz
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -63,7 +67,20 @@ interop: ## Test against programs that others wrote, which it installs; needs ro
 	scripts/need-ray $(TOOLS)/ray
 	RAY_PYTHON=$(TOOLS)/ray/bin/python3 $(CARGO) test --locked -p ringlab-workloads --test interop
 
-lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
+# A copy, so that what is fuzzed has the versions that ship.
+fuzz/Cargo.lock: Cargo.lock
+	cp $< $@
+
+fuzz: fuzz/Cargo.lock ## Fuzz each parser for five minutes (or FUZZ_SECONDS=20); installs cargo-fuzz
+	scripts/need c++=g++
+	command -v cargo-fuzz || $(CARGO) install --locked --root $(TOOLS)/cargo cargo-fuzz
+	$(CARGO) fuzz build $(FUZZ_BUILD)
+	for target in $(FUZZ_TARGETS); do \
+		$(CARGO) fuzz run $(FUZZ_BUILD) $$target -- -max_total_time=$(FUZZ_SECONDS) \
+			-timeout=10 -rss_limit_mb=1024 -verbosity=0 -print_final_stats=1 || exit; \
+	done
+
+lint: fuzz/Cargo.lock ## Check formatting and lints; needs shellcheck, ruff and mypy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop --test soak \
 		-- -D warnings
@@ -71,6 +88,9 @@ lint: ## Check formatting and lints; needs shellcheck, ruff and mypy
 	scripts/check-api $(or $(CARGO_TARGET_DIR),target)/doc
 	$(CARGO) fmt $(TONIC_PEER) --check
 	$(CARGO) clippy $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic -- -D warnings
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
+	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --manifest-path fuzz/Cargo.toml \
+		--target-dir $(TOOLS)/fuzz-lint -- -D warnings
 	shellcheck .ci/run $$(find scripts -type f ! -name '*.py') harness/tests/interop/hosts/*.sh
 	ruff check --no-cache && ruff format --no-cache --check harness workloads scripts
 	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers scripts/results

@@ -97,6 +97,8 @@ mod comparison;
 mod console;
 mod declarations;
 mod doctor;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod machine;
 mod node;
 mod output;

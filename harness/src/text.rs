@@ -33,9 +33,11 @@ pub(crate) fn snake_case(name: &str) -> String {
 /// The remedy for an unknown name: the nearest valid one, and all of them if they are few.
 pub(crate) fn suggest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
-    let unknown = snake_case(unknown);
+    // Likeness takes time and memory by the product of two lengths.
+    let start = |name: &str| snake_case(name).chars().take(64).collect::<String>();
+    let unknown = start(unknown);
     let likeness = |name: &str| {
-        let name = snake_case(name);
+        let name = start(name);
         // Edit distance finds slips of the finger, and shared pairs of letters find missing words.
         strsim::normalized_damerau_levenshtein(&unknown, &name)
             + strsim::sorensen_dice(&unknown, &name)

@@ -11,6 +11,8 @@ mod echo;
 mod either;
 mod endpoints;
 mod exchange;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod grpc;
 mod lists;
 mod load;

@@ -167,7 +167,7 @@ impl Param {
         };
         match (self.parse(first)?, self.parse(last)?) {
             (Value::Number(first), Value::Number(last)) if first <= last => {
-                if values.len() as u64 + (last - first) >= LONGEST_RANGE {
+                if (last - first).saturating_add(values.len() as u64) >= LONGEST_RANGE {
                     return Err(format!("{item} makes over {LONGEST_RANGE} values; list fewer"));
                 }
                 values.extend((first..=last).map(Value::Number));

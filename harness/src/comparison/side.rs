@@ -190,7 +190,7 @@ impl<'a> Measured<'a> {
     /// The same as [`Self::figures`], of the process that has `role`.
     pub(super) fn process_figures(&self, role: &str, name: &str) -> Vec<Vec<f64>> {
         let of_trial = |detail: &Detail| {
-            detail.processes.iter().find(|own| own.role == role)?.metrics.get(name)?.as_f64()
+            detail.processes.iter().find(|own| own.role == role)?.metrics.get(name)?.0
         };
         let of_run = |part: &Part<'_>| {
             part.good().filter_map(|trial| of_trial(part.detail(trial)?)).collect()

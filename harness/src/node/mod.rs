@@ -10,6 +10,8 @@
 
 mod conductor;
 mod fleet;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod hello;
 mod launcher;
 mod link;

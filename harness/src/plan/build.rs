@@ -9,7 +9,8 @@ use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_CORES, CORES, DURA
 use ringlab_engine::param::Param;
 use ringlab_engine::{Entry, Error, Result};
 
-use super::draft::{Draft, MOST_TRIALS, Setting};
+use super::bounds::{self, MOST_TEXT, MOST_TRIALS};
+use super::draft::{Draft, Setting};
 use super::expand::{Owner, Sweep};
 use super::file::{self, Study};
 use super::{Experiment, Host, Metric, Plan, VARIANT, find_workload, parse_hosts, schedule, view};
@@ -37,7 +38,9 @@ pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<(Plan, Vec
     for draft in &mut drafts {
         apply_flags(draft, request)?;
     }
-    let sweeps = drafts.iter().map(Sweep::new).collect::<Result<Vec<_>>>()?;
+    let mut points = 0;
+    let sweeps = drafts.iter().map(|draft| Sweep::new(draft, &mut points));
+    let sweeps = sweeps.collect::<Result<Vec<_>>>()?;
     refuse_unused(&sweeps, request)?;
     refuse_oversized(&drafts, &sweeps)?;
     let experiments = drafts.iter().zip(&sweeps).map(|(draft, sweep)| {
@@ -171,15 +174,17 @@ fn refuse_oversized(drafts: &[Draft], sweeps: &[Sweep]) -> Result<()> {
     for (draft, sweep) in drafts.iter().zip(sweeps) {
         trials = trials.saturating_add(sweep.size().saturating_mul(rounds(draft, sweep)?));
     }
-    if trials <= MOST_TRIALS {
-        return Ok(());
+    if trials > MOST_TRIALS {
+        return Err(bounds::too_many_trials(Some(trials).filter(|&all| all < usize::MAX)));
     }
-    Err(Error::Usage(format!(
-        "the plan has {}{}, and a run may have {}; sweep fewer values, or lower --repeat",
-        if trials == usize::MAX { "over " } else { "" },
-        text::counted(trials, "trial"),
-        text::grouped(MOST_TRIALS as u64)
-    )))
+    if sweeps.iter().map(Sweep::text_bytes).sum::<usize>() > MOST_TEXT {
+        return Err(Error::Usage(format!(
+            "the plan's points together hold over {} MiB of text; sweep fewer values, or shorten \
+             the texts that each point has",
+            MOST_TEXT >> 20
+        )));
+    }
+    Ok(())
 }
 
 fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experiment> {

@@ -5,8 +5,6 @@ use std::fmt::Display;
 use ringlab_engine::param::{Kind, Param, Value};
 use ringlab_engine::{Entry, Error, Result};
 
-pub(super) const MOST_TRIALS: usize = 100_000;
-
 /// A name and its value as typed, and where.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Setting {

@@ -5,6 +5,7 @@ use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, 
 use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{BACKENDS, Entry, Result, Use};
 
+use super::bounds::{self, MOST_TRIALS};
 use super::draft::{Draft, Setting, Settings};
 use super::{Point, VARIANT};
 
@@ -40,16 +41,25 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    pub(super) fn new(draft: &Draft) -> Result<Self> {
+    /// `points` counts those of the whole plan, so that no more is read once there are too many.
+    pub(super) fn new(draft: &Draft, points: &mut usize) -> Result<Self> {
         let workload = draft.workload;
+        let mut grid = |variant, settings: &Settings| {
+            if *points > MOST_TRIALS {
+                return Err(bounds::too_many_trials(None));
+            }
+            let grid = Grid::new(variant, settings, &workload)?;
+            *points = points.saturating_add(grid.size());
+            Ok(grid)
+        };
         let mut grids = Vec::new();
         for variant in &draft.variants {
             let mut settings = draft.settings.clone();
             settings.overlay(&variant.settings, &workload);
-            grids.push(Grid::new(Some(variant.name.as_str().into()), &settings, &workload)?);
+            grids.push(grid(Some(variant.name.as_str().into()), &settings)?);
         }
         if grids.is_empty() {
-            grids.push(Grid::new(None, &draft.settings, &workload)?);
+            grids.push(grid(None, &draft.settings)?);
         }
         Ok(Self { workload, grids })
     }
@@ -69,6 +79,16 @@ impl Sweep {
 
     pub(super) fn size(&self) -> usize {
         self.grids.iter().map(Grid::size).fold(0, usize::saturating_add)
+    }
+
+    /// About how many bytes of text its points would hold.
+    pub(super) fn text_bytes(&self) -> usize {
+        let of_grid = |grid: &Grid| {
+            let values = grid.axes.iter().map(|axis| &axis.values[0]).chain(&grid.variant);
+            let texts = values.filter(|value| matches!(value, Value::Text(_) | Value::List(_)));
+            grid.size() * texts.map(|text| text.to_string().len()).sum::<usize>()
+        };
+        self.grids.iter().map(of_grid).sum()
     }
 
     /// Each setting, and whether any point has it.
@@ -122,7 +142,15 @@ impl Grid {
         }
         // The mode decides which of the others apply, so it is chosen first.
         axes.sort_by_key(|axis| !axis.is_mode());
-        Ok(Self { variant, axes })
+        let mut grid = Self { variant, axes };
+        // A list that multiplies no point counts towards no limit, and so must not be kept.
+        let sides = grid.sides();
+        for axis in &mut grid.axes {
+            if !sides.iter().any(|given| axis.applies_to(given)) {
+                axis.values = axis.values[..1].to_vec();
+            }
+        }
+        Ok(grid)
     }
 
     /// Each choice of the mode, the server and of both sides' backends, which decides what options apply.

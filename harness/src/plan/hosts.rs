@@ -1,5 +1,6 @@
 //! The hosts of a run, and what its points need of them.
 
+use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 
 use ringlab_engine::options::{CLIENT_PREFIX, CORES};
@@ -8,6 +9,9 @@ use ringlab_engine::{Entry, Error, Result, Role};
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Setting, find_workload};
+
+/// Each has a launcher, three pipes and three threads on this machine.
+const MOST_HOSTS: usize = 1024;
 
 /// The option that gives each core a kernel thread, which needs a CPU of its own.
 const POLLERS: &str = "uring_sqpoll";
@@ -25,8 +29,18 @@ pub(crate) struct Host {
 
 /// Reads `NAME[=ADDRESS],…`. The items of a file's list may hold commas.
 pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {
+    parse_with(setting, |name| Ok((name, 0).to_socket_addrs()?.map(|own| own.ip()).collect()))
+}
+
+type LookUp = fn(&str) -> io::Result<Vec<IpAddr>>;
+
+pub(super) fn parse_with(setting: &Setting, look_up: LookUp) -> Result<Vec<Host>> {
     let separator = if setting.text.contains(ITEM_SEPARATOR) { ITEM_SEPARATOR } else { "," };
     let items: Vec<&str> = setting.text.split(separator).map(str::trim).collect();
+    if items.len() > MOST_HOSTS {
+        let problem = format!("a run has at most {MOST_HOSTS} hosts, and this has {}", items.len());
+        return Err(setting.error(problem + "; name fewer"));
+    }
     let mut found: Vec<(&str, Vec<IpAddr>)> = Vec::new();
     for item in &items {
         let (name, address) = item
@@ -46,7 +60,9 @@ pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {
         let addresses = match address {
             None if items.len() == 1 => Ok(Vec::new()),
             // ssh takes USER@HOST.
-            _ => resolve(address.unwrap_or_else(|| name.rsplit('@').next().unwrap_or(name))),
+            _ => {
+                resolve(address.unwrap_or_else(|| name.rsplit('@').next().unwrap_or(name)), look_up)
+            }
         };
         let addresses = addresses.map_err(|problem| {
             setting.error(format!(
@@ -90,7 +106,7 @@ fn holds_address(name: &str) -> bool {
 }
 
 /// Loopback counts only where it is spelled out, as many machines map their own name to it.
-fn resolve(text: &str) -> std::result::Result<Vec<IpAddr>, String> {
+fn resolve(text: &str, look_up: LookUp) -> std::result::Result<Vec<IpAddr>, String> {
     let is_usable = |ip: &IpAddr| match ip {
         _ if ip.is_unspecified() || ip.is_multicast() => false,
         IpAddr::V4(ip) => !ip.is_broadcast(),
@@ -101,10 +117,9 @@ fn resolve(text: &str) -> std::result::Result<Vec<IpAddr>, String> {
         let unusable = || format!("{ip} is a wildcard, multicast or link-local address");
         return is_usable(&ip).then(|| vec![ip]).ok_or_else(unusable);
     }
-    let found = (text, 0).to_socket_addrs();
-    let found = found.map_err(|error| format!("could not resolve '{text}' ({error})"))?;
+    let found = look_up(text).map_err(|error| format!("could not resolve '{text}' ({error})"))?;
     let usable: Vec<IpAddr> =
-        found.map(|own| own.ip()).filter(|ip| is_usable(ip) && !ip.is_loopback()).collect();
+        found.into_iter().filter(|ip| is_usable(ip) && !ip.is_loopback()).collect();
     if usable.is_empty() {
         return Err(format!("'{text}' resolves to loopback, or to nothing that a host can reach"));
     }

@@ -3,12 +3,15 @@
 //! Flags and files both become [`Draft`](draft::Draft)s, which are expanded to points and checked
 //! as a whole before the first trial.
 
+mod bounds;
 mod build;
 pub(crate) mod calibration;
 mod check;
 mod draft;
 mod expand;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod grouping;
 mod hosts;
 pub(crate) mod schedule;

@@ -8,6 +8,7 @@ use ringlab_engine::{Error, Interval, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::figure::Figure;
 use super::{JOURNAL_FILE, Run, Status, lines, without_bom};
 
 #[derive(Default, Deserialize)]
@@ -23,7 +24,7 @@ pub(crate) struct Detail {
 pub(crate) struct Process {
     pub(crate) role: String,
     #[serde(default)]
-    pub(crate) metrics: HashMap<String, Value>,
+    pub(crate) metrics: HashMap<String, Figure>,
 }
 
 impl Detail {

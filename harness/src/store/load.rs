@@ -2,7 +2,7 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
@@ -12,9 +12,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::figure::{self, Figure};
 use super::lines;
 use super::processes::{self, CoreFigures, HostFigures, Process};
-use super::{Calibrations, FORMAT, JOURNAL_FILE, Manifest, Status, refuse_newer, without_bom};
+use super::{
+    Calibrations, FORMAT, JOURNAL_FILE, LARGEST_JSON, Manifest, Status, refuse_newer, without_bom,
+};
 use crate::plan::Experiment;
 use crate::plan::schedule::{self, Slot};
 use crate::{console, text};
@@ -67,7 +70,7 @@ struct Line {
     warnings: Vec<String>,
     params: HashMap<String, Value>,
     #[serde(default)]
-    metrics: HashMap<String, Value>,
+    metrics: HashMap<String, Figure>,
     effective: Option<Effective>,
     #[serde(default)]
     processes: Vec<Process>,
@@ -77,6 +80,7 @@ struct Line {
 #[derive(Deserialize)]
 struct Effective {
     cores: Option<usize>,
+    #[serde(default, deserialize_with = "figure::number")]
     rate: Option<f64>,
 }
 
@@ -172,11 +176,17 @@ fn read_lines(
     let mut damage = None;
     for number in 1.. {
         bytes.clear();
-        if reader.read_until(b'\n', &mut bytes).map_err(unreadable)? == 0 {
+        if (&mut reader).take(LARGEST_JSON + 1).read_until(b'\n', &mut bytes).map_err(unreadable)?
+            == 0
+        {
             break;
         }
         let json = without_bom(&bytes).trim_ascii();
         let place = || format!("{}, line {number}", path.display());
+        if bytes.len() as u64 > LARGEST_JSON {
+            let most = LARGEST_JSON >> 20;
+            return Err(Error::Usage(format!("{} has over {most} MiB; delete that line", place())));
+        }
         if !json.is_empty() {
             if let Some(earlier) = damage.take() {
                 damaged(earlier)?;
@@ -211,7 +221,7 @@ fn read_lines(
 
 impl Line {
     fn into_trial(self, line: usize, experiment: &Experiment) -> Trial {
-        let figure = |name| self.metrics.get(name).and_then(Value::as_f64);
+        let figure = |name| self.metrics.get(name).and_then(|figure: &Figure| figure.0);
         // What is no text may be a later version's, and is damage only once a metric needs it.
         let text = |(name, value)| match value {
             Value::Null => None,

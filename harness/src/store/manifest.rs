@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FORMAT, MANIFEST_FILE, refuse_newer, without_bom};
+use super::{FORMAT, LARGEST_JSON, MANIFEST_FILE, refuse_newer, without_bom};
 use crate::node::{Fleet, Launch};
 use crate::plan::{Host, Plan};
 use crate::{COMMIT, VERSION};
@@ -59,24 +59,44 @@ impl Manifest {
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(MANIFEST_FILE);
         let place = path.display().to_string();
-        let json = fs::read(&path).map_err(|error| {
+        let mut json = Vec::new();
+        let read = |file: File| file.take(LARGEST_JSON + 1).read_to_end(&mut json);
+        File::open(&path).and_then(read).map_err(|error| {
             Error::Usage(format!("could not read {place}: {error}; name the folder of a run"))
         })?;
+        let damaged = |problem: String| Error::Usage(format!("{place} is damaged: {problem}"));
+        check_size(&json).map_err(damaged)?;
         refuse_newer(without_bom(&json), &place)?;
-        serde_json::from_slice(without_bom(&json))
-            .map_err(|error| Error::Usage(format!("{place} is damaged: {error}")))
+        let manifest: Self = serde_json::from_slice(without_bom(&json))
+            .map_err(|error| damaged(error.to_string()))?;
+        manifest.check_plan().map_err(damaged)?;
+        Ok(manifest)
+    }
+
+    fn check_plan(&self) -> std::result::Result<(), String> {
+        self.plan.flaw().map_or(Ok(()), |flaw| Err(format!("its plan has {flaw}")))
     }
 
     /// Writes the whole file or none of it.
     pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
+        let json = serde_json::to_string_pretty(self)? + "\n";
+        // What could not be read afterwards is better refused before any trial.
+        self.check_plan().and_then(|()| check_size(json.as_bytes())).map_err(io::Error::other)?;
         let draft = folder.join(format!("{MANIFEST_FILE}.new"));
         let write = || {
             let mut file = File::create_new(&draft)?;
-            file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
+            file.write_all(json.as_bytes())?;
             file.sync_data()?;
             fs::rename(&draft, folder.join(MANIFEST_FILE))
         };
         // The first error is the one to report.
         write().inspect_err(|_| drop(fs::remove_file(&draft)))
     }
+}
+
+fn check_size(json: &[u8]) -> std::result::Result<(), String> {
+    if json.len() as u64 > LARGEST_JSON {
+        return Err(format!("it has over {} MiB", LARGEST_JSON >> 20));
+    }
+    Ok(())
 }

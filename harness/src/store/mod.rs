@@ -2,6 +2,7 @@
 
 mod calibrations;
 mod detail;
+mod figure;
 mod folder;
 mod journal;
 mod lines;
@@ -30,6 +31,9 @@ pub(crate) const MANIFEST_FILE: &str = "run.json";
 pub(crate) const JOURNAL_FILE: &str = "trials.jsonl";
 /// What `gzip` makes of the journal. It can be read, and not continued.
 const PACKED_JOURNAL_FILE: &str = "trials.jsonl.gz";
+
+/// The most bytes of `run.json`, and of one line of `trials.jsonl`.
+const LARGEST_JSON: u64 = 256 << 20;
 
 /// Refuses a JSON object that says it has a newer format, whatever else is in it.
 fn refuse_newer(json: &[u8], place: &str) -> Result<()> {

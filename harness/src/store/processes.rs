@@ -1,6 +1,10 @@
 //! What statistics need of a record's `processes`: the cores under test, and each host's share.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
+
+use super::figure;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct CoreFigures {
@@ -25,9 +29,13 @@ pub(crate) struct HostFigures {
 /// The metrics of a process that show how its host fared.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct OwnFigures {
+    #[serde(default, deserialize_with = "figure::number")]
     pub(crate) elapsed_ns: Option<f64>,
+    #[serde(default, deserialize_with = "figure::number")]
     pub(crate) latency_p99_ns: Option<f64>,
+    #[serde(default, deserialize_with = "figure::number")]
     pub(crate) cpu_per_op_ns: Option<f64>,
+    #[serde(default, deserialize_with = "figure::number")]
     pub(crate) idle_share: Option<f64>,
 }
 
@@ -42,9 +50,13 @@ pub(super) struct Process {
 
 #[derive(Deserialize)]
 struct Core {
+    #[serde(default, deserialize_with = "figure::number")]
     operations: Option<f64>,
+    #[serde(default, deserialize_with = "figure::number")]
     work_share: Option<f64>,
+    #[serde(default, deserialize_with = "figure::number")]
     idle_share: Option<f64>,
+    #[serde(default, deserialize_with = "figure::number")]
     connections: Option<f64>,
 }
 
@@ -58,17 +70,23 @@ fn of_role<'a>(all: &'a [Process], role: &'a str) -> impl Iterator<Item = &'a Pr
     all.iter().filter(move |own| own.role == role)
 }
 
-fn share(operations: Option<f64>, all: &[Process], role: &str) -> Option<f64> {
-    let total: f64 = of_role(all, role).map(Process::operations).sum::<Option<_>>()?;
-    operations.filter(|_| total > 0.0).map(|operations| operations / total)
+/// Gives a process's share of the operations of its role.
+fn shares(all: &[Process]) -> impl Fn(&Process) -> Option<f64> {
+    let mut totals: HashMap<&str, Option<f64>> = HashMap::new();
+    for own in all {
+        let total = totals.entry(&own.role).or_insert(Some(0.0));
+        *total = total.zip(own.operations()).map(|(total, more)| total + more);
+    }
+    move |own| Some(own.operations()? / totals[own.role.as_str()].filter(|&total| total > 0.0)?)
 }
 
 /// Those of the first role, which is the one under test, on all its hosts.
 pub(super) fn cores(all: &[Process]) -> Vec<CoreFigures> {
     let Some(Process { role, .. }) = all.first() else { return Vec::new() };
     let is_spread = of_role(all, role).nth(1).is_some();
+    let share = shares(all);
     let each = |own: &Process| {
-        let part = if is_spread { share(own.operations(), all, role) } else { Some(1.0) };
+        let part = if is_spread { share(own) } else { Some(1.0) };
         let figures = |core: &Core| CoreFigures {
             work_share: part.and_then(|part| {
                 if part == 0.0 { Some(0.0) } else { Some(part * core.work_share?) }
@@ -86,11 +104,12 @@ pub(super) fn hosts(all: &[Process]) -> Vec<HostFigures> {
     if all.iter().all(|own| own.host == all[0].host) {
         return Vec::new();
     }
+    let share = shares(all);
     let figures = |own: &Process| HostFigures {
         host: own.host.clone(),
         role: own.role.clone(),
         operations: own.operations(),
-        work_share: share(own.operations(), all, &own.role),
+        work_share: share(own),
         own: own.metrics,
     };
     all.iter().map(figures).collect()

@@ -14,6 +14,7 @@ mod formats;
 mod grpc;
 mod hosts;
 mod interruptions;
+mod limits;
 mod merging;
 mod pictures;
 mod plans;

@@ -4,6 +4,8 @@
 
 mod bulk;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod json;
 mod msgpack;
 mod pickle;

@@ -7,6 +7,7 @@ use std::path::Path;
 use ringlab_engine::param::{Kind, Param};
 use ringlab_engine::{Entry, Error, Result};
 
+use super::bounds::{MOST_EXPERIMENTS, MOST_VARIANTS};
 use super::draft::{Draft, Setting, Variant};
 use super::{VARIANT, find_workload};
 use crate::text;
@@ -33,6 +34,9 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
     let table = source.parse()?;
     let top = source.top(&table)?;
     let sections = top.sections(EXPERIMENT)?;
+    if let Some(excess) = sections.get(MOST_EXPERIMENTS) {
+        return Err(too_many(excess, MOST_EXPERIMENTS, EXPERIMENT));
+    }
     let top_keys = [&FILE_KEYS[..], &EXPERIMENT_KEYS].concat();
     // A misspelt `workload` or `experiment` is better named than missed.
     refuse_unknown_keys(&top, &top_keys, workloads)?;
@@ -49,6 +53,9 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
         let draft = draft(&own_name, &[&top, section], workloads)?;
         refuse_unknown_keys(section, &EXPERIMENT_KEYS, &[draft.workload])?;
         drafts.push(draft);
+        if drafts.iter().map(|draft| draft.variants.len()).sum::<usize>() > MOST_VARIANTS {
+            return Err(too_many(section, MOST_VARIANTS, VARIANT));
+        }
     }
     if drafts.is_empty() {
         drafts.push(draft(&name, &[&top], workloads)?);
@@ -56,6 +63,10 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
     let used: Vec<Entry> = drafts.iter().map(|draft| draft.workload).collect();
     refuse_unknown_keys(&top, &top_keys, &used)?;
     Ok(Study { name, seed: top.setting("seed")?, hosts: top.list("hosts")?, drafts })
+}
+
+fn too_many(excess: &Section<'_>, most: usize, what: &str) -> Error {
+    excess.error(format!("a file has at most {} in all; split it", text::counted(most, what)))
 }
 
 /// Reads an experiment from `layers`, of which later ones override earlier ones.
@@ -89,7 +100,11 @@ fn draft(name: &str, layers: &[&Section<'_>], workloads: &[Entry]) -> Result<Dra
 
 fn variants(parent: &Section<'_>, workload: &Entry) -> Result<Vec<Variant>> {
     let mut variants: Vec<Variant> = Vec::new();
-    for section in parent.sections(VARIANT)? {
+    let sections = parent.sections(VARIANT)?;
+    if let Some(excess) = sections.get(MOST_VARIANTS) {
+        return Err(too_many(excess, MOST_VARIANTS, VARIANT));
+    }
+    for section in sections {
         refuse_unknown_keys(&section, &["name"], &[*workload])?;
         let taken = variants.iter().map(|variant| &variant.name);
         let name = unique_name(&section, name_of(&section)?, taken)?;

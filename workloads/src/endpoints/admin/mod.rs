@@ -3,6 +3,8 @@
 mod client;
 mod desk;
 mod feed;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod listener;
 pub(crate) mod protocol;
 mod session;

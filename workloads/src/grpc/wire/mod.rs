@@ -4,6 +4,8 @@
 //! connection is polled. [`Wakeups`] tells which of its streams then have news.
 
 mod framing;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub(crate) mod header;
 mod pipe;
 mod status;

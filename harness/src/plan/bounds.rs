@@ -1,0 +1,60 @@
+//! How large a plan may be, whether it is about to be made or has been read from a run.
+
+use indexmap::IndexSet;
+use ringlab_engine::Error;
+
+use super::{Experiment, Plan};
+use crate::text;
+
+pub(super) const MOST_TRIALS: usize = 100_000;
+pub(super) const MOST_EXPERIMENTS: usize = 1000;
+/// Over all experiments.
+pub(super) const MOST_VARIANTS: usize = 1000;
+/// Each point has its own copy of every text, such as a call's metadata.
+pub(super) const MOST_TEXT: usize = 64 << 20;
+/// Of one experiment's metrics, and of its parameters.
+const MOST_NAMES: usize = 1000;
+
+/// `trials` is their number, if they were all counted.
+pub(super) fn too_many_trials(trials: Option<usize>) -> Error {
+    let most = text::grouped(MOST_TRIALS as u64);
+    let found = trials.map_or_else(|| "too many trials".to_owned(), |n| text::counted(n, "trial"));
+    Error::Usage(format!(
+        "the plan has {found}, and a run may have {most}; sweep fewer values, or lower --repeat"
+    ))
+}
+
+impl Plan {
+    /// What it has that no plan may have.
+    pub(crate) fn flaw(&self) -> Option<String> {
+        let trials = self.experiments.iter().map(|own| own.rounds.saturating_mul(own.points.len()));
+        if self.experiments.len() > MOST_EXPERIMENTS {
+            Some(format!("over {MOST_EXPERIMENTS} experiments"))
+        } else if trials.fold(0, usize::saturating_add) > MOST_TRIALS {
+            Some(format!("over {}", text::counted(MOST_TRIALS, "trial")))
+        } else if self.experiments.is_empty() {
+            Some("no experiment".to_owned())
+        } else {
+            self.experiments.iter().find_map(Experiment::flaw)
+        }
+    }
+}
+
+impl Experiment {
+    fn flaw(&self) -> Option<String> {
+        let params = self.points.iter().flat_map(|point| point.params.iter());
+        let params = params.map(|(name, _)| name).collect::<IndexSet<_>>().len();
+        let lists = [params, self.metrics.len(), self.shown.len(), self.swept.len()];
+        let mut quantiles = self.metrics.iter().flat_map(|metric| {
+            metric.quantile.into_iter().chain(metric.percentile.as_ref().map(|&(_, at)| at))
+        });
+        let flaw = if self.rounds == 0 || self.points.is_empty() || self.metrics.is_empty() {
+            "no round, no point or no metric".to_owned()
+        } else if lists.into_iter().any(|length| length > MOST_NAMES) {
+            format!("over {MOST_NAMES} metrics or parameters")
+        } else {
+            format!("the quantile {:?}", quantiles.find(|at| !(0.0..=1.0).contains(at))?)
+        };
+        Some(format!("{flaw} in the experiment '{}'", self.name))
+    }
+}
