@@ -116,7 +116,7 @@ impl Admin {
                     rng.u8(1..4),
                     rng.u8(1..8),
                     rng.choice(["fifo", "lifo", "codel"]).unwrap(),
-                    rng.u16(..2000),
+                    rng.u16(1..2000),
                     rng.choice(["wait", "burn"]).unwrap(),
                 );
                 self.set(name, &format!("/{route}"), &terms);
