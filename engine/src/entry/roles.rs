@@ -60,6 +60,11 @@ impl Ready {
         process::now() + 20_000_000
     }
 
+    /// Sleeps until a time that [`Self::start_time`] gave.
+    pub fn await_time(time: Nanos) {
+        std::thread::sleep(std::time::Duration::from_nanos(time.saturating_sub(process::now())));
+    }
+
     /// Begins the warm-up at `time`. Processes that are given one time share one window.
     pub fn start_at(&self, time: Nanos) {
         (self.cue.0)(Cue::Start(time));

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use ringlab_engine::param::Params;
-use ringlab_engine::{Entry, Error, Ready, Report, Result, Role, Site};
+use ringlab_engine::{Entry, Error, Nanos, Ready, Report, Result, Role, Site};
 use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -26,10 +26,18 @@ pub(crate) fn serve(workload: &Entry, settings: &[Setting]) -> Result<Exit> {
 /// Prints each warning as early as it is known.
 fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
     let (hand_over, handed) = mpsc::channel::<Ready>();
-    let (hand_over_too, handed_too) = mpsc::channel::<Ready>();
+    let (hand_over_too, handed_too) = mpsc::channel::<(Ready, Nanos)>();
+    let (complain, complaints) = mpsc::channel();
     let watch = || {
         thread::Builder::new().spawn(move || {
-            handed_too.iter().flat_map(|server| server.alerts()).for_each(console::warning);
+            let Ok((server, start)) = handed_too.recv() else { return };
+            // A client that came before the window would be missing from the summary.
+            Ready::await_time(start);
+            if let Err(error) = announce(&server) {
+                complain.send(error).ok();
+                server.stop();
+            }
+            server.alerts().for_each(console::warning);
         })?;
         // A signal that comes during the set-up waits here until there is a server to stop.
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
@@ -41,23 +49,23 @@ fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
     };
     watch().map_err(|error| Error::Failed(format!("could not watch the server: {error}")))?;
 
-    let (mut announced, mut printed) = (Ok(()), 0);
+    let mut printed = 0;
     let report = workload.play(point, 0, Site::local(Role::Server), &[], |server| {
-        server.start_at(Ready::start_time());
+        let start = Ready::start_time();
+        server.start_at(start);
         server.warnings.iter().for_each(|warning| console::warning(warning));
         printed = server.warnings.len();
-        let mut lines = server.addresses.iter().map(|address| format!("listening on {address}\n"));
-        announced = lines.try_for_each(|line| console::print(&line));
-        if announced.is_err() {
-            server.stop();
-        }
-        for thread in [&hand_over, &hand_over_too] {
-            thread.send(server.clone()).expect("the thread waits for it");
-        }
+        hand_over.send(server.clone()).expect("the thread waits for it");
+        hand_over_too.send((server, start)).expect("the thread waits for it");
     });
-    let report = announced.and(report)?;
+    let report = complaints.try_recv().map_or(report, Err)?;
     report.warnings.iter().skip(printed).for_each(|warning| console::warning(warning));
     Ok(report)
+}
+
+fn announce(server: &Ready) -> Result<()> {
+    let mut lines = server.addresses.iter().map(|address| format!("listening on {address}\n"));
+    lines.try_for_each(|line| console::print(&line))
 }
 
 /// The server's own figures, and what they cost.

@@ -123,7 +123,7 @@ fn warnings_come_when_their_cause_does_and_only_once() {
         server.await_words("warning: the server has all the connections");
     }
     signal(server.pid(), Signal::TERM);
-    let said = server.finish().exits(0).says("overflow: the server had all").stderr;
+    let said = server.finish().exits(0).says("all the connections it may have 3 times").stderr;
     assert_eq!(["oversubscribed", "has all"].map(|words| said.matches(words).count()), [1, 1]);
 }
 
