@@ -75,3 +75,19 @@ fn is_snake_case(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{BUILT_IN, cli, text};
+
+    #[test]
+    fn every_option_of_run_is_a_parameter_or_taken() {
+        let command = cli::described(BUILT_IN);
+        let params = BUILT_IN.iter().flat_map(Entry::params).map(|param| param.name);
+        let known: Vec<_> = params.chain(TAKEN.iter().copied()).collect();
+        let options = command.find_subcommand("run").unwrap().get_arguments();
+        let names = options.map(|option| text::snake_case(option.get_id().as_str()));
+        assert_eq!(names.filter(|name| !known.contains(&&**name)).collect::<Vec<_>>(), [""; 0]);
+    }
+}

@@ -126,7 +126,7 @@ fn with_dashes(mut error: clap::Error) -> clap::Error {
 
 /// The command line as completions and the manual page show it: each workload is a subcommand of
 /// `run`, with its own flags.
-fn described(workloads: &[Entry]) -> Command {
+pub(crate) fn described(workloads: &[Entry]) -> Command {
     let own = |entry| run_command(workloads, Some(entry)).name(entry.info().name);
     let run = run_command(workloads, None).disable_help_subcommand(true);
     command(workloads, run.subcommands(workloads.iter().map(own)))
