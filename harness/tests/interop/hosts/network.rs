@@ -144,10 +144,12 @@ impl Network {
         for host in (1..=self.count).map(|n| format!("h{n}")) {
             let is_empty = || self.processes(&host, "").is_empty().then_some(());
             await_some(&format!("the end of ringlab on {host}"), is_empty);
-            assert_eq!(
-                self.on(&host, "ss --no-header --listening --udp --tcp src 10.2.0.0/24"),
-                ""
-            );
+            // The kernel tears a ring down, with its sockets, a little after its process.
+            let sockets =
+                || self.on(&host, "ss --no-header --listening --udp --tcp src 10.2.0.0/24");
+            await_some(&format!("the last socket on {host}"), || {
+                sockets().is_empty().then_some(())
+            });
         }
         let sent = self.total("UdpOutDatagrams");
         std::thread::sleep(std::time::Duration::from_millis(200));

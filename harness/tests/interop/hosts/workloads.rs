@@ -80,8 +80,10 @@ fn echo_and_admission_have_their_server_on_the_first_host() {
         assert_one_clock(&record, "latency");
         assert_eq!(count(&record, "ok"), count(&record, "offered"), "{workload}");
     }
-    // Three of them use TCP with 64 connections each, and each of the four logs in.
-    assert_eq!(network.counter("h1", "TcpPassiveOpens"), 3 * 64 + 4);
+    // Three of them use TCP with 64 connections each, and each of the four logs in. A generator
+    // also probes its server's host after its window, and in it whenever it hears nothing.
+    let probes = network.counter("h1", "TcpPassiveOpens") - (3 * 64 + 4);
+    assert!((3..64).contains(&probes), "{probes}");
 }
 
 #[test]
