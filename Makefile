@@ -42,8 +42,9 @@ results: build ## Run the shipped experiments and rewrite results/reference; tak
 test: ## Run the tests; they need no root
 	$(CARGO) test --workspace --locked
 
+# With --workspace, this and interop share the build of `make test`.
 test-namespaces: ## Check against the kernel's own counters; needs root and iproute2
-	$(CARGO) test --locked -p ringlab --test namespaces
+	$(CARGO) test --workspace --locked --test namespaces
 
 # Stable Rust ships the sanitizer, but unlocks it only for its own bootstrap. Naming the target keeps
 # build scripts and macros out of it.
@@ -63,9 +64,8 @@ interop: ## Test against programs that others wrote, which it installs; needs ro
 	scripts/need-conda $(TOOLS)/conda weed=seaweedfs rclone grpcurl
 	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram grpc=grpcio \
 		grpc_health=grpcio-health-checking grpc_reflection=grpcio-reflection
-	$(CARGO) test --locked -p ringlab --test interop
 	scripts/need-ray $(TOOLS)/ray
-	RAY_PYTHON=$(TOOLS)/ray/bin/python3 $(CARGO) test --locked -p ringlab-workloads --test interop
+	RAY_PYTHON=$(TOOLS)/ray/bin/python3 $(CARGO) test --workspace --locked --test interop
 
 # A copy, so that what is fuzzed has the versions that ship.
 fuzz/Cargo.lock: Cargo.lock
