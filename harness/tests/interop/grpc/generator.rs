@@ -36,6 +36,7 @@ fn load_grpcio(backend: &str, load: &str) -> Value {
             assert_eq!(ours(&format!("status_{}", status.to_lowercase())), count, "{status}");
             count
         });
+    assert_eq!(ours("unprocessed"), 0, "it opened more streams than the server allows");
     assert_eq!(
         ["offered", "ok", "rejected", "failed", "timed_out"].map(ours),
         [ok + exhausted + aborted + internal, ok, exhausted + aborted, internal, 0]

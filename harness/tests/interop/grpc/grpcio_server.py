@@ -39,10 +39,11 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 handler = grpc.method_handlers_generic_handler(
     "lab.Moody", {"Call": grpc.unary_unary_rpc_method_handler(answer)}
 )
+# Overload protection counts a closed stream until Python frees it, and so now and then refuses
+# a call that is within the limit. Without it, a refusal is the client's fault.
+options = [("grpc.max_concurrent_streams", 4), ("grpc.http.overload_protection", 0)]
 # One worker, so that the counts need no lock.
-server = grpc.server(
-    ThreadPoolExecutor(1), [handler], options=[("grpc.max_concurrent_streams", 4)]
-)
+server = grpc.server(ThreadPoolExecutor(1), [handler], options=options)
 port = server.add_insecure_port("127.0.0.1:0")
 server.start()
 print(f"listening on 127.0.0.1:{port}", flush=True)
