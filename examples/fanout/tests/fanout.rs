@@ -47,3 +47,14 @@ fn a_sweep_is_run_reported_and_compared() {
         }
     }
 }
+
+#[test]
+fn help_and_the_manual_call_the_program_by_its_own_name() {
+    for args in ["--help", "run --help", "run fanout --help", "compare --help", "man"] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fanout"));
+        let text =
+            String::from_utf8(command.args(args.split(' ')).output().unwrap().stdout).unwrap();
+        assert!(text.contains("fanout run") || text.contains("fanout compare"), "{args}: {text}");
+        assert!(!text.contains("ringlab run") && !text.contains("ringlab compare"), "{text}");
+    }
+}

@@ -48,10 +48,11 @@ pub(super) fn command() -> Command {
     ];
     Command::new("compare")
         .about("Say what changed between two runs")
-        .override_usage(
-            "ringlab compare BASE EXPERIMENTAL [OPTIONS]\n       \
-             ringlab compare --base RUN... --experimental RUN... [OPTIONS]",
-        )
+        .override_usage(format!(
+            "{0} compare BASE EXPERIMENTAL [OPTIONS]\n       \
+             {0} compare --base RUN... --experimental RUN... [OPTIONS]",
+            super::program()
+        ))
         .after_help(examples::after("A run is a folder, or s3://BUCKET/PREFIX.", EXAMPLES))
         .arg_required_else_help(true)
         .arg(

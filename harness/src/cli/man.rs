@@ -4,7 +4,7 @@ use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::{examples, params};
+use super::{examples, params, program};
 
 const EXAMPLES: [&str; 2] =
     ["ringlab man | man -l -", "ringlab man > ~/.local/share/man/man1/ringlab.1"];
@@ -16,24 +16,25 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) fn page(described: Command) -> String {
-    let mut root = described.bin_name("ringlab").disable_help_subcommand(true);
+    let name = program();
+    let mut root = described.name(&name).bin_name(&name).disable_help_subcommand(true);
     root.build();
     // The roff crate would drop an empty date, and the other fields would move up.
-    let man = Man::new(root.clone()).title("RINGLAB").date(" ").manual("User Commands");
+    let man = Man::new(root.clone()).title(name.to_uppercase()).date(" ").manual("User Commands");
     let mut page = Vec::new();
     man.render_title(&mut page).expect("memory takes it");
     man.render_name_section(&mut page).expect("memory takes it");
     let mut page = String::from_utf8_lossy(&page).into_owned();
-    describe(&root, &mut page);
+    describe(&root, &format!("{name} run"), &mut page);
     // A formatter need not read UTF-8.
     let escaped = |c: char| if c.is_ascii() { c.into() } else { format!("\\[u{:04X}]", c as u32) };
     page.chars().map::<String, _>(escaped).collect()
 }
 
-fn describe(command: &Command, page: &mut String) {
+fn describe(command: &Command, run: &str, page: &mut String) {
     let name = command.get_bin_name().expect("the tree is built");
     let mut head = Roff::new();
-    if name == command.get_name() {
+    if !name.contains(' ') {
         head.control("SH", ["SYNOPSIS"]);
     } else {
         head.control("SH", [name.to_uppercase().as_str()]);
@@ -45,16 +46,16 @@ fn describe(command: &Command, page: &mut String) {
     page.push_str(&head.render());
 
     // The options that many commands share stand once, under `ringlab run`.
-    let is_workload = name.starts_with("ringlab run ");
+    let is_workload = name.starts_with(&format!("{run} "));
     let belongs_here = |heading: &str| match name {
-        "ringlab run" => !heading.starts_with(params::WORKLOAD),
+        _ if name == run => !heading.starts_with(params::WORKLOAD),
         _ if is_workload => heading.starts_with(params::WORKLOAD),
         _ => !heading.starts_with(params::BACKEND),
     };
     let mut has_shared = false;
     let own = command.clone().mut_args(|arg| {
         let is_shared = !belongs_here(arg.get_help_heading().unwrap_or_default());
-        has_shared |= is_shared && name != "ringlab run";
+        has_shared |= is_shared && name != run;
         let is_hidden = is_shared || arg.is_hide_set() || arg.get_id() == "help";
         if is_workload { arg.help_heading(None) } else { arg }.hide(is_hidden)
     });
@@ -65,7 +66,7 @@ fn describe(command: &Command, page: &mut String) {
     let mut tail = Roff::new();
     if has_shared {
         let shared = if is_workload { "general options" } else { "backends' options" };
-        tail.control("PP", []).text([roman(format!("It also takes the {shared} of ringlab run."))]);
+        tail.control("PP", []).text([roman(format!("It also takes the {shared} of {run}."))]);
     }
     let after = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     let (remarks, lines) = after.split_once(examples::HEADING).unwrap_or((&after, ""));
@@ -77,7 +78,7 @@ fn describe(command: &Command, page: &mut String) {
     }
     page.push_str(&tail.render());
     for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
-        describe(inner, page);
+        describe(inner, run, page);
     }
 }
 

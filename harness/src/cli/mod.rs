@@ -10,9 +10,9 @@ mod params;
 mod serve;
 mod verbs;
 
-use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::{env, io};
 
 use clap::builder::{EnumValueParser, NonEmptyStringValueParser};
 use clap::error::{ContextKind, ContextValue};
@@ -26,11 +26,10 @@ use crate::node::Launch;
 use crate::output::Format;
 use crate::plan::{Request, Setting, View};
 use crate::remote::Address;
-use crate::{COMMIT, VERSION, node};
+use crate::{COMMIT, VERSION, console, node};
 
 const SWEEPS: &str = "\
 Any option of a workload or backend takes a list (epoll,io_uring) or a range (1-4), and then sweeps.";
-const MORE_HELP: &str = "`ringlab run WORKLOAD --help` has one workload's options and examples.";
 const STATUS: &str = "\
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 a regression, 130 interrupted.";
 
@@ -74,7 +73,7 @@ pub(crate) struct Options {
     pub(crate) launch: Launch,
 }
 
-/// Reads the arguments. Help and wrong usage end the process here.
+/// Reads the arguments. Wrong usage ends the process here.
 pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
     // Two workloads may give one name different defaults, so help is for the one that was named.
     let target = env::args_os().nth(2);
@@ -84,8 +83,15 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
     let words = params::close_switches(env::args_os().collect(), workloads);
     let run = run_command(workloads, named).arg(subject(workloads));
     let command = command(workloads, run).subcommands(internal_commands());
-    let matches =
-        command.try_get_matches_from(words).unwrap_or_else(|error| with_dashes(error).exit());
+    let matches = match command.try_get_matches_from(words) {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() => with_dashes(error).exit(),
+        // clap would print the help or the version, and hide a failure to write it.
+        Err(answer) if console::has_colour(&io::stdout()) => {
+            return Invocation::Print(answer.render().ansi().to_string());
+        }
+        Err(answer) => return Invocation::Print(answer.render().to_string()),
+    };
     match matches.subcommand().expect("clap requires a subcommand") {
         ("run", run) => match run.get_one::<PathBuf>("resume") {
             Some(folder) => Invocation::Resume(folder.clone(), run_options(run)),
@@ -116,6 +122,13 @@ fn program() -> String {
     path.file_name().and_then(|name| name.to_str()).filter(is_word).unwrap_or("ringlab").to_owned()
 }
 
+fn more_help() -> String {
+    format!(
+        "{SWEEPS}\n`{} run WORKLOAD --help` has one workload's options and examples.",
+        program()
+    )
+}
+
 /// A flag is also taken with underscores, as files spell it, and clap may suggest that.
 fn with_dashes(mut error: clap::Error) -> clap::Error {
     if let Some(ContextValue::String(flag)) = error.get(ContextKind::SuggestedArg) {
@@ -143,7 +156,7 @@ fn command(workloads: &[Entry], run: Command) -> Command {
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .version(COMMIT.map_or(VERSION.to_owned(), |commit| format!("{VERSION} ({commit})")))
         .after_help(examples::after(
-            &format!("{SWEEPS}\n{MORE_HELP}\n\n{STATUS}"),
+            &format!("{}\n\n{STATUS}", more_help()),
             examples::overview(workloads, &[REPORT_EXAMPLES[0], DOCTOR_EXAMPLES[0]]),
         ))
         .max_term_width(100)
@@ -207,20 +220,20 @@ fn run_command(workloads: &[Entry], named: Option<&Entry>) -> Command {
     let resume =
         path("resume", "RUN", "Finish an interrupted run").long("resume").hide(named.is_some());
     let fixed_by_the_run = |arg: Arg| arg.conflicts_with("resume");
-    let run = Command::new("run");
+    let (run, called) = (Command::new("run"), format!("{} run", program()));
     let run = match named {
         Some(workload) => run
             .about(workload.info().about)
-            .override_usage(format!("ringlab run {} [OPTIONS]", workload.info().name))
+            .override_usage(format!("{called} {} [OPTIONS]", workload.info().name))
             .after_help(examples::after(SWEEPS, examples::of_workload(workload))),
         None => run
             .about("Measure a workload, or the experiments of a file")
-            .override_usage(
-                "ringlab run WORKLOAD [OPTIONS]\n       ringlab run FILE.toml [OPTIONS]\n       \
-                 ringlab run --resume RUN",
-            )
+            .override_usage(format!(
+                "{called} WORKLOAD [OPTIONS]\n       {called} FILE.toml [OPTIONS]\n       \
+                 {called} --resume RUN"
+            ))
             .after_help(examples::after(
-                &format!("{SWEEPS}\n{MORE_HELP}"),
+                &more_help(),
                 examples::overview(workloads, &RUN_EXAMPLES),
             )),
     };

@@ -152,5 +152,9 @@ fn a_closed_pipe_ends_quietly_and_a_full_device_does_not() {
     assert_eq!(finish(lab.command("report run").stdout(closed)).exits(0).stderr, "");
 
     let full = File::options().write(true).open("/dev/full").unwrap();
-    finish(lab.command("report run").stdout(full)).exits(1).says("standard output");
+    for args in ["report run", "--help", "run echo --help", "--version", "man"] {
+        finish(lab.command(args).stdout(full.try_clone().unwrap()))
+            .exits(1)
+            .says("standard output");
+    }
 }
