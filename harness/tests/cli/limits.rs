@@ -40,6 +40,7 @@ const FLAGS: &[(&str, &str, &str)] = &[
     ("echo --protocol udp --payload-size @", "8", "7"),
     ("serialize --batch-size @", "10000", "10001"),
     ("serialize --batches @", "1000G", "1000000000001"),
+    ("serialize --mode round-trip --batch-size 10k --connections @", "204", "205"),
     ("admission --max-ongoing-requests @", "1M", "1000001"),
     ("admission --max-queued-requests @", "1M", "1000001"),
     ("admission --service-time @", "1h", "3601s"),

@@ -96,9 +96,9 @@ fn options_of_the_round_trip_multiply_only_its_points() {
         lab.run(&format!("run serialize {option}")).exits(2).says("--mode round-trip");
     }
     lab.run("run serialize --serializer msgpack --payload-type dict").exits(2).says("pydantic");
-    lab.run("run serialize --mode round-trip --connections 5000 --batch-size 10k")
+    lab.run("run serialize --mode round-trip --connections 205 --batch-size 10k")
         .exits(2)
-        .says("GiB");
+        .says("could take 9 GiB, and 8 are allowed");
     lab.run("run serialize --mode round-trip --slo p99=1ms").exits(2).says("--duration");
     lab.run("run serialize --mode round-trip --target 127.0.0.1:1").exits(2);
     assert!(lab.is_empty());

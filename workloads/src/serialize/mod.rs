@@ -61,7 +61,7 @@ impl Workload for RoundTrip {
         if memory > MOST_MEMORY {
             return Err(Error::Usage(format!(
                 "the connections' batches could take {} GiB, and {} are allowed; lower --connections or --batch-size",
-                memory >> 30,
+                memory.div_ceil(1 << 30),
                 MOST_MEMORY >> 30
             )));
         }

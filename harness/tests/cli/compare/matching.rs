@@ -39,6 +39,22 @@ fn points_that_differ_only_in_what_is_ignored_are_never_pooled() {
 }
 
 #[test]
+fn too_many_pairs_of_points_are_refused() {
+    // Each of 317 points is as near as can be to each of the other run's, which makes 100,489 pairs.
+    let lab = lab_of([1, 1001].map(|first| {
+        let mut run = steady(1.0);
+        let record = run.records.iter().find(|own| own["round"] == 0).unwrap().clone();
+        run.records = vec![record; 317];
+        for (record, in_flight) in run.records.iter_mut().zip(first..) {
+            record["params"]["in_flight"] = json!(in_flight);
+        }
+        *run.points() = run.records.iter().map(|own| json!({"params": own["params"]})).collect();
+        run
+    }));
+    lab.run("compare a b --ignore in-flight").exits(2).says("over 100,000 compared");
+}
+
+#[test]
 fn a_parameter_that_one_run_lacks_matches_at_its_default() {
     let older = || {
         let forget =
