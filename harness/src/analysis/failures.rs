@@ -1,13 +1,12 @@
 //! How often a point's requests fail, which no speed makes up for.
 
 use crate::plan::Experiment;
+use crate::stats;
 use crate::store::{Status, Trials};
 
-/// The mean over the good trials. A median would hide what went wrong in only a few of them.
-pub(super) fn mean(trials: &Trials, metric: usize) -> Option<f64> {
-    let good = trials.values().filter(|trial| trial.status == Status::Ok);
-    let figures: Vec<f64> = good.filter_map(|trial| trial.figures[metric]).collect();
-    (!figures.is_empty()).then(|| figures.iter().sum::<f64>() / figures.len() as f64)
+/// Of the good trials' figures. A median would hide what went wrong in only a few of them.
+pub(super) fn mean(figures: &[f64]) -> Option<f64> {
+    (!figures.is_empty()).then(|| stats::mean(figures))
 }
 
 /// Whether `other` has more of the workload's measure of failure than `base`, or more failed trials.
@@ -17,7 +16,11 @@ pub(crate) fn has_more(experiment: &Experiment, base: &Trials, other: &Trials) -
         failed.count() as f64 / trials.len() as f64
     };
     experiment.failure_metric().is_some_and(|metric| {
-        mean(other, metric).unwrap_or(0.0) > mean(base, metric).unwrap_or(0.0)
-            || failed(other) > failed(base)
+        let share = |trials: &Trials| {
+            let good = trials.values().filter(|trial| trial.status == Status::Ok);
+            let figures: Vec<f64> = good.filter_map(|trial| trial.figures[metric]).collect();
+            mean(&figures).unwrap_or(0.0)
+        };
+        share(other) > share(base) || failed(other) > failed(base)
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::stats::Sample;
+use crate::stats;
 use crate::store::{HostFigures, OwnFigures, Trial};
 
 /// Each host's medians. A run keeps its hosts, and a point their roles.
@@ -14,7 +14,7 @@ pub(super) fn medians(trials: &[&Trial]) -> Vec<HostFigures> {
     let medians = |first: &HostFigures| {
         let all = &by_host[first.host.as_str()];
         let median = |figure: fn(&HostFigures) -> Option<f64>| {
-            Sample::of(all.iter().filter_map(|own| figure(own))).map(|sample| sample.median)
+            stats::median(all.iter().filter_map(|own| figure(own)))
         };
         HostFigures {
             operations: median(|host| host.operations),

@@ -3,13 +3,15 @@
 mod compare;
 mod failures;
 mod hosts;
+mod pool;
 mod summary;
 mod trouble;
 
 use ringlab_engine::Result;
 
 pub(crate) use compare::{Contest, Scaling, Verdict};
-pub(crate) use summary::{Percentiles, Summary, merged_latency, percentiles};
+pub(crate) use pool::{Pool, merged_latency};
+pub(crate) use summary::Summary;
 pub(crate) use trouble::{Kind, Trouble, gather as troubles};
 
 use crate::plan::Experiment;

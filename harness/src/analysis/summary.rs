@@ -1,22 +1,17 @@
 //! What one point's trials say. Only those that ended well count.
 
-use std::collections::HashMap;
 use std::{panic, thread};
 
-use ringlab_engine::histogram::{self, Histogram};
-use ringlab_engine::{Error, Result};
+use ringlab_engine::Result;
 
 use super::trouble::{self, Trouble};
-use super::{failures, hosts};
+use super::{Pool, hosts};
 use crate::plan::Experiment;
-use crate::stats::Sample;
+use crate::stats::{self, Sample};
 use crate::store::{CoreFigures, HostFigures, Status, Trial, Trials};
 
 /// Fewer trials than this are not worth a thread.
 const TRIALS_PER_THREAD: usize = 500;
-
-/// Figures by the names of their metrics.
-pub(crate) type Percentiles<'a> = HashMap<&'a str, f64>;
 
 pub(crate) struct Summary {
     /// `Ok` if any trial was, and `None` before the first.
@@ -61,29 +56,12 @@ impl Summary {
     fn of(experiment: &Experiment, trials: &Trials) -> Result<Self> {
         let with = |status| trials.values().filter(move |trial| trial.status == status);
         let good: Vec<&Trial> = with(Status::Ok).collect();
-        let samples: Vec<Option<Sample>> = (0..experiment.metrics.len())
-            .map(|metric| Sample::of(good.iter().filter_map(|trial| trial.figures[metric])))
-            .collect();
-        let latency = merged_latency(&good)?;
-        let figures = experiment.metrics.iter().zip(&samples).map(|(metric, sample)| {
-            match (metric.quantile, &latency) {
-                (Some(quantile), Some(all)) => {
-                    histogram::quantile(all, quantile).map(|ns| ns as f64)
-                }
-                // The median of several percentiles is no percentile.
-                (Some(_), None) if good.len() > 1 => None,
-                _ => sample.map(|sample| sample.median),
-            }
-        });
-        let mut figures: Vec<Option<f64>> = figures.collect();
-        let percentiles = percentiles(experiment, &good)?;
-        for (figure, metric) in figures.iter_mut().zip(&experiment.metrics) {
-            if metric.percentile.is_some() {
-                *figure = percentiles.get(metric.name.as_str()).copied();
-            }
-        }
-        if let Some(metric) = experiment.failure_metric() {
-            figures[metric] = failures::mean(trials, metric);
+        let pool = Pool::of(experiment, &good)?;
+        let (mut figures, mut samples) = (Vec::new(), Vec::new());
+        for (index, metric) in experiment.metrics.iter().enumerate() {
+            let own: Vec<f64> = good.iter().filter_map(|trial| trial.figures[index]).collect();
+            figures.push(pool.figure(metric, &own));
+            samples.push(Sample::of(own));
         }
 
         let mut troubles = trouble::gather(trials);
@@ -102,7 +80,7 @@ impl Summary {
             figures,
             samples,
             core_count: core_count.filter(|_| counts_agree),
-            rate: Sample::of(good.iter().filter_map(|trial| trial.rate)).map(|rates| rates.median),
+            rate: stats::median(good.iter().filter_map(|trial| trial.rate)),
             cores: core_medians(&good),
             hosts: hosts::medians(&good),
             troubles,
@@ -114,51 +92,9 @@ impl Summary {
     }
 }
 
-/// The figures of the metrics that are read off the workload's own histograms, of all trials together.
-pub(crate) fn percentiles<'a>(
-    experiment: &'a Experiment,
-    trials: &[&Trial],
-) -> Result<Percentiles<'a>> {
-    let (mut histograms, mut figures) = (HashMap::new(), HashMap::new());
-    for metric in &experiment.metrics {
-        let Some((name, quantile)) = &metric.percentile else { continue };
-        if !histograms.contains_key(name) {
-            histograms.insert(name, merged(trials, name)?);
-        }
-        let figure = histograms[name].as_ref().and_then(|all| histogram::quantile(all, *quantile));
-        figures.extend(figure.map(|ns| (metric.name.as_str(), ns as f64)));
-    }
-    Ok(figures)
-}
-
-pub(crate) fn merged_latency(trials: &[&Trial]) -> Result<Option<Histogram>> {
-    merged(trials, "latency")
-}
-
-fn merged(trials: &[&Trial], name: &str) -> Result<Option<Histogram>> {
-    let mut merged: Option<Histogram> = None;
-    for trial in trials {
-        let Some(encoded) = trial.histograms.get(name) else { continue };
-        let damaged = |problem: String| {
-            Error::Usage(format!(
-                "the {name} histogram on line {} of trials.jsonl is damaged ({problem}); delete \
-                 that line",
-                trial.line
-            ))
-        };
-        let own = histogram::decode(encoded).map_err(damaged)?;
-        match &mut merged {
-            Some(merged) => merged.add(own).map_err(|error| damaged(error.to_string()))?,
-            None => merged.insert(own).auto(true),
-        }
-    }
-    Ok(merged)
-}
-
 fn core_medians(trials: &[&Trial]) -> Vec<CoreFigures> {
     let median = |core: usize, figure: fn(&CoreFigures) -> Option<f64>| {
-        let values = trials.iter().filter_map(|trial| figure(trial.cores.get(core)?));
-        Sample::of(values).map(|sample| sample.median)
+        stats::median(trials.iter().filter_map(|trial| figure(trial.cores.get(core)?)))
     };
     let medians = |core| CoreFigures {
         work_share: median(core, |figures| figures.work_share),

@@ -9,7 +9,7 @@ use super::style::Style;
 use super::{Axis, Chart, Series, axis};
 use crate::output::units;
 use crate::plan::RATE;
-use crate::stats::{self, Sample};
+use crate::stats;
 use crate::text;
 
 const HEADLINE: usize = 0;
@@ -189,7 +189,7 @@ impl<'s> Steps<'s> {
         let offered = |mark: &Mark<'_>| {
             let asked = mark.value(RATE).and_then(number);
             let rates = mark.details.iter().filter_map(|own| own.effective.get(RATE)?.as_f64());
-            Sample::of(rates).map(|sample| sample.median).or(asked)
+            stats::median(rates).or(asked)
         };
         let loads = sweep.marks.iter().filter_map(offered);
         let mut axis =

@@ -6,11 +6,10 @@ use ringlab_engine::metric::{self, Better};
 use ringlab_engine::options::CLIENT_PREFIX;
 use ringlab_engine::param::Value;
 
-use super::side::median;
 use super::{Difference, Measured, Side, State, differences, labels};
 use crate::analysis::Verdict;
 use crate::plan::{Metric, RATE};
-use crate::stats::{Bounds, Contrast};
+use crate::stats::{self, Bounds, Contrast};
 
 /// The role of a lone process whose records don't name one.
 const LONE_ROLE: &str = "main";
@@ -92,7 +91,7 @@ impl<'a> Pair<'a> {
             };
             let of_process = |role: &str, metric: &'a Metric| {
                 let runs = points.map(|point| point.process_figures(role, &metric.name));
-                Change::of(metric, runs.each_ref().map(|runs| median(runs)), &runs)
+                Change::of(metric, runs.each_ref().map(|runs| stats::median(runs.concat())), &runs)
             };
             // What a trial repeats of its client is in that process's own table.
             let resources =

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 use ringlab_engine::Result;
-use ringlab_engine::histogram::{self, Histogram};
+use ringlab_engine::histogram::Histogram;
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
-use crate::analysis::{self, Percentiles, Trouble};
+use crate::analysis::{self, Pool, Trouble};
 use crate::plan::{Experiment, Metric, Point};
-use crate::stats::Sample;
 use crate::store::{Detail, Details, Run, Status, Trial, Trials};
 
 /// A run as the user named it.
@@ -55,9 +54,7 @@ pub(crate) struct Measured<'a> {
     pub(super) skipped: usize,
     /// Planned trials that have no record.
     pub(super) unrecorded: usize,
-    /// Read off the merged latencies, which are too large to keep for every point.
-    latencies: Option<Percentiles<'a>>,
-    percentiles: Percentiles<'a>,
+    pool: Pool<'a>,
     pub(super) identity: Identity<'a>,
     parts: Vec<Part<'a>>,
 }
@@ -108,17 +105,16 @@ impl<'a> Measured<'a> {
         if recorded < planned {
             notes.push(format!("{} of {planned} trials have no record", planned - recorded));
         }
-        let (state, merged) = match examine(experiment, &parts) {
+        let (state, pool) = match examine(experiment, &parts) {
             Err(damage) => {
                 notes.push(damage.to_string());
                 (State::Damaged, None)
             }
-            Ok(merged) if ok > 0 => (State::Ok, Some(merged)),
+            Ok(pool) if ok > 0 => (State::Ok, Some(pool)),
             Ok(_) if failed > 0 => (State::Failed, None),
             Ok(_) if recorded > 0 => (State::Skipped, None),
             Ok(_) => (State::NotRun, None),
         };
-        let (latencies, percentiles) = merged.unwrap_or_default();
         let has_several = input.run.manifest.plan.experiments.len() > 1;
         let group = if has_several { &experiment.name } else { &experiment.workload };
         let telling = Vec::new();
@@ -133,8 +129,7 @@ impl<'a> Measured<'a> {
             failed,
             skipped: recorded - ok - failed,
             unrecorded: planned.saturating_sub(recorded),
-            latencies,
-            percentiles,
+            pool: pool.unwrap_or_default(),
             identity,
             parts,
         }
@@ -156,7 +151,7 @@ impl<'a> Measured<'a> {
     /// Those of all good trials together. A damaged point has none.
     pub(crate) fn latency(&self) -> Option<Histogram> {
         let good: Vec<_> = self.parts.iter().flat_map(Part::good).collect();
-        self.latencies.as_ref().and_then(|_| analysis::merged_latency(&good).ok()?)
+        (self.state == State::Ok).then(|| analysis::merged_latency(&good).ok()?)?
     }
 
     /// A metric's figures in the good trials, run by run.
@@ -168,19 +163,9 @@ impl<'a> Measured<'a> {
         self.parts.iter().map(of_run).collect()
     }
 
-    /// The figure that `ringlab report` shows: a median, a percentile of all trials together, or
-    /// the mean of failures.
+    /// The figure that `ringlab report` shows.
     pub(crate) fn figure(&self, metric: &Metric) -> Option<f64> {
-        match (metric.quantile, &self.latencies) {
-            (Some(_), Some(all)) => all.get(&*metric.name).copied(),
-            (Some(_), None) if self.ok > 1 => None,
-            _ if metric.percentile.is_some() => self.percentiles.get(&*metric.name).copied(),
-            _ if metric.vetoes => {
-                let all = self.figures(&metric.name).concat();
-                (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64)
-            }
-            _ => median(&self.figures(&metric.name)),
-        }
+        self.pool.figure(metric, &self.figures(&metric.name).concat())
     }
 
     pub(super) fn roles(&self) -> IndexSet<&'a str> {
@@ -221,15 +206,8 @@ impl State {
     }
 }
 
-pub(super) fn median(runs: &[Vec<f64>]) -> Option<f64> {
-    Sample::of(runs.iter().flatten().copied()).map(|sample| sample.median)
-}
-
-/// The latencies of all good trials, or the first damage among them.
-fn examine<'a>(
-    experiment: &'a Experiment,
-    parts: &[Part<'a>],
-) -> Result<(Option<Percentiles<'a>>, Percentiles<'a>)> {
+/// All good trials together, or the first damage among them.
+fn examine<'a>(experiment: &'a Experiment, parts: &[Part<'a>]) -> Result<Pool<'a>> {
     for part in parts {
         let mut details = part.good().filter_map(|trial| part.input.details.get(&trial.line));
         if let Some(damage) = details.find_map(|detail| detail.as_ref().err()) {
@@ -237,11 +215,5 @@ fn examine<'a>(
         }
     }
     let good: Vec<_> = parts.iter().flat_map(Part::good).collect();
-    let read_off = |all: Histogram| {
-        let figure = |metric: &'a Metric| {
-            Some((metric.name.as_str(), histogram::quantile(&all, metric.quantile?)? as f64))
-        };
-        parts.iter().flat_map(|part| &part.experiment.metrics).filter_map(figure).collect()
-    };
-    Ok((analysis::merged_latency(&good)?.map(read_off), analysis::percentiles(experiment, &good)?))
+    Pool::of(experiment, &good)
 }

@@ -32,7 +32,11 @@ impl Sample {
     }
 }
 
-fn mean(values: &[f64]) -> f64 {
+pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    Sample::of(values).map(|sample| sample.median)
+}
+
+pub(crate) fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
