@@ -64,7 +64,7 @@ impl Summary {
             samples.push(Sample::of(own));
         }
 
-        let mut troubles = trouble::gather(trials);
+        let mut troubles = trouble::gather(trials.values());
         let core_count = good.first().and_then(|trial| trial.core_count);
         let counts_agree = good.iter().all(|trial| trial.core_count == core_count);
         if !counts_agree {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::store::{Status, Trials};
+use crate::store::{Status, Trial};
 use crate::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -41,6 +41,15 @@ impl Trouble {
         self.trials += other.trials;
     }
 
+    /// Each kind once, in the order in which they first came.
+    pub(crate) fn merge(troubles: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut all: IndexMap<_, Self> = IndexMap::new();
+        for trouble in troubles {
+            all.entry(trouble.key()).and_modify(|first| first.absorb(&trouble)).or_insert(trouble);
+        }
+        all.into_values().collect()
+    }
+
     /// One sentence, given how many trials could have had this trouble.
     pub(crate) fn describe(&self, out_of: usize) -> String {
         let what = match self.kind {
@@ -58,9 +67,8 @@ impl Trouble {
     }
 }
 
-pub(crate) fn gather(trials: &Trials) -> Vec<Trouble> {
-    let mut all: IndexMap<_, Trouble> = IndexMap::new();
-    for trial in trials.values() {
+pub(crate) fn gather<'a>(trials: impl Iterator<Item = &'a Trial>) -> Vec<Trouble> {
+    let of_trial = |trial: &Trial| {
         let ending = match trial.status {
             Status::Ok => None,
             Status::Failed => Some(Kind::Failed),
@@ -74,9 +82,7 @@ pub(crate) fn gather(trials: &Trials) -> Vec<Trouble> {
         for trouble in ending.into_iter().chain(warnings) {
             own.entry(trouble.key()).and_modify(|first| first.varies = true).or_insert(trouble);
         }
-        for (key, trouble) in own {
-            all.entry(key).and_modify(|first| first.absorb(&trouble)).or_insert(trouble);
-        }
-    }
-    all.into_values().collect()
+        own.into_values()
+    };
+    Trouble::merge(trials.flat_map(of_trial))
 }

@@ -8,7 +8,7 @@ use ringlab_engine::histogram::Histogram;
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
-use crate::analysis::{self, Pool, Trouble};
+use crate::analysis::{self, Pool};
 use crate::plan::{Experiment, Metric, Point};
 use crate::store::{Detail, Details, Run, Status, Trial, Trials};
 
@@ -95,12 +95,9 @@ impl<'a> Measured<'a> {
         let Part { input, experiment, point, .. } = parts[0];
         let all = || parts.iter().flat_map(|part| part.trials.values());
         let with = |status| all().filter(|trial| trial.status == status).count();
-        let mut troubles: IndexMap<_, Trouble> = IndexMap::new();
-        for trouble in parts.iter().flat_map(|part| analysis::troubles(part.trials)) {
-            troubles.entry(trouble.key()).and_modify(|all| all.absorb(&trouble)).or_insert(trouble);
-        }
+        let troubles = analysis::troubles(all());
         let (ok, failed, recorded) = (with(Status::Ok), with(Status::Failed), all().count());
-        let mut notes: Vec<String> = troubles.values().map(|own| own.describe(recorded)).collect();
+        let mut notes: Vec<String> = troubles.iter().map(|own| own.describe(recorded)).collect();
         let planned: usize = parts.iter().map(|part| part.experiment.rounds).sum();
         if recorded < planned {
             notes.push(format!("{} of {planned} trials have no record", planned - recorded));

@@ -1,6 +1,5 @@
 //! A run in a sentence, and what must be said next to it.
 
-use indexmap::IndexMap;
 use ringlab_engine::metric::Better;
 use ringlab_engine::options::BACKEND;
 
@@ -106,17 +105,13 @@ fn sentence(findings: &Findings<'_>) -> String {
 
 /// Every kind of warning, failure and skip in the run.
 pub(super) fn alerts(results: &Results<'_>) -> Vec<String> {
-    let mut troubles: IndexMap<_, Trouble> = IndexMap::new();
     let summaries = || results.experiments.iter().flat_map(|findings| &findings.summaries);
-    for trouble in summaries().flat_map(|summary| &summary.troubles) {
-        let entry = troubles.entry(trouble.key()).and_modify(|all| all.absorb(trouble));
-        entry.or_insert_with(|| trouble.clone());
-    }
+    let troubles = Trouble::merge(summaries().flat_map(|summary| &summary.troubles).cloned());
     let trials = summaries().map(Summary::trials).sum();
     let unfinished = (results.missing > 0)
         .then(|| format!("The run is unfinished: it lacks {}.", counted(results.missing, "trial")));
     unfinished
         .into_iter()
-        .chain(troubles.values().map(|trouble| trouble.describe(trials)))
+        .chain(troubles.iter().map(|trouble| trouble.describe(trials)))
         .collect()
 }
