@@ -7,18 +7,13 @@ use ringlab_engine::host;
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
-use crate::machine;
+use crate::machine::{self, Interface};
 use crate::text::{counted, grouped};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Card {
-    name: String,
-    driver: Option<String>,
-    mtu: Option<u64>,
-    speed_mbit_per_s: Option<u64>,
-    receive_queues: usize,
-    send_queues: usize,
+    #[serde(flatten)]
+    interface: Interface,
     cpus: usize,
     has_irqbalance: bool,
 }
@@ -26,21 +21,21 @@ pub(super) struct Card {
 impl Card {
     /// There is none for an address that no interface has, such as 127.0.0.2.
     pub fn with(address: IpAddr) -> Option<Self> {
-        let card = serde_json::from_value(machine::interface(host::interface_with(address)?));
         Some(Self {
+            interface: machine::interface(host::interface_with(address)?),
             cpus: std::thread::available_parallelism().map_or(1, usize::from),
             has_irqbalance: is_running("irqbalance"),
-            ..card.expect("an interface has these fields")
         })
     }
 
     pub fn finding(&self, host: &str, address: IpAddr) -> Finding {
-        let Self { name, receive_queues, send_queues, .. } = self;
+        let Interface { name, driver, mtu, speed_mbit_per_s, receive_queues, send_queues, .. } =
+            &self.interface;
         let facts = [
             Some(format!("{address} on {name}")),
-            Some(self.driver.as_ref().map_or("virtual".into(), |own| format!("driver {own}"))),
-            self.speed_mbit_per_s.map(|speed| format!("{} Mbit/s", grouped(speed))),
-            self.mtu.map(|mtu| format!("MTU {mtu}")),
+            Some(driver.as_ref().map_or("virtual".into(), |own| format!("driver {own}"))),
+            speed_mbit_per_s.map(|speed| format!("{} Mbit/s", grouped(speed))),
+            mtu.map(|mtu| format!("MTU {mtu}")),
             Some(counted(*receive_queues, "receive queue")),
             Some(counted(*send_queues, "send queue")),
         ];
@@ -55,7 +50,7 @@ impl Card {
         let [state, advice] = [(&facts[..], ", "), (&advice[..], "; ")].map(|(parts, between)| {
             parts.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(between)
         });
-        Finding::check(host, &state, self.driver.is_some() && !advice.is_empty(), &advice)
+        Finding::check(host, &state, driver.is_some() && !advice.is_empty(), &advice)
     }
 }
 
@@ -73,10 +68,10 @@ mod tests {
     #[test]
     fn only_a_real_card_gets_advice() {
         let finding = |driver: Option<&str>, receive_queues, has_irqbalance| {
-            let (name, driver) = ("eth1".to_owned(), driver.map(str::to_owned));
-            let card =
-                Card { name, driver, receive_queues, cpus: 8, has_irqbalance, ..Card::default() };
-            card.finding("a", [10, 0, 0, 1].into())
+            let mut interface = Interface::default();
+            (interface.name, interface.driver) = ("eth1".to_owned(), driver.map(str::to_owned));
+            interface.receive_queues = receive_queues;
+            Card { interface, cpus: 8, has_irqbalance }.finding("a", [10, 0, 0, 1].into())
         };
         assert_eq!(finding(Some("ice"), 8, false).verdict, "fine");
         assert_eq!(finding(None, 1, true).verdict, "fine");

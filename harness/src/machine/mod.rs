@@ -9,7 +9,7 @@ use std::path::Path;
 
 use files::Root;
 use indexmap::IndexMap;
-use network::Interface;
+pub(crate) use network::Interface;
 pub(crate) use processor::Processor;
 use ringlab_engine::cpu::Topology;
 use serde::Serialize;
@@ -74,6 +74,6 @@ pub(crate) fn describe() -> serde_json::Value {
 }
 
 /// One interface as [`describe`] has it, be it a card or not.
-pub(crate) fn interface(name: String) -> serde_json::Value {
-    serde_json::json!(network::interface(&Root::new(Path::new("/")), name))
+pub(crate) fn interface(name: String) -> Interface {
+    network::interface(&Root::new(Path::new("/")), name)
 }

@@ -1,18 +1,18 @@
 //! Loopback, and the interfaces that have a device behind them.
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::files::Root;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Interface {
-    name: String,
-    driver: Option<String>,
-    mtu: Option<u64>,
-    speed_mbit_per_s: Option<u64>,
-    receive_queues: usize,
-    send_queues: usize,
+    pub name: String,
+    pub driver: Option<String>,
+    pub mtu: Option<u64>,
+    pub speed_mbit_per_s: Option<u64>,
+    pub receive_queues: usize,
+    pub send_queues: usize,
     /// The mask of CPUs to which the first queue's packets are steered.
     rps_cpus: Option<String>,
     /// The CPUs of each interrupt.
