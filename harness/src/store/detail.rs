@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufRead};
+use std::io::BufRead;
 
 use ringlab_engine::{Error, Interval, Result};
 use serde::Deserialize;
@@ -48,8 +48,7 @@ impl Run {
     /// The same for a run and for its copies, wherever they are.
     pub(crate) fn fingerprint(&self) -> Result<u64> {
         let path = lines::path_in(&self.folder);
-        let unreadable =
-            |error| Error::Usage(format!("could not read {}: {error}", path.display()));
+        let unreadable = lines::unreadable(&path);
         let mut hasher = DefaultHasher::new();
         self.manifest.started_at.hash(&mut hasher);
         for line in lines::open(&path).map_err(unreadable)?.split(b'\n') {
@@ -80,8 +79,7 @@ impl Run {
         let good = self.all_trials().filter(|trial| trial.status == Status::Ok);
         let wanted: HashSet<usize> = good.map(|trial| trial.line).collect();
         let path = lines::path_in(&self.folder);
-        let unreadable =
-            |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
+        let unreadable = lines::unreadable(&path);
         let lines = lines::open(&path).map_err(unreadable)?.split(b'\n');
         for (bytes, number) in lines.zip(1..) {
             let bytes = bytes.map_err(unreadable)?;

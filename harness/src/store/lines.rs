@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
+use ringlab_engine::Error;
 
 use super::{JOURNAL_FILE, PACKED_JOURNAL_FILE};
 
@@ -22,4 +23,8 @@ pub(super) fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
         Box::new(file)
     };
     Ok(BufReader::with_capacity(1 << 18, bytes))
+}
+
+pub(super) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error + Copy {
+    move |error| Error::Usage(format!("could not read {}: {error}", path.display()))
 }

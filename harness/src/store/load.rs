@@ -2,7 +2,7 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, BufRead, Read};
+use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
@@ -169,8 +169,7 @@ fn read_lines(
     damaged: &mut OnDamage<'_>,
     mut take: impl FnMut(usize, Line, &[u8]),
 ) -> Result<u64> {
-    let unreadable =
-        |error: io::Error| Error::Usage(format!("could not read {}: {error}", path.display()));
+    let unreadable = lines::unreadable(path);
     let mut reader = lines::open(path).map_err(unreadable)?;
     let (mut bytes, mut length) = (Vec::new(), 0);
     let mut damage = None;
