@@ -1,5 +1,6 @@
 //! One row for each point, with every parameter and metric as a plain value.
 
+use csv::{Terminator, WriterBuilder};
 use indexmap::{IndexMap, IndexSet};
 use ringlab_engine::param;
 use serde_json::{Value, json};
@@ -86,13 +87,21 @@ fn write(rows: &[Row]) -> String {
         columns.extend(cells.keys().map(|name| (section, name.as_str())));
     }
     columns.sort_by_key(|&(section, _)| section);
-    let mut writer = ::csv::Writer::from_writer(Vec::new());
-    let header: Vec<String> = columns.iter().map(|(_, name)| inert(name)).collect();
     let records = rows.iter().map(|row| {
-        columns.iter().map(|&(section, name)| field(row[section].get(name))).collect::<Vec<_>>()
+        columns.iter().map(|&(section, name)| field(row[section].get(name))).collect()
     });
-    for record in [header].into_iter().chain(records) {
-        writer.write_record(record).expect("all rows have one length");
+    sheet(columns.iter().map(|&(_, name)| name), records, Terminator::Any(b'\n'))
+}
+
+/// The fields of `rows` must be [`inert`] or numbers.
+pub(super) fn sheet<'a>(
+    header: impl Iterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+    end: Terminator,
+) -> String {
+    let mut writer = WriterBuilder::new().terminator(end).from_writer(Vec::new());
+    for row in [header.map(inert).collect()].into_iter().chain(rows) {
+        writer.write_record(row).expect("all rows have one length");
     }
     String::from_utf8(writer.into_inner().expect("a Vec takes any write"))
         .expect("fields are UTF-8")

@@ -36,6 +36,13 @@ pub(super) struct Cell {
     pub(super) tone: Tone,
 }
 
+impl Table {
+    /// All columns, for a format that never splits a table.
+    pub(super) fn columns(&self) -> Vec<&Column> {
+        self.keys.iter().chain(self.groups.iter().flatten()).collect()
+    }
+}
+
 impl Column {
     pub(super) fn new<C: Into<Cell>>(
         heading: &str,

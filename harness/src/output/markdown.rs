@@ -22,7 +22,7 @@ fn item(line: &str) -> String {
 }
 
 fn draw_table(table: &Table) -> String {
-    let columns: Vec<&Column> = table.keys.iter().chain(table.groups.iter().flatten()).collect();
+    let columns = table.columns();
     let row = |cell: &dyn Fn(&Column) -> String| {
         format!(
             "| {} |\n",

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use csv::{Terminator, WriterBuilder};
+use csv::Terminator;
 use serde_json::json;
 
 use crate::comparison::{Change, Comparison};
-use crate::output::csv::inert;
+use crate::output::csv::{inert, sheet};
 use crate::output::files::Names;
 use crate::store::file_name;
 
@@ -24,20 +24,20 @@ pub(crate) fn ludwig_files(comparison: &Comparison<'_>) -> Vec<(PathBuf, String)
     // Readers that key columns by their heading would lose one of two namesakes.
     let sides = [(base, "base"), (other, "experimental")]
         .map(|(name, side)| if base == other { format!("{name} ({side})") } else { name.clone() });
-    let sheet = |keys: &[&str], mut rows: Vec<Row>| {
+    let file = |keys: &[&str], mut rows: Vec<Row>| {
         rows.sort_by(|one, two| one[keys.len() - 1].cmp(&two[keys.len() - 1]));
         let header = keys.iter().copied().chain(sides.iter().map(String::as_str)).chain(FIGURES);
-        write(header, rows, Terminator::CRLF)
+        sheet(header, rows, Terminator::CRLF)
     };
     let (mut files, mut folders) = (Vec::new(), Names::default());
     for pair in comparison.compared() {
         let folder = folders.claim(&pair.label);
         let path =
-            |kind: &str, file: &str| Path::new(kind).join(&folder).join(format!("{file}.csv"));
+            |kind: &str, stem: &str| Path::new(kind).join(&folder).join(format!("{stem}.csv"));
         let [base, other] = comparison.points(pair);
         let keys = [folder.as_str(), &other.experiment.workload];
         let rows = pair.performance().filter_map(|change| row(&keys, change)).collect();
-        let text = sheet(&["Dataset Name", "Output Feature Name", "Metric Name"], rows);
+        let text = file(&["Dataset Name", "Output Feature Name", "Metric Name"], rows);
         files.push((path(LUDWIG_FOLDERS[0], &runs), text));
 
         let mut tags = Names::default();
@@ -49,7 +49,7 @@ pub(crate) fn ludwig_files(comparison: &Comparison<'_>) -> Vec<(PathBuf, String)
                 [percent(Some(after / before - 1.0)), String::new(), String::new(), String::new()];
             rows.push([&[inert(role), "num_runs".to_owned()][..], &counts, &rest].concat());
             let path = path(LUDWIG_FOLDERS[1], &format!("{}-{runs}", tags.claim(role)));
-            files.push((path, sheet(&["Code Block Tag", "Metric Name"], rows)));
+            files.push((path, file(&["Code Block Tag", "Metric Name"], rows)));
         }
     }
     files
@@ -66,7 +66,7 @@ pub(super) fn flat(comparison: &Comparison<'_>) -> String {
     }
     let header = "point process metric base experimental difference percentage low_percentage \
                   high_percentage verdict";
-    write(header.split(' '), rows, Terminator::Any(b'\n'))
+    sheet(header.split(' '), rows, Terminator::Any(b'\n'))
 }
 
 /// Only a metric that both sides have a figure for gets a row.
@@ -87,13 +87,4 @@ fn row(keys: &[&str], change: &Change<'_>) -> Option<Row> {
 fn percent(share: Option<f64>) -> String {
     // Adding zero takes the sign off a negative one.
     share.map(|share| ((share * 1e5).round() / 1e3 + 0.0).to_string()).unwrap_or_default()
-}
-
-fn write<'a>(header: impl Iterator<Item = &'a str>, rows: Vec<Row>, end: Terminator) -> String {
-    let mut writer = WriterBuilder::new().terminator(end).from_writer(Vec::new());
-    for row in [header.map(inert).collect()].into_iter().chain(rows) {
-        writer.write_record(row).expect("all rows have one length");
-    }
-    String::from_utf8(writer.into_inner().expect("a Vec takes any write"))
-        .expect("fields are UTF-8")
 }

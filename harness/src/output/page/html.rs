@@ -70,7 +70,7 @@ fn blocks(document: &[Block]) -> String {
 }
 
 fn table(table: &Table) -> String {
-    let columns: Vec<&Column> = table.keys.iter().chain(table.groups.iter().flatten()).collect();
+    let columns = table.columns();
     let cell = |tag: &str, column: &Column, words: &str, tone| {
         let align = if column.align == Align::Right { "number" } else { "words" };
         let tone = match tone {
