@@ -30,7 +30,8 @@ impl Error {
     }
 
     /// For `map_err` on a system call, with `action` worded to follow "could not".
-    pub(crate) fn os<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> Self {
+    #[doc(hidden)]
+    pub fn os<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> Self {
         move |error| Self::Failed(format!("could not {action}: {}", error.into()))
     }
 }

@@ -37,7 +37,7 @@ pub fn missing_hardware_counters() -> Option<&'static str> {
 }
 
 /// Tells this running kernel from any other. Containers and namespaces share their machine's.
-pub(crate) fn boot_id() -> Option<String> {
+pub fn boot_id() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
 }
 

@@ -47,7 +47,7 @@ fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
             }
         })
     };
-    watch().map_err(|error| Error::Failed(format!("could not watch the server: {error}")))?;
+    watch().map_err(Error::os("watch the server"))?;
 
     let mut printed = 0;
     let report = workload.play(point, 0, Site::local(Role::Server), &[], |server| {

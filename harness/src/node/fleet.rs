@@ -15,7 +15,6 @@ use signal_hook::consts::SIGCONT;
 use super::hello::{Build, Hello, machine_change};
 use super::launcher::{Launch, Launcher};
 use super::link::{Link, Signs};
-use super::process::could_not;
 use super::protocol::{FromNode, ToNode};
 use super::question::Question;
 use super::wire::{Line, Outbox, PATIENCE_SECONDS, Pulse, Wake};
@@ -147,7 +146,7 @@ impl Fleet {
             fleet.muster()?;
         }
         signal_hook::flag::register(SIGCONT, Arc::clone(&fleet.was_suspended))
-            .map_err(could_not("watch for SIGCONT"))?;
+            .map_err(Error::os("watch for SIGCONT"))?;
         Ok(fleet)
     }
 

@@ -1,8 +1,6 @@
 //! What a node says first: which ringlab it is, and on which machine.
 
-use std::fs;
-
-use ringlab_engine::Entry;
+use ringlab_engine::{Entry, host};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -31,8 +29,7 @@ pub(super) struct Build {
 
 impl Hello {
     pub(super) fn new(workloads: &[Entry]) -> Self {
-        let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-        Self { build: Build::own(workloads), machine: machine::describe(), boot_id }
+        Self { build: Build::own(workloads), machine: machine::describe(), boot_id: host::boot_id() }
     }
 }
 

@@ -11,7 +11,6 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 
 use super::NODE_COMMAND;
-use super::process::could_not;
 use crate::text::shell_word;
 
 const DEFAULT: &str = "ssh -- {host} {command}";
@@ -182,7 +181,7 @@ fn own_path() -> Result<String> {
 pub(crate) fn become_launcher(words: &[OsString]) -> Error {
     let (program, args) = words.split_first().expect("clap requires a word");
     if let Err(error) = set_parent_process_death_signal(Some(Signal::TERM)) {
-        return could_not("tie the launcher to ringlab")(error);
+        return Error::os("tie the launcher to ringlab")(error);
     }
     let error = Command::new(program).args(args).exec();
     Error::Failed(format!("could not run {}: {error}", program.display()))

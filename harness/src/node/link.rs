@@ -9,14 +9,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ringlab_engine::Result;
+use ringlab_engine::{Error, Result};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::fleet::Event;
-use super::process::{await_stop, copy_of_self, could_not, describe_end, in_background};
+use super::process::{await_stop, copy_of_self, describe_end, in_background};
 use super::protocol::FromNode;
 use super::wire::{self, Line, Outbox};
 use super::{LAUNCH_COMMAND, NODE_COMMAND};
@@ -78,7 +78,7 @@ impl Link {
             command.process_group(0);
         }
         let spawned = command.stdout(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(could_not("start the node process"))?;
+        let mut child = spawned.map_err(Error::os("start the node process"))?;
         let (stdout, stderr) = (child.stdout.take().expect("it is piped"), child.stderr.take());
         let (reading_stderr, stderr_end) = mpsc::channel();
         let link = Self {

@@ -3,12 +3,12 @@
 use std::io::{self, PipeReader};
 use std::sync::mpsc::Sender;
 
-use ringlab_engine::{Result, Role};
+use ringlab_engine::{Error, Result, Role};
 use rustix::process::Pid;
 
 use super::TRIAL_COMMAND;
 use super::process::{
-    OwnedChild, await_stop, copy_of_self, could_not, describe_end, in_background,
+    OwnedChild, await_stop, copy_of_self, describe_end, in_background,
 };
 use super::protocol::{Cue, Fate, FromTrial, Order, ToTrial};
 use super::server::Event;
@@ -45,7 +45,7 @@ impl Member {
         };
         let role = order.site.role;
         let action = format!("start the {} process", name(role));
-        let (mut child, output) = spawn().map_err(could_not(&action))?;
+        let (mut child, output) = spawn().map_err(Error::os(&action))?;
         let outbox = Outbox::new(child.0.stdin.take().expect("stdin is piped"))?;
         outbox.send(&ToTrial::Play { order, node_pid: std::process::id() });
         watch(Pid::from_child(&child.0), output, events)?;

@@ -56,12 +56,7 @@ fn program() -> PathBuf {
 
 /// Runs `work` on a thread that nobody joins.
 pub(super) fn in_background(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    thread::Builder::new().spawn(work).map(drop).map_err(could_not("start a thread"))
-}
-
-/// For `map_err`, with `action` worded to follow "could not".
-pub(super) fn could_not<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> Error {
-    move |error| Error::Failed(format!("could not {action}: {}", error.into()))
+    thread::Builder::new().spawn(work).map(drop).map_err(Error::os("start a thread"))
 }
 
 /// How a process ended, worded to follow its name.

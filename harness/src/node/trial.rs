@@ -11,7 +11,7 @@ use rustix::process::{Signal, getppid, kill_process, set_parent_process_death_si
 use signal_hook::consts::SIGCONT;
 
 use super::member;
-use super::process::{could_not, in_background, take_program_name};
+use super::process::{in_background, take_program_name};
 use super::protocol::{Cue, Fate, FromTrial, Order, ToTrial};
 use super::wire::{self, BEAT, Line, Lines, PATIENCE_SECONDS};
 use crate::plan::find_workload;
@@ -30,7 +30,7 @@ struct Stage {
 pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
     take_program_name();
     set_parent_process_death_signal(Some(Signal::KILL))
-        .map_err(could_not("tie the trial process to its node"))?;
+        .map_err(Error::os("tie the trial process to its node"))?;
     let mut input = wire::receive(io::stdin());
     let Some(Line::Message(ToTrial::Play { order, node_pid })) = input.next() else {
         return Err(Error::Usage("only a node starts a trial process; use `ringlab run`".into()));
@@ -41,7 +41,7 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
     // The node sees a stop while it lasts. This catches one that the node has missed.
     let was_stopped = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGCONT, Arc::clone(&was_stopped))
-        .map_err(could_not("watch for SIGCONT"))?;
+        .map_err(Error::os("watch for SIGCONT"))?;
 
     let fate = match play(find_workload(workloads, &order.job.workload)?, &order, input) {
         _ if was_stopped.load(Ordering::Relaxed) => Fate::Lost(member::stopped(order.site.role)),
@@ -50,7 +50,7 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
         Err(error) => Fate::Failed(error.to_string()),
     };
     wire::send(io::stdout().lock(), &FromTrial::Ended(fate))
-        .map_err(could_not("hand the trial's figures over"))
+        .map_err(Error::os("hand the trial's figures over"))
 }
 
 fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result<Report> {
@@ -77,7 +77,7 @@ fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result
         }
     });
     if let Some((teller, ready)) = teller.zip(stage.ready.get()) {
-        let teller = teller.map_err(could_not("start a thread"))?;
+        let teller = teller.map_err(Error::os("start a thread"))?;
         stage.is_over.store(true, Ordering::SeqCst);
         ready.party.add(Tallies::default());
         teller.join().expect("it only writes");

@@ -80,5 +80,5 @@ fn forward_signals(interrupter: Interrupter) -> Result<()> {
             }
         })
     };
-    watch().map(drop).map_err(|error| Error::Failed(format!("could not watch for Ctrl-C: {error}")))
+    watch().map(drop).map_err(Error::os("watch for Ctrl-C"))
 }
