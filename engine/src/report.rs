@@ -122,7 +122,13 @@ impl Report {
 
     /// A metric's figure, unless it is null or was never set.
     pub fn get(&self, metric: &Metric) -> Option<f64> {
-        self.metrics.get(metric.name)?.as_f64()
+        metric.among(&self.metrics)
+    }
+
+    /// The same of a whole number, which stays exact.
+    #[doc(hidden)]
+    pub fn count(&self, metric: &Metric) -> Option<u64> {
+        self.metrics.get(metric.name)?.as_u64()
     }
 
     /// Sets a metric to exactly what it is in another report, such as the server's.

@@ -121,6 +121,12 @@ impl Metric {
         }
     }
 
+    /// Its figure, unless that is null or absent.
+    #[doc(hidden)]
+    pub fn among(&self, metrics: &Metrics) -> Option<f64> {
+        metrics.get(self.name)?.as_f64()
+    }
+
     /// Says how it merges over hosts.
     #[doc(hidden)]
     pub const fn merged(self, merge: Merge) -> Self {

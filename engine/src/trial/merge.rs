@@ -105,7 +105,7 @@ fn figures(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
 }
 
 fn window(part: &Report) -> Option<Nanos> {
-    part.metrics.get(metric::ELAPSED.name)?.as_u64()
+    part.count(&metric::ELAPSED)
 }
 
 /// What any process lacks is unknown of them all.

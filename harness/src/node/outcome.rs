@@ -101,7 +101,7 @@ impl Ending {
 
 fn report_skew(report: &mut Report, skew: Duration) {
     report.set(&WINDOW_SKEW, skew.as_nanos() as u64);
-    let window = report.metrics.get(ELAPSED.name).and_then(serde_json::Value::as_f64);
+    let window = report.get(&ELAPSED);
     let share = window.filter(|&window| window > 0.0).map(|window| skew.as_nanos() as f64 / window);
     if let Some(share) = share.filter(|&share| share > NOTABLE_SKEW) {
         report.warn(format!(

@@ -78,9 +78,7 @@ fn ease_off(
     point: &Params,
     mut run: impl FnMut(&Params) -> Result<Metrics>,
 ) -> Result<(Params, Metrics)> {
-    let figure = |metrics: &Metrics, metric: Metric| {
-        metrics.get(metric.name).and_then(serde_json::Value::as_f64).unwrap_or(0.0)
-    };
+    let figure = |metrics: &Metrics, metric: Metric| metric.among(metrics).unwrap_or(0.0);
     let (mut calls, mut best) = (under_way(point)?, (point.clone(), run(point)?));
     let mut refuses = figure(&best.1, REJECTED) > 0.0;
     while refuses && calls > 1 {

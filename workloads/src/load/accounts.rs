@@ -182,12 +182,11 @@ impl Accounts {
     /// Whether good replies came in the window, and later calls met a longer queue and timed out.
     /// Those that are left for the drain don't show that, as few of them or none are good.
     fn has_outgrown_timeout(&self, metrics: &Metrics) -> bool {
-        let growth = metrics.get(GROWTH.name).and_then(serde_json::Value::as_f64);
         // In a steady state, each half of the window has about this many good calls.
         let (steady, late) = (self.replies as f64 / 2.0, self.halves[1].count);
         let has_dried_up = late < steady / 2.0 && steady - late > 10.0;
         self.timed_out as f64 > TOLERANCE * self.offered as f64
-            && (has_dried_up || growth.is_some_and(|growth| growth > TOLERANCE))
+            && (has_dried_up || GROWTH.among(metrics).is_some_and(|growth| growth > TOLERANCE))
     }
 
     fn warn(&self, settings: &Settings, outcome: &Outcome, report: &mut Report) {
@@ -259,8 +258,7 @@ fn set_growth(elapsed: Nanos, report: &mut Report) {
 
 /// Completes the merged accounts of several generators.
 pub(crate) fn conclude(report: &mut Report) {
-    let count = |metric: &Metric| report.metrics.get(metric.name)?.as_u64();
-    let (elapsed, offered) = (count(&ELAPSED), count(&OFFERED));
+    let (elapsed, offered) = (report.count(&ELAPSED), report.count(&OFFERED));
     set_growth(elapsed.unwrap_or(0), report);
     if offered == Some(0) && report.failure.is_none() {
         report.warn(NONE_DUE);
@@ -269,21 +267,19 @@ pub(crate) fn conclude(report: &mut Report) {
 
 /// Whether the generator's lateness is half of a trial's latency, and more than a wake-up takes.
 pub(super) fn is_lagging(metrics: &Metrics) -> bool {
-    let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
-    figure(&LAG)
-        .zip(figure(&LATENCIES[0].0))
+    LAG.among(metrics)
+        .zip(LATENCIES[0].0.among(metrics))
         .is_some_and(|(lag, median)| lag > (median / 2.0).max(200_000.0))
 }
 
 /// Whether a queue grew during the window. Replies that are left for the drain don't show that on
 /// their own, as a slow server that keeps up leaves some too.
 pub(super) fn is_backlogged(metrics: &Metrics) -> bool {
-    let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
     let Some(((ok, elapsed), sustained)) =
-        figure(&OK).zip(figure(&ELAPSED)).zip(figure(&REPLY_RATE))
+        OK.among(metrics).zip(ELAPSED.among(metrics)).zip(REPLY_RATE.among(metrics))
     else {
         return false;
     };
     let left = 1.0 - sustained * elapsed / 1e9 / ok;
-    left > TOLERANCE && left * ok > 10.0 && figure(&GROWTH).is_none_or(|growth| growth > TOLERANCE)
+    left > TOLERANCE && left * ok > 10.0 && GROWTH.among(metrics).is_none_or(|growth| growth > TOLERANCE)
 }

@@ -1,6 +1,5 @@
 //! Settling a rate that is given as a share of a capacity, or as a latency to keep.
 
-use ringlab_engine::metric::Metric;
 use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
@@ -59,8 +58,7 @@ fn at_rate(point: &Params, rate: Option<f64>) -> Params {
 
 fn capacity(point: &Params, nth: u32, shared: bool, run: &mut Calibrate<'_>) -> Result<f64> {
     let metrics = run(&Calibration { point: at_rate(point, None), nth, shared })?;
-    let capacity =
-        metrics.get(REPLY_RATE.name).and_then(|rate| rate.as_f64().filter(|&rate| rate > 0.0));
+    let capacity = REPLY_RATE.among(&metrics).filter(|&rate| rate > 0.0);
     capacity.ok_or_else(|| {
         Error::Failed("a closed loop got no good reply, so there is no capacity to start from; check the server".to_owned())
     })
@@ -81,10 +79,9 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
     for nth in 1.. {
         let probe = Calibration { point: at_rate(point, Some(rate)), nth, shared: false };
         let metrics = run(&probe)?;
-        let figure = |metric: &Metric| metrics.get(metric.name)?.as_f64();
-        let is_quick = figure(&latency).is_some_and(|latency| latency <= limit.as_nanos() as f64);
+        let is_quick = latency.among(&metrics).is_some_and(|latency| latency <= limit.as_nanos() as f64);
         // Refusals may be no failures, but a server that refuses enough is quick at any rate.
-        let serves_all = figure(&FAILURES) == Some(0.0) && figure(&REJECTED).unwrap_or(0.0) == 0.0;
+        let serves_all = FAILURES.among(&metrics) == Some(0.0) && REJECTED.among(&metrics).unwrap_or(0.0) == 0.0;
         if is_quick && serves_all && !is_backlogged(&metrics) {
             passed = Some((rate, probe));
         } else {

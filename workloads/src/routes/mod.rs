@@ -13,7 +13,6 @@ use std::collections::BTreeSet;
 
 use http::HeaderValue;
 use ringlab_engine::cpu::{parse_list, spell_list};
-use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Client, Entry, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, Workload,
@@ -65,9 +64,8 @@ impl Workload for Routes {
 
     fn report(&self, generators: &[Generator], outcome: &Outcome, report: &mut Report) {
         self.0.report(generators.iter(), outcome, report);
-        let count = |metric: &Metric| report.metrics.get(metric.name)?.as_u64();
         let bad = [accounts::REJECTED, accounts::FAILED, accounts::TIMED_OUT, accounts::STALLED];
-        if let bad @ 1.. = bad.iter().filter_map(count).sum::<u64>() {
+        if let bad @ 1.. = bad.iter().filter_map(|own| report.count(own)).sum::<u64>() {
             report.fail(format!(
                 "{bad} calls to endpoints that no update touched did not succeed; if they do so \
                  with --update-rate 0 too, lower the load or raise --request-timeout"
@@ -99,7 +97,7 @@ impl Client for Routes {
                 .filter(|(name, _)| metrics::STAGES.contains(&name.as_str())),
         );
         if let Some(spare) = spare_cpus(report) {
-            let updates = report.metrics.get(metrics::UPDATES.name).and_then(Value::as_u64);
+            let updates = report.count(&metrics::UPDATES);
             if spare.is_empty() && updates != Some(0) {
                 report.warn(
                     "no CPU is left for the control threads, so they took time from pinned cores, \

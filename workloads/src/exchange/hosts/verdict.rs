@@ -75,7 +75,7 @@ pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &m
 }
 
 fn count(report: &Report, metric: &Metric) -> u64 {
-    report.metrics.get(metric.name).and_then(Value::as_u64).unwrap_or(0)
+    report.count(metric).unwrap_or(0)
 }
 
 /// Says how many datagrams never arrived.

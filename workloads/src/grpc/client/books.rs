@@ -138,7 +138,7 @@ impl Books {
 
     /// Comes after the load's report.
     pub fn report(mut self, report: &mut Report) {
-        let figure = |metric: Metric| report.metrics[metric.name].as_u64().unwrap_or(0);
+        let figure = |metric: Metric| report.count(&metric).unwrap_or(0);
         let [offered, timed_out] = [accounts::OFFERED, accounts::TIMED_OUT].map(figure);
         let (timeout, expired) = (self.timeout, timed_out - self.given_up);
         record_many(self.of(Code::DeadlineExceeded), timeout, expired);
