@@ -53,6 +53,12 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Reads a value that is no parameter of its own, such as a part of one.
+    #[doc(hidden)]
+    pub fn parse(self, text: &str) -> Result<Value, String> {
+        Param::new("", self, "").parse(text)
+    }
+
     /// Whether commas and spaces are a part of its value.
     fn is_verbatim(self) -> bool {
         matches!(self, Self::Text(_) | Self::File | Self::Repeated(..))

@@ -25,6 +25,13 @@ pub enum Value {
     List(Vec<String>),
 }
 
+impl Value {
+    /// The time that it spells, if it does.
+    pub fn duration(&self) -> Option<Duration> {
+        if let Self::Text(text) = self { quantity::duration(text) } else { None }
+    }
+}
+
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
         Self::Text(text.to_owned())

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Arg, ArgMatches};
-use ringlab_engine::param::{Kind, Param, Params};
+use ringlab_engine::param::{Kind, Param};
 
 use super::word;
 use crate::node::Launch;
@@ -35,9 +35,7 @@ pub(super) fn args() -> [Arg; 4] {
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    let mut params = Params::default();
-    params.set(TIMEOUT.name, TIMEOUT.parse(text)?);
-    Ok(params.duration(&TIMEOUT).expect("it was read as a time"))
+    Ok(TIMEOUT.parse(text)?.duration().expect("it was read as a time"))
 }
 
 /// For [`crate::plan::parse_hosts`].

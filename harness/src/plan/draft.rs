@@ -75,7 +75,7 @@ impl Setting {
 
     /// Reads a whole number that doesn't sweep.
     pub(super) fn number(&self, min: u64, max: u64) -> Result<u64> {
-        match Param::new("", Kind::Count(min, max), "").parse(&self.text) {
+        match Kind::Count(min, max).parse(&self.text) {
             Ok(Value::Number(number)) => Ok(number),
             Ok(other) => unreachable!("a count was read as {other}"),
             Err(problem) => Err(self.error(problem)),

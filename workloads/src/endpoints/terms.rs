@@ -50,7 +50,7 @@ pub(crate) const SERVICE_WORK: Param = Param::new(
 fn parse_queue_limit(text: &str) -> Option<Value> {
     match text {
         "-1" => Some(Value::Negative(-1)),
-        _ => Param::new("", Kind::Count(1, MOST_CALLS), "").parse(text).ok(),
+        _ => Kind::Count(1, MOST_CALLS).parse(text).ok(),
     }
 }
 

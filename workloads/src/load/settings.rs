@@ -75,7 +75,7 @@ pub(crate) const PACING: &[Param] =
 fn parse_rate(text: &str) -> Option<Value> {
     match text.strip_suffix('%') {
         Some(_) => percent(text).map(|percent| Value::Text(format!("{percent}%"))),
-        None => Param::new("", Kind::Count(1, HIGHEST_RATE), "").parse(text).ok(),
+        None => Kind::Count(1, HIGHEST_RATE).parse(text).ok(),
     }
 }
 
@@ -97,10 +97,8 @@ pub(super) fn objective(text: &str) -> Option<(Metric, Duration, Value)> {
     let (name, time) = text.split_once('=')?;
     let plain = |name: &str| name.trim().to_ascii_lowercase().replace("99.9", "999");
     let &(metric, _) = LATENCIES.iter().find(|(metric, _)| plain(metric.label) == plain(name))?;
-    let (param, mut params) = (Param::new("", TIME, ""), Params::default());
-    let time = param.parse(time).ok()?;
-    params.set(param.name, time.clone());
-    Some((metric, params.duration(&param)?, time))
+    let time = TIME.parse(time).ok()?;
+    Some((metric, time.duration()?, time))
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -50,7 +50,7 @@ fn parse_update_rate(text: &str) -> Option<Value> {
     if text.eq_ignore_ascii_case("max") {
         return Some("max".into());
     }
-    Param::new("", Kind::Count(0, 1_000_000), "").parse(text).ok()
+    Kind::Count(0, 1_000_000).parse(text).ok()
 }
 
 #[derive(Debug, Clone)]
