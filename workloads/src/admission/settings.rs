@@ -5,9 +5,8 @@ use ringlab_engine::options::{CLIENT_CORES, DURATION, TARGET, WARMUP};
 use ringlab_engine::param::{Kind, Param, Params};
 
 use super::target::{METADATA, METHOD, REJECTED_STATUS, REQUEST_BODY, SECRET_METADATA};
-use crate::endpoints::terms::{
-    MAX_ONGOING, MAX_QUEUED, QUEUE_POLICY, SERVICE_DISTRIBUTION, SERVICE_TIME, SERVICE_WORK,
-};
+use crate::endpoints::terms::{self, MAX_ONGOING, MAX_QUEUED};
+use crate::lists::joined;
 use crate::load::settings::{ARRIVALS, CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT, SLO};
 
 const SCENARIO: Param = Param::new(
@@ -21,31 +20,14 @@ pub(super) const BURST: Param =
     Param::new("burst", Kind::Count(1, 10_000), "The calls of the backpressure scenario's burst")
         .default("10");
 
-const OF_ENDPOINT: [Param; 6] =
-    [MAX_ONGOING, MAX_QUEUED, QUEUE_POLICY, SERVICE_TIME, SERVICE_DISTRIBUTION, SERVICE_WORK];
 const OF_LOAD: [Param; 6] = [CONNECTIONS, PIPELINE, RATE, ARRIVALS, SLO, DURATION];
 const OF_TARGET: [Param; 5] = [METHOD, REQUEST_BODY, METADATA, SECRET_METADATA, REJECTED_STATUS];
 
-pub(super) const PARAMS: &[Param] = &[
-    SCENARIO,
-    BURST,
-    MAX_ONGOING,
-    MAX_QUEUED,
-    QUEUE_POLICY,
-    SERVICE_TIME,
-    SERVICE_DISTRIBUTION,
-    SERVICE_WORK,
-    CONNECTIONS,
-    PIPELINE,
-    RATE,
-    ARRIVALS,
-    SLO,
-    REQUEST_TIMEOUT,
-    METHOD,
-    REQUEST_BODY,
-    METADATA,
-    SECRET_METADATA,
-    REJECTED_STATUS,
+pub(super) const PARAMS: &[Param] = joined![
+    &[SCENARIO, BURST],
+    terms::PARAMS,
+    &[CONNECTIONS, PIPELINE, RATE, ARRIVALS, SLO, REQUEST_TIMEOUT],
+    &OF_TARGET,
 ];
 
 pub(super) fn is_backpressure(point: &Params) -> bool {
@@ -63,7 +45,7 @@ pub(super) fn use_of(param: &Param, given: &Params) -> Use {
         (_, false) if is(&OF_TARGET) => {
             Use::None("needs --target, as ringlab's own server gets calls whose replies it checks")
         }
-        (false, true) if is(&OF_ENDPOINT) => {
+        (false, true) if is(terms::PARAMS) => {
             Use::None("describes the server, and with --target only the generator runs")
         }
         (false, _) if is(&[BURST]) => Use::None("needs --scenario backpressure"),

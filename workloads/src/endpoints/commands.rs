@@ -37,14 +37,7 @@ pub(crate) const COMMAND: Command = Command {
         Verb {
             operand: Some(NAME),
             required: &[ROUTE, STATE],
-            optional: &[
-                terms::MAX_ONGOING,
-                terms::MAX_QUEUED,
-                terms::QUEUE_POLICY,
-                terms::SERVICE_TIME,
-                terms::SERVICE_DISTRIBUTION,
-                terms::SERVICE_WORK,
-            ],
+            optional: terms::PARAMS,
             examples: &[
                 "ringlab endpoints set shop --route /shop --state lab",
                 "ringlab endpoints set shop --route /shop --max-queued-requests 10 --state lab",

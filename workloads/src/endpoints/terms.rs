@@ -47,6 +47,9 @@ pub(crate) const SERVICE_WORK: Param = Param::new(
 )
 .default("wait");
 
+pub(crate) const PARAMS: &[Param] =
+    &[MAX_ONGOING, MAX_QUEUED, QUEUE_POLICY, SERVICE_TIME, SERVICE_DISTRIBUTION, SERVICE_WORK];
+
 fn parse_queue_limit(text: &str) -> Option<Value> {
     match text {
         "-1" => Some(Value::Negative(-1)),

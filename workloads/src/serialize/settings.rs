@@ -47,10 +47,7 @@ const PROFILE_EVENTS: Param = Param::new(
 pub(super) const ALONE: &[Param] =
     &[MODE, SERIALIZER, PAYLOAD_TYPE, BATCH_SIZE, BATCHES, PROFILE_EVENTS];
 
-pub(super) const ALL: &[Param] = joined![
-    &[MODE, SERIALIZER, PAYLOAD_TYPE, BATCH_SIZE, BATCHES, PROFILE_EVENTS, CONNECTIONS],
-    PACING,
-];
+pub(super) const ALL: &[Param] = joined![ALONE, &[CONNECTIONS], PACING];
 
 #[derive(Debug, Clone)]
 pub(super) struct Settings {
