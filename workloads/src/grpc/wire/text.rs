@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http::HeaderValue;
+use percent_encoding::percent_decode;
 
 pub(crate) fn to_header(text: &str) -> HeaderValue {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";
@@ -16,21 +17,8 @@ pub(crate) fn to_header(text: &str) -> HeaderValue {
 }
 
 /// A broken escape stays as it is. The result may hold control characters.
-pub(crate) fn parse(mut value: &[u8]) -> String {
-    let digit = |byte: &u8| char::from(*byte).to_digit(16);
-    let mut text = Vec::with_capacity(value.len());
-    while let [byte, rest @ ..] = value {
-        if let [b'%', high, low, after @ ..] = value
-            && let (Some(high), Some(low)) = (digit(high), digit(low))
-        {
-            text.push((high << 4 | low) as u8);
-            value = after;
-        } else {
-            text.push(*byte);
-            value = rest;
-        }
-    }
-    String::from_utf8_lossy(&text).into_owned()
+pub(crate) fn parse(value: &[u8]) -> String {
+    percent_decode(value).decode_utf8_lossy().into_owned()
 }
 
 #[cfg(test)]
