@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::time::Duration;
 
-use crossbeam::queue::ArrayQueue;
-use crossbeam::utils::CachePadded;
+use crossbeam_queue::ArrayQueue;
+use crossbeam_utils::CachePadded;
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::alerts::Alerts;

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crossbeam::utils::CachePadded;
+use crossbeam_utils::CachePadded;
 use ringlab_engine::{Context, Nanos, SocketId};
 
 pub(super) type Counter = CachePadded<AtomicU64>;

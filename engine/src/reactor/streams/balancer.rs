@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crossbeam::utils::CachePadded;
+use crossbeam_utils::CachePadded;
 
 pub(crate) struct Balancer {
     most: usize,

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use crossbeam::utils::CachePadded;
+use crossbeam_utils::CachePadded;
 use ringlab_engine::{Nanos, Party, Phase, Tallies};
 
 use super::Cx;
