@@ -52,8 +52,6 @@ pub enum Merge {
     Rate,
     /// The highest.
     Max,
-    /// The lowest.
-    Min,
     /// They all have the same, and if they don't it is undefined.
     Same,
     /// The sum of the parts over the sum of the wholes, of [`Report::set_ratio`](crate::Report::set_ratio).

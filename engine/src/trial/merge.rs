@@ -125,7 +125,6 @@ fn figure(metric: &Metric, parts: &[Report], all: &Report, elapsed: Nanos) -> Op
     match metric.merge? {
         Merge::Sum => fold(i64::saturating_add, |sum, more| sum + more),
         Merge::Max => fold(i64::max, f64::max),
-        Merge::Min => fold(i64::min, f64::min),
         Merge::Same => own().reduce(|one, other| one.filter(|_| one == other))?.cloned(),
         Merge::Rate => {
             let weighted = numbers()?
@@ -296,7 +295,6 @@ mod tests {
         for (kind, expected) in [
             (Merge::Sum, Some(4.0)),
             (Merge::Max, Some(3.0)),
-            (Merge::Min, Some(1.0)),
             (Merge::Same, None),
             (Merge::Ratio, Some(1.5)),
             (Merge::LargestShare, Some(0.75)),
