@@ -71,6 +71,10 @@ impl Summary {
             troubles
                 .push(Trouble::warning("its trials ran on different numbers of cores", good.len()));
         }
+        if good.windows(2).any(|pair| pair[0].request_sha256 != pair[1].request_sha256) {
+            let text = "its trials sent different requests, as the file of --request-body changed";
+            troubles.push(Trouble::warning(text, good.len()));
+        }
         let statuses = [Status::Ok, Status::Failed, Status::Skipped];
         Ok(Self {
             status: statuses.into_iter().find(|&status| with(status).next().is_some()),

@@ -49,6 +49,8 @@ pub(crate) struct Trial {
     pub(crate) core_count: Option<usize>,
     /// The rate that an open loop ran at.
     pub(crate) rate: Option<f64>,
+    /// Of the file that `--request-body` names, which each trial reads anew.
+    pub(crate) request_sha256: Option<String>,
     pub(crate) cores: Vec<CoreFigures>,
     pub(crate) hosts: Vec<HostFigures>,
     /// By name, and still encoded, which is a twentieth of the size.
@@ -82,6 +84,7 @@ struct Effective {
     cores: Option<usize>,
     #[serde(default, deserialize_with = "figure::number")]
     rate: Option<f64>,
+    client_request_sha256: Option<String>,
 }
 
 impl Run {
@@ -234,7 +237,8 @@ impl Line {
             warnings: self.warnings,
             figures: experiment.metrics.iter().map(|metric| figure(&metric.name)).collect(),
             core_count: self.effective.as_ref().and_then(|effective| effective.cores),
-            rate: self.effective.and_then(|effective| effective.rate),
+            rate: self.effective.as_ref().and_then(|effective| effective.rate),
+            request_sha256: self.effective.and_then(|effective| effective.client_request_sha256),
             cores: processes::cores(&self.processes),
             hosts: processes::hosts(&self.processes),
             histograms: self.histograms.into_iter().flatten().filter_map(text).collect(),

@@ -87,6 +87,17 @@ fn a_file_lists_metadata_and_names_the_body_from_its_own_folder() {
 }
 
 #[test]
+fn a_body_that_changes_between_trials_is_warned_of() {
+    let (lab, mock) = (Lab::new(), Mock::start(PLAIN));
+    lab.write("body.bin", "one");
+    let whole = aim(&lab, &mock, &format!("{SIXTY} --repeat 2 --request-body body.bin")).exits(0);
+    assert!(!whole.stdout.contains("different"), "{}", whole.stdout);
+    lab.write("run/trials.jsonl", format!("{}\n", lab.records()[0]));
+    lab.write("body.bin", "two");
+    lab.run("run --resume run").exits(0).prints("its trials sent different requests");
+}
+
+#[test]
 fn every_kind_of_answer_lands_in_its_book_and_under_its_status() {
     const ANSWERS: [Answer; 12] = [
         GOOD,
