@@ -36,7 +36,8 @@ impl<'a> Pool<'a> {
             if !histograms.contains_key(name) {
                 histograms.insert(name, merged(good, name)?);
             }
-            let figure = histograms[name].as_ref().and_then(|all| histogram::quantile(all, quantile));
+            let figure =
+                histograms[name].as_ref().and_then(|all| histogram::quantile(all, quantile));
             percentiles.extend(figure.map(|ns| (metric.name.as_str(), ns as f64)));
         }
         Ok(Self { percentiles, has_own_latencies })

@@ -29,7 +29,11 @@ pub(super) struct Build {
 
 impl Hello {
     pub(super) fn new(workloads: &[Entry]) -> Self {
-        Self { build: Build::own(workloads), machine: machine::describe(), boot_id: host::boot_id() }
+        Self {
+            build: Build::own(workloads),
+            machine: machine::describe(),
+            boot_id: host::boot_id(),
+        }
     }
 }
 

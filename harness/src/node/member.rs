@@ -7,9 +7,7 @@ use ringlab_engine::{Error, Result, Role};
 use rustix::process::Pid;
 
 use super::TRIAL_COMMAND;
-use super::process::{
-    OwnedChild, await_stop, copy_of_self, describe_end, in_background,
-};
+use super::process::{OwnedChild, await_stop, copy_of_self, describe_end, in_background};
 use super::protocol::{Cue, Fate, FromTrial, Order, ToTrial};
 use super::server::Event;
 use super::wire::{self, Line, Outbox};

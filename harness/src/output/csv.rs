@@ -87,9 +87,9 @@ fn write(rows: &[Row]) -> String {
         columns.extend(cells.keys().map(|name| (section, name.as_str())));
     }
     columns.sort_by_key(|&(section, _)| section);
-    let records = rows.iter().map(|row| {
-        columns.iter().map(|&(section, name)| field(row[section].get(name))).collect()
-    });
+    let records = rows
+        .iter()
+        .map(|row| columns.iter().map(|&(section, name)| field(row[section].get(name))).collect());
     sheet(columns.iter().map(|&(_, name)| name), records, Terminator::Any(b'\n'))
 }
 

@@ -281,5 +281,7 @@ pub(super) fn is_backlogged(metrics: &Metrics) -> bool {
         return false;
     };
     let left = 1.0 - sustained * elapsed / 1e9 / ok;
-    left > TOLERANCE && left * ok > 10.0 && GROWTH.among(metrics).is_none_or(|growth| growth > TOLERANCE)
+    left > TOLERANCE
+        && left * ok > 10.0
+        && GROWTH.among(metrics).is_none_or(|growth| growth > TOLERANCE)
 }

@@ -79,9 +79,11 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
     for nth in 1.. {
         let probe = Calibration { point: at_rate(point, Some(rate)), nth, shared: false };
         let metrics = run(&probe)?;
-        let is_quick = latency.among(&metrics).is_some_and(|latency| latency <= limit.as_nanos() as f64);
+        let is_quick =
+            latency.among(&metrics).is_some_and(|latency| latency <= limit.as_nanos() as f64);
         // Refusals may be no failures, but a server that refuses enough is quick at any rate.
-        let serves_all = FAILURES.among(&metrics) == Some(0.0) && REJECTED.among(&metrics).unwrap_or(0.0) == 0.0;
+        let serves_all =
+            FAILURES.among(&metrics) == Some(0.0) && REJECTED.among(&metrics).unwrap_or(0.0) == 0.0;
         if is_quick && serves_all && !is_backlogged(&metrics) {
             passed = Some((rate, probe));
         } else {

@@ -20,8 +20,8 @@ use super::link::{Link, Signs};
 use super::protocol::{FromNode, ToNode};
 use super::question::Question;
 use super::wire::{Outbox, Pulse};
-use crate::plan::Host;
 use crate::machine;
+use crate::plan::Host;
 
 /// How long the nodes get to end their trials and leave, before their launchers are ended.
 const LEAVING_TIME: Duration = Duration::from_secs(2);

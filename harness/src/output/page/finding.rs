@@ -110,8 +110,5 @@ pub(super) fn alerts(results: &Results<'_>) -> Vec<String> {
     let trials = summaries().map(Summary::trials).sum();
     let unfinished = (results.missing > 0)
         .then(|| format!("The run is unfinished: it lacks {}.", counted(results.missing, "trial")));
-    unfinished
-        .into_iter()
-        .chain(troubles.iter().map(|trouble| trouble.describe(trials)))
-        .collect()
+    unfinished.into_iter().chain(troubles.iter().map(|trouble| trouble.describe(trials))).collect()
 }
