@@ -34,12 +34,12 @@ pub(super) fn page(described: Command) -> String {
 fn describe(command: &Command, run: &str, page: &mut String) {
     let name = command.get_bin_name().expect("the tree is built");
     let mut head = Roff::new();
-    if !name.contains(' ') {
-        head.control("SH", ["SYNOPSIS"]);
-    } else {
+    if name.contains(' ') {
         head.control("SH", [name.to_uppercase().as_str()]);
         head.text([roman(command.get_about().map(ToString::to_string).unwrap_or_default())]);
         head.control("PP", []);
+    } else {
+        head.control("SH", ["SYNOPSIS"]);
     }
     let usage = command.clone().render_usage().to_string();
     verbatim(&mut head, usage.trim_start_matches("Usage:"));
