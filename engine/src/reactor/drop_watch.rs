@@ -9,6 +9,9 @@ use crate::{Nanos, SocketId, UdpSocketInfo};
 
 const PERIOD: Nanos = 10_000_000;
 
+/// Well below the silence after which a drain gives up on what is missing.
+const LONGEST_REST: Nanos = 250_000_000;
+
 /// The rota visits every socket within this many periods.
 const ROTA_PERIODS: usize = 100;
 
@@ -60,8 +63,7 @@ impl DropWatch {
     }
 
     /// Reports new drops, and says how many sockets it asked.
-    pub fn check(&mut self, now: Nanos, mut report: impl FnMut(SocketId, u64)) -> io::Result<u64> {
-        self.due = if self.sockets.is_empty() { Nanos::MAX } else { now + PERIOD };
+    pub fn check(&mut self, mut report: impl FnMut(SocketId, u64)) -> io::Result<u64> {
         self.round = (self.round + 1) % ROTA_PERIODS;
         let mut asked = 0;
         for (index, socket) in self.sockets.iter_mut().enumerate() {
@@ -77,5 +79,27 @@ impl DropWatch {
             asked += 1;
         }
         Ok(asked)
+    }
+
+    /// Follows a check. One of thousands of sockets outlasts a period, and must not fill every turn.
+    pub fn rest(&mut self, began: Nanos, ended: Nanos) {
+        let rest = (3 * (ended - began)).clamp(PERIOD, LONGEST_REST);
+        self.due = if self.sockets.is_empty() { Nanos::MAX } else { ended + rest };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_check_leaves_most_of_the_time_to_the_sockets() {
+        const MS: Nanos = 1_000_000;
+        let sockets = Box::new([Watched { arrivals: 0, threshold: 0, drops: 0 }]);
+        let mut watch = DropWatch { sockets, probe: Box::new(|_| Ok(0)), due: 0, round: 0 };
+        for (took, due) in [(0, 10), (1, 11), (30, 120), (400, 650)] {
+            watch.rest(0, took * MS);
+            assert_eq!(watch.due(), due * MS);
+        }
     }
 }

@@ -206,12 +206,14 @@ impl<W: Worker> Reactor<W> {
     #[inline]
     pub fn end_turn(&mut self) -> Result<()> {
         if self.turn_start >= self.drops.due() {
+            let began = self.cx.now();
             let (worker, cx) = (&mut self.worker, &mut self.cx);
             let report = |socket, count| {
                 cx.counters.add(Count::SocketDrops, count);
                 worker.on_dropped(socket, count, cx);
             };
-            let probes = self.drops.check(self.turn_start, report);
+            let probes = self.drops.check(report);
+            self.drops.rest(began, self.cx.now());
             let probes = probes.map_err(Error::os("read a socket's count of drops"))?;
             self.cx.counters.add(Count::Syscalls, probes);
         }
