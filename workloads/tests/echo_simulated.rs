@@ -208,6 +208,13 @@ fn a_rate_that_is_not_kept_is_warned_of_though_the_drain_catches_up() {
 }
 
 #[test]
+fn a_closed_loop_of_few_round_trips_is_warned_of() {
+    let slow = || Faults { delay: 150 * MS, ..Faults::default() };
+    assert!(warns(&run("protocol udp duration 1s", slow()), "round trips long"));
+    assert!(run("protocol udp duration 10s", slow()).warnings.is_empty());
+}
+
+#[test]
 fn a_slow_path_that_keeps_up_is_not_overloaded() {
     let report =
         run("protocol udp rate 1000 duration 1s", Faults { delay: 150 * MS, ..Faults::default() });

@@ -201,6 +201,15 @@ impl Accounts {
                 100.0 * blocked
             ));
         }
+        // Each place's last request is cut by the window's end, and they may all go in step.
+        let all = self.halves[0].join(self.halves[1]);
+        let round_trips = outcome.elapsed as f64 * all.count / all.sum;
+        if !settings.is_open_loop && settings.count.is_none() && round_trips < 1.0 / TOLERANCE {
+            report.warn(format!(
+                "the window is only {round_trips:.1} round trips long, so the closed loop's rate may \
+                 be off by over 5%; use a longer --duration, or fewer --connections"
+            ));
+        }
         if self.offered == 0 && settings.generators == 1 {
             report.warn(NONE_DUE);
         }
