@@ -231,12 +231,17 @@ impl Param {
     fn expected(&self) -> String {
         let values = match self.kind {
             Kind::Count(min, max) => format!("a whole number from {min} to {max}"),
-            Kind::Size(min, max) => format!("a size from {min} to {max} bytes, such as 256 or 4k"),
-            Kind::Duration(min, max) => format!(
-                "a time from {} to {} with its unit, such as 500ms, 2s or 1m",
-                quantity::spell_duration(min),
-                quantity::spell_duration(max)
-            ),
+            Kind::Size(min, max) => {
+                let fits = |text| quantity::size(text).is_some_and(|n| (min..=max).contains(&n));
+                format!("a size from {min} to {max} bytes{}", such_as(["256", "4k", "64MiB"], fits))
+            }
+            Kind::Duration(min, max) => {
+                let fits =
+                    |text| quantity::duration(text).is_some_and(|n| (min..=max).contains(&n));
+                let [least, most] = [min, max].map(quantity::spell_duration);
+                let examples = such_as(["500ms", "2s", "50us"], fits);
+                format!("a time from {least} to {most} with its unit{examples}")
+            }
             Kind::Switch => "on or off".to_owned(),
             Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
             Kind::Cpus => "a list of CPUs such as 0-3,8".to_owned(),
@@ -252,6 +257,12 @@ impl Param {
             None => values,
         }
     }
+}
+
+/// Words the first two examples that would be accepted.
+fn such_as(examples: [&'static str; 3], fits: impl Fn(&'static str) -> bool) -> String {
+    let fitting: Vec<&str> = examples.into_iter().filter(|text| fits(text)).take(2).collect();
+    if fitting.is_empty() { String::new() } else { format!(", such as {}", fitting.join(" or ")) }
 }
 
 /// Whether `item` looks like the `024` of `1,024`, which nobody means as a value of its own.
@@ -270,6 +281,22 @@ mod tests {
         let values = COUNT.parse_list("1-3, 4k,AUTO").unwrap();
         let numbers = [1, 2, 3, 4000].map(Value::Number);
         assert_eq!(values, [&numbers[..], &["auto".into()]].concat());
+    }
+
+    #[test]
+    fn a_refusal_offers_only_what_would_be_accepted() {
+        let time =
+            |least, most| Kind::Duration(Duration::from_millis(least), Duration::from_millis(most));
+        for (kind, ending) in [
+            (time(1000, 9000), "unit, such as 2s"),
+            (time(0, 10), "unit, such as 50us"),
+            (time(1, 10), "unit"),
+            (Kind::Size(1, 1 << 30), "bytes, such as 256 or 4k"),
+            (Kind::Size(1 << 20, 1 << 30), "bytes, such as 64MiB"),
+        ] {
+            let refusal = kind.parse("x").unwrap_err();
+            assert!(refusal.ends_with(ending), "{refusal}");
+        }
     }
 
     #[test]

@@ -28,6 +28,7 @@ pub(super) fn size(text: &str) -> Option<u64> {
         "k" | "kb" | "kib" => Some(1 << 10),
         "m" | "mb" | "mib" => Some(1 << 20),
         "g" | "gb" | "gib" => Some(1 << 30),
+        "t" | "tb" | "tib" => Some(1 << 40),
         _ => None,
     })
 }
@@ -76,7 +77,7 @@ mod tests {
     fn k_is_a_thousand_things_and_1024_bytes() {
         assert_eq!(count("4k"), Some(4_000));
         assert_eq!(size("4k"), Some(4_096));
-        assert_eq!(size("1MiB"), Some(1 << 20));
+        assert_eq!([size("1MiB"), size("1TiB")], [Some(1 << 20), Some(1 << 40)]);
         for text in ["3000000", "3_000_000", "3M", "0.003g"] {
             assert_eq!(count(text), Some(3_000_000), "{text}");
         }

@@ -46,7 +46,7 @@ pub(crate) const OVERSUBSCRIBE: Param =
 pub const DURATION: Param = Param::new(
     "duration",
     Kind::Duration(Duration::from_millis(1), WEEK),
-    "How long to measure [default: the workload's own count; 2s in a sweep]",
+    "How long to measure [default: 2s; outside a sweep, the workload's own count if it has one]",
 );
 
 /// How long the workload runs before the window opens.
