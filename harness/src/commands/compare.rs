@@ -1,18 +1,19 @@
 //! `ringlab compare`.
 
 use std::collections::HashSet;
-use std::path::{self, Path, PathBuf};
+use std::path::{self, Component, Path, PathBuf};
 
 use ringlab_engine::{Entry, Error, Result};
 
 use crate::cli::Compare;
 use crate::comparison::{Comparison, Input, Measured, Outcome, State};
-use crate::output::{self, files};
+use crate::output::{self, Format, files};
 use crate::remote::Source;
 use crate::store::Run;
 use crate::{Exit, console, text};
 
 pub(crate) fn compare(workloads: &[Entry], request: &Compare) -> Result<Exit> {
+    refuse_idle_metrics(request)?;
     let [base, other] = sides(request)?;
     let (base, other) = (load(&base, request)?, load(&other, request)?);
     for own in
@@ -56,6 +57,18 @@ pub(crate) fn compare(workloads: &[Entry], request: &Compare) -> Result<Exit> {
     }
 }
 
+fn refuse_idle_metrics(request: &Compare) -> Result<()> {
+    let has_pictures = request.exports.html.is_some() || request.exports.plots.is_some();
+    let has_all = matches!(request.format, Format::Csv | Format::Json);
+    if request.view.metrics.is_some() && has_all && !has_pictures {
+        return Err(Error::Usage(
+            "--metrics chooses what tables show, and CSV and JSON always have every metric; leave it out"
+                .to_owned(),
+        ));
+    }
+    Ok(())
+}
+
 /// Runs that have no flag fill the sides that have none, the base first.
 fn sides(request: &Compare) -> Result<[Vec<PathBuf>; 2]> {
     let mut sides = request.sides.clone();
@@ -95,8 +108,14 @@ fn load(places: &[PathBuf], request: &Compare) -> Result<Vec<Input>> {
 /// A path without links, of which the last parts need not exist yet.
 fn resolve(path: &Path) -> PathBuf {
     let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let real = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-    path.ancestors().find_map(real).unwrap_or_else(|| path.clone())
+    path.components().fold(PathBuf::new(), |mut real, part| {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+        }
+        real.canonicalize().unwrap_or(real)
+    })
 }
 
 /// Says why the comparison fails, if it does.

@@ -165,8 +165,11 @@ impl Rule {
         let Some((change, (least, most))) = change.and_then(|own| Some((own, harm(own)?))) else {
             let has_figures = change.is_some_and(|change| change.difference().is_some());
             return outcome.reasons.push(if has_figures && pair.is_paced {
-format!("{subject} follows a load that each run measured once; give --rate as a number, or compare several runs")
-} else if has_figures {
+                format!(
+                    "{subject} follows a load that each run measured once; give --rate as a number, \
+                     or compare several runs"
+                )
+            } else if has_figures {
                 format!("{subject} has no interval; run {FEWEST_ROUNDS} rounds or more (--repeat)")
             } else {
                 format!("{subject} has no figure on one side or both")

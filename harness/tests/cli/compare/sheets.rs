@@ -50,11 +50,18 @@ fn any_name_stays_text_and_inside_the_folder() {
 }
 
 #[test]
+fn a_choice_of_metrics_that_would_change_nothing_is_refused() {
+    let lab = lab_of([steady(1.0), steady(2.0)]);
+    lab.run("compare a b --format csv --metrics all").exits(2).says("have every metric");
+    lab.run("compare a b --format csv --metrics all --html page.html").exits(0);
+}
+
+#[test]
 fn the_inputs_are_never_changed() {
     let lab = lab_of([steady(1.0), steady(2.0)]);
     let contents = || ["a/run.json", "b/trials.jsonl"].map(|name| lab.read(name));
     let before = contents();
-    for flags in ["--out a", "--html b/trials.jsonl", "--plots a/../b/new"] {
+    for flags in ["--out a", "--html b/trials.jsonl", "--plots a/../b/new", "--out q/../a/x"] {
         lab.run(&format!("compare a b {flags}")).exits(2).says("never changed");
     }
     lab.run("report a --html a/run.json").exits(2).says("stays as it is");
