@@ -30,7 +30,7 @@ pub(crate) fn snake_case(name: &str) -> String {
     name.trim().to_lowercase().replace(['-', ' '], "_")
 }
 
-/// The remedy for an unknown name: the nearest valid one, and all of them if they are few.
+/// The remedy for an unknown name: the nearest valid one, and all of them if few or none is near.
 pub(crate) fn suggest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
     // Likeness takes time and memory by the product of two lengths.
@@ -45,6 +45,7 @@ pub(crate) fn suggest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str
     match valid.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         None => "there is none to choose from".to_owned(),
         Some(nearest) if valid.len() == 1 => format!("the only one is '{nearest}'"),
+        Some(nearest) if likeness(nearest) < 0.5 => format!("there are: {}", valid.join(", ")),
         Some(nearest) if valid.len() <= 8 => {
             format!("did you mean '{nearest}'? There are: {}", valid.join(", "))
         }
@@ -96,6 +97,7 @@ mod tests {
             let remedy = suggest(typed, valid);
             assert!(remedy.starts_with(&format!("did you mean '{meant}")), "{typed}: {remedy}");
         }
+        assert!(suggest("seed", valid).starts_with("there are: cores, cpus"));
     }
 
     #[test]
