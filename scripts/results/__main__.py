@@ -43,12 +43,13 @@ def measure(experiment: Path, run: Path) -> None:
 
 def publish(run: Path, to: Path) -> pages.Report:
     """The tables and charts come from the slim copy, so that anyone can make them again."""
-    slim.copy(run, to)
+    slim.copy(run, to, is_headline=run.name == pages.HEADLINE_RUN)
     tables = ringlab("report", to, "--format", "markdown", "--plots", to)
     for chart in sorted(to.glob("*.svg")):
         if MINOR_CHART.search(chart.name):
             chart.unlink()
         else:
+            chart.write_text(slim.chart(chart.read_text()))
             tables += f"\n![{chart.stem.replace('-', ' ')}]({chart.name})\n"
     (to / "README.md").write_text(tables)
     report: pages.Report = json.loads(ringlab("report", to, "--format", "json"))

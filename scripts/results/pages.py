@@ -93,5 +93,6 @@ ringlab compare results/reference/backends YOUR_RUN
 ```
 
 To keep them small, the records have their histograms to two digits, so a percentile may be up to 1%
-too high. They lack calibrations, intervals, and the figures of each process and of each host CPU.
+too high, and among the runs of the exchange only `{HEADLINE_RUN}` has any. They lack calibrations,
+intervals, and the figures of each process and of each host CPU.
 """

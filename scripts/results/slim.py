@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from hdrh.histogram import HdrHistogram
 
 HOST = "reference"
 LONGEST_NS = 60_000_000_000
+STROKES = re.compile(r'<polyline (.*) points=".*\n(?:<polyline \1 points=".*\n)+')
 
 
 def coarse(encoded: str) -> str:
@@ -21,18 +23,29 @@ def coarse(encoded: str) -> str:
     return str(fewer.encode().decode())
 
 
-def slim_record(record: dict[str, Any]) -> dict[str, Any]:
+def slim_record(record: dict[str, Any], with_latency: bool) -> dict[str, Any]:
     processes = [
         {"role": own["role"], "host": HOST, "metrics": {}, "cores": own["cores"]}
         for own in record["processes"]
     ]
-    histograms = {name: coarse(text) for name, text in record["histograms"].items()}
+    kept = record["histograms"] if with_latency else {}
+    histograms = {name: coarse(text) for name, text in kept.items()}
     return record | {
         "processes": processes,
         "hosts": [],
         "histograms": histograms,
         "intervals": [],
     }
+
+
+def as_one_path(strokes: re.Match[str]) -> str:
+    moves = "".join(f"M{own}" for own in re.findall(r'points="(.*?) ?"', strokes[0]))
+    return f'<path {strokes[1]} d="{moves}"/>\n'
+
+
+def chart(svg: str) -> str:
+    """The same picture in fewer bytes: each dash of a line comes as an element of its own."""
+    return STROKES.sub(as_one_path, svg.replace(' opacity="1"', ""))
 
 
 def compact(value: object) -> str:
@@ -43,7 +56,7 @@ def six_digits(number: str) -> float:
     return float(f"{float(number):.6g}")
 
 
-def copy(run: Path, to: Path) -> None:
+def copy(run: Path, to: Path, is_headline: bool) -> None:
     to.mkdir(parents=True)
     manifest = json.loads((run / "run.json").read_text())
     manifest["machine"]["hostname"] = HOST
@@ -53,7 +66,10 @@ def copy(run: Path, to: Path) -> None:
 
     lines = (run / "trials.jsonl").read_text().splitlines()
     records = (json.loads(line, parse_float=six_digits) for line in lines)
+    # Histograms are most of the bytes, and the other runs of the exchange are about its rate.
     trials = "".join(
-        compact(slim_record(own)) for own in records if "calibration" not in own
+        compact(slim_record(own, is_headline or own["workload"] != "exchange"))
+        for own in records
+        if "calibration" not in own
     )
     (to / "trials.jsonl.gz").write_bytes(gzip.compress(trials.encode(), mtime=0))
