@@ -21,6 +21,7 @@ EXPERIMENTS = Path("results/experiments")
 REFERENCE = Path("results/reference")
 README = Path("README.md")
 MOST_BYTES = 2 << 20
+TRIAL_FAILED = 1
 # `ringlab report --plots` draws these again for whoever wants them.
 MINOR_CHART = re.compile(r"-(within-a-trial|by-percentile|per-op-by|scaling|speed-up)")
 
@@ -33,12 +34,20 @@ def ringlab(*arguments: str | Path) -> str:
     return ended.stdout
 
 
-def measure(experiment: Path, run: Path) -> None:
+def measure(experiment: Path, run: Path) -> bool:
+    """Whether every trial went well."""
     print(experiment, file=sys.stderr)
-    if run.exists():
-        ringlab("run", "--resume", run)
-    else:
-        ringlab("run", experiment, *sys.argv[3:], "--out", run)
+    afresh = [str(experiment), *sys.argv[3:], "--out"]
+    command = [
+        sys.argv[1],
+        "run",
+        *(["--resume"] if run.exists() else afresh),
+        str(run),
+    ]
+    status = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode
+    if status not in (0, TRIAL_FAILED):
+        sys.exit(f"error: {' '.join(command)} exited with {status}")
+    return status == 0
 
 
 def publish(run: Path, to: Path) -> pages.Report:
@@ -86,14 +95,15 @@ def main() -> None:
         sys.exit(__doc__)
     work = Path(sys.argv[2])
     experiments = sorted(EXPERIMENTS.glob("*.toml"))
-    for experiment in experiments:
-        measure(experiment, work / experiment.stem)
+    runs = {own: work / own.stem for own in experiments}
+    if failed := [str(run) for own, run in runs.items() if not measure(own, run)]:
+        sys.exit(
+            f"error: trials failed in {', '.join(failed)}; remove those to measure them afresh"
+        )
     # The old results stay until all of the new ones are good.
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch) / "reference"
-        reports = {
-            own.stem: publish(work / own.stem, draft / own.stem) for own in experiments
-        }
+        reports = {run.name: publish(run, draft / run.name) for run in runs.values()}
         (draft / "README.md").write_text(pages.index(reports))
         check(draft, work)
         readme = pages.with_headline(README.read_text(), reports[pages.HEADLINE_RUN])
