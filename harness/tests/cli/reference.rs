@@ -1,8 +1,9 @@
-//! Runs that are stored packed, as the reference results are.
+//! The reference results, and runs that are stored packed as those are.
 
 use std::fs;
+use std::path::Path;
 
-use crate::support::{Lab, finish};
+use crate::support::{Lab, finish, list};
 
 #[test]
 fn a_packed_run_reads_the_same_and_is_not_continued() {
@@ -16,4 +17,17 @@ fn a_packed_run_reads_the_same_and_is_not_continued() {
     let packed = fs::read(lab.path("run/trials.jsonl.gz")).unwrap();
     lab.write("run/trials.jsonl.gz", &packed[..packed.len() / 2]);
     lab.run("report run").exits(2).says("could not read run/trials.jsonl.gz");
+}
+
+#[test]
+fn each_shipped_experiment_has_a_reference_run_that_opens_whole() {
+    let (lab, results) = (Lab::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../results"));
+    for experiment in fs::read_dir(results.join("experiments")).unwrap() {
+        let run = results.join("reference").join(experiment.unwrap().path().file_stem().unwrap());
+        let report = finish(lab.command("report --format json").arg(&run)).json();
+        assert_eq!(report["missing_trials"], 0, "{run:?}");
+        let points = list(&report["points"]);
+        assert!(points.iter().any(|point| point["status"] == "ok"), "{run:?}");
+        assert!(points.iter().all(|point| point["trials"]["failed"] == 0), "{run:?}");
+    }
 }
