@@ -52,6 +52,9 @@ def with_headline(readme: str, report: Report) -> str:
         "",
         f"![Receives a second by cores](results/reference/{HEADLINE_RUN}/{HEADLINE_CHART})",
         "",
+        "Each dot is a trial, and a cross marks a point that the machine couldn't run. The",
+        "[reference results](results/reference/README.md) have the other workloads, and the runs themselves.",
+        "",
     ]
     rewritten, marks = MARKED.subn(
         lambda found: found[1] + "\n".join(lines) + found[2], readme
