@@ -52,6 +52,7 @@ def with_headline(readme: str, report: Report) -> str:
         "",
         f"![Receives a second by cores](results/reference/{HEADLINE_RUN}/{HEADLINE_CHART})",
         "",
+        "Rates are medians, and ratios are [paired by round](docs/statistics.md), so the two can differ.",
         "Each dot is a trial, and a cross marks a point that the machine couldn't run. The",
         "[reference results](results/reference/README.md) have the other workloads, and the runs themselves.",
         "",
