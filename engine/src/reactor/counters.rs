@@ -16,6 +16,7 @@ pub(crate) enum Count {
     SocketDrops,
     ReadsPaused,
     ConnectionsRefused,
+    AcceptErrors,
     /// Turns in which the kernel may have polled, for a time that it keeps to itself.
     BusyPolls,
     /// Nanoseconds in turns of a spinning loop that found nothing.

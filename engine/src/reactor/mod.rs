@@ -84,6 +84,8 @@ pub(crate) struct Reactor<W: Worker> {
     phase: Option<Phase>,
     drained: bool,
     deadline: Nanos,
+    /// When `accept` may be tried again, after a shortage.
+    accepts_resume: Nanos,
     /// What the worker has been given so far, and as of the start of this turn.
     events: u64,
     events_before: u64,
@@ -113,6 +115,7 @@ impl<W: Worker> Reactor<W> {
             phase: None,
             drained: false,
             deadline: 0,
+            accepts_resume: 0,
             events: 0,
             events_before: 0,
             failures: 0,
@@ -248,6 +251,7 @@ impl<W: Worker> Reactor<W> {
     /// Decides how long the backend may sleep. If at all, other cores will ring from now on.
     #[inline]
     pub fn pause(&mut self) -> Pause {
+        let accepts = if self.may_accept() { Nanos::MAX } else { self.accepts_resume };
         let cx = &mut self.cx;
         let settled = self.drained && cx.outbox.is_idle();
         if cx.shared.is_aborted() || (settled && !cx.has_mail_waiting()) {
@@ -258,7 +262,7 @@ impl<W: Worker> Reactor<W> {
         {
             return Pause::AtMost(0);
         }
-        let deadline = self.deadline.min(self.drops.due()).min(cx.end_of(self.phase));
+        let deadline = self.deadline.min(accepts).min(self.drops.due()).min(cx.end_of(self.phase));
         let mut timeout = deadline.saturating_sub(cx.now()).min(LONGEST_SLEEP);
         if cx.has_mail_waiting() {
             timeout = timeout.min(mail::RETRY);

@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use crate::{Result, StreamId};
 
+/// The handshakes that all cores together have under way: half of a common listen backlog.
+const HANDSHAKES: usize = 64;
+
 /// One of a core's sockets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SocketId(pub(crate) u32);
@@ -62,7 +65,14 @@ pub(crate) trait Network {
         joins: Option<bool>,
     ) -> Result<(SocketAddr, usize)>;
     fn listen(&mut self, address: SocketAddr, joins: bool) -> Result<SocketAddr>;
-    fn connect(&mut self, to: SocketAddr, timeout: Duration) -> io::Result<()>;
+    /// Makes all `count` connections or none, with at most `window` handshakes at a time.
+    fn connect(
+        &mut self,
+        to: SocketAddr,
+        count: usize,
+        window: usize,
+        timeout: Duration,
+    ) -> io::Result<()>;
 }
 
 /// A port that all cores listen or receive on together.
@@ -99,14 +109,20 @@ pub(crate) struct Opened {
 /// A core that is being set up.
 pub struct Setup<'a> {
     core: usize,
+    cores: usize,
     streams: usize,
     network: &'a mut dyn Network,
     pub(crate) opened: Opened,
 }
 
 impl<'a> Setup<'a> {
-    pub(crate) fn new(core: usize, streams: usize, network: &'a mut dyn Network) -> Self {
-        Self { core, streams, network, opened: Opened::default() }
+    pub(crate) fn new(
+        core: usize,
+        cores: usize,
+        streams: usize,
+        network: &'a mut dyn Network,
+    ) -> Self {
+        Self { core, cores, streams, network, opened: Opened::default() }
     }
 
     /// This core's number, from 0.
@@ -153,9 +169,22 @@ impl<'a> Setup<'a> {
     ///
     /// If the core has all its [`streams`](Self::streams) already.
     pub fn connect(&mut self, to: SocketAddr, timeout: Duration) -> io::Result<StreamId> {
-        assert!(self.opened.connections < self.streams, "more streams than the workload's limit");
-        self.network.connect(to, timeout)?;
-        self.opened.connections += 1;
-        Ok(StreamId::first_at(self.opened.connections - 1))
+        Ok(self.connect_all(to, 1, timeout)?[0])
+    }
+
+    /// Like [`connect`](Self::connect) for `count` connections, several of which are under way at
+    /// a time. `timeout` is for each. If one fails, none is kept.
+    #[doc(hidden)]
+    pub fn connect_all(
+        &mut self,
+        to: SocketAddr,
+        count: usize,
+        timeout: Duration,
+    ) -> io::Result<Vec<StreamId>> {
+        let first = self.opened.connections;
+        assert!(count <= self.streams - first, "more streams than the workload's limit");
+        self.network.connect(to, count, (HANDSHAKES / self.cores).max(1), timeout)?;
+        self.opened.connections += count;
+        Ok((first..first + count).map(StreamId::first_at).collect())
     }
 }

@@ -3,8 +3,11 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{self, sockopt};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use super::socket::{bind, explain_bind};
@@ -35,11 +38,46 @@ pub(crate) fn open(peer: SocketAddr, nonblocking: bool) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// Waits for the connection.
-pub(crate) fn connect(peer: SocketAddr, timeout: Duration) -> io::Result<OwnedFd> {
-    let socket = open(peer, false)?;
-    socket.connect_timeout(&peer.into(), timeout)?;
-    check_peer(&socket, peer).map(|()| socket.into())
+/// Makes `count` blocking connections, with at most `window` handshakes under way at a time.
+/// `timeout` is for each of them.
+pub(crate) fn connect_all(
+    peer: SocketAddr,
+    count: usize,
+    window: usize,
+    timeout: Duration,
+) -> io::Result<Vec<OwnedFd>> {
+    let mut connected = Vec::with_capacity(count);
+    // Oldest first, each with when it began.
+    let mut pending: Vec<(Socket, Instant)> = Vec::with_capacity(window);
+    while connected.len() < count {
+        while pending.len() < window.min(count - connected.len()) {
+            let socket = open(peer, true)?;
+            match net::connect(&socket, &peer) {
+                Ok(()) | Err(Errno::INPROGRESS) => pending.push((socket, Instant::now())),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let left = timeout.saturating_sub(pending[0].1.elapsed());
+        let mut polled: Vec<_> =
+            pending.iter().map(|(socket, _)| PollFd::new(socket, PollFlags::OUT)).collect();
+        // A time that is too long for the kernel is no limit.
+        match poll(&mut polled, Timespec::try_from(left).ok().as_ref()) {
+            Err(Errno::INTR) => continue,
+            result => result?,
+        };
+        let ended: Vec<bool> = polled.iter().map(|socket| !socket.revents().is_empty()).collect();
+        if left.is_zero() && !ended[0] {
+            return Err(Errno::TIMEDOUT.into());
+        }
+        let mut ended = ended.into_iter();
+        for (socket, _) in pending.extract_if(.., |_| ended.next() == Some(true)) {
+            sockopt::socket_error(&socket)??;
+            check_peer(&socket, peer)?;
+            socket.set_nonblocking(false)?;
+            connected.push(socket.into());
+        }
+    }
+    Ok(connected)
 }
 
 /// Makes the close that follows send a reset, and discard what is unsent.
@@ -70,6 +108,63 @@ pub(crate) fn is_fleeting(error: &io::Error) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const LONG: Duration = Duration::from_secs(60);
+
+    fn listener(backlog: i32) -> (Socket, SocketAddr) {
+        let any = SocketAddr::from(([127, 0, 0, 1], 0));
+        let socket = open(any, false).unwrap();
+        socket.bind(&any.into()).unwrap();
+        socket.listen(backlog).unwrap();
+        let address = socket.local_addr().unwrap().as_socket().unwrap();
+        (socket, address)
+    }
+
+    #[test]
+    fn as_many_connections_are_made_as_were_asked_for() {
+        for count in [0, 1, 8, 50] {
+            let (listener, address) = listener(128);
+            let connections = connect_all(address, count, 8, LONG).unwrap();
+            assert_eq!(connections.len(), count);
+            for connection in &connections {
+                assert!(!SockRef::from(connection).nonblocking().unwrap());
+                listener.accept().unwrap();
+            }
+            listener.set_nonblocking(true).unwrap();
+            assert_eq!(listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        }
+    }
+
+    #[test]
+    fn a_refusal_or_a_timeout_fails_them_all() {
+        let (_listener, address) = listener(1);
+        let error = connect_all(address, 20, 8, Duration::from_millis(50)).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::TimedOut);
+        // Bound, so that nobody else listens there.
+        let closed = open(address, false).unwrap();
+        closed.bind(&SocketAddr::new(address.ip(), 0).into()).unwrap();
+        let address = closed.local_addr().unwrap().as_socket().unwrap();
+        let error = connect_all(address, 20, 8, Duration::MAX).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionRefused);
+    }
+
+    /// A listener with a full queue answers no handshake, so those that were begun stay in sight.
+    #[test]
+    fn a_window_of_handshakes_is_under_way_at_once() {
+        let (listener, address) = listener(0);
+        let _queued = connect_all(address, 1, 1, LONG).unwrap();
+        poll(&mut [PollFd::new(&listener, PollFlags::IN)], None).unwrap();
+        let connecting = std::thread::spawn(move || connect_all(address, 20, 8, LONG));
+        let syn_sent = format!(":{:04X} 02 ", address.port());
+        let under_way =
+            || std::fs::read_to_string("/proc/net/tcp").unwrap().matches(&syn_sent).count();
+        while under_way() != 8 {
+            assert!(!connecting.is_finished(), "8 handshakes were never under way");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        listener.listen(128).unwrap();
+        assert_eq!(connecting.join().unwrap().unwrap().len(), 20);
+    }
 
     #[test]
     fn a_socket_that_has_connected_to_itself_counts_as_refused() {

@@ -77,7 +77,7 @@ fn run<W: Workload>(link: &Link<W>) -> Result<Box<Finished<W::Worker>>> {
     let mut equipment =
         Equipment { poller_cpu, stream_read: plan.limits.stream_read, ..Equipment::default() };
     let streams = plan.limits.streams.div_ceil(plan.seats.len());
-    let mut setup = Setup::new(link.core, streams, &mut equipment);
+    let mut setup = Setup::new(link.core, plan.seats.len(), streams, &mut equipment);
     let worker = plan.workload.worker(&mut setup)?;
     let (opened, sockets) = (setup.opened, &equipment.sockets);
     let bound = sockets.iter().zip(&opened.sockets).map(|(own, info)| (&own.udp, info.address));
@@ -129,8 +129,15 @@ impl Network for Equipment {
         Ok(address)
     }
 
-    fn connect(&mut self, to: SocketAddr, timeout: Duration) -> io::Result<()> {
-        tcp::connect(to, timeout).map(|connection| self.connections.push(connection))
+    fn connect(
+        &mut self,
+        to: SocketAddr,
+        count: usize,
+        window: usize,
+        timeout: Duration,
+    ) -> io::Result<()> {
+        self.connections.extend(tcp::connect_all(to, count, window, timeout)?);
+        Ok(())
     }
 }
 

@@ -70,7 +70,7 @@ pub(super) fn run<W: Worker>(
         datagrams.flush(core)?;
         streams.flush(core)?;
         let Pause::AtMost(timeout) = core.reactor.pause() else { return Ok(()) };
-        let has_work = datagrams.has_work() || streams.has_work();
+        let has_work = datagrams.has_work() || streams.has_work(core.reactor.may_accept());
         wait(core, if has_work { 0 } else { timeout }, &mut datagrams, &mut streams)?;
     }
 }

@@ -53,8 +53,9 @@ impl Streams {
         read_size: usize,
     ) -> Result<Self> {
         for (index, listener) in listeners.iter().enumerate() {
-            let watch =
-                |()| core.epoll.add(listener, Source::Listener.token(index), core.readable());
+            // Always by its edges, as a level would never let the loop sleep while accepts back off.
+            let edges = EventFlags::IN | EventFlags::ET;
+            let watch = |()| core.epoll.add(listener, Source::Listener.token(index), edges);
             listener
                 .set_nonblocking(true)
                 .and_then(watch)
@@ -95,8 +96,8 @@ impl Streams {
     }
 
     #[inline]
-    pub fn has_work(&self) -> bool {
-        !self.ready.is_empty() || self.listeners.iter().any(|&(_, ready)| ready)
+    pub fn has_work(&self, may_accept: bool) -> bool {
+        !self.ready.is_empty() || (may_accept && self.listeners.iter().any(|&(_, ready)| ready))
     }
 
     /// Reads each ready stream once, so that a busy one can't starve the others.
@@ -118,6 +119,9 @@ impl Streams {
     fn accept<W: Worker>(&mut self, core: &mut Core<'_, W>, listener: usize) -> Result<()> {
         for _ in 0..MOST_ACCEPTS {
             let (socket, ready @ true) = &mut self.listeners[listener] else { break };
+            if !core.reactor.may_accept() {
+                break;
+            }
             core.count_syscalls(1);
             match net::accept_with(&*socket, SocketFlags::CLOEXEC).map_err(io::Error::from) {
                 Ok(fd) => {
@@ -126,8 +130,9 @@ impl Streams {
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => *ready = false,
-                Err(error) if tcp::is_fleeting(&error) => {}
-                Err(error) => return Err(Error::os("accept a connection")(error)),
+                Err(error) => {
+                    core.reactor.accept_failed(error).map_err(Error::os("accept a connection"))?;
+                }
             }
         }
         Ok(())

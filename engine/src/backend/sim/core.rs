@@ -68,8 +68,8 @@ impl Network for Kernel<'_> {
         Ok(self.world.wires.listen(self.place, address))
     }
 
-    fn connect(&mut self, to: SocketAddr, _: Duration) -> io::Result<()> {
-        self.world.connect(to).map(|end| self.ends.push(Some(end)))
+    fn connect(&mut self, to: SocketAddr, count: usize, _: usize, _: Duration) -> io::Result<()> {
+        (0..count).try_for_each(|_| self.world.connect(to).map(|end| self.ends.push(Some(end))))
     }
 }
 
@@ -85,7 +85,7 @@ impl<W: Worker> Core<W> {
         let (place, mut rng) = locked.add_core();
         let count = limits.streams.div_ceil(shared.cores());
         let mut kernel = Kernel { world: &mut locked, place, ends: Vec::new() };
-        let mut setup = Setup::new(core, count, &mut kernel);
+        let mut setup = Setup::new(core, shared.cores(), count, &mut kernel);
         let (worker, opened) = (workload.worker(&mut setup)?, setup.opened);
         let mut ends = kernel.ends;
         ends.resize(count, None);

@@ -11,8 +11,10 @@ use std::os::fd::OwnedFd;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use rustix::net::{Shutdown, shutdown};
+use tokio::time::sleep;
 
 use super::conductor::Core;
 use super::{AsyncTcp, Runtime};
@@ -83,8 +85,11 @@ impl<W: Worker, R: Runtime> Core<W, R> {
                 }
                 Ok(())
             });
-            if let Some(error) = placed.err().filter(|error| !tcp::is_fleeting(error)) {
+            if let Err(error) = placed.or_else(|error| self.join_turn().accept_failed(error)) {
                 return self.fail(Error::os("accept a connection")(error));
+            }
+            while !self.reactor.borrow().may_accept() {
+                sleep(Duration::from_millis(1)).await;
             }
         }
     }

@@ -3,6 +3,7 @@
 //! The worker changes what it wants of a stream, and the stream joins a list. The backend takes it
 //! from there, reads its [`Demand`], and does what it takes to meet that.
 
+mod accept;
 mod balancer;
 mod events;
 mod output;
