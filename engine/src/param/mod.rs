@@ -7,7 +7,7 @@ mod values;
 use std::collections::HashSet;
 use std::time::Duration;
 
-pub use values::{Params, Value};
+pub use values::{Fraction, Params, Value};
 
 use crate::cpu;
 
@@ -30,6 +30,9 @@ pub enum Kind {
     Size(u64, u64),
     /// A time between two bounds.
     Duration(Duration, Duration),
+    /// Events a second between two bounds, such as `2.5`, `10k` or `30/m`.
+    #[doc(hidden)]
+    Rate(f64, f64),
     /// On or off.
     Switch,
     /// One of these names.
@@ -164,11 +167,15 @@ impl Param {
     }
 
     fn push_item(&self, item: &str, values: &mut Vec<Value>) -> Result<(), String> {
-        let range = item.split_once('-').filter(|(first, _)| !first.is_empty());
-        let (Kind::Count(..) | Kind::Size(..) | Kind::Custom(..), Some((first, last))) =
-            (self.kind, range)
+        // The dash of `1e-3` makes no range.
+        let single = self.parse(item);
+        let range = item.split_once('-').filter(|(first, _)| !first.is_empty() && single.is_err());
+        let (
+            Kind::Count(..) | Kind::Size(..) | Kind::Rate(..) | Kind::Custom(..),
+            Some((first, last)),
+        ) = (self.kind, range)
         else {
-            values.push(self.parse(item)?);
+            values.push(single?);
             return Ok(());
         };
         match (self.parse(first)?, self.parse(last)?) {
@@ -179,9 +186,9 @@ impl Param {
                 values.extend((first..=last).map(Value::Number));
                 Ok(())
             }
-            _ => {
-                Err(format!("'{item}' is no range; write two numbers, the lower first, as in 1-4"))
-            }
+            _ => Err(format!(
+                "'{item}' is no range; write two whole numbers, the lower first, as in 1-4"
+            )),
         }
     }
 
@@ -205,6 +212,9 @@ impl Param {
             Kind::Duration(min, max) => quantity::duration(text)
                 .filter(|time| (min..=max).contains(time))
                 .map(|time| Value::Text(quantity::spell_duration(time))),
+            Kind::Rate(min, max) => {
+                quantity::rate(text).filter(|rate| (min..=max).contains(rate)).map(Value::from_rate)
+            }
             Kind::Switch => match text.to_ascii_lowercase().as_str() {
                 "on" | "true" | "yes" | "1" => Some(Value::Switch(true)),
                 "off" | "false" | "no" | "0" => Some(Value::Switch(false)),
@@ -225,7 +235,19 @@ impl Param {
             }
             Kind::Custom(parse, _) => parse(text),
         };
-        value.ok_or_else(|| format!("'{text}' is not {}", self.expected()))
+        value.ok_or_else(|| self.refusal(text))
+    }
+
+    fn refusal(&self, text: &str) -> String {
+        let refusal = format!("'{text}' is not {}", self.expected());
+        let number = text.split('/').next().unwrap_or(text).trim();
+        let takes = |spelling: &str| self.parse(&text.replacen(number, spelling, 1)).is_ok();
+        let (thousands, fraction) = (number.replace('.', ""), format!("{number}0"));
+        if !quantity::has_ambiguous_point(number) || !takes(&thousands) {
+            return refusal;
+        }
+        let other = if takes(&fraction) { format!(" or {fraction}") } else { String::new() };
+        format!("the point in '{text}' may mark thousands or a fraction; write {thousands}{other}")
     }
 
     fn expected(&self) -> String {
@@ -241,6 +263,9 @@ impl Param {
                 let [least, most] = [min, max].map(quantity::spell_duration);
                 let examples = such_as(["500ms", "2s", "50us"], fits);
                 format!("a time from {least} to {most} with its unit{examples}")
+            }
+            Kind::Rate(min, max) => {
+                format!("a rate from {min} to {max} a second, such as 2.5, 10k or 30/m")
             }
             Kind::Switch => "on or off".to_owned(),
             Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
@@ -313,6 +338,25 @@ mod tests {
             ("1-1G", "list fewer"),
         ] {
             let error = COUNT.parse_list(text).unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_rate_has_one_spelling_that_reads_back() {
+        let rate = Param::new("r", Kind::Rate(0.001, 1e8), "");
+        let values = rate.parse_list("1e-3,30/m,1-2,2125/1000s,5/100ms,1.5e4").unwrap();
+        let spelled: Vec<String> = values.iter().map(Value::to_string).collect();
+        assert_eq!(spelled, ["0.001", "0.5", "1", "2", "2.1250", "50", "15000"]);
+        assert_eq!(rate.parse_list(&spelled.join(",")).unwrap(), values);
+        assert_eq!(values[6], Value::Number(15_000));
+        for (text, cause) in [
+            ("0", "from 0.001 to"),
+            ("0.5-2", "no range"),
+            ("60/m,1", "twice"),
+            ("2.500", "write 2500 or 2.5000"),
+        ] {
+            let error = rate.parse_list(text).unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");
         }
     }

@@ -1,6 +1,8 @@
 //! The values of parameters, as records hold them.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -9,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Param, address, quantity};
 
-/// One parameter's value.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// One parameter's value. Whole numbers and fractions sort together, by size.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Value {
     /// On or off.
@@ -19,6 +21,9 @@ pub enum Value {
     Number(u64),
     /// A number below zero, as in a limit of -1. Only a custom kind has it.
     Negative(i64),
+    /// A rate that is not a whole number.
+    #[doc(hidden)]
+    Fraction(Fraction),
     /// A choice, a time with its unit, a list of CPUs, or a word such as `auto`.
     Text(String),
     /// The items of a parameter that can be repeated.
@@ -29,6 +34,90 @@ impl Value {
     /// The time that it spells, if it does.
     pub fn duration(&self) -> Option<Duration> {
         if let Self::Text(text) = self { quantity::duration(text) } else { None }
+    }
+
+    /// A rate in its only spelling. It keeps six digits and at least three decimals, so that
+    /// `100/m` reads well in a table, and is a [`Value::Number`] if that leaves it whole.
+    #[doc(hidden)]
+    pub fn from_rate(per_second: f64) -> Self {
+        let decimals = (5.0 - per_second.log10().floor()).clamp(3.0, 15.0);
+        let scale = 10_u64.pow(decimals as u32) as f64;
+        let rounded = (per_second * scale).round() / scale;
+        Fraction::try_from(rounded).map_or(Self::Number(rounded as u64), Self::Fraction)
+    }
+
+    /// The number that it is, whole or not.
+    #[doc(hidden)]
+    pub fn as_f64(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(*number as f64),
+            Self::Negative(number) => Some(*number as f64),
+            Self::Fraction(Fraction(number)) => Some(*number),
+            Self::Switch(_) | Self::Text(_) | Self::List(_) => None,
+        }
+    }
+
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Switch(_) => 0,
+            Self::Number(_) | Self::Fraction(_) => 1,
+            // -1 stands for no limit, which is above any other.
+            Self::Negative(_) => 2,
+            Self::Text(_) => 3,
+            Self::List(_) => 4,
+        }
+    }
+}
+
+impl Ord for Value {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Switch(a), Self::Switch(b)) => a.cmp(b),
+            (Self::Number(a), Self::Number(b)) => a.cmp(b),
+            (Self::Negative(a), Self::Negative(b)) => a.cmp(b),
+            (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            (Self::List(a), Self::List(b)) => a.cmp(b),
+            _ => {
+                let size = |value: &Self| value.as_f64().unwrap_or_default();
+                self.rank().cmp(&other.rank()).then(size(self).total_cmp(&size(other)))
+            }
+        }
+    }
+}
+
+impl PartialOrd for Value {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// A finite number above zero that is not whole, and so equals no [`Value::Number`].
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Fraction(f64);
+
+impl TryFrom<f64> for Fraction {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        if number.fract() > 0.0 { Ok(Self(number)) } else { Err("not a fraction above zero") }
+    }
+}
+
+impl Eq for Fraction {}
+
+impl Hash for Fraction {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_bits().hash(state);
+    }
+}
+
+impl fmt::Display for Fraction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = self.0.to_string();
+        // A fourth decimal lets it be typed back.
+        write!(f, "{text}{}", if quantity::has_ambiguous_point(&text) { "0" } else { "" })
     }
 }
 
@@ -44,6 +133,7 @@ impl fmt::Display for Value {
             Self::Switch(on) => f.write_str(if *on { "on" } else { "off" }),
             Self::Number(number) => write!(f, "{number}"),
             Self::Negative(number) => write!(f, "{number}"),
+            Self::Fraction(number) => write!(f, "{number}"),
             Self::Text(text) => f.write_str(text),
             Self::List(items) => f.write_str(&items.join(" ")),
         }
@@ -100,6 +190,12 @@ impl Params {
         }
     }
 
+    /// A rate, in events a second.
+    #[doc(hidden)]
+    pub fn rate(&self, param: &Param) -> Option<f64> {
+        self.get(param.name)?.as_f64()
+    }
+
     /// A switch.
     pub fn switch(&self, param: &Param) -> Option<bool> {
         match self.get(param.name)? {
@@ -133,5 +229,20 @@ impl Params {
     /// What an address resolves to, IPv4 first. There is none if the parameter is absent.
     pub fn addresses(&self, param: &Param) -> crate::Result<Vec<SocketAddr>> {
         self.text(param).map_or(Ok(Vec::new()), address::resolve)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_a_json_number_and_sorts_by_size() {
+        let rates = [0.0, 1.0 / 3600.0, 0.5, 1.0, 100.0 / 60.0, 2.0000001, 2.5, 12_345_678.5];
+        let values = rates.map(Value::from_rate);
+        let json = serde_json::to_string(&values).unwrap();
+        assert_eq!(json, "[0,0.000277778,0.5,1,1.66667,2,2.5,12345678.5]");
+        assert_eq!(serde_json::from_str::<Vec<Value>>(&json).unwrap(), values);
+        assert!(values.is_sorted_by(|a, b| a < b));
     }
 }

@@ -116,6 +116,7 @@ pub(super) fn arg(param: &'static Param) -> Arg {
         Kind::Count(..) => arg.value_name("N"),
         Kind::Size(..) => arg.value_name("SIZE"),
         Kind::Duration(..) => arg.value_name("TIME"),
+        Kind::Rate(..) => arg.value_name("RATE"),
         Kind::Switch => arg.value_name("on|off").num_args(0..=1).default_missing_value("on"),
         Kind::Choice(choices) => {
             help.push(format!("[values: {}]", choices.join(", ")));
