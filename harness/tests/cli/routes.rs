@@ -54,6 +54,18 @@ fn the_update_rate_is_kept_and_what_was_not_measured_is_null() {
 }
 
 #[test]
+fn an_update_rate_may_be_a_fraction_and_too_few_updates_get_a_warning() {
+    let lab = Lab::new();
+    lab.run(&format!("{RUN} --update-rate 2.5,15/m --duration 500ms --repeat 1")).exits(0);
+    let records = lab.records();
+    for (rate, most) in [(2.5, 2.0), (0.25, 1.0)] {
+        let record = records.iter().find(|own| own["params"]["update_rate"] == rate).unwrap();
+        assert!(figure(record, "updates") <= most && warns(record, "too few for a rate"));
+    }
+    lab.run("report run").exits(0).prints("0.25");
+}
+
+#[test]
 fn the_rate_of_calls_is_not_taken_for_the_rate_of_updates() {
     let lab = Lab::new();
     let sweep = "--rate 200 --update-rate 300,400 --duration 300ms --repeat 2";

@@ -25,6 +25,9 @@ const MOST_OUTSTANDING: usize = 1 << 20;
 /// A paced updater makes up for a stall only this far, so that a burst can't pass for its rate.
 const LONGEST_ARREARS: Nanos = 100_000_000;
 
+/// The server hangs up on a client that is silent for long, so a slower updater connects anew.
+const LONGEST_SILENCE: Nanos = 2_000_000_000;
+
 pub(super) struct Board {
     clock: Mailer<Mail>,
     ledger: Mutex<Ledger>,
@@ -86,19 +89,22 @@ impl Board {
     pub fn update(
         &self,
         dir: &Path,
-        rate: Option<u64>,
+        rate: Option<f64>,
         mut churn: Churn,
         table: Table,
     ) -> Result<Updates> {
         let [stored, on_cores, acknowledged] = [3; 3].map(histogram::empty);
         let mut updates = Updates { count: 0, stored, on_cores, acknowledged, table };
-        if rate == Some(0) || !self.await_turn(0) {
+        if rate == Some(0.0) || !self.await_turn(0) {
             return Ok(updates);
         }
-        // Only now, as the server hangs up on a client that is silent for long.
+        // Only now, as the wait for the start may be a long silence too.
         let mut server = connect(dir)?;
-        let (mut due, gap) = (self.clock.now(), rate.map_or(0, |rate| 1_000_000_000 / rate));
+        let (mut due, gap) = (self.clock.now(), rate.map_or(0, |rate| (1e9 / rate) as Nanos));
         while self.await_turn(due) {
+            if gap > LONGEST_SILENCE {
+                server = connect(dir)?;
+            }
             let (request, change) = churn.step();
             let sent = self.clock.now();
             let is_timed = self.clock.window().contains(&sent);

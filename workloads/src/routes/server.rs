@@ -20,6 +20,9 @@ use crate::grpc::server::{self as grpc, GrpcServer, Mail, Proxy, Source};
 /// The key in `effective` of the CPUs that the control threads may run on.
 pub(super) const CONTROL_CPUS: &str = "control_cpus";
 
+/// With fewer in the window, one more or less moves their rate by over a fifth.
+const FEWEST_UPDATES: f64 = 5.0;
+
 /// Its parts end in the order of its fields.
 pub(super) struct RoutesServer {
     crew: Mutex<Option<Crew>>,
@@ -100,13 +103,19 @@ impl RoutesServer {
         for (stage, times) in metrics::STAGES.into_iter().zip(times) {
             report.set_histogram(stage, times, metrics::OF_UPDATES);
         }
-        if let Some((asked, rate)) = self.settings.update_rate.zip(rate)
-            && ((updates.count + 1) as f64) < 0.95 * asked as f64 * outcome.elapsed as f64 / 1e9
-        {
-            report.warn(format!(
-                "only {rate:.0} of the {asked} updates a second were made, as each waits for the \
-                 last; lower --update-rate"
-            ));
+        if let Some((asked, rate)) = self.settings.update_rate.zip(rate) {
+            let (made, due) = (updates.count as f64, asked * outcome.elapsed as f64 / 1e9);
+            if made + 1.0 < 0.95 * due {
+                report.warn(format!(
+                    "only {rate:.1} of the {asked} updates a second were made, as each waits for \
+                     the last; lower --update-rate"
+                ));
+            } else if asked > 0.0 && due < FEWEST_UPDATES {
+                report.warn(format!(
+                    "at {asked} updates a second the window had {made}, too few for a rate; raise \
+                     --duration or --update-rate"
+                ));
+            }
         }
         if !endpoints::stored(scratch.path())?.endpoints().eq(updates.table.endpoints()) {
             return Err(Error::Failed(

@@ -22,7 +22,7 @@ const WATCHERS: Param =
 
 const UPDATE_RATE: Param = Param::new(
     "update_rate",
-    Kind::Custom(parse_update_rate, "updates a second from 0 to 1M, or 'max'"),
+    Kind::Custom(parse_update_rate, "updates a second from 0.001 to 1M, 0, or 'max'"),
     "Updates a second: 0 for none, or max for each as soon as the last is acknowledged",
 )
 .default("max");
@@ -50,7 +50,7 @@ fn parse_update_rate(text: &str) -> Option<Value> {
     if text.eq_ignore_ascii_case("max") {
         return Some("max".into());
     }
-    Kind::Count(0, 1_000_000).parse(text).ok()
+    Kind::Rate(0.0, 0.0).parse(text).or_else(|_| Kind::Rate(0.001, 1e6).parse(text)).ok()
 }
 
 #[derive(Debug, Clone)]
@@ -58,7 +58,7 @@ pub(super) struct Settings {
     pub endpoints: usize,
     pub watchers: usize,
     /// `None` is flat out.
-    pub update_rate: Option<u64>,
+    pub update_rate: Option<f64>,
     pub parent: PathBuf,
 }
 
@@ -73,6 +73,6 @@ impl Settings {
             )));
         }
         let parent = params.required(&STATE_PARENT, Params::text)?.into();
-        Ok(Self { endpoints, watchers, update_rate: params.number(&UPDATE_RATE), parent })
+        Ok(Self { endpoints, watchers, update_rate: params.rate(&UPDATE_RATE), parent })
     }
 }
