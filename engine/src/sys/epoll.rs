@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::process::getpriority_process;
 use rustix::time::Timespec;
 
 use crate::Nanos;
@@ -17,13 +18,26 @@ pub(crate) struct Epoll {
     events: Box<[libc::epoll_event]>,
     ready: usize,
     precise: bool,
+    is_niced: bool,
+}
+
+/// What to ask for, so that a wait ends after `timeout`.
+///
+/// Whatever the thread's timer slack, the kernel lets a wait on epoll run over by a thousandth, or
+/// by five if the thread is niced, up to 100 ms. It ends sooner only if another timer fires within
+/// that margin, and the loop then waits for the rest.
+#[inline]
+fn without_slack(timeout: Nanos, is_niced: bool) -> Nanos {
+    let slack = if is_niced { timeout / 201 } else { timeout / 1001 };
+    timeout - slack.min(100_000_000)
 }
 
 impl Epoll {
     /// Without `precise`, waits are rounded up to milliseconds and need no `epoll_pwait2`.
     pub fn new(precise: bool) -> io::Result<Self> {
         let events = vec![libc::epoll_event { events: 0, u64: 0 }; MOST_EVENTS].into();
-        Ok(Self { fd: epoll::create(CreateFlags::CLOEXEC)?, events, ready: 0, precise })
+        let is_niced = getpriority_process(None).is_ok_and(|nice| nice > 0);
+        Ok(Self { fd: epoll::create(CreateFlags::CLOEXEC)?, events, ready: 0, precise, is_niced })
     }
 
     pub fn add(&self, source: impl AsFd, token: u64, flags: EventFlags) -> io::Result<()> {
@@ -40,6 +54,7 @@ impl Epoll {
 
     /// Makes one system call. An interrupted wait is one without events.
     pub fn wait(&mut self, timeout: Nanos) -> io::Result<()> {
+        let timeout = without_slack(timeout, self.is_niced);
         let (fd, events) = (self.fd.as_raw_fd(), self.events.as_mut_ptr());
         let result = if self.precise && timeout > 0 {
             let timeout = Timespec {
@@ -69,5 +84,22 @@ impl Epoll {
     pub fn ready(&self) -> impl Iterator<Item = (u64, EventFlags)> {
         let events = self.events[..self.ready].iter();
         events.map(|event| (event.u64, EventFlags::from_bits_retain(event.events)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_ends_at_its_deadline_once_the_kernel_has_added_its_slack() {
+        for (is_niced, divisor) in [(false, 1000), (true, 200)] {
+            for timeout in [0, 1, 999, 100_000, 200_000_000, 30_000_000_000, 3_600_000_000_000] {
+                let asked = without_slack(timeout, is_niced);
+                // As in the kernel's `select_estimate_accuracy`.
+                let ends = asked + (asked / divisor).min(100_000_000);
+                assert!((timeout..=timeout + 1).contains(&ends), "{timeout} ends at {ends}");
+            }
+        }
     }
 }
