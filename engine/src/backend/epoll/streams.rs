@@ -1,7 +1,8 @@
 //! TCP listeners and streams.
 //!
 //! A short read or write is taken to mean that the socket is empty or full, which spares the call
-//! that would only fail.
+//! that would only fail. But a read also stops short before the end of the input, and before an
+//! urgent byte, and no further edge comes for what lies behind those.
 
 use std::collections::VecDeque;
 use std::io;
@@ -22,17 +23,20 @@ const MOST_ACCEPTS: usize = 64;
 
 const TROUBLE: EventFlags = EventFlags::ERR.union(EventFlags::HUP);
 
+/// The end of the input, and an urgent byte.
+const STOPS_READS: EventFlags = EventFlags::RDHUP.union(EventFlags::PRI);
+
 /// With edges there is no need ever to change what is watched.
 const EVERY_EDGE: EventFlags =
-    EventFlags::IN.union(EventFlags::OUT).union(EventFlags::RDHUP).union(EventFlags::ET);
+    EventFlags::IN.union(EventFlags::OUT).union(STOPS_READS).union(EventFlags::ET);
 
 struct Stream {
     fd: OwnedFd,
     interest: EventFlags,
     readable: bool,
     writable: bool,
-    /// Whether its input ends after what there is to read, for which no further edge will come.
-    hung_up: bool,
+    /// Whether a short read may leave something behind, so that it is read until one fails.
+    stops_short: bool,
 }
 
 pub(super) struct Streams {
@@ -82,7 +86,7 @@ impl Streams {
     #[inline]
     pub fn note(&mut self, index: usize, events: EventFlags) {
         let stream = self.table[index].as_mut().expect("a closed socket has no events");
-        stream.hung_up |= events.intersects(TROUBLE | EventFlags::RDHUP);
+        stream.stops_short |= events.intersects(TROUBLE | STOPS_READS);
         stream.readable |= events.intersects(TROUBLE | EventFlags::IN);
         stream.writable |= events.intersects(TROUBLE | EventFlags::OUT);
         self.list(index);
@@ -151,7 +155,7 @@ impl Streams {
             .add(&fd, Source::Stream.token(index), interest)
             .map_err(Error::os("watch a stream"))?;
         self.table[index] =
-            Some(Stream { fd, interest, readable: false, writable: connected, hung_up: false });
+            Some(Stream { fd, interest, readable: false, writable: connected, stops_short: false });
         Ok(())
     }
 
@@ -173,7 +177,8 @@ impl Streams {
                 stream.readable = false;
                 match net::recv(&stream.fd, &mut self.buffer[..], RecvFlags::DONTWAIT) {
                     Ok((len, _)) => {
-                        stream.readable = core.edge && (len == self.buffer.len() || stream.hung_up);
+                        stream.readable =
+                            core.edge && (len == self.buffer.len() || stream.stops_short);
                         core.reactor.received(index, &self.buffer[..len]);
                     }
                     Err(Errno::AGAIN) => {}

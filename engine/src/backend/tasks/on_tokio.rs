@@ -1,20 +1,25 @@
 //! tokio's single-thread runtime, over epoll.
 
-use std::cell::{Ref, RefCell};
+use std::cell::Ref;
 use std::future::poll_fn;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use rustix::io::{Errno, ioctl_fionbio};
+use rustix::net::{self, RecvFlags, SendFlags, SocketFlags, sockopt};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::net::UdpSocket;
 use tokio::runtime::{Builder, LocalOptions};
 
 use super::{AsyncTcp, AsyncUdp, Runtime, conductor};
 use crate::backend::{BackendInfo, Driver, Equipment, Load};
 use crate::param::Params;
 use crate::reactor::Reactor;
+use crate::sys::async_fd::watch;
+use crate::sys::tcp;
 use crate::{Error, Report, Result, Worker};
 
 pub(crate) struct Tokio;
@@ -54,7 +59,7 @@ fn runtime() -> Result<tokio::runtime::LocalRuntime> {
 
 impl Runtime for Tokio {
     type Udp = UdpSocket;
-    type Tcp = RefCell<TcpStream>;
+    type Tcp = TcpStream;
 }
 
 impl AsyncUdp for UdpSocket {
@@ -90,44 +95,92 @@ impl AsyncUdp for UdpSocket {
     }
 }
 
-/// Its `AsyncRead` needs it mutable, and unlike `try_read` spares the call after a short read.
-impl AsyncTcp for RefCell<TcpStream> {
-    type Listener = TcpListener;
+/// A nonblocking TCP socket that makes the same calls as tokio's `TcpStream`.
+///
+/// Both take a short read to mean that the socket is empty. But a read also stops before an urgent
+/// byte, for which tokio's own stream doesn't watch, and it then stalls.
+pub(crate) struct TcpStream(AsyncFd<OwnedFd>);
 
-    fn listen(listener: std::net::TcpListener) -> io::Result<TcpListener> {
-        listener.set_nonblocking(true)?;
-        TcpListener::from_std(listener)
+impl TcpStream {
+    fn new(fd: OwnedFd) -> io::Result<Self> {
+        watch(fd, Interest::READABLE | Interest::WRITABLE | Interest::PRIORITY).map(Self)
     }
 
-    async fn accept(listener: &TcpListener) -> io::Result<Self> {
-        Ok(Self::new(listener.accept().await?.0))
+    fn poll_read(&self, task: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        loop {
+            let mut readiness = ready!(self.0.poll_read_ready(task))?;
+            match net::recv(&self.0, &mut *buffer, RecvFlags::empty()) {
+                Err(Errno::AGAIN) => readiness.clear_ready(),
+                read => {
+                    let (len, _) = read?;
+                    // This only looks at what tokio has seen, and nothing ever clears that.
+                    let had_urgent_byte = self.0.try_io(Interest::PRIORITY, |_| Ok(())).is_ok();
+                    if len < buffer.len() && !had_urgent_byte {
+                        readiness.clear_ready();
+                    }
+                    return Poll::Ready(Ok(len));
+                }
+            }
+        }
+    }
+
+    fn poll_write(&self, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        loop {
+            let mut readiness = ready!(self.0.poll_write_ready(task))?;
+            match net::send(&self.0, bytes, SendFlags::NOSIGNAL) {
+                Err(Errno::AGAIN) => readiness.clear_ready(),
+                written => {
+                    if written.is_ok_and(|len| len < bytes.len()) {
+                        readiness.clear_ready();
+                    }
+                    return Poll::Ready(Ok(written?));
+                }
+            }
+        }
+    }
+}
+
+impl AsyncTcp for TcpStream {
+    type Listener = AsyncFd<OwnedFd>;
+
+    fn listen(listener: TcpListener) -> io::Result<Self::Listener> {
+        listener.set_nonblocking(true)?;
+        watch(listener.into(), Interest::READABLE)
+    }
+
+    async fn accept(listener: &Self::Listener) -> io::Result<Self> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        Self::new(
+            listener.async_io(Interest::READABLE, |fd| Ok(net::accept_with(fd, flags)?)).await?,
+        )
     }
 
     async fn connect(to: SocketAddr) -> io::Result<Self> {
-        let stream = TcpStream::connect(to).await?;
-        stream.set_nodelay(true)?;
-        Ok(Self::new(stream))
+        let socket = tcp::open(to, true)?;
+        let stream = match net::connect(&socket, &to) {
+            Ok(()) | Err(Errno::INPROGRESS) => Self::new(socket.into())?,
+            Err(error) => return Err(error.into()),
+        };
+        stream.0.writable().await?.retain_ready();
+        sockopt::socket_error(&stream.0)??;
+        Ok(stream)
     }
 
     fn adopt(connection: OwnedFd) -> io::Result<Self> {
-        let stream = std::net::TcpStream::from(connection);
-        stream.set_nonblocking(true)?;
-        TcpStream::from_std(stream).map(Self::new)
+        ioctl_fionbio(&connection, true)?;
+        Self::new(connection)
     }
 
     fn into_fd(self) -> io::Result<OwnedFd> {
-        self.into_inner().into_std().map(OwnedFd::from)
+        Ok(self.0.into_inner())
     }
 
     fn with_fd<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
-        action(self.borrow().as_fd())
+        action(self.0.as_fd())
     }
 
     async fn read(&self, mut buffer: Vec<u8>) -> (io::Result<usize>, Vec<u8>) {
-        let mut into = ReadBuf::new(&mut buffer);
-        let read =
-            poll_fn(|task| Pin::new(&mut *self.borrow_mut()).poll_read(task, &mut into)).await;
-        (read.map(|()| into.filled().len()), buffer)
+        (poll_fn(|task| self.poll_read(task, &mut buffer)).await, buffer)
     }
 
     async fn write<'a>(
@@ -135,6 +188,6 @@ impl AsyncTcp for RefCell<TcpStream> {
         unsent: impl Fn() -> Ref<'a, [u8]>,
         _: &mut Vec<u8>,
     ) -> io::Result<usize> {
-        poll_fn(|task| Pin::new(&mut *self.borrow_mut()).poll_write(task, &unsent())).await
+        poll_fn(|task| self.poll_write(task, &unsent())).await
     }
 }
