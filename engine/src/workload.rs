@@ -99,9 +99,9 @@ pub struct Limits {
     pub datagrams_per_turn: usize,
     /// TCP streams that may be open at once, on all cores together. Each core gets an equal share.
     pub streams: usize,
-    /// The bytes that may wait to leave on one stream.
+    /// The bytes that may wait to leave on one stream. With any `streams`, at least 1.
     pub stream_buffer: usize,
-    /// The most bytes to read from a stream at a time.
+    /// The most bytes to read from a stream at a time. With any `streams`, at least 1.
     pub stream_read: usize,
     /// How many reads of streams one core should be able to take in one turn.
     pub reads_per_turn: usize,
@@ -131,14 +131,21 @@ impl Default for Limits {
 impl Limits {
     /// Refuses sockets that would have no buffers.
     pub(crate) fn check(&self) -> Result<()> {
-        let unset = if self.sockets > 0 && self.datagrams_per_turn == 0 {
-            "datagrams_per_turn"
-        } else if self.streams > 0 && self.reads_per_turn == 0 {
-            "reads_per_turn"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Usage(format!("the workload's Limits::{unset} is 0; set it, as to 63")))
+        let (udp, tcp) = (self.sockets > 0, self.streams > 0);
+        let defaults = Self::default();
+        for (is_used, name, value, usual) in [
+            (udp, "datagrams_per_turn", self.datagrams_per_turn, 63),
+            (tcp, "reads_per_turn", self.reads_per_turn, 63),
+            (tcp, "stream_read", self.stream_read, defaults.stream_read),
+            (tcp, "stream_buffer", self.stream_buffer, defaults.stream_buffer),
+        ] {
+            if is_used && value == 0 {
+                return Err(Error::Usage(format!(
+                    "the workload's Limits::{name} is 0; set it, as to {usual}"
+                )));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -211,4 +218,22 @@ pub trait Workload: Sized + Send + Sync + 'static {
     #[allow(unused_variables, reason = "the names document it")]
     #[doc(hidden)]
     fn conclude(point: &Params, parts: &[Report], report: &mut Report) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_streams_need_their_buffers() {
+        let tcp = Limits { streams: 1, reads_per_turn: 1, ..Limits::default() };
+        assert_eq!(tcp.check(), Ok(()));
+        for (name, limits) in [
+            ("stream_read is 0", Limits { stream_read: 0, ..tcp }),
+            ("stream_buffer is 0", Limits { stream_buffer: 0, ..tcp }),
+        ] {
+            assert!(matches!(limits.check(), Err(Error::Usage(text)) if text.contains(name)));
+            assert_eq!(Limits { streams: 0, ..limits }.check(), Ok(()));
+        }
+    }
 }
