@@ -4,6 +4,9 @@
 #[path = "cli/support.rs"]
 mod support;
 
+#[path = "namespaces/icmp.rs"]
+mod icmp;
+
 use serde_json::Value;
 use support::{BINARY, Finished, Lab, finish};
 

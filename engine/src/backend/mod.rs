@@ -41,6 +41,8 @@ pub struct Feature {
 pub(crate) struct Socket {
     pub udp: UdpSocket,
     pub sources: bool,
+    /// Whether its datagrams also come with their local address, for the answers to leave from.
+    pub packet_info: bool,
 }
 
 impl Socket {

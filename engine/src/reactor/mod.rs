@@ -36,6 +36,7 @@ pub(crate) use shared::{Schedule, Shared};
 pub use streams::StreamId;
 pub(crate) use streams::{Assigned, Balancer, Connection, Demand, Streams};
 
+use crate::sys::packet_info::PacketInfo;
 use crate::{Address, Datagram, Error, Limits, Result, Worker};
 
 /// Nanoseconds. As a point in time, on this host's monotonic clock.
@@ -183,6 +184,21 @@ impl<W: Worker> Reactor<W> {
         let truncated = bytes.len() > self.datagram_size;
         let bytes = &bytes[..bytes.len().min(self.datagram_size)];
         self.worker.on_datagram(Datagram { socket, bytes, truncated, source }, &mut self.cx);
+    }
+
+    /// The same for a socket with several addresses. Answers to the sender leave from `local`.
+    pub fn deliver_with_packet_info(
+        &mut self,
+        socket: SocketId,
+        bytes: &[u8],
+        source: Option<&Address>,
+        local: Option<PacketInfo>,
+    ) {
+        let earlier = self.cx.outbox.queued();
+        self.deliver(socket, bytes, source);
+        if let Some((source, local)) = source.zip(local) {
+            self.cx.outbox.set_packet_info(earlier, socket, source, local);
+        }
     }
 
     /// Ends a send that the kernel refused.

@@ -2,9 +2,13 @@
 //!
 //! A slot is free, then queued by the worker, then taken by the backend, which releases it once
 //! the kernel is done with it. The pool never grows, so a slot's bytes and address never move.
+//! No reference spans more than one slot, as the kernel may be reading the others at any time.
 
 use std::collections::VecDeque;
+use std::io;
 
+use crate::sys::packet_info::PacketInfo;
+use crate::sys::pages::Pages;
 use crate::{Address, Limits, SocketId};
 
 /// The place of one datagram in the pool.
@@ -17,11 +21,14 @@ struct Envelope {
     socket: SocketId,
     len: u32,
     in_use: bool,
+    has_packet_info: bool,
 }
 
 pub(crate) struct Outbox {
-    memory: Box<[u8]>,
+    memory: Pages,
     envelopes: Box<[Envelope]>,
+    /// Apart from the envelopes, as few sockets need them.
+    packet_infos: Box<[PacketInfo]>,
     /// A stack, so that the slot used next is the one that is most likely in the cache.
     free: Vec<Slot>,
     queue: VecDeque<Slot>,
@@ -33,11 +40,12 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(limits: &Limits, reserve: usize) -> Self {
+    pub fn new(limits: &Limits, reserve: usize) -> io::Result<Self> {
         let (slots, datagram_size) = (reserve + limits.datagrams_per_turn, limits.datagram_size);
         let stride = datagram_size.next_multiple_of(64);
-        Self {
-            memory: vec![0; slots * stride].into(),
+        Ok(Self {
+            memory: Pages::new(slots * stride)?,
+            packet_infos: vec![PacketInfo::EMPTY; slots].into(),
             envelopes: vec![Envelope::default(); slots].into(),
             free: (0..slots as u32).rev().map(Slot).collect(),
             queue: VecDeque::with_capacity(slots),
@@ -45,7 +53,7 @@ impl Outbox {
             stride,
             reserve,
             wanted: false,
-        }
+        })
     }
 
     pub fn slots(&self) -> usize {
@@ -62,9 +70,32 @@ impl Outbox {
         assert!(len <= self.datagram_size, "a datagram is longer than the workload's limit");
         let slot = self.free.pop()?;
         let index = slot.0 as usize;
-        self.envelopes[index] = Envelope { to: *to, socket, len: len as u32, in_use: true };
+        self.envelopes[index] =
+            Envelope { to: *to, socket, len: len as u32, in_use: true, has_packet_info: false };
         self.queue.push_back(slot);
-        Some(&mut self.memory[index * self.stride..][..len])
+        Some(self.memory.get_mut(index * self.stride, len))
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// Sets the local address of the datagrams from `socket` to `to` that were queued after the
+    /// first `earlier`.
+    pub(super) fn set_packet_info(
+        &mut self,
+        earlier: usize,
+        socket: SocketId,
+        to: &Address,
+        from: PacketInfo,
+    ) {
+        for slot in self.queue.range(earlier..) {
+            let envelope = &mut self.envelopes[slot.0 as usize];
+            if envelope.socket == socket && envelope.to == *to {
+                envelope.has_packet_info = true;
+                self.packet_infos[slot.0 as usize] = from;
+            }
+        }
     }
 
     /// Takes the oldest queued datagram.
@@ -95,7 +126,14 @@ impl Outbox {
     #[inline]
     pub fn datagram(&self, slot: Slot) -> (&[u8], &Address) {
         let envelope = &self.envelopes[slot.0 as usize];
-        (&self.memory[slot.0 as usize * self.stride..][..envelope.len as usize], &envelope.to)
+        (self.memory.get(slot.0 as usize * self.stride, envelope.len as usize), &envelope.to)
+    }
+
+    /// The local address that a datagram must leave from, if its socket has several.
+    #[inline]
+    pub fn packet_info(&self, slot: Slot) -> Option<&PacketInfo> {
+        let index = slot.0 as usize;
+        self.envelopes[index].has_packet_info.then(|| &self.packet_infos[index])
     }
 
     #[inline]

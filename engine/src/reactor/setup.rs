@@ -30,7 +30,9 @@ pub struct UdpOptions {
     pub address: SocketAddr,
     /// What to ask for as `SO_RCVBUF`, in place of the kernel's default.
     pub receive_buffer: Option<usize>,
-    /// Whether datagrams come with their sender's address, which has a cost.
+    /// Whether datagrams come with their sender's address, which has a cost. On a wildcard address,
+    /// what [`on_datagram`](crate::Worker::on_datagram) sends back to the sender then leaves from
+    /// the address that was asked.
     pub sources: bool,
     /// The only address to hear from, and to send to as [`Address::PEER`](crate::Address::PEER).
     pub peer: Option<SocketAddr>,
@@ -40,6 +42,11 @@ impl UdpOptions {
     /// The kernel's default buffer, no sources and no peer.
     pub fn new(address: SocketAddr) -> Self {
         Self { address, receive_buffer: None, sources: false, peer: None }
+    }
+
+    /// Whether the socket may answer, and has more than one address to answer from.
+    pub(crate) fn needs_packet_info(&self) -> bool {
+        self.sources && self.peer.is_none() && self.address.ip().to_canonical().is_unspecified()
     }
 }
 
@@ -158,7 +165,8 @@ impl<'a> Setup<'a> {
     }
 
     /// Listens for TCP connections, which are spread evenly over all cores. Every core must do
-    /// so, and none of them may also connect.
+    /// so. A core's own connects count among its [`streams`](Self::streams) too, and a connection
+    /// that finds its core full is closed.
     pub fn listen(&mut self, port: &SharedPort) -> Result<()> {
         port.open(|address, joins| Ok((self.network.listen(address, joins)?, ())))
     }

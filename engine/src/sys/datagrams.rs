@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::null_mut;
 
+use super::packet_info::{self, CONTROL_SIZE, Control, PacketInfo};
 use super::{Address, checked};
 
 const NO_BYTES: libc::iovec = libc::iovec { iov_base: null_mut(), iov_len: 0 };
@@ -24,6 +25,13 @@ fn headers_for(vectors: &mut [libc::iovec]) -> Vec<libc::mmsghdr> {
     vectors.iter_mut().map(header).collect()
 }
 
+/// Follows a call with control messages, so that the other calls need not think of them.
+fn forget_controls(headers: &mut [libc::mmsghdr]) {
+    for header in headers {
+        (header.msg_hdr.msg_control, header.msg_hdr.msg_controllen) = (null_mut(), 0);
+    }
+}
+
 /// Room for one batch of received datagrams.
 pub(crate) struct Receiver {
     headers: Vec<libc::mmsghdr>,
@@ -31,6 +39,7 @@ pub(crate) struct Receiver {
     vectors: Vec<libc::iovec>,
     memory: Vec<u8>,
     sources: Vec<Address>,
+    controls: Vec<Control>,
     stride: usize,
     /// How many headers have a place for the source, from an earlier call.
     named: usize,
@@ -47,25 +56,16 @@ impl Receiver {
             .collect();
         let headers = headers_for(&mut vectors);
         let sources = vec![Address::default(); batch];
-        Self { headers, vectors, memory, sources, stride, named: 0 }
+        let controls = vec![[0; CONTROL_SIZE]; batch];
+        Self { headers, vectors, memory, sources, controls, stride, named: 0 }
     }
 
     /// Reads up to a batch with one system call, and says how many datagrams there were.
     #[inline]
     pub fn receive(&mut self, socket: BorrowedFd<'_>, sources: bool) -> io::Result<usize> {
-        let most = self.headers.len();
-        let named = if sources { most } else { 0 };
-        for (header, source) in self.headers.iter_mut().zip(&mut self.sources).take(named) {
-            header.msg_hdr.msg_name = source.clear_for_kernel();
-            header.msg_hdr.msg_namelen = Address::CAPACITY as libc::socklen_t;
-        }
-        for header in self.headers.iter_mut().take(self.named).skip(named) {
-            header.msg_hdr.msg_name = null_mut();
-        }
-        self.named = named;
-
-        let fd = socket.as_raw_fd();
-        if most == 1 {
+        self.ask_for_sources(sources);
+        if self.headers.len() == 1 {
+            let fd = socket.as_raw_fd();
             let (header, vector) = (&mut self.headers[0], self.vectors[0]);
             let name = header.msg_hdr.msg_name;
             let name_len = if sources { &raw mut header.msg_hdr.msg_namelen } else { null_mut() };
@@ -85,7 +85,37 @@ impl Receiver {
             header.msg_len = checked(len as isize)? as u32;
             return Ok(1);
         }
-        let headers = self.headers.as_mut_ptr();
+        self.recvmmsg(socket)
+    }
+
+    /// The same with sources, and with the local addresses for [`Self::packet_info`].
+    pub fn receive_with_packet_info(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
+        self.ask_for_sources(true);
+        for (header, control) in self.headers.iter_mut().zip(&mut self.controls) {
+            packet_info::expect(&mut header.msg_hdr, control);
+        }
+        let received = self.recvmmsg(socket);
+        forget_controls(&mut self.headers);
+        received
+    }
+
+    #[inline]
+    fn ask_for_sources(&mut self, sources: bool) {
+        let named = if sources { self.headers.len() } else { 0 };
+        for (header, source) in self.headers.iter_mut().zip(&mut self.sources).take(named) {
+            header.msg_hdr.msg_name = source.clear_for_kernel();
+            header.msg_hdr.msg_namelen = Address::CAPACITY as libc::socklen_t;
+        }
+        for header in self.headers.iter_mut().take(self.named).skip(named) {
+            header.msg_hdr.msg_name = null_mut();
+        }
+        self.named = named;
+    }
+
+    #[inline]
+    fn recvmmsg(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
+        let (fd, headers, most) =
+            (socket.as_raw_fd(), self.headers.as_mut_ptr(), self.headers.len());
         // SAFETY: there are `most` headers, which point only into `self`.
         let count = unsafe {
             libc::syscall(libc::SYS_recvmmsg, fd, headers, most, libc::MSG_DONTWAIT, 0_usize)
@@ -98,6 +128,11 @@ impl Receiver {
     pub fn get(&self, index: usize) -> (&[u8], Option<&Address>) {
         let bytes = &self.memory[index * self.stride..][..self.headers[index].msg_len as usize];
         (bytes, (index < self.named).then(|| &self.sources[index]))
+    }
+
+    /// What an answer to one datagram of the last batch needs, if that was asked for.
+    pub fn packet_info(&self, index: usize) -> Option<PacketInfo> {
+        PacketInfo::for_answering(&self.controls[index])
     }
 }
 
@@ -121,15 +156,7 @@ impl Sender {
         socket: BorrowedFd<'_>,
         datagrams: impl Iterator<Item = (&'a [u8], &'a Address)>,
     ) -> io::Result<usize> {
-        let mut count = 0;
-        let places = self.headers.iter_mut().zip(&mut self.vectors);
-        for ((header, vector), (bytes, to)) in places.zip(datagrams) {
-            *vector =
-                libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-            header.msg_hdr.msg_name = to.as_ptr().cast_mut().cast();
-            header.msg_hdr.msg_namelen = to.len();
-            count += 1;
-        }
+        let count = self.describe(datagrams);
         let (fd, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT);
         if count == 1 {
             // A lone datagram spares the kernel copying a header and a vector.
@@ -153,5 +180,39 @@ impl Sender {
         checked(unsafe {
             libc::syscall(libc::SYS_sendmmsg, fd, self.headers.as_mut_ptr(), count, flags)
         } as isize)
+    }
+
+    /// The same, where a datagram may name the local address that it leaves from.
+    pub fn send_with_packet_info<'a>(
+        &mut self,
+        socket: BorrowedFd<'_>,
+        datagrams: impl Iterator<Item = ((&'a [u8], &'a Address), Option<&'a PacketInfo>)> + Clone,
+    ) -> io::Result<usize> {
+        let count = self.describe(datagrams.clone().map(|(datagram, _)| datagram));
+        for (header, (_, from)) in self.headers.iter_mut().zip(datagrams) {
+            packet_info::attach(&mut header.msg_hdr, from);
+        }
+        let (fd, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT);
+        // SAFETY: the first `count` headers point at data that is borrowed for `'a` and only read.
+        let sent = checked(unsafe {
+            libc::syscall(libc::SYS_sendmmsg, fd, self.headers.as_mut_ptr(), count, flags)
+        } as isize);
+        forget_controls(&mut self.headers[..count]);
+        sent
+    }
+
+    /// Points the headers at up to a batch, and says how many datagrams that is.
+    #[inline]
+    fn describe<'a>(&mut self, datagrams: impl Iterator<Item = (&'a [u8], &'a Address)>) -> usize {
+        let mut count = 0;
+        let places = self.headers.iter_mut().zip(&mut self.vectors);
+        for ((header, vector), (bytes, to)) in places.zip(datagrams) {
+            *vector =
+                libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+            header.msg_hdr.msg_name = to.as_ptr().cast_mut().cast();
+            header.msg_hdr.msg_namelen = to.len();
+            count += 1;
+        }
+        count
     }
 }

@@ -4,11 +4,12 @@
 use std::cell::LazyCell;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, RawFd};
 
 use rustix::net::sockopt::{self, Ipv4PathMtuDiscovery};
 use socket2::{Domain, Socket, Type};
 
+use super::packet_info;
 use crate::{Error, Result, UdpOptions, host};
 
 /// The bytes that fit Linux's least path MTU, 552, behind IPv4's and UDP's headers.
@@ -23,6 +24,9 @@ pub(crate) fn bind_udp(
         let socket = Socket::new(Domain::for_address(options.address), Type::DGRAM, None)?;
         if let Some(size) = options.receive_buffer {
             socket.set_recv_buffer_size(size)?;
+        }
+        if options.needs_packet_info() {
+            packet_info::enable(socket.as_fd(), options.address.is_ipv6())?;
         }
         bind(&socket, options.address, joins)?;
         let buffer = socket.recv_buffer_size()?;
@@ -89,11 +93,23 @@ pub(super) fn explain_bind(action: &str, address: SocketAddr, error: &io::Error)
     Error::Unavailable(format!("{cause}; {remedy}"))
 }
 
-/// Whether an error of a receive is the network's answer to an earlier send.
+/// Whether an error of a receive is the network's answer to an earlier send. These are all that
+/// ICMP and ICMPv6 leave on a socket without `IP_RECVERR`.
 pub(crate) fn is_bounce(error: &io::Error) -> bool {
-    use libc::{EACCES, ECONNREFUSED, EHOSTDOWN, EHOSTUNREACH, EMSGSIZE, ENETUNREACH};
-    let bounces = [EACCES, ECONNREFUSED, EHOSTDOWN, EHOSTUNREACH, EMSGSIZE, ENETUNREACH];
-    error.raw_os_error().is_some_and(|errno| bounces.contains(&errno))
+    matches!(
+        error.raw_os_error(),
+        Some(
+            libc::EACCES
+                | libc::ECONNREFUSED
+                | libc::EHOSTDOWN
+                | libc::EHOSTUNREACH
+                | libc::EMSGSIZE
+                | libc::ENETUNREACH
+                | libc::ENONET
+                | libc::ENOPROTOOPT
+                | libc::EPROTO
+        )
+    )
 }
 
 /// How many datagrams the kernel has dropped at this socket. The count wraps.

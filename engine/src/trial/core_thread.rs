@@ -16,8 +16,8 @@ use crate::host::{self, TaskClock};
 use crate::reactor::{
     Context, Counters, Network, Observer, Outbox, Reactor, Recorder, Shared, Streams,
 };
-use crate::sys::{process, socket, tcp};
-use crate::{Error, Phase, Result, Setup, SocketId, UdpOptions, Worker, Workload, cpu};
+use crate::sys::{file_table, process, socket, tcp};
+use crate::{Error, Limits, Phase, Result, Setup, SocketId, UdpOptions, Worker, Workload, cpu};
 
 /// What a core tells the supervisor. It sends each at most once.
 pub(super) enum Event<W> {
@@ -46,6 +46,9 @@ pub(super) struct Link<W: Workload> {
 
 /// The thread is not joined, as a stuck one must not keep the trial from ending.
 pub(super) fn spawn<W: Workload>(link: Link<W>) -> Result<()> {
+    if link.core == 0 {
+        reserve_files(&link)?;
+    }
     let builder = thread::Builder::new().name(format!("ringlab-{}", link.core));
     let spawned = builder.spawn(move || {
         let ended = panic::catch_unwind(AssertUnwindSafe(|| run(&link))).unwrap_or_else(|cause| {
@@ -65,6 +68,15 @@ pub(super) fn spawn<W: Workload>(link: Link<W>) -> Result<()> {
              fewer --cores"
         ))
     })
+}
+
+/// Before the first core starts, so that none of them ever waits for the table of files to grow.
+fn reserve_files<W: Workload>(Link { plan, shared, .. }: &Link<W>) -> Result<()> {
+    let Limits { sockets, streams, .. } = plan.limits;
+    // For connections between their accept and their refusal, and for each thread's own files.
+    let spare = streams / 8 + 128 + 16 * plan.seats.len();
+    file_table::reserve(shared.doorbell(0), sockets + streams + spare)
+        .map_err(Error::os("grow the table of open files"))
 }
 
 /// Pins first, so that all memory is taken from this core's own NUMA node.
@@ -98,6 +110,9 @@ fn run<W: Workload>(link: &Link<W>) -> Result<Box<Finished<W::Worker>>> {
         &plan.limits,
         plan.backend.as_ref().map_or(0, |backend| backend.most_unanswered(sockets.len())),
     );
+    let outbox = outbox.map_err(|error| {
+        Error::Unavailable(format!("could not map the pool of sends: {error}; raise ulimit -v"))
+    })?;
     let streams = Streams::new(streams, plan.limits.stream_buffer, opened.connections).map_err(|error| {
         Error::Unavailable(format!("could not map the streams' buffers: {error}; use fewer connections, or raise ulimit -v"))
     })?;
@@ -119,7 +134,11 @@ impl Network for Equipment {
         joins: Option<bool>,
     ) -> Result<(SocketAddr, usize)> {
         let (udp, address, buffer) = socket::bind_udp(options, joins)?;
-        self.sockets.push(Socket { udp, sources: options.sources });
+        self.sockets.push(Socket {
+            udp,
+            sources: options.sources,
+            packet_info: options.needs_packet_info(),
+        });
         Ok((address, buffer))
     }
 

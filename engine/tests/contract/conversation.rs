@@ -13,6 +13,8 @@ use ringlab_engine::{
 
 use crate::backend::Backend;
 
+mod edge_cases;
+
 pub const BUFFER: usize = 40_000;
 
 pub type Cx = Context<()>;
@@ -35,6 +37,8 @@ pub enum Event<'a> {
 pub trait Script: Default + Send + 'static {
     const IP: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
     const STREAMS: usize = 4;
+    /// Whether a server gets a `Start` too, with its own address.
+    const STARTS: bool = false;
 
     fn on(&mut self, event: Event<'_>, cx: &mut Cx);
 
@@ -86,7 +90,7 @@ impl<C: Script, S: Script> Workload for Side<C, S> {
         if !self.is_client {
             setup.listen(&self.port)?;
         }
-        let server = self.is_client.then(|| self.port.address().into());
+        let server = (self.is_client || C::STARTS).then(|| self.port.address().into());
         Ok(Actor { script: C::default(), server, is_client: self.is_client })
     }
 

@@ -3,10 +3,10 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use ringlab_engine::{Datagram, Nanos, Outcome, Phase, SocketId};
+use ringlab_engine::{Datagram, Limits, Nanos, Outcome, Phase, SocketId};
 
 use crate::backend::Backend;
-use crate::script::{Cx, DATAGRAM_SIZE, Script, Sockets, run};
+use crate::script::{Cx, DATAGRAM_SIZE, REAL_BACKENDS, Script, Sockets, run};
 
 const SIZES: [usize; 7] = [0, 0, 1, 63, 64, DATAGRAM_SIZE - 1, DATAGRAM_SIZE];
 
@@ -225,4 +225,97 @@ pub fn a_busy_socket_starves_no_other(backend: Backend) {
         }
     }
     run::<Busy>(backend);
+}
+
+/// Each core's first socket asks its second, once at each of several addresses.
+#[test]
+fn a_wildcard_socket_answers_from_the_address_that_was_asked() {
+    #[derive(Default)]
+    struct Wildcard<const V6: bool>(usize);
+
+    impl<const V6: bool> Wildcard<V6> {
+        const ASKED: [&str; 3] = if V6 {
+            ["::ffff:127.0.0.2", "::1", "::ffff:127.1.2.3"]
+        } else {
+            ["127.0.0.2", "127.0.0.1", "127.1.2.3"]
+        };
+
+        fn asked(which: u8, sockets: &Sockets, cx: &Cx) -> SocketAddr {
+            let port = SocketAddr::from(sockets.address(cx.core(), 1)).port();
+            SocketAddr::new(Self::ASKED[usize::from(which)].parse().unwrap(), port)
+        }
+    }
+
+    impl<const V6: bool> Script for Wildcard<V6> {
+        const IP: IpAddr =
+            if V6 { IpAddr::V6(Ipv6Addr::UNSPECIFIED) } else { IpAddr::V4(Ipv4Addr::UNSPECIFIED) };
+        const SOURCES: bool = true;
+
+        fn on_phase(&mut self, phase: Phase, sockets: &Sockets, cx: &mut Cx) {
+            for which in (0..3).filter(|_| phase == Phase::Warmup) {
+                let to = Self::asked(which, sockets, cx).into();
+                assert!(sockets.send(cx, to, &[which; DATAGRAM_SIZE]));
+            }
+        }
+
+        fn on_datagram(&mut self, datagram: Datagram<'_>, sockets: &Sockets, cx: &mut Cx) {
+            let (which, source) = (datagram.bytes[0], datagram.source.unwrap());
+            assert_eq!((datagram.bytes, datagram.truncated), (&[which; DATAGRAM_SIZE][..], false));
+            if datagram.socket.index() == 1 {
+                for _ in 0..2 {
+                    cx.send(datagram.socket, source, DATAGRAM_SIZE).unwrap().fill(which);
+                }
+            } else {
+                assert_eq!(SocketAddr::from(*source), Self::asked(which, sockets, cx));
+                self.0 += 1;
+            }
+        }
+
+        fn is_done(&self, _: usize) -> bool {
+            self.0 == 6
+        }
+    }
+    for backend in REAL_BACKENDS {
+        println!("{backend:?}");
+        run::<Wildcard<false>>(backend);
+        run::<Wildcard<true>>(backend);
+    }
+}
+
+/// Also shows that a workload without streams needs no buffers for them.
+#[test]
+fn the_largest_ipv6_datagram_arrives_whole() {
+    const LARGEST: usize = 65_527;
+
+    #[derive(Default)]
+    struct Largest(bool);
+
+    impl Script for Largest {
+        const IP: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
+        const SOURCES: bool = true;
+
+        fn adjust(limits: &mut Limits) {
+            (limits.datagram_size, limits.datagrams_per_turn) = (LARGEST, 3);
+            (limits.stream_read, limits.stream_buffer) = (0, 0);
+        }
+
+        fn on_phase(&mut self, phase: Phase, sockets: &Sockets, cx: &mut Cx) {
+            if phase == Phase::Warmup {
+                assert!(sockets.send(cx, sockets.address(cx.core(), 1), &pattern(LARGEST, 0)));
+            }
+        }
+
+        fn on_datagram(&mut self, datagram: Datagram<'_>, _: &Sockets, _: &mut Cx) {
+            assert!(!datagram.truncated && datagram.bytes == pattern(LARGEST, 0));
+            self.0 = true;
+        }
+
+        fn is_done(&self, _: usize) -> bool {
+            self.0
+        }
+    }
+    for backend in REAL_BACKENDS.into_iter().chain([Backend::Simulated]) {
+        println!("{backend:?}");
+        run::<Largest>(backend);
+    }
 }

@@ -13,8 +13,25 @@ use ringlab_engine::{
 };
 
 use crate::backend::Backend;
+use crate::{EPOLL, URING, real};
 
 pub const DATAGRAM_SIZE: usize = 300;
+
+/// Every way in which a real backend reads and writes.
+pub const REAL_BACKENDS: [Backend; 12] = [
+    real(&[EPOLL]),
+    crate::LEVEL,
+    real(&[EPOLL, ("epoll_scan", "on")]),
+    real(&[URING]),
+    real(&[URING, crate::SCAN]),
+    crate::PLAIN,
+    crate::SINGLE_SHOT,
+    crate::TINY,
+    crate::SQPOLL,
+    crate::ZERO_COPY,
+    real(&[("backend", "tokio")]),
+    real(&[("backend", "tokio-uring")]),
+];
 
 pub type Cx = Context<u64>;
 
@@ -46,6 +63,8 @@ pub trait Script: Default + Send + 'static {
     const PATIENCE: Duration = Duration::from_secs(20);
     const WARMUP: &str = "0";
     const DURATION: &str = "60s";
+
+    fn adjust(_: &mut Limits) {}
 
     fn on_phase(&mut self, _: Phase, _: &Sockets, _: &mut Cx) {}
 
@@ -111,6 +130,7 @@ impl<S: Script> Workload for Scripted<S> {
         limits.datagram_size = DATAGRAM_SIZE;
         limits.datagrams_per_turn = 64;
         limits.patience = Some(S::PATIENCE);
+        S::adjust(&mut limits);
         limits
     }
 

@@ -1,6 +1,7 @@
 //! The echo server: whatever comes in goes back.
 
 use std::convert::Infallible;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 
@@ -12,10 +13,13 @@ use ringlab_engine::{
     SharedPort, SocketId, StreamId, Trial, UdpOptions, Worker, Workload,
 };
 
-use super::settings::{LARGEST_DATAGRAM, PROTOCOL, Settings};
+use super::settings::{PROTOCOL, Settings};
 use crate::serving::{self, MAX_CONNECTIONS};
 
 type Cx = Context<Infallible>;
+
+/// 20 bytes more than over IPv4, whose length counts its own header.
+const LARGEST_IPV6_DATAGRAM: usize = 65_527;
 
 const BYTES: Metric = Metric::new("echoed_bytes", "echoed", Unit::Bytes, Better::Neither);
 
@@ -63,7 +67,7 @@ impl EchoServer {
             limits.reads_per_turn = 127;
         } else if params.number(&MAX_CONNECTIONS).is_none() {
             limits.sockets = cores;
-            limits.datagram_size = LARGEST_DATAGRAM;
+            limits.datagram_size = LARGEST_IPV6_DATAGRAM;
             limits.datagrams_per_turn = 127;
         } else {
             return Err(Error::Usage(
@@ -133,6 +137,20 @@ impl Workload for EchoServer {
                 "full sockets dropped {dropped} requests; lower the load, or raise net.core.rmem_max"
             ));
         }
+        if let oversized @ 1.. = mirrors.iter().map(|mirror| mirror.oversized).sum::<u64>() {
+            report.warn(format!(
+                "{oversized} datagrams had more than {} bytes, and were not echoed; check what else \
+                 sends to the server's port",
+                self.limits.datagram_size
+            ));
+        }
+        if let Some(error) = mirrors.iter().find_map(|mirror| mirror.send_error.as_ref()) {
+            let unsent: u64 = mirrors.iter().map(|mirror| mirror.unsent).sum();
+            report.warn(format!(
+                "the kernel refused to send {unsent} replies: {error}; check the route back to the \
+                 clients, and any firewall"
+            ));
+        }
     }
 }
 
@@ -144,7 +162,12 @@ pub struct Mirror {
     /// What was echoed in the window, and the requests that have been counted of it.
     bytes: u64,
     requests: u64,
+    /// Requests that got no reply, by cause.
     dropped: u64,
+    oversized: u64,
+    unsent: u64,
+    /// Why the first of those was not sent.
+    send_error: Option<io::Error>,
 }
 
 impl Mirror {
@@ -168,6 +191,7 @@ impl Worker for Mirror {
     fn on_datagram(&mut self, datagram: Datagram<'_>, cx: &mut Cx) {
         let Datagram { socket, bytes, source: Some(source), truncated: false, .. } = datagram
         else {
+            self.oversized += 1;
             return;
         };
         if let Some(reply) = cx.send(socket, source, bytes.len()) {
@@ -179,6 +203,12 @@ impl Worker for Mirror {
     fn on_dropped(&mut self, _: SocketId, count: u64, cx: &mut Cx) {
         self.dropped += count;
         cx.alert("full sockets are dropping requests; lower the load, or raise net.core.rmem_max");
+    }
+
+    fn on_send_error(&mut self, _: SocketId, error: io::Error, cx: &mut Cx) {
+        self.unsent += 1;
+        self.send_error.get_or_insert(error);
+        cx.alert("the kernel refuses to send replies; check the route back to the clients, and any firewall");
     }
 
     /// What doesn't fit is left, so a peer that doesn't read stops our reading.

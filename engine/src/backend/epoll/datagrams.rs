@@ -108,7 +108,12 @@ impl Datagrams {
     fn read<W: Worker>(&mut self, core: &mut Core<'_, W>, id: SocketId) -> Result<bool> {
         let socket = &self.sockets[id.index()].socket;
         core.count_syscalls(1);
-        let count = match self.receiver.receive(socket.udp.as_fd(), socket.sources) {
+        let received = if socket.packet_info {
+            self.receiver.receive_with_packet_info(socket.udp.as_fd())
+        } else {
+            self.receiver.receive(socket.udp.as_fd(), socket.sources)
+        };
+        let count = match received {
             Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
             Err(error) if is_bounce(&error) => {
                 core.reactor.bounced(id, error);
@@ -116,11 +121,29 @@ impl Datagrams {
             }
             result => result.map_err(Error::os("receive a datagram"))?,
         };
-        for index in 0..count {
-            let (bytes, source) = self.receiver.get(index);
-            core.reactor.deliver(id, bytes, source);
+        if socket.packet_info {
+            self.deliver_with_packet_info(core, id, count);
+        } else {
+            for index in 0..count {
+                let (bytes, source) = self.receiver.get(index);
+                core.reactor.deliver(id, bytes, source);
+            }
         }
         Ok(count == self.batch_size)
+    }
+
+    #[inline(never)]
+    fn deliver_with_packet_info<W: Worker>(
+        &self,
+        core: &mut Core<'_, W>,
+        id: SocketId,
+        count: usize,
+    ) {
+        for index in 0..count {
+            let ((bytes, source), local) =
+                (self.receiver.get(index), self.receiver.packet_info(index));
+            core.reactor.deliver_with_packet_info(id, bytes, source, local);
+        }
     }
 
     /// Sends all that is queued, with neighbours from one socket in one call.
@@ -143,8 +166,15 @@ impl Datagrams {
         while done < self.batch.len() && !self.sockets[id.index()].full {
             core.count_syscalls(1);
             let (outbox, rest) = (&mut core.reactor.cx.outbox, &self.batch[done..]);
-            let datagrams = rest.iter().map(|&slot| outbox.datagram(slot));
-            match self.sender.send(self.sockets[id.index()].socket.udp.as_fd(), datagrams) {
+            let socket = &self.sockets[id.index()].socket;
+            let sent = if socket.packet_info {
+                let datagrams =
+                    rest.iter().map(|&slot| (outbox.datagram(slot), outbox.packet_info(slot)));
+                self.sender.send_with_packet_info(socket.udp.as_fd(), datagrams)
+            } else {
+                self.sender.send(socket.udp.as_fd(), rest.iter().map(|&slot| outbox.datagram(slot)))
+            };
+            match sent {
                 Ok(sent) => {
                     rest[..sent].iter().for_each(|&slot| outbox.release(slot));
                     done += sent;

@@ -92,7 +92,8 @@ impl<W: Worker> Core<W> {
 
         let streams = Streams::new(count, limits.stream_buffer, opened.connections);
         let streams = streams.map_err(Error::os("map the streams' buffers"))?;
-        let cx = Context::new(core, Arc::clone(shared), Outbox::new(&limits, TURN), streams);
+        let outbox = Outbox::new(&limits, TURN).map_err(Error::os("map the pool of sends"))?;
+        let cx = Context::new(core, Arc::clone(shared), outbox, streams);
         let probed = Arc::clone(world);
         let probe = Box::new(move |socket| Ok(lock(&probed).drops(place, socket)));
         Ok(Self {
@@ -132,7 +133,12 @@ impl<W: Worker> Core<W> {
                 Assigned::Refused => world.wires.close(end, false),
             }
         }
-        while let Some((index, Connection::Simulated(end))) = self.reactor.adopt() {
+        let mut refuse = |connection| {
+            if let Connection::Simulated(end) = connection {
+                world.wires.close(end, false);
+            }
+        };
+        while let Some((index, Connection::Simulated(end))) = self.reactor.adopt_or(&mut refuse) {
             self.ends[index] = Some(end);
         }
         for index in 0..self.ends.len() {

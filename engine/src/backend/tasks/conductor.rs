@@ -11,8 +11,9 @@ use tokio::sync::Notify;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep};
 
+use super::Runtime;
+use super::datagrams::Udp;
 use super::streams::StreamTasks;
-use super::{AsyncUdp, Runtime};
 use crate::backend::Equipment;
 use crate::reactor::{Pause, Reactor};
 use crate::sys::async_fd::watch_readable;
@@ -20,7 +21,7 @@ use crate::{Error, Result, SocketId, Worker};
 
 pub(super) struct Core<W: Worker, R: Runtime> {
     pub reactor: RefCell<Reactor<W>>,
-    pub sockets: Vec<R::Udp>,
+    pub sockets: Vec<Udp<R>>,
     pub streams: StreamTasks,
     in_turn: Cell<bool>,
     failure: Cell<Option<Error>>,
@@ -34,7 +35,12 @@ pub(super) async fn run<W: Worker, R: Runtime>(
 ) -> Result<Rc<Core<W, R>>> {
     let Equipment { sockets, listeners, connections, stream_read, .. } = equipment;
     let sources: Vec<bool> = sockets.iter().map(|socket| socket.sources).collect();
-    let sockets = sockets.into_iter().map(|socket| R::Udp::adopt(socket.udp));
+    if let Some(alert) =
+        R::WILDCARD_ALERT.filter(|_| sockets.iter().any(|socket| socket.packet_info))
+    {
+        reactor.cx.alert(alert);
+    }
+    let sockets = sockets.into_iter().map(Udp::adopt);
     let core = Rc::new(Core {
         streams: StreamTasks::new(reactor.cx.streams.count(), stream_read),
         reactor: RefCell::new(reactor),

@@ -1,39 +1,101 @@
 //! The tasks of UDP sockets.
 
+use std::convert::Infallible;
+use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
 use super::conductor::Core;
+use super::wildcard::WildcardUdp;
 use super::{AsyncUdp, Runtime};
+use crate::backend::Socket;
 use crate::reactor::{Reactor, Slot};
+use crate::sys::datagrams::Receiver;
 use crate::sys::socket::is_bounce;
 use crate::{Address, Error, SocketId, Worker};
+
+pub(super) enum Udp<R: Runtime> {
+    Native(R::Udp),
+    Wildcard(WildcardUdp),
+}
+
+impl<R: Runtime> Udp<R> {
+    pub fn adopt(socket: Socket) -> io::Result<Self> {
+        if socket.packet_info {
+            WildcardUdp::adopt(socket.udp).map(Self::Wildcard)
+        } else {
+            R::Udp::adopt(socket.udp).map(Self::Native)
+        }
+    }
+}
 
 impl<W: Worker, R: Runtime> Core<W, R> {
     /// One socket's task: receive, and send the answer.
     pub async fn serve_socket(self: Rc<Self>, id: SocketId, wants_source: bool) {
+        let served = match &self.sockets[id.index()] {
+            Udp::Native(socket) => self.serve_native(socket, id, wants_source).await,
+            Udp::Wildcard(socket) => self.serve_wildcard(socket, id).await,
+        };
+        let Err(error) = served;
+        self.fail(Error::os("receive a datagram")(error));
+    }
+
+    async fn serve_native(
+        self: &Rc<Self>,
+        socket: &R::Udp,
+        id: SocketId,
+        wants_source: bool,
+    ) -> io::Result<Infallible> {
         let mut buffer = vec![0; self.reactor.borrow().receive_capacity()];
         loop {
             let received;
-            (received, buffer) = self.sockets[id.index()].receive(buffer, wants_source).await;
-            let answer = {
-                let mut reactor = self.join_turn();
-                match received {
-                    Ok((len, source)) => {
-                        let source = source.filter(|_| wants_source).map(Address::from);
-                        reactor.deliver(id, &buffer[..len], source.as_ref());
-                    }
-                    Err(error) if is_bounce(&error) => reactor.bounced(id, error),
-                    Err(error) => return self.fail(Error::os("receive a datagram")(error)),
-                }
-                let answer = reactor.cx.outbox.take();
-                self.dispatch(&mut reactor, None);
-                answer
-            };
+            (received, buffer) = socket.receive(buffer, wants_source).await;
+            let answer = self.take_answer(id, received, |reactor, (len, source)| {
+                let source = source.filter(|_| wants_source).map(Address::from);
+                reactor.deliver(id, &buffer[..len], source.as_ref());
+            })?;
             if let Some(slot) = answer {
                 buffer = self.send(slot, buffer).await;
             }
         }
+    }
+
+    async fn serve_wildcard(
+        self: &Rc<Self>,
+        socket: &WildcardUdp,
+        id: SocketId,
+    ) -> io::Result<Infallible> {
+        let capacity = self.reactor.borrow().receive_capacity();
+        let (mut receiver, mut buffer) = (Receiver::new(1, capacity), vec![0; capacity]);
+        loop {
+            let outcome = socket.receive(&mut receiver).await;
+            let answer = self.take_answer(id, outcome, |reactor, _| {
+                let (bytes, source) = receiver.get(0);
+                reactor.deliver_with_packet_info(id, bytes, source, receiver.packet_info(0));
+            })?;
+            if let Some(slot) = answer {
+                buffer = self.send(slot, buffer).await;
+            }
+        }
+    }
+
+    /// Tells the worker of a receive, and keeps its first send for the caller's task.
+    #[inline]
+    fn take_answer<T>(
+        self: &Rc<Self>,
+        id: SocketId,
+        received: io::Result<T>,
+        deliver: impl FnOnce(&mut Reactor<W>, T),
+    ) -> io::Result<Option<Slot>> {
+        let mut reactor = self.join_turn();
+        match received {
+            Ok(datagram) => deliver(&mut reactor, datagram),
+            Err(error) if is_bounce(&error) => reactor.bounced(id, error),
+            Err(error) => return Err(error),
+        }
+        let answer = reactor.cx.outbox.take();
+        self.dispatch(&mut reactor, None);
+        Ok(answer)
     }
 
     /// Gives each queued send a task, so that none waits for another.
@@ -52,9 +114,18 @@ impl<W: Worker, R: Runtime> Core<W, R> {
             let outbox = &self.reactor.borrow().cx.outbox;
             let (bytes, &to) = outbox.datagram(slot);
             buffer[..bytes.len()].copy_from_slice(bytes);
-            (outbox.socket(slot), bytes.len(), (to != Address::PEER).then(|| SocketAddr::from(to)))
+            (outbox.socket(slot), bytes.len(), to)
         };
-        let (sent, buffer) = self.sockets[socket.index()].send(buffer, len, to).await;
+        let (sent, buffer) = match &self.sockets[socket.index()] {
+            Udp::Native(socket) => {
+                socket.send(buffer, len, (to != Address::PEER).then(|| SocketAddr::from(to))).await
+            }
+            Udp::Wildcard(socket) => {
+                let from = self.reactor.borrow().cx.outbox.packet_info(slot).copied();
+                // Boxed, so that the task of every other send stays small.
+                (Box::pin(socket.send(&buffer[..len], &to, from.as_ref())).await, buffer)
+            }
+        };
         if let Err(error) = sent {
             self.join_turn().send_failed(slot, error);
         } else {

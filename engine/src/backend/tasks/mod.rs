@@ -8,6 +8,7 @@ mod datagrams;
 mod on_tokio;
 mod on_tokio_uring;
 mod streams;
+mod wildcard;
 
 use std::cell::Ref;
 use std::io;
@@ -21,6 +22,9 @@ pub(crate) use on_tokio_uring::TokioUring;
 trait Runtime: 'static {
     type Udp: AsyncUdp;
     type Tcp: AsyncTcp;
+
+    /// What to tell whoever serves on a wildcard address, if the runtime is not itself there.
+    const WILDCARD_ALERT: Option<&str> = None;
 }
 
 trait AsyncUdp: Sized + 'static {

@@ -66,6 +66,11 @@ impl Driver for TokioUring {
 impl Runtime for TokioUring {
     type Udp = UdpSocket;
     type Tcp = TcpStream;
+
+    const WILDCARD_ALERT: Option<&str> = Some(
+        "on a wildcard address UDP goes through epoll, as tokio-uring can't tell which address was \
+         asked; listen on one address to measure its ring",
+    );
 }
 
 impl AsyncUdp for UdpSocket {

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Address;
+use crate::sys::packet_info::{self, PacketInfo};
 
 /// A header with its one vector and room for a sender's address.
 pub(super) struct Message {
@@ -16,7 +17,13 @@ impl Message {
         (0..count).map(|_| unsafe { std::mem::zeroed() }).collect()
     }
 
-    pub fn for_sending(&mut self, bytes: &[u8], to: &Address) -> *const libc::msghdr {
+    pub fn for_sending(
+        &mut self,
+        bytes: &[u8],
+        to: &Address,
+        from: Option<&PacketInfo>,
+    ) -> *const libc::msghdr {
+        packet_info::attach(&mut self.header, from);
         self.point_at(
             bytes.as_ptr().cast_mut(),
             bytes.len(),

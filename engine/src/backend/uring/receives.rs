@@ -17,6 +17,7 @@ use super::message::Message;
 use super::ring::{Completion, Op, Ring};
 use crate::backend::Socket;
 use crate::reactor::{Count, Reactor};
+use crate::sys::packet_info::{self, CONTROL_SIZE, Control, PacketInfo};
 use crate::sys::socket::is_bounce;
 use crate::{Address, SocketId, Worker};
 
@@ -25,16 +26,35 @@ const GROUP: u16 = 0;
 /// What a multishot `recvmsg` puts before the payload: a header, and the sender's address.
 const PREAMBLE: usize = 16 + Address::CAPACITY;
 
+/// What a socket learns of a datagram besides its bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Details {
+    None,
+    Source,
+    SourceAndPacketInfo,
+}
+
+impl Details {
+    fn of(socket: &Socket) -> Self {
+        match (socket.sources, socket.packet_info) {
+            (false, _) => Self::None,
+            (true, false) => Self::Source,
+            (true, true) => Self::SourceAndPacketInfo,
+        }
+    }
+}
+
 /// The sockets that a scan reads in a turn. If they are few, a datagram is soon passed on, mostly
 /// to a socket that the same lap has yet to reach, and each read finds more.
 const SCANNED_PER_TURN: usize = 16;
 
 pub(super) struct Receives {
     buffers: Buffers,
-    /// Whether each socket wants its senders' addresses.
-    sources: Box<[bool]>,
-    /// One for each socket, if any of them does.
+    details: Box<[Details]>,
+    /// One for each socket, if any of them wants sources.
     messages: Box<[Message]>,
+    /// One for each socket, if any of them wants packet info.
+    controls: Box<[Control]>,
     /// Whether each socket's request has brought a datagram.
     served: Box<[bool]>,
     /// Sockets without a request, in the order in which they get one.
@@ -56,15 +76,17 @@ impl Receives {
         capacity: usize,
     ) -> io::Result<Self> {
         let (count, multishot) = (sockets.len(), config.modes.multishot);
-        let sources: Box<[bool]> = sockets.iter().map(|socket| socket.sources).collect();
-        let any_sources = sources.contains(&true);
-        let size = capacity + if any_sources && multishot { PREAMBLE } else { 0 };
+        let any_sources = sockets.iter().any(|socket| socket.sources);
+        let any_packet_info = sockets.iter().any(|socket| socket.packet_info);
+        let preamble = PREAMBLE + if any_packet_info { CONTROL_SIZE } else { 0 };
+        let size = capacity + if any_sources && multishot { preamble } else { 0 };
         Ok(Self {
             // SAFETY: the caller's promise.
             buffers: unsafe {
                 Buffers::new(&ring.uring, GROUP, config.buffer_ring(), count, size)?
             },
-            sources,
+            details: sockets.iter().map(Details::of).collect(),
+            controls: vec![[0; CONTROL_SIZE]; if any_packet_info { count } else { 0 }].into(),
             messages: Message::many(if any_sources { count } else { 0 }),
             served: vec![false; count].into(),
             unarmed: (0..count as u32).map(SocketId).collect(),
@@ -79,7 +101,12 @@ impl Receives {
     fn arm(&mut self, ring: &mut Ring, files: &Files, socket: SocketId) -> io::Result<()> {
         let (fd, index) = (files.socket(socket), socket.index());
         let how = if self.scan { libc::MSG_DONTWAIT } else { 0 };
-        let entry = if self.sources[index] {
+        let entry = if self.details[index] == Details::None {
+            self.buffers.request(fd, index, self.multishot.then_some(0), how)
+        } else {
+            if self.details[index] == Details::SourceAndPacketInfo {
+                packet_info::expect(&mut self.messages[index].header, &mut self.controls[index]);
+            }
             let (buffer, flags) = self.buffers.target(index);
             let message = self.messages[index].for_receiving(buffer, self.buffers.size);
             if self.multishot {
@@ -88,8 +115,6 @@ impl Receives {
                 let receive = opcode::RecvMsg::new(fd, message).flags(how as u32);
                 receive.buf_group(GROUP).build().flags(flags)
             }
-        } else {
-            self.buffers.request(fd, index, self.multishot.then_some(0), how)
         };
         // SAFETY: the buffers and messages don't move, and are kept until the ring is quiesced.
         unsafe { ring.push(entry.flags(files.flags), Op::Receive, socket.0) }
@@ -117,14 +142,30 @@ impl Receives {
         self.served[index] |= completion.result >= 0;
         self.buffers.consume(completion, |received| {
             match received {
-                Ok(bytes) if !self.sources[index] => reactor.deliver(socket, bytes, None),
+                Ok(bytes) if self.details[index] == Details::None => {
+                    reactor.deliver(socket, bytes, None)
+                }
                 Ok(bytes) if self.multishot => {
                     let parts = RecvMsgOut::parse(bytes, &self.messages[index].header)
                         .map_err(|()| io::Error::other("a message is shorter than its header"))?;
-                    let source = Address::from_bytes(parts.name_data());
-                    reactor.deliver(socket, parts.payload_data(), Some(&source));
+                    let (bytes, source) =
+                        (parts.payload_data(), Address::from_bytes(parts.name_data()));
+                    if self.details[index] == Details::Source {
+                        reactor.deliver(socket, bytes, Some(&source));
+                    } else {
+                        let local = PacketInfo::for_answering(parts.control_data());
+                        reactor.deliver_with_packet_info(socket, bytes, Some(&source), local);
+                    }
                 }
-                Ok(bytes) => reactor.deliver(socket, bytes, Some(&self.messages[index].source)),
+                Ok(bytes) => {
+                    let source = Some(&self.messages[index].source);
+                    if self.details[index] == Details::Source {
+                        reactor.deliver(socket, bytes, source);
+                    } else {
+                        let local = PacketInfo::for_answering(&self.controls[index]);
+                        reactor.deliver_with_packet_info(socket, bytes, source, local);
+                    }
+                }
                 Err(_) if completion.result == -libc::ENOBUFS => {
                     reactor.cx.counters.add(Count::BufferExhaustions, 1);
                 }

@@ -22,8 +22,9 @@ pub(super) struct Sends {
     first_try: Op,
     /// The slots of silent sends.
     silent: Vec<Slot>,
-    /// One for each slot, if sends use `sendmsg`.
-    messages: Option<Box<[Message]>>,
+    /// One for each slot, once any send has used `sendmsg`.
+    messages: Box<[Message]>,
+    plain_send: bool,
     zero_copy: bool,
 }
 
@@ -32,7 +33,8 @@ impl Sends {
         Self {
             first_try: if modes.skip_success { Op::SilentSend } else { Op::Send },
             silent: Vec::with_capacity(slots),
-            messages: (!modes.plain_send).then(|| Message::many(slots)),
+            messages: Message::many(if modes.plain_send { 0 } else { slots }),
+            plain_send: modes.plain_send,
             zero_copy: modes.zero_copy,
         }
     }
@@ -67,7 +69,14 @@ impl Sends {
         } else {
             (0, files.flags)
         };
-        let message = self.messages.as_mut().map(|all| all[slot.0 as usize].for_sending(bytes, to));
+        // Only `sendmsg` can name the address to leave from.
+        let from = outbox.packet_info(slot);
+        let message = (from.is_some() || !self.plain_send).then(|| {
+            if self.messages.is_empty() {
+                self.messages = Message::many(outbox.slots());
+            }
+            self.messages[slot.0 as usize].for_sending(bytes, to, from)
+        });
         let (start, len) = (bytes.as_ptr(), bytes.len() as u32);
         let entry = match (message, self.zero_copy) {
             (None, false) => {

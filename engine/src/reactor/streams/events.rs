@@ -20,17 +20,24 @@ impl<W: Worker> Reactor<W> {
     /// Finds a core for a connection that was just accepted.
     pub fn assign(&mut self) -> Assigned {
         match self.cx.shared.balancer.assign(self.cx.core()) {
-            Some(core) if core == self.cx.core() => Assigned::Here(self.welcome()),
+            Some(core) if core == self.cx.core() => {
+                self.welcome().map_or(Assigned::Refused, Assigned::Here)
+            }
             Some(core) => Assigned::Elsewhere(core),
             None => {
-                self.cx.counters.add(Count::ConnectionsRefused, 1);
-                self.cx.alert(
-                    "the server has all the connections it may have, and closes new ones; raise \
-                     --max-connections or ulimit -n",
-                );
+                self.count_refusal();
                 Assigned::Refused
             }
         }
+    }
+
+    #[cold]
+    fn count_refusal(&mut self) {
+        self.cx.counters.add(Count::ConnectionsRefused, 1);
+        self.cx.alert(
+            "the server has all the connections it may have, and closes new ones; raise \
+             --max-connections or ulimit -n",
+        );
     }
 
     pub fn hand_over(&mut self, core: usize, connection: Connection) {
@@ -51,18 +58,35 @@ impl<W: Worker> Reactor<W> {
     /// Takes a connection that another core has handed over. Ask in every turn.
     #[inline]
     pub fn adopt(&mut self) -> Option<(usize, Connection)> {
-        let connection = self.cx.shared.take_connection(self.cx.core())?;
-        Some((self.welcome(), connection))
+        self.adopt_or(drop)
     }
 
-    fn welcome(&mut self) -> usize {
+    /// The same, where `close` gets the connections that find no room.
+    #[inline]
+    pub fn adopt_or(&mut self, mut close: impl FnMut(Connection)) -> Option<(usize, Connection)> {
+        loop {
+            let connection = self.cx.shared.take_connection(self.cx.core())?;
+            match self.welcome() {
+                Some(index) => return Some((index, connection)),
+                None => close(connection),
+            }
+        }
+    }
+
+    /// Refuses the connection if the worker's own connects, which the balancer doesn't count, have
+    /// filled the core.
+    fn welcome(&mut self) -> Option<usize> {
+        let Some(index) = self.cx.streams.open(Stage::Open) else {
+            self.cx.shared.balancer.closed(self.cx.core());
+            self.count_refusal();
+            return None;
+        };
         let streams = &mut self.cx.streams;
-        let index = streams.open(Stage::Open).expect("a core has room for its share of streams");
         streams.table[index].accepted = true;
         streams.opened += 1;
         self.events += 1;
         self.worker.on_accept(streams.id(index), &mut self.cx);
-        index
+        Some(index)
     }
 
     /// A connect has succeeded.

@@ -1,5 +1,7 @@
 //! `ringlab serve echo`, with clients that are polite and clients that are not.
 
+mod kernel_errors;
+
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::thread;
@@ -67,6 +69,59 @@ fn datagrams_come_back_whole() {
             let (echoed, from) = socket.recv_from(&mut reply).unwrap();
             assert!(from == address && reply[..echoed] == sent, "{echoed} of {length} bytes");
         }
+    });
+}
+
+#[test]
+fn the_largest_ipv6_datagrams_come_back_whole() {
+    for listen in ["[::1]:0", "[::]:0"] {
+        on_each_backend(&format!("--protocol udp --listen {listen}"), |address, _| {
+            let socket = UdpSocket::bind("[::1]:0").unwrap();
+            socket.connect(("::1", address.port())).unwrap();
+            for length in [65_508, 65_527] {
+                assert_echoes_datagram(&socket, length);
+            }
+        });
+    }
+}
+
+fn assert_echoes_datagram(socket: &UdpSocket, length: usize) {
+    let (sent, mut reply) = (vec![length as u8; length], vec![0; 1 << 16]);
+    socket.set_read_timeout(PATIENCE).unwrap();
+    socket.send(&sent).unwrap();
+    let echoed = socket.recv(&mut reply).unwrap();
+    assert!(reply[..echoed] == sent, "{echoed} of {length} bytes");
+}
+
+#[test]
+fn a_server_on_a_wildcard_answers_from_the_address_that_was_asked() {
+    for listen in ["0.0.0.0:0", "[::]:0"] {
+        on_each_backend(&format!("--protocol udp --listen {listen}"), |address, _| {
+            for asked in ["127.0.0.2", "127.0.0.1"] {
+                let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+                socket.connect((asked, address.port())).unwrap();
+                assert_echoes_datagram(&socket, 64);
+            }
+            // Nothing can leave from a broadcast address, so its interface's answers.
+            let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+            socket.set_broadcast(true).unwrap();
+            socket.set_read_timeout(PATIENCE).unwrap();
+            socket.send_to(b"?", ("127.255.255.255", address.port())).unwrap();
+            assert_eq!(
+                socket.recv_from(&mut [0]).unwrap(),
+                (1, ([127, 0, 0, 1], address.port()).into())
+            );
+        });
+    }
+}
+
+#[test]
+fn the_table_of_files_has_its_full_size_before_the_first_connection() {
+    on_each_backend("--max-connections 600", |address, pid| {
+        let before = status_field(pid, "FDSize").unwrap();
+        let open: Vec<TcpStream> = (0..600).map(|_| connect(address)).collect();
+        open.iter().for_each(assert_echoes);
+        assert_eq!(status_field(pid, "FDSize").unwrap(), before);
     });
 }
 
