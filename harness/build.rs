@@ -3,8 +3,16 @@
 use std::path::Path;
 use std::process::Command;
 
-const SOURCES: [&str; 5] =
-    ["src", "../engine/src", "../workloads/src", "../Cargo.toml", "../Cargo.lock"];
+const SOURCES: [&str; 8] = [
+    "src",
+    "Cargo.toml",
+    "../engine/src",
+    "../engine/Cargo.toml",
+    "../workloads/src",
+    "../workloads/Cargo.toml",
+    "../Cargo.toml",
+    "../Cargo.lock",
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

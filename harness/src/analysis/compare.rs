@@ -2,9 +2,8 @@
 
 use ringlab_engine::metric::Better;
 use ringlab_engine::options::CORES;
-use serde::Serialize;
 
-use super::{Summary, failures};
+use super::{CostOwner, Judgement, Summary, Withheld};
 use crate::plan::Experiment;
 use crate::stats::{Judge, PairedRatio};
 use crate::store::{Status, Trial, Trials};
@@ -29,17 +28,11 @@ pub(crate) struct Comparison {
     pub(crate) rounds: usize,
     pub(crate) ratio: f64,
     pub(crate) interval: Option<(f64, f64)>,
-    pub(crate) verdict: Option<Verdict>,
-    /// Whether it would be called better, if it did not have more failures.
-    pub(crate) vetoed: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
-    Better,
-    Worse,
-    NoDifferenceShown,
+    /// The geometric means of the baseline and of the point in those rounds, which the ratio is of.
+    pub(crate) means: [f64; 2],
+    /// By what share the ratio differs from that of the two figures, which have other estimators.
+    pub(crate) mismatch: f64,
+    pub(crate) judgement: Judgement,
 }
 
 /// The headline against that of the fewest cores.
@@ -55,6 +48,7 @@ impl Contest {
         experiment: &Experiment,
         metric: usize,
         trials: &[Trials],
+        summaries: &[Summary],
         baselines: &[Option<usize>],
     ) -> Self {
         let against_baseline = |(point, base): (usize, &Option<usize>)| {
@@ -65,30 +59,28 @@ impl Contest {
         let all = || ratios.iter().flatten().map(|(_, ratio)| ratio);
         let mut judge = Judge::of_table(all());
         let rounds_needed = judge.rounds_needed(all());
-        let better = experiment.metrics[metric].better;
-        let mut compare = |other: &Trials, (base, ratio): (usize, PairedRatio)| {
+        let declared = &experiment.metrics[metric];
+        let mut compare = |point: usize, (base, ratio): (usize, PairedRatio)| {
             let interval = judge.interval(&ratio);
-            let verdict = interval.and_then(|interval| Verdict::of(interval, better));
-            let vetoed = verdict == Some(Verdict::Better)
-                && failures::has_more(experiment, &trials[base], other);
-            let verdict = if vetoed { Some(Verdict::NoDifferenceShown) } else { verdict };
-            let (rounds, ratio) = (ratio.rounds, ratio.value());
-            Comparison { base, rounds, ratio, interval, verdict, vetoed }
+            let [before, after] = [base, point].map(|own| &summaries[own]);
+            let owner = |own: usize| CostOwner::of(experiment, &experiment.points[own], declared);
+            let withheld =
+                Withheld::between([before.failures, after.failures], [base, point].map(owner));
+            let has_more_failures = after.failures.exceed(&before.failures);
+            let of_figures = after.figures[metric].zip(before.figures[metric]).map(|(a, b)| a / b);
+            Comparison {
+                base,
+                rounds: ratio.rounds,
+                ratio: ratio.value(),
+                interval,
+                means: ratio.geometric_means(),
+                mismatch: of_figures.map_or(0.0, |own| (ratio.value() / own).ln().abs().exp_m1()),
+                judgement: Judgement::of(interval, declared.better, has_more_failures, withheld),
+            }
         };
-        let pairs = trials.iter().zip(&ratios);
-        let comparisons = pairs.map(|(other, &ratio)| Some(compare(other, ratio?))).collect();
+        let ratios = ratios.iter().enumerate();
+        let comparisons = ratios.map(|(point, &ratio)| Some(compare(point, ratio?))).collect();
         Self { metric, comparisons, rounds_needed }
-    }
-}
-
-impl Verdict {
-    pub(crate) fn of((low, high): (f64, f64), better: Better) -> Option<Self> {
-        match better {
-            Better::Neither => None,
-            _ if low <= 1.0 && 1.0 <= high => Some(Self::NoDifferenceShown),
-            _ if (low > 1.0) == (better == Better::Higher) => Some(Self::Better),
-            _ => Some(Self::Worse),
-        }
     }
 }
 

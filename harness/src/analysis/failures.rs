@@ -1,6 +1,8 @@
-//! How often a point's requests fail, which no speed makes up for.
+//! How often a point's requests and trials fail, which no speed makes up for.
 
-use crate::plan::Experiment;
+use ringlab_engine::metric::{Better, Unit};
+
+use crate::plan::{Experiment, Metric};
 use crate::stats;
 use crate::store::{Status, Trials};
 
@@ -9,18 +11,53 @@ pub(super) fn mean(figures: &[f64]) -> Option<f64> {
     (!figures.is_empty()).then(|| stats::mean(figures))
 }
 
-/// Whether `other` has more of the workload's measure of failure than `base`, or more failed trials.
-pub(crate) fn has_more(experiment: &Experiment, base: &Trials, other: &Trials) -> bool {
-    let failed = |trials: &Trials| {
-        let failed = trials.values().filter(|trial| trial.status == Status::Failed);
-        failed.count() as f64 / trials.len() as f64
-    };
-    experiment.failure_metric().is_some_and(|metric| {
-        let share = |trials: &Trials| {
-            let good = trials.values().filter(|trial| trial.status == Status::Ok);
-            let figures: Vec<f64> = good.filter_map(|trial| trial.figures[metric]).collect();
-            mean(&figures).unwrap_or(0.0)
+/// A point's failures, within one run or over several.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Failures {
+    /// The workload's measure of failure, if it has one.
+    measure: Option<f64>,
+    /// Of the trials that ran.
+    failed_trials: f64,
+    /// Whether no good trial completed any work.
+    pub(crate) is_total: bool,
+}
+
+impl Failures {
+    /// `figures` gives a metric's figures in the good trials.
+    pub(crate) fn of(
+        experiment: &Experiment,
+        [ok, failed]: [usize; 2],
+        figures: impl Fn(&Metric) -> Vec<f64>,
+    ) -> Self {
+        let metric = experiment.failure_metric().map(|index| &experiment.metrics[index]);
+        let measure = metric.and_then(|metric| mean(&figures(metric)));
+        let is_rate = |own: &&Metric| own.unit == Unit::PerS && own.better == Better::Higher;
+        let is_total = match measure.filter(|_| metric.is_some_and(|own| own.unit == Unit::Share)) {
+            Some(share) => share >= 1.0,
+            None => {
+                let headline = experiment.metrics.first().filter(is_rate);
+                headline.and_then(|headline| mean(&figures(headline))) == Some(0.0)
+            }
         };
-        share(other) > share(base) || failed(other) > failed(base)
-    })
+        Self { measure, failed_trials: failed as f64 / (ok + failed).max(1) as f64, is_total }
+    }
+
+    pub(super) fn of_trials(experiment: &Experiment, trials: &Trials) -> Self {
+        let with = |status| trials.values().filter(move |trial| trial.status == status);
+        let counts = [Status::Ok, Status::Failed].map(|status| with(status).count());
+        Self::of(experiment, counts, |metric| {
+            let index = experiment.metrics.iter().position(|own| own.name == metric.name);
+            with(Status::Ok).filter_map(|trial| trial.figures[index?]).collect()
+        })
+    }
+
+    pub(crate) fn has_more_failed_trials_than(&self, base: &Self) -> bool {
+        self.failed_trials > base.failed_trials
+    }
+
+    /// Whether a larger share of its requests failed, or of its trials.
+    pub(crate) fn exceed(&self, base: &Self) -> bool {
+        self.measure.unwrap_or(0.0) > base.measure.unwrap_or(0.0)
+            || self.has_more_failed_trials_than(base)
+    }
 }

@@ -1,20 +1,25 @@
 //! From a stored run to its figures. Every format prints these and computes none of its own.
 
 mod compare;
+mod costs;
 mod failures;
 mod hosts;
 mod pool;
 mod summary;
 mod trouble;
+mod verdict;
 
 use ringlab_engine::Result;
 
-pub(crate) use compare::{Contest, Scaling, Verdict};
+pub(crate) use compare::{Comparison, Contest, Scaling};
+pub(crate) use costs::{CostOwner, GeneratorCosts};
+pub(crate) use failures::Failures;
 pub(crate) use pool::{Pool, merged_latency};
 pub(crate) use summary::Summary;
-pub(crate) use trouble::{Kind, Trouble, gather as troubles};
+pub(crate) use trouble::{Kind, Trouble, gather as troubles, hosts_named};
+pub(crate) use verdict::{Judgement, Verdict, Withheld};
 
-use crate::plan::Experiment;
+use crate::plan::{Experiment, Host};
 use crate::store::{Run, Trials};
 
 /// A server that serves less than this share of an open loop is overloaded.
@@ -44,7 +49,8 @@ pub(crate) struct Findings<'a> {
 impl<'a> Results<'a> {
     pub(crate) fn of(run: &'a Run) -> Result<Self> {
         let experiments = run.manifest.plan.experiments.iter().zip(&run.trials);
-        let experiments = experiments.map(|(experiment, trials)| Findings::of(experiment, trials));
+        let hosts = &run.manifest.hosts;
+        let experiments = experiments.map(|(own, trials)| Findings::of(own, trials, hosts));
         Ok(Self {
             run,
             place: run.folder.display().to_string(),
@@ -55,10 +61,10 @@ impl<'a> Results<'a> {
 }
 
 impl<'a> Findings<'a> {
-    fn of(experiment: &'a Experiment, trials: &[Trials]) -> Result<Self> {
-        let summaries = summary::of_points(experiment, trials)?;
+    fn of(experiment: &'a Experiment, trials: &[Trials], hosts: &[Host]) -> Result<Self> {
+        let summaries = summary::of_points(experiment, trials, hosts)?;
         let baselines = experiment.baselines();
-        let contest = |metric| Contest::of(experiment, metric, trials, &baselines);
+        let contest = |metric| Contest::of(experiment, metric, trials, &summaries, &baselines);
         Ok(Self {
             experiment,
             contests: experiment.shown_metrics().map(contest).collect(),

@@ -5,8 +5,8 @@ use std::{panic, thread};
 use ringlab_engine::Result;
 
 use super::trouble::{self, Trouble};
-use super::{Pool, hosts};
-use crate::plan::Experiment;
+use super::{Failures, Pool, hosts};
+use crate::plan::{Experiment, Host};
 use crate::stats::{self, Sample};
 use crate::store::{CoreFigures, HostFigures, Status, Trial, Trials};
 
@@ -32,15 +32,20 @@ pub(crate) struct Summary {
     /// Each host's medians, if there are several.
     pub(crate) hosts: Vec<HostFigures>,
     pub(crate) troubles: Vec<Trouble>,
+    pub(crate) failures: Failures,
 }
 
 /// Merging histograms is most of a large report's time, so the points are shared among the CPUs.
-pub(super) fn of_points(experiment: &Experiment, points: &[Trials]) -> Result<Vec<Summary>> {
+pub(super) fn of_points(
+    experiment: &Experiment,
+    points: &[Trials],
+    hosts: &[Host],
+) -> Result<Vec<Summary>> {
     let trials: usize = points.iter().map(Trials::len).sum();
     let cpus = thread::available_parallelism().map_or(1, usize::from);
     let threads = (trials / TRIALS_PER_THREAD).clamp(1, cpus);
     let summarise = |part: &[Trials]| -> Vec<Result<Summary>> {
-        part.iter().map(|trials| Summary::of(experiment, trials)).collect()
+        part.iter().map(|trials| Summary::of(experiment, trials, hosts)).collect()
     };
     let mut parts = points.chunks(points.len().div_ceil(threads).max(1));
     let own = parts.next().unwrap_or_default();
@@ -53,7 +58,7 @@ pub(super) fn of_points(experiment: &Experiment, points: &[Trials]) -> Result<Ve
 }
 
 impl Summary {
-    fn of(experiment: &Experiment, trials: &Trials) -> Result<Self> {
+    fn of(experiment: &Experiment, trials: &Trials, hosts: &[Host]) -> Result<Self> {
         let with = |status| trials.values().filter(move |trial| trial.status == status);
         let good: Vec<&Trial> = with(Status::Ok).collect();
         let pool = Pool::of(experiment, &good)?;
@@ -64,7 +69,7 @@ impl Summary {
             samples.push(Sample::of(own));
         }
 
-        let mut troubles = trouble::gather(trials.values());
+        let mut troubles = trouble::gather(trials.values(), hosts);
         let core_count = good.first().and_then(|trial| trial.core_count);
         let counts_agree = good.iter().all(|trial| trial.core_count == core_count);
         if !counts_agree {
@@ -88,6 +93,7 @@ impl Summary {
             cores: core_medians(&good),
             hosts: hosts::medians(&good),
             troubles,
+            failures: Failures::of_trials(experiment, trials),
         })
     }
 

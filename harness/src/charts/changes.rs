@@ -35,7 +35,8 @@ pub(crate) fn of_changes(comparison: &Comparison<'_>) -> Vec<Chart> {
             let style = Style { symbol, ..Style::plain(colour) };
             let mut series = Series { name: name.to_owned(), style, ..Series::default() };
             for (row, (_, pair)) in part.iter().enumerate() {
-                let Some(change) = pair.headline().filter(|own| own.verdict == verdict) else {
+                let Some(change) = pair.headline().filter(|own| own.judgement.verdict == verdict)
+                else {
                     continue;
                 };
                 let y = height(row);

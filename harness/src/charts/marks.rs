@@ -30,7 +30,7 @@ pub(crate) struct Sweep<'a> {
 }
 
 pub(super) struct Mark<'a> {
-    point: &'a Point,
+    pub(super) point: &'a Point,
     side: Option<Value>,
     /// For each metric of the sweep, the figure of the tables and those of the good trials.
     pub(super) figures: Vec<(Option<f64>, Vec<f64>)>,

@@ -7,6 +7,7 @@ use ringlab_engine::param::Value;
 use super::marks::{self, Group, Mark, Sweep, titled};
 use super::style::Style;
 use super::{Axis, Chart, Series, axis};
+use crate::analysis::{CostOwner, GeneratorCosts};
 use crate::output::units;
 use crate::plan::RATE;
 use crate::stats;
@@ -56,9 +57,17 @@ fn over_steps(sweep: &Sweep<'_>, topic: &'static str, index: usize) -> Vec<Chart
         panels.map(|(panel, groups)| (panel, steps.series(&groups, index))).collect();
     // Panels stand side by side, so they share their scale.
     let all = panels.iter().flat_map(|(_, series)| heights(series));
-    let y = Axis::linear(&heading, all, |at| axis::tick(at, metric.unit));
+    let owners = sweep.marks.iter().map(|mark| CostOwner::of(sweep.experiment, mark.point, metric));
+    let generators = GeneratorCosts::among(owners);
+    // The title names the chart's file, so it is the axis that says whose a cost is.
+    let y = Axis::linear(&units::owned_heading(metric, generators), all, |at| {
+        axis::tick(at, metric.unit)
+    });
     let chart = |(panel, series): (String, Vec<Series>)| {
-        let caption = caption(&series, "the median", metric.better);
+        let mut caption = caption(&series, "the median", metric.better);
+        if generators != GeneratorCosts::None {
+            caption = format!("{caption} {}", units::GENERATOR_COSTS);
+        }
         Chart {
             topic,
             title: titled(&title, &panel),

@@ -120,6 +120,7 @@ fn resolve(path: &Path) -> PathBuf {
 
 /// Says why the comparison fails, if it does.
 fn judge(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Exit {
+    gate.iter().flat_map(|gate| &gate.notes).for_each(|note| console::warning(note));
     if let Some([first, more @ ..]) = gate.map(|gate| &gate.reasons[..]) {
         let more = (!more.is_empty()).then(|| format!(" (and {} more)", more.len()));
         console::error(&format!("the gate tripped: {first}{}", more.unwrap_or_default()));
@@ -128,7 +129,8 @@ fn judge(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Exit {
     if let Some(doubts) = gate.map(|gate| gate.doubts.len()).filter(|&doubts| doubts > 0) {
         let doubts = text::counted(doubts, "doubt");
         console::warning(&format!(
-            "the gate passed with {doubts}, such as an interval too wide to tell; see --strict"
+            "the gate is undecided, with {doubts}, such as an interval too wide to tell; --strict \
+             makes that trip it"
         ));
     }
     let lone = comparison.only_base.len() + comparison.only_other.len();

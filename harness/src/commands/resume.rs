@@ -12,8 +12,9 @@ use crate::node::{Fleet, Launch, machine_change};
 use crate::plan::schedule::{Outlook, Slot};
 use crate::plan::{self, Host, Plan, calibration, find_workload};
 use crate::runner::Sitting;
+use crate::store::build::Build;
 use crate::store::{self, Journal, Manifest, Run};
-use crate::{COMMIT, Exit, VERSION, console};
+use crate::{BUILT_IN, COMMIT, Exit, VERSION, console};
 
 pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Result<Exit> {
     let folder = store::folder_of(path);
@@ -90,9 +91,27 @@ fn require_sound(
 /// Trials of two builds must not end up in one median.
 fn require_same_build(manifest: &Manifest) -> Result<()> {
     let [then, now] = [manifest.commit.as_deref(), COMMIT].map(|own| own.unwrap_or("unknown"));
-    let facts = [("ringlab version", &*manifest.version, VERSION), ("ringlab commit", then, now)];
+    let mut facts =
+        vec![("ringlab version", &*manifest.version, VERSION), ("ringlab commit", then, now)];
+    // Older runs have neither a profile nor a build ID.
+    let (stored, own) = (&manifest.build, Build::own());
+    if let (Some(then), Some(now)) = (&stored.profile, &own.profile) {
+        facts.push(("build profile", then, now));
+    }
+    if let (Some(then), Some(now)) = (&stored.build_id, &own.build_id)
+        && !commit_names_the_sources(manifest)
+    {
+        facts.push(("build ID", then, now));
+    }
     let change = facts.into_iter().find(|(_, then, now)| then != now);
     change.map_or(Ok(()), |change| Err(unmixable("the run", change)))
+}
+
+/// It doesn't if they were edited, were outside git, or hold a lab's own workload.
+fn commit_names_the_sources(manifest: &Manifest) -> bool {
+    let mut experiments = manifest.plan.experiments.iter();
+    manifest.commit.as_ref().is_some_and(|commit| !commit.ends_with("-dirty"))
+        && experiments.all(|own| find_workload(BUILT_IN, &own.workload).is_ok())
 }
 
 /// Nor must those of two kernels or processors. Gives the doubts that are left.

@@ -12,7 +12,7 @@ use crate::plan::schedule::{self, Outlook};
 use crate::plan::{self, Request, calibration};
 use crate::remote::Source;
 use crate::runner::{self, Ending, Sitting};
-use crate::store::{self, Calibrations, Journal, Manifest};
+use crate::store::{self, Calibrations, Journal, Manifest, build};
 use crate::{Exit, console};
 
 pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> Result<Exit> {
@@ -59,6 +59,10 @@ pub(super) fn measure(
     options: &Options,
 ) -> Result<Exit> {
     upload::announce_obstacle(options);
+    // It is no trial's warning, as those fail a strict run.
+    if cfg!(debug_assertions) && !sitting.slots.is_empty() {
+        console::warning(&format!("this is {}; build it with --release", build::DEBUG_CAVEAT));
+    }
     let ending = runner::execute(sitting, fleet, calibrations, &mut journal);
     drop(journal);
     if let Err(error) = &ending {

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ringlab_engine::metric::{self, Better};
+use ringlab_engine::metric::{self, Better, Unit};
 use ringlab_engine::options::CLIENT_PREFIX;
 use ringlab_engine::param::Value;
 
 use super::{Difference, Measured, Side, State, differences, labels};
-use crate::analysis::Verdict;
+use crate::analysis::{CostOwner, Judgement, Withheld};
 use crate::plan::{Metric, RATE};
 use crate::stats::{self, Bounds, Contrast};
 
@@ -36,9 +36,9 @@ pub(crate) struct Change<'a> {
     pub(crate) base: Option<f64>,
     pub(crate) other: Option<f64>,
     pub(crate) bounds: Option<Bounds>,
-    pub(crate) verdict: Option<Verdict>,
-    /// Whether it would be called better, if the point did not have more failures.
-    pub(crate) vetoed: bool,
+    pub(crate) judgement: Judgement,
+    /// Whose cost each side's figure is, unless it stands in the table of a process.
+    pub(crate) owners: [Option<CostOwner>; 2],
     contrast: Option<Contrast>,
 }
 
@@ -61,19 +61,20 @@ pub(super) fn of_pairs<'a>(
             *intervals.entry((role, &change.metric.name)).or_default() += 1;
         }
     }
-    for (role, change) in pairs.iter_mut().flat_map(Pair::changes_mut) {
-        let key = (role, change.metric.name.as_str());
-        change.bounds = change.contrast.map(|contrast| contrast.bounds(intervals[&key]));
-        change.verdict = change.bounds.and_then(|bounds| {
-            let around_one = match bounds {
+    for pair in &mut pairs {
+        let failures @ [before, after] =
+            [base.points[pair.base].failures, other.points[pair.other].failures];
+        for (role, change) in pair.changes_mut() {
+            let key = (role, change.metric.name.as_str());
+            change.bounds = change.contrast.map(|contrast| contrast.bounds(intervals[&key]));
+            let around_one = change.bounds.map(|bounds| match bounds {
                 Bounds::Ratio(low, high) => (low, high),
                 Bounds::Difference(low, high) => (1.0 + low, 1.0 + high),
-            };
-            Verdict::of(around_one, change.metric.better)
-        });
-    }
-    for pair in &mut pairs {
-        pair.veto(other.points[pair.other].fails_more_often_than(&base.points[pair.base]));
+            });
+            let withheld = Withheld::between(failures, change.owners);
+            change.judgement =
+                Judgement::of(around_one, change.metric.better, after.exceed(&before), withheld);
+        }
     }
     pairs
 }
@@ -87,7 +88,11 @@ impl<'a> Pair<'a> {
             let metrics = || two.experiment.metrics.iter().filter(is_shared);
             let of_trial = |metric: &'a Metric| {
                 let runs = points.map(|point| point.figures(&metric.name));
-                Change::of(metric, points.map(|point| point.figure(metric)), &runs)
+                let owners = points.map(|point| point.cost_owner(metric));
+                Change {
+                    owners,
+                    ..Change::of(metric, points.map(|point| point.figure(metric)), &runs)
+                }
             };
             let of_process = |role: &str, metric: &'a Metric| {
                 let runs = points.map(|point| point.process_figures(role, &metric.name));
@@ -146,18 +151,6 @@ impl<'a> Pair<'a> {
         self.overall.iter().find(|change| change.metric.vetoes && change.difference() > Some(0.0))
     }
 
-    /// As within a run, a point with more failures is never called better.
-    fn veto(&mut self, more_trials_failed: bool) {
-        let measures_failure = self.overall.iter().any(|change| change.metric.vetoes);
-        if self.risen_failures().is_some() || measures_failure && more_trials_failed {
-            for (_, change) in
-                self.changes_mut().filter(|(_, own)| own.verdict == Some(Verdict::Better))
-            {
-                (change.verdict, change.vetoed) = (Some(Verdict::NoDifferenceShown), true);
-            }
-        }
-    }
-
     fn changes_mut(&mut self) -> impl Iterator<Item = (Option<&'a str>, &mut Change<'a>)> {
         let of_processes = self.processes.iter_mut().flat_map(|(role, changes)| {
             let role = Some(*role);
@@ -170,7 +163,21 @@ impl<'a> Pair<'a> {
 impl<'a> Change<'a> {
     fn of(metric: &'a Metric, [base, other]: [Option<f64>; 2], runs: &[Vec<Vec<f64>>; 2]) -> Self {
         let contrast = Contrast::of(&runs[0], &runs[1]);
-        Self { metric, base, other, bounds: None, verdict: None, vetoed: false, contrast }
+        // Growth is a share too, and may be above 1.
+        let is_part = metric.unit == Unit::Share
+            && runs.iter().flatten().flatten().all(|own| (0.0..=1.0).contains(own));
+        let contrast = contrast.map(|own| if is_part { own.capped(1.0) } else { own });
+        let (judgement, owners) = (Judgement::default(), [None; 2]);
+        Self { metric, base, other, bounds: None, judgement, owners, contrast }
+    }
+
+    /// The means that the interval compares, if the change of the figures lies outside it.
+    pub(crate) fn means_if_outside(&self) -> Option<[f64; 2]> {
+        /// Half of the last digit of a printed percentage.
+        const ROUNDING: f64 = 0.0005;
+        let (share, (low, high)) = self.share().zip(self.share_bounds())?;
+        let is_inside = (low - ROUNDING..=high + ROUNDING).contains(&share);
+        self.contrast.filter(|_| !is_inside).map(|contrast| contrast.means())
     }
 
     pub(crate) fn difference(&self) -> Option<f64> {
@@ -190,7 +197,11 @@ impl<'a> Change<'a> {
     pub(crate) fn share_bounds(&self) -> Option<(f64, f64)> {
         match self.bounds? {
             Bounds::Ratio(low, high) => Some((low - 1.0, high - 1.0)),
-            Bounds::Difference(low, high) => self.divisor().map(|base| (low / base, high / base)),
+            Bounds::Difference(low, high) => {
+                // The difference is of means, so as a share of the median it could pass -100%.
+                let base = self.divisor().and(self.contrast)?.means()[0].abs();
+                (base > 0.0).then(|| (low / base, high / base))
+            }
         }
     }
 

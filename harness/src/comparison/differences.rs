@@ -12,6 +12,8 @@ use crate::store::{Detail, Manifest};
 /// With more values than this, only the first and the last are given.
 const LISTED_VALUES: usize = 3;
 
+const PROFILE: &str = "ringlab profile";
+
 /// One fact, as each side has it.
 #[derive(Serialize)]
 pub(crate) struct Difference {
@@ -28,6 +30,7 @@ type Facts = IndexMap<String, String>;
 pub(crate) fn facts(manifest: &Manifest, hosts: usize) -> Facts {
     let mut facts = Facts::from([("ringlab version".to_owned(), manifest.version.clone())]);
     facts.extend(manifest.commit.clone().map(|commit| ("ringlab commit".to_owned(), commit)));
+    facts.extend(manifest.build.profile.clone().map(|profile| (PROFILE.to_owned(), profile)));
     facts.extend(manifest.host_names().map(|names| ("hosts".to_owned(), names)));
     for (name, value) in manifest.machine.as_object().into_iter().flatten() {
         flatten(name.clone(), value, &mut facts);
@@ -42,9 +45,15 @@ pub(super) fn of_machines(base: &Side<'_>, other: &Side<'_>) -> Vec<Difference> 
     let count = |input: &Input| input.run.manifest.hosts.len().max(1);
     // A host that one side lacks is one difference, and not one for each of its facts.
     let shared = base.inputs.iter().chain(other.inputs).map(count).min().unwrap_or(1);
+    let has_debug_build =
+        base.inputs.iter().chain(other.inputs).any(|own| own.run.manifest.build.is_debug());
     let of_run = |input: &Input| {
         let mut all = Facts::from([("number of hosts".to_owned(), count(input).to_string())]);
         all.extend(facts(&input.run.manifest, shared));
+        // Older runs don't have it, which is no difference unless a debug build is in play.
+        if !has_debug_build {
+            all.shift_remove(PROFILE);
+        }
         all
     };
     between(&[base, other].map(|side| side.inputs.iter().map(of_run).collect()))

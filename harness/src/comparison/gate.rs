@@ -9,6 +9,7 @@ use ringlab_engine::{Error, Result};
 use serde::Serialize;
 
 use super::{Change, Comparison, Measured, Pair, State};
+use crate::analysis::{CostOwner, Withheld};
 use crate::output::describe_change;
 use crate::stats::{Bounds, FEWEST_ROUNDS};
 use crate::text;
@@ -33,10 +34,33 @@ pub(crate) struct Gate {
 #[derive(Serialize)]
 pub(crate) struct Outcome<'g> {
     pub(crate) rules: &'g [Rule],
-    /// Why it tripped. It passed if there is no reason.
+    /// Why it tripped.
     pub(crate) reasons: Vec<String>,
     /// What would have tripped it under `--strict`.
     pub(crate) doubts: Vec<String>,
+    /// What its result doesn't cover.
+    pub(crate) notes: IndexSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Decision {
+    Passed,
+    /// Nothing trips it, but the evidence doesn't rule out a regression.
+    Undecided,
+    Tripped,
+}
+
+impl Outcome<'_> {
+    pub(crate) fn decision(&self) -> Decision {
+        if !self.reasons.is_empty() {
+            Decision::Tripped
+        } else if self.doubts.is_empty() {
+            Decision::Passed
+        } else {
+            Decision::Undecided
+        }
+    }
 }
 
 impl FromStr for Rule {
@@ -64,7 +88,12 @@ impl Gate {
             return Ok(None);
         }
         self.require_known_metrics(comparison)?;
-        let mut outcome = Outcome { rules: &self.rules, reasons: Vec::new(), doubts: Vec::new() };
+        let mut outcome = Outcome {
+            rules: &self.rules,
+            reasons: Vec::new(),
+            doubts: Vec::new(),
+            notes: IndexSet::new(),
+        };
         if comparison.compared().next().is_none() {
             outcome.reasons.push("nothing matches: no point has figures on both sides".to_owned());
         }
@@ -85,7 +114,8 @@ impl Gate {
                 ));
             }
             let headline = pair.headline().filter(|change| change.metric.better == Better::Higher);
-            if headline.is_some_and(|change| points[1].figure(change.metric) == Some(0.0)) {
+            let is_zero = headline.is_some_and(|change| other.figure(change.metric) == Some(0.0));
+            if is_zero || other.state == State::Ok && other.failures.is_total {
                 outcome.reasons.push(format!(
                     "{}: nothing succeeded, so there is nothing to judge",
                     pair.label
@@ -161,7 +191,21 @@ impl Rule {
 
     fn apply(&self, name: &str, pair: &Pair<'_>, outcome: &mut Outcome<'_>) {
         let change = pair.overall.iter().find(|change| change.metric.name == name);
-        let (subject, limit) = (format!("{}: {name}", pair.label), self.percent);
+        let (mut subject, limit) = (format!("{}: {name}", pair.label), self.percent);
+        if let Some(withheld @ Withheld::GeneratorAgainstServer) =
+            change.and_then(|own| own.judgement.withheld)
+        {
+            return outcome.reasons.push(format!(
+                "{subject} can't be judged, as {}; gate client_cpu_per_op_ns or a latency",
+                withheld.reason()
+            ));
+        }
+        if change.is_some_and(|change| change.owners.contains(&Some(CostOwner::Generator))) {
+            subject += " of the load generator";
+            outcome.notes.insert(format!(
+                "with --target, {name} is the load generator's, and says nothing of the server"
+            ));
+        }
         let Some((change, (least, most))) = change.and_then(|own| Some((own, harm(own)?))) else {
             let has_figures = change.is_some_and(|change| change.difference().is_some());
             return outcome.reasons.push(if has_figures && pair.is_paced {
@@ -212,9 +256,11 @@ fn breakage([base, other]: [&Measured<'_>; 2]) -> Option<String> {
             "it worked, and is now skipped in {}",
             text::counted(other.skipped, "trial")
         )),
-        (State::Ok, State::Ok) => other.fails_more_often_than(base).then(|| {
-            format!("{} of its {} trials now fail", other.failed, other.ok + other.failed)
-        }),
+        (State::Ok, State::Ok) => {
+            other.failures.has_more_failed_trials_than(&base.failures).then(|| {
+                format!("{} of its {} trials now fail", other.failed, other.ok + other.failed)
+            })
+        }
         (State::Ok, now) => Some(format!("it worked, and is now {}", now.word())),
         (State::Damaged, _) => Some("its base is damaged".to_owned()),
         _ => None,

@@ -12,7 +12,7 @@ use ringlab_engine::{Entry, Result};
 
 pub(crate) use change::{Change, Pair};
 pub(crate) use differences::{Difference, facts};
-pub(crate) use gate::{Gate, Outcome, Rule};
+pub(crate) use gate::{Decision, Gate, Outcome, Rule};
 pub(crate) use side::{Input, Measured, Side, State};
 
 use identity::Identities;

@@ -8,8 +8,8 @@ use ringlab_engine::histogram::Histogram;
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
-use crate::analysis::{self, Pool};
-use crate::plan::{Experiment, Metric, Point};
+use crate::analysis::{self, CostOwner, Failures, Pool};
+use crate::plan::{Experiment, Host, Metric, Point};
 use crate::store::{Detail, Details, Run, Status, Trial, Trials};
 
 /// A run as the user named it.
@@ -52,6 +52,7 @@ pub(crate) struct Measured<'a> {
     pub(crate) ok: usize,
     pub(crate) failed: usize,
     pub(super) skipped: usize,
+    pub(super) failures: Failures,
     /// Planned trials that have no record.
     pub(super) unrecorded: usize,
     pool: Pool<'a>,
@@ -85,17 +86,20 @@ impl<'a> Side<'a> {
         }
         let names: IndexSet<&str> =
             inputs.iter().map(|input| input.run.manifest.plan.name.as_str()).collect();
-        let points = points.into_iter().map(|((identity, _), parts)| Measured::of(identity, parts));
+        let hosts = inputs.iter().flat_map(|input| &input.run.manifest.hosts);
+        let hosts: Vec<Host> = hosts.cloned().collect();
+        let points =
+            points.into_iter().map(|((identity, _), parts)| Measured::of(identity, parts, &hosts));
         Self { name: Vec::from_iter(names).join("+"), inputs, points: points.collect() }
     }
 }
 
 impl<'a> Measured<'a> {
-    fn of(identity: Identity<'a>, parts: Vec<Part<'a>>) -> Self {
+    fn of(identity: Identity<'a>, parts: Vec<Part<'a>>, hosts: &[Host]) -> Self {
         let Part { input, experiment, point, .. } = parts[0];
         let all = || parts.iter().flat_map(|part| part.trials.values());
         let with = |status| all().filter(|trial| trial.status == status).count();
-        let troubles = analysis::troubles(all());
+        let troubles = analysis::troubles(all(), hosts);
         let (ok, failed, recorded) = (with(Status::Ok), with(Status::Failed), all().count());
         let mut notes: Vec<String> = troubles.iter().map(|own| own.describe(recorded)).collect();
         let planned: usize = parts.iter().map(|part| part.experiment.rounds).sum();
@@ -115,6 +119,9 @@ impl<'a> Measured<'a> {
         let has_several = input.run.manifest.plan.experiments.len() > 1;
         let group = if has_several { &experiment.name } else { &experiment.workload };
         let telling = Vec::new();
+        let failures = Failures::of(experiment, [ok, failed], |metric| {
+            parts.iter().flat_map(|part| part.figures(&metric.name)).collect()
+        });
         Self {
             experiment,
             point,
@@ -125,6 +132,7 @@ impl<'a> Measured<'a> {
             ok,
             failed,
             skipped: recorded - ok - failed,
+            failures,
             unrecorded: planned.saturating_sub(recorded),
             pool: pool.unwrap_or_default(),
             identity,
@@ -132,8 +140,8 @@ impl<'a> Measured<'a> {
         }
     }
 
-    pub(super) fn fails_more_often_than(&self, base: &Self) -> bool {
-        self.failed * (base.ok + base.failed) > base.failed * (self.ok + self.failed)
+    pub(crate) fn cost_owner(&self, metric: &Metric) -> Option<CostOwner> {
+        CostOwner::of(self.experiment, self.point, metric)
     }
 
     /// How many runs have a good trial of it.
@@ -153,11 +161,7 @@ impl<'a> Measured<'a> {
 
     /// A metric's figures in the good trials, run by run.
     pub(crate) fn figures(&self, name: &str) -> Vec<Vec<f64>> {
-        let of_run = |part: &Part<'_>| {
-            let position = part.experiment.metrics.iter().position(|metric| metric.name == name);
-            part.good().filter_map(|trial| trial.figures[position?]).collect()
-        };
-        self.parts.iter().map(of_run).collect()
+        self.parts.iter().map(|part| part.figures(name)).collect()
     }
 
     /// The figure that `ringlab report` shows.
@@ -184,6 +188,11 @@ impl<'a> Measured<'a> {
 impl<'a> Part<'a> {
     fn good(&self) -> impl Iterator<Item = &'a Trial> + use<'a> {
         self.trials.values().filter(|trial| trial.status == Status::Ok)
+    }
+
+    fn figures(&self, name: &str) -> Vec<f64> {
+        let position = self.experiment.metrics.iter().position(|metric| metric.name == name);
+        self.good().filter_map(|trial| trial.figures[position?]).collect()
     }
 
     fn detail(&self, trial: &Trial) -> Option<&'a Detail> {

@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use ringlab_engine::param;
 use serde_json::{Value, json};
 
-use crate::analysis::{Findings, Results};
+use crate::analysis::{CostOwner, Findings, Results};
 use crate::plan::{Experiment, Plan, Point, VARIANT};
 use crate::text::printable;
 
@@ -16,7 +16,28 @@ pub(super) fn results(results: &Results<'_>) -> String {
     let rows = results.experiments.iter().flat_map(|findings| {
         (0..findings.summaries.len()).map(move |point| result_row(findings, point))
     });
-    write(&rows.collect::<Vec<_>>())
+    let mut rows: Vec<Row> = rows.collect();
+    add_cost_owners(&mut rows, results);
+    write(&rows)
+}
+
+/// A last column, in a run that has a target. It gives way to a workload's own of the same name.
+fn add_cost_owners(rows: &mut [Row], results: &Results<'_>) {
+    let of_experiment = |findings: &Findings<'_>| -> Vec<_> {
+        let experiment = findings.experiment;
+        experiment.points.iter().map(|point| CostOwner::of_point(experiment, point)).collect()
+    };
+    let owners: Vec<_> = results.experiments.iter().flat_map(of_experiment).collect();
+    if !owners.contains(&Some(CostOwner::Generator)) {
+        return;
+    }
+    let mut name = "costs_of".to_owned();
+    while rows.iter().flatten().any(|section| section.contains_key(&name)) {
+        name.push('_');
+    }
+    for (row, owner) in rows.iter_mut().zip(owners) {
+        row.push(cells([(name.as_str(), json!(owner))]));
+    }
 }
 
 pub(super) fn plan(plan: &Plan) -> String {
@@ -67,8 +88,8 @@ fn result_row(findings: &Findings<'_>, point: usize) -> Row {
             ("ratio", json!(comparison.map(|comparison| comparison.ratio))),
             ("low", json!(interval.map(|(low, _)| low))),
             ("high", json!(interval.map(|(_, high)| high))),
-            ("verdict", json!(comparison.and_then(|comparison| comparison.verdict))),
-            ("vetoed", json!(comparison.map(|comparison| comparison.vetoed))),
+            ("verdict", json!(comparison.and_then(|comparison| comparison.judgement.verdict))),
+            ("vetoed", json!(comparison.map(|comparison| comparison.judgement.vetoed))),
             ("settled_rate", super::json::number(summary.rate)),
             ("speedup", json!(scaling.map(|scaling| scaling.speedup))),
             ("efficiency", json!(scaling.map(|scaling| scaling.efficiency))),

@@ -41,7 +41,10 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
     }
     let write = || -> io::Result<()> {
         // A device or a pipe, such as /dev/stdout, must be written to and not replaced.
-        if path.metadata().is_ok_and(|found| !found.is_file()) || path.starts_with("/dev") {
+        // /dev/stdout is a link to a regular file when the output is redirected to one.
+        let is_stream =
+            path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
+        if is_stream || path.metadata().is_ok_and(|found| !found.is_file()) {
             return fs::write(path, text);
         }
         let folder =

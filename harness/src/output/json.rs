@@ -6,7 +6,7 @@ use ringlab_engine::param::{self, Params};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::analysis::{Contest, Findings, Results, Trouble, Verdict};
+use crate::analysis::{Contest, CostOwner, Findings, Judgement, Results, Trouble};
 use crate::plan::schedule::Outlook;
 use crate::plan::{Host, Plan};
 use crate::stats::Sample;
@@ -36,6 +36,7 @@ struct PointObject<'a> {
     trials: Value,
     notes: &'a [Trouble],
     metrics: IndexMap<&'a str, Value>,
+    costs_of: Option<CostOwner>,
     variation: IndexMap<&'a str, Option<Variation>>,
     settled_rate: Value,
     speedup: Option<f64>,
@@ -64,8 +65,10 @@ struct ComparisonObject<'a> {
     ratio: f64,
     low: Option<f64>,
     high: Option<f64>,
-    verdict: Option<Verdict>,
-    vetoed: bool,
+    #[serde(flatten)]
+    judgement: Judgement,
+    base_geometric_mean: f64,
+    other_geometric_mean: f64,
 }
 
 pub(super) fn results(results: &Results<'_>) -> String {
@@ -83,6 +86,7 @@ pub(super) fn results(results: &Results<'_>) -> String {
             "seed": manifest.plan.seed,
             "version": manifest.version,
             "commit": manifest.commit,
+            "profile": manifest.build.profile,
             "missing_trials": results.missing,
             "experiments": all().map(experiment).collect::<Value>(),
         }),
@@ -146,6 +150,7 @@ fn point<'a>(findings: &'a Findings<'_>, index: usize) -> PointObject<'a> {
         trials: json!({"ok": summary.ok, "failed": summary.failed, "skipped": summary.skipped}),
         notes: &summary.troubles,
         metrics: figures.map(|(metric, &figure)| (name(metric), number(figure))).collect(),
+        costs_of: CostOwner::of_point(experiment, &experiment.points[index]),
         variation: shown
             .map(|metric| (name(metric), summary.samples[metric].map(variation)))
             .collect(),
@@ -179,8 +184,9 @@ fn comparisons<'a>(findings: &Findings<'a>) -> Vec<ComparisonObject<'a>> {
                 ratio: comparison.ratio,
                 low: comparison.interval.map(|(low, _)| low),
                 high: comparison.interval.map(|(_, high)| high),
-                verdict: comparison.verdict,
-                vetoed: comparison.vetoed,
+                judgement: comparison.judgement,
+                base_geometric_mean: comparison.means[0],
+                other_geometric_mean: comparison.means[1],
             });
         }
     }

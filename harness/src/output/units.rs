@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ringlab_engine::metric::Unit;
 
+use crate::analysis::GeneratorCosts;
 use crate::plan::Metric;
 use crate::text;
 
@@ -17,6 +18,20 @@ pub(crate) fn heading(metric: &Metric) -> String {
     format!("{}{}", metric.label, if lacks_unit { "/s" } else { "" })
 }
 
+/// The same, saying so if its figures are a load generator's costs.
+pub(crate) fn owned_heading(metric: &Metric, generators: GeneratorCosts) -> String {
+    let owner = match generators {
+        GeneratorCosts::None => "",
+        GeneratorCosts::Some => "server or generator ",
+        GeneratorCosts::All => "generator ",
+    };
+    format!("{owner}{}", heading(metric))
+}
+
+/// What stands near any cost of a run with `--target`.
+pub(crate) const GENERATOR_COSTS: &str =
+    "With --target, costs are the load generator's, and say nothing of the server.";
+
 pub(crate) fn figure(value: Option<f64>, unit: Unit) -> String {
     match (value, unit) {
         (None, _) => NONE.to_owned(),
@@ -26,6 +41,11 @@ pub(crate) fn figure(value: Option<f64>, unit: Unit) -> String {
         (Some(value), Unit::Share) => percent(value),
         (Some(value), _) => count(value),
     }
+}
+
+/// Such as `1.20 ms → 900 µs`.
+pub(super) fn change([from, to]: [f64; 2], unit: Unit) -> String {
+    format!("{} → {}", figure(Some(from), unit), figure(Some(to), unit))
 }
 
 /// A share that is not zero never looks like it.

@@ -47,7 +47,7 @@ pub(crate) fn execute(
 ) -> Result<Ending> {
     let plan = &sitting.manifest.plan;
     forward_signals(fleet.interrupter())?;
-    let progress = Progress::new(plan, &sitting.slots, sitting.quiet);
+    let progress = Progress::new(plan, &sitting.manifest.hosts, &sitting.slots, sitting.quiet);
     let mut bench = Bench { sitting, fleet, journal, progress, calibrations, last_end: None };
     let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
     for slot in &sitting.slots {

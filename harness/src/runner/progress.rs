@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use crate::output::{terminal, units};
 use crate::plan::schedule::{Outlook, Slot};
-use crate::plan::{Plan, Point};
+use crate::plan::{Host, Plan, Point};
 use crate::store::{Record, Status};
-use crate::{console, text};
+use crate::{analysis, console, text};
 
 const BAR_WIDTH: usize = 20;
 const CLEAR_LINE: &str = "\r\x1b[2K";
@@ -22,6 +22,7 @@ enum Style {
 
 pub(super) struct Progress<'a> {
     plan: &'a Plan,
+    hosts: &'a [Host],
     style: Style,
     total: usize,
     done: usize,
@@ -65,7 +66,7 @@ impl Pace {
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn new(plan: &'a Plan, slots: &[Slot], quiet: bool) -> Self {
+    pub(super) fn new(plan: &'a Plan, hosts: &'a [Host], slots: &[Slot], quiet: bool) -> Self {
         let style = match (quiet, console::is_interactive(&io::stderr())) {
             (true, _) => Style::Quiet,
             (false, true) => Style::Bar,
@@ -74,6 +75,7 @@ impl<'a> Progress<'a> {
         let Outlook { timed, time, counted, .. } = Outlook::of(plan, slots);
         Self {
             plan,
+            hosts,
             style,
             total: timed + counted,
             done: 0,
@@ -138,10 +140,11 @@ impl<'a> Progress<'a> {
         if let Some(cause) = &record.cause {
             let say =
                 if record.status == Status::Failed { console::error } else { console::warning };
-            self.tell(slot, &format!("{}: {cause}", record.status), say);
+            let hosts: Vec<_> = analysis::hosts_named(cause, self.hosts).collect();
+            self.tell(slot, &format!("{}: {cause}", record.status), &hosts, say);
         }
         for warning in &record.warnings {
-            self.tell(slot, warning, console::warning);
+            self.tell(slot, warning, &[], console::warning);
         }
     }
 
@@ -168,8 +171,9 @@ impl<'a> Progress<'a> {
         ));
     }
 
-    fn tell(&mut self, slot: &Slot, trouble: &str, say: fn(&str)) {
-        if self.told.insert(text::shape(trouble)) {
+    /// Says each kind of trouble once for each set of `hosts`.
+    fn tell(&mut self, slot: &Slot, trouble: &str, hosts: &[&str], say: fn(&str)) {
+        if self.told.insert(text::shape(trouble) + &hosts.join(" ")) {
             self.clear();
             say(&format!("{}: {trouble}", self.label(slot)));
         }

@@ -21,6 +21,8 @@ const POWER: f64 = 0.8;
 pub(crate) struct PairedRatio {
     pub(crate) rounds: usize,
     mean: f64,
+    /// That of the logarithms of the base's figures.
+    base_mean: f64,
     deviation: Option<f64>,
 }
 
@@ -28,16 +30,28 @@ impl PairedRatio {
     /// From each round's `(base, other)`. A zero makes the whole ratio undefined, since leaving
     /// just that round out would bias the rest.
     pub(crate) fn of(rounds: impl IntoIterator<Item = (f64, f64)>) -> Option<Self> {
-        let log =
-            |(base, other): (f64, f64)| (base > 0.0 && other > 0.0).then(|| (other / base).ln());
-        let logs: Vec<f64> = rounds.into_iter().map(log).collect::<Option<_>>()?;
+        let log = |(base, other): (f64, f64)| {
+            (base > 0.0 && other > 0.0).then(|| (base.ln(), (other / base).ln()))
+        };
+        let (bases, logs): (Vec<f64>, Vec<f64>) =
+            rounds.into_iter().map(log).collect::<Option<_>>()?;
         let deviation = deviation(&logs).filter(|_| logs.len() >= FEWEST_ROUNDS);
-        (!logs.is_empty()).then(|| Self { rounds: logs.len(), mean: mean(&logs), deviation })
+        (!logs.is_empty()).then(|| Self {
+            rounds: logs.len(),
+            mean: mean(&logs),
+            base_mean: mean(&bases),
+            deviation,
+        })
     }
 
     /// The geometric mean of other ÷ base.
     pub(crate) fn value(&self) -> f64 {
         self.mean.exp()
+    }
+
+    /// Those of the base and of the other, whose quotient is the ratio.
+    pub(crate) fn geometric_means(&self) -> [f64; 2] {
+        [self.base_mean.exp(), (self.base_mean + self.mean).exp()]
     }
 }
 

@@ -18,7 +18,10 @@ pub(crate) enum Bounds {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Contrast {
     is_ratio: bool,
-    centre: f64,
+    /// The means of the base and the other, of logarithms if it is a ratio.
+    means: [f64; 2],
+    /// The least and the most that the other side's figure can be.
+    range: (f64, f64),
     variance: f64,
     freedom: f64,
 }
@@ -39,6 +42,8 @@ impl Contrast {
     /// each run counts as one value, and what differs between runs is in the interval.
     pub(crate) fn of(base: &[Vec<f64>], other: &[Vec<f64>]) -> Option<Self> {
         let is_ratio = base.iter().chain(other).flatten().all(|&figure| figure > 0.0);
+        let is_signed = base.iter().chain(other).flatten().any(|&figure| figure < 0.0);
+        let range = (if is_signed { f64::NEG_INFINITY } else { 0.0 }, f64::INFINITY);
         let runs = |side: &[Vec<f64>]| -> Vec<Estimate> {
             let scaled = |run: &Vec<f64>| -> Vec<f64> {
                 run.iter().map(|&figure| if is_ratio { figure.ln() } else { figure }).collect()
@@ -66,7 +71,17 @@ impl Contrast {
             }
         };
         let variance = base.variance? + other.variance?;
-        Some(Self { is_ratio, centre: other.mean - base.mean, variance, freedom })
+        Some(Self { is_ratio, means: [base.mean, other.mean], range, variance, freedom })
+    }
+
+    /// The same, for figures that can't be above `most`.
+    pub(crate) fn capped(self, most: f64) -> Self {
+        Self { range: (self.range.0, most), ..self }
+    }
+
+    /// The means of the base and the other that the interval compares. Those of a ratio are geometric.
+    pub(crate) fn means(&self) -> [f64; 2] {
+        if self.is_ratio { self.means.map(f64::exp) } else { self.means }
     }
 
     /// The interval, widened so that `comparisons` of them hold together at 95% (Bonferroni).
@@ -74,12 +89,14 @@ impl Contrast {
         let level = 1.0 - ALPHA / 2.0 / comparisons.max(1) as f64;
         let margin = t_quantile_at(self.freedom, level) * self.variance.sqrt();
         // Rounding in the sums must not pass for a difference between constant figures.
-        let centre = if self.centre.abs() < 1e-12 { 0.0 } else { self.centre };
+        let [base, other] = self.means;
+        let centre = if (other - base).abs() < 1e-12 { 0.0 } else { other - base };
         let (low, high) = (centre - margin, centre + margin);
         if self.is_ratio {
             Bounds::Ratio(low.exp(), high.exp())
         } else {
-            Bounds::Difference(low, high)
+            // A t interval is symmetric, and would reach figures that can't be, such as those below 0.
+            Bounds::Difference(low.max(self.range.0 - base), high.min(self.range.1 - base))
         }
     }
 }

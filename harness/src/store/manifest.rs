@@ -10,6 +10,7 @@ use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::build::Build;
 use super::{FORMAT, LARGEST_JSON, MANIFEST_FILE, refuse_newer, without_bom};
 use crate::node::{Fleet, Launch};
 use crate::plan::{Host, Plan};
@@ -22,6 +23,8 @@ pub(crate) struct Manifest {
     pub(crate) command: Vec<String>,
     pub(crate) version: String,
     pub(crate) commit: Option<String>,
+    #[serde(flatten)]
+    pub(crate) build: Build,
     #[serde(flatten)]
     pub(crate) plan: Plan,
     /// The first host's, if there are hosts.
@@ -43,6 +46,7 @@ impl Manifest {
             command: env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
             version: VERSION.to_owned(),
             commit: COMMIT.map(str::to_owned),
+            build: Build::own(),
             plan,
             machine: fleet.hosts()[0].machine.clone(),
             hosts: if fleet.is_remote() { fleet.hosts().to_vec() } else { Vec::new() },

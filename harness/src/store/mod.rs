@@ -1,5 +1,6 @@
 //! A run's folder: `run.json`, written once, and `trials.jsonl`, which gains a line a trial.
 
+pub(crate) mod build;
 mod calibrations;
 mod detail;
 mod figure;
@@ -23,6 +24,7 @@ pub(crate) use load::{Run, Trial, Trials};
 pub(crate) use manifest::Manifest;
 pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
 pub(crate) use record::{Record, Status};
+pub(crate) use trace::paths_in as traces_in;
 
 /// The version of both files. Adding a field doesn't change it.
 pub(crate) const FORMAT: u64 = 1;

@@ -29,6 +29,27 @@ pub(super) fn write(run: &Path, processes: &[(Site, Report)]) -> io::Result<Stri
     Ok(name)
 }
 
+/// The paths of a run's traces, from its folder.
+pub(crate) fn paths_in(run: &Path) -> io::Result<Vec<String>> {
+    let entries = match fs::read_dir(run.join(FOLDER)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut paths = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_numbered =
+            name.strip_suffix(".json").is_some_and(|stem| stem.parse::<u64>().is_ok());
+        // A run may come from anyone, so a link in it must not get another file uploaded.
+        if is_numbered && entry.file_type()?.is_file() {
+            paths.push(format!("{FOLDER}/{name}"));
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
 /// Times are microseconds from the start of the window.
 fn events(pid: u32, role: Role, report: &Report) -> impl Iterator<Item = Value> {
     let label = move |kind, tid, name: Value| json!({"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": {"name": name}});

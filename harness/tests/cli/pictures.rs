@@ -3,7 +3,7 @@
 use ringlab_engine::histogram;
 use serde_json::json;
 
-use crate::support::{Lab, list};
+use crate::support::{Lab, list, skip};
 
 const BLUE: &str = "#0072B2";
 const ORANGE: &str = "#E69F00";
@@ -41,10 +41,27 @@ fn every_trial_is_a_dot_and_backends_keep_their_colours() {
 }
 
 #[test]
+fn dev_shm_is_a_folder_like_any_other_and_a_descriptor_is_written_to() {
+    let lab = Lab::with_stored_run();
+    lab.run_after("exec >printed", "report run --format csv --html /dev/fd/1").exits(0);
+    assert!(lab.read("printed").contains("</html>"));
+
+    let Ok(memory) = tempfile::tempdir_in("/dev/shm") else { return skip("there is no /dev/shm") };
+    let new = memory.path().display();
+    lab.run(&format!("report run --plots {new}/a --html {new}/b/page.html --hlog {new}/c"))
+        .exits(0);
+    lab.run(&format!("compare run run --out {new}/d")).exits(0);
+    for folder in ["a", "b", "c", "d/performance_metrics"] {
+        assert!(memory.path().join(folder).read_dir().unwrap().next().is_some(), "{folder}");
+    }
+}
+
+#[test]
 fn a_sweep_of_rates_shows_latency_against_load() {
     let lab = Lab::new();
+    // Rates that are given, since a busy machine may measure no capacity to take shares of.
     let echo = "run echo --backend epoll --duration 200ms --warmup 0 --oversubscribe --repeat 1";
-    lab.run(&format!("{echo} --rate 20%,40% --out run")).exits(0);
+    lab.run(&format!("{echo} --rate 100,200 --out run")).exits(0);
     lab.run("report run --plots plots").exits(0);
     assert_eq!(lab.read("plots/echo-p99-latency-against-load.svg").matches("<circle").count(), 2);
 }
@@ -82,10 +99,12 @@ fn a_run_without_figures_still_gets_its_page() {
 #[test]
 fn a_log_has_every_interval_of_its_trial() {
     let lab = Lab::new();
-    lab.run("run exchange --backend epoll --duration 450ms --warmup 0 --out run").exits(0);
+    // An open loop files each latency under when it was due, however busy the machine is.
+    let load = "--rate 100 --duration 450ms --warmup 0 --oversubscribe";
+    lab.run(&format!("run echo --backend epoll {load} --out run")).exits(0);
     lab.edit_records(|record| record["intervals"][1]["latency"] = json!(null));
     lab.run("report run --hlog logs").exits(0);
-    let (log, record) = (lab.read("logs/exchange.round-0.hlog"), lab.records().remove(0));
+    let (log, record) = (lab.read("logs/echo.round-0.hlog"), lab.records().remove(0));
     let lines: Vec<Vec<&str>> = log.lines().skip(4).map(|line| line.split(',').collect()).collect();
     assert_eq!((lines.len(), &lines[4][..2]), (5, &["0.400000", "0.050000"][..]));
     for (index, (line, interval)) in lines.iter().zip(list(&record["intervals"])).enumerate() {

@@ -44,8 +44,16 @@ pub(crate) fn describe(change: &Change<'_>) -> String {
     let [base, other] =
         [change.base, change.other].map(|own| units::figure(own, change.metric.unit));
     let share = change.share().map(|share| format!(", {}", signed_percent(share)));
-    let interval = interval(change).map(|interval| format!(" (95% interval {interval})"));
+    let means = means(change).map(|means| format!(", of {means}")).unwrap_or_default();
+    let interval = interval(change).map(|interval| format!(" (95% interval {interval}{means})"));
     format!("{base} → {other}{}{}", share.unwrap_or_default(), interval.unwrap_or_default())
+}
+
+/// What the interval compares, if the change of the figures lies outside it.
+pub(super) fn means(change: &Change<'_>) -> Option<String> {
+    let means = units::change(change.means_if_outside()?, change.metric.unit);
+    let kind = if matches!(change.bounds?, Bounds::Ratio(..)) { "geometric " } else { "" };
+    Some(format!("the trials' {kind}means, {means}"))
 }
 
 fn sign(value: f64) -> &'static str {

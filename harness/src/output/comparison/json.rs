@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::layout;
+use crate::analysis::CostOwner;
 use crate::comparison::{Change, Comparison, Measured, Outcome, Pair, Side, Unmatched};
 use crate::output::json::number;
 use crate::store::FORMAT;
@@ -27,6 +28,7 @@ pub(super) fn comparison(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>
     let gate = gate.map(|gate| {
         let mut object = json!(gate);
         object["tripped"] = json!(!gate.reasons.is_empty());
+        object["result"] = json!(gate.decision());
         object
     });
     let object = json!({
@@ -64,6 +66,7 @@ fn point(point: &Measured<'_>) -> Value {
         "runs": point.runs(),
         "trials": {"ok": point.ok, "failed": point.failed},
         "notes": point.notes,
+        "costs_of": CostOwner::of_point(point.experiment, point.point),
     })
 }
 
@@ -85,8 +88,9 @@ fn change(comparison: &Comparison<'_>, pair: &Pair<'_>, change: &Change<'_>) -> 
         "ratio": change.ratio(),
         "low": low,
         "high": high,
-        "verdict": change.verdict,
-        "vetoed": change.vetoed,
+        "verdict": change.judgement.verdict,
+        "vetoed": change.judgement.vetoed,
+        "withheld": change.judgement.withheld,
         "covers_drift": change.bounds.is_some() && base.runs().max(other.runs()) > 1,
     })
 }

@@ -3,14 +3,15 @@
 use ringlab_engine::metric::MAX_RSS;
 
 use super::figures;
-use crate::analysis::Verdict;
+use crate::analysis::{CostOwner, GeneratorCosts, Verdict};
 use crate::comparison::{
-    Change, Comparison, Difference, Input, Measured, Outcome, Pair, Side, State, Unmatched,
+    Change, Comparison, Decision, Difference, Input, Measured, Outcome, Pair, Side, State,
+    Unmatched,
 };
 use crate::console::Tone;
 use crate::output::document::Align::{Left, Right};
 use crate::output::document::{Block, Cell, Column, Table};
-use crate::output::layout::verdict_cell;
+use crate::output::layout::{debug_note, verdict_cell};
 use crate::output::units::{self, NONE};
 use crate::stats::FEWEST_ROUNDS;
 use crate::text::counted;
@@ -84,7 +85,7 @@ pub(in crate::output) fn conclusion(
     if comparison.pairs.len() > 1 {
         blocks.push(Block::Table(headlines(comparison)));
     }
-    blocks.push(Block::Lines(reading_aids(comparison)));
+    blocks.push(Block::Lines([caveats(comparison), reading_aids(comparison)].concat()));
     let broken = comparison.pairs.iter().flat_map(|pair| {
         let sides = ["base", "experimental run"].into_iter().zip(comparison.points(pair));
         sides.filter(|(_, point)| point.state != State::Ok).map(|(side, point)| {
@@ -102,9 +103,14 @@ pub(in crate::output) fn conclusion(
     }
     if let Some(gate) = gate {
         let rules: Vec<String> = gate.rules.iter().map(ToString::to_string).collect();
-        let result = if gate.reasons.is_empty() { "passed" } else { "tripped" };
+        let result = match gate.decision() {
+            Decision::Passed => "passed",
+            Decision::Undecided => "is undecided",
+            Decision::Tripped => "tripped",
+        };
         blocks.push(Block::Heading(format!("The gate {result} ({})", rules.join(", "))));
-        blocks.push(Block::Lines([&gate.reasons[..], &gate.doubts].concat()));
+        let lines = gate.reasons.iter().chain(&gate.doubts).chain(&gate.notes);
+        blocks.push(Block::Lines(lines.cloned().collect()));
     }
     blocks
 }
@@ -115,18 +121,20 @@ pub(in crate::output) fn finding(comparison: &Comparison<'_>) -> String {
     let left_out = comparison.pairs.len() - headlines.len()
         + comparison.only_base.len()
         + comparison.only_other.len();
-    let with = |verdict| headlines.iter().filter(|own| own.verdict == verdict).count();
+    let with = |verdict| headlines.iter().filter(|own| own.judgement.verdict == verdict).count();
     let finding = match headlines[..] {
         [] => return "No point has figures on both sides, so nothing was compared.".to_owned(),
         [only] => {
-            let verdict = match only.verdict {
-                _ if only.vetoed => "has more failures, and so is not called better",
+            let verdict = match only.judgement.verdict {
+                _ if only.judgement.vetoed => "has more failures, and so is not called better",
                 Some(Verdict::Better) => "is better than the base",
                 Some(Verdict::Worse) => "is worse than the base",
                 Some(Verdict::NoDifferenceShown) => "is not shown to differ from the base",
                 None => "gets no verdict",
             };
-            format!("{verdict} in {}: {}", units::heading(only.metric), figures::describe(only))
+            let reason = only.judgement.withheld.map(|own| format!(", as {}", own.reason()));
+            let (heading, reason) = (heading(only), reason.unwrap_or_default());
+            format!("{verdict} in {heading}{reason}: {}", figures::describe(only))
         }
         _ => {
             let counts = [
@@ -144,6 +152,18 @@ pub(in crate::output) fn finding(comparison: &Comparison<'_>) -> String {
     let rest = (left_out > 0)
         .then(|| format!("; {} could not be compared", counted(left_out, "other point")));
     format!("The experimental run {finding}{}.", rest.unwrap_or_default())
+}
+
+/// What would make the figures mislead: debug builds, and costs that are not the server's.
+pub(in crate::output) fn caveats(comparison: &Comparison<'_>) -> Vec<String> {
+    let inputs = comparison.base.inputs.iter().chain(comparison.other.inputs);
+    let debug = inputs.filter_map(|input| {
+        debug_note(&input.run.manifest, &format!("The run in {}", input.place))
+    });
+    let mut points = comparison.compared().flat_map(|pair| comparison.points(pair));
+    let has_target = points
+        .any(|own| CostOwner::of_point(own.experiment, own.point) == Some(CostOwner::Generator));
+    debug.chain(has_target.then(|| units::GENERATOR_COSTS.to_owned())).collect()
 }
 
 /// Whether the intervals cover what differs from run to run.
@@ -198,12 +218,20 @@ fn lone(points: &[Unmatched], side: &Side<'_>) -> Vec<String> {
     points.iter().map(line).collect()
 }
 
-fn metrics<'c>(title: String, changes: impl Iterator<Item = &'c Change<'c>>) -> Option<Block> {
+fn heading(change: &Change<'_>) -> String {
+    units::owned_heading(change.metric, GeneratorCosts::among(change.owners))
+}
+
+/// A table, and what its intervals are of where that is not plain.
+fn metrics<'c>(title: String, changes: impl Iterator<Item = &'c Change<'c>>) -> Vec<Block> {
     let changes: Vec<&Change<'_>> = changes.collect();
+    if changes.is_empty() {
+        return Vec::new();
+    }
     let column = |heading, cell: &dyn Fn(&Change<'_>) -> String| {
         vec![Column::new(heading, Right, changes.iter().map(|change| cell(change)))]
     };
-    let names = changes.iter().map(|change| units::heading(change.metric));
+    let names = changes.iter().map(|change| heading(change));
     let groups = vec![
         column("base", &|own| units::figure(own.base, own.metric.unit)),
         column("experimental", &|own| units::figure(own.other, own.metric.unit)),
@@ -212,7 +240,10 @@ fn metrics<'c>(title: String, changes: impl Iterator<Item = &'c Change<'c>>) -> 
     ];
     let table =
         Table { title: Some(title), keys: vec![Column::new("metric", Left, names)], groups };
-    (!changes.is_empty()).then_some(Block::Table(table))
+    let explain = |change: &&Change<'_>| {
+        Some(format!("The interval of {} is of {}.", heading(change), figures::means(change)?))
+    };
+    vec![Block::Table(table), Block::Lines(changes.iter().filter_map(explain).collect())]
 }
 
 fn headlines(comparison: &Comparison<'_>) -> Table {
@@ -233,7 +264,7 @@ fn verdicts(rows: &[Result<&Change<'_>, State>]) -> Vec<Column> {
         Column::new(heading, Right, cells.map(Result::unwrap_or_default))
     };
     let verdicts = rows.iter().map(|row| match row {
-        Ok(change) => verdict_cell(change.verdict, change.vetoed),
+        Ok(change) => verdict_cell(change.judgement),
         Err(state) => Cell::toned(state.word(), Tone::Bad),
     });
     vec![

@@ -74,7 +74,7 @@ fn row(keys: &[&str], change: &Change<'_>) -> Option<Row> {
     let texts = keys.iter().copied().chain([change.metric.name.as_str()]).map(inert);
     let figures = [change.base?, change.other?, change.difference()?].map(|own| own.to_string());
     let (low, high) = change.share_bounds().unzip();
-    let verdict = json!(change.verdict).as_str().unwrap_or_default().to_owned();
+    let verdict = json!(change.judgement.verdict).as_str().unwrap_or_default().to_owned();
     Some(
         texts
             .chain(figures)

@@ -12,11 +12,12 @@ use super::units;
 use crate::analysis::{Findings, Results};
 use crate::plan::schedule::Outlook;
 use crate::plan::{Experiment, Plan, Point};
-use crate::store::Manifest;
+use crate::store::{Manifest, build};
 use crate::text::counted;
 use notes::Footnotes;
+pub(super) use notes::has_generator_costs;
 use rows::Rows;
-pub(super) use tables::verdict_cell;
+pub(super) use tables::{needs_means, verdict_cell};
 
 pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
     let manifest = &results.run.manifest;
@@ -29,8 +30,13 @@ pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
         let planned = counted(manifest.plan.trials(), "trial");
         format!("The run is unfinished: it lacks {} of its {planned}.", results.missing)
     });
-    blocks.push(Block::Lines(unfinished.into_iter().chain([provenance(manifest)]).collect()));
+    let notes = unfinished.into_iter().chain(debug_note(manifest, "The run"));
+    blocks.push(Block::Lines(notes.chain([provenance(manifest)]).collect()));
     blocks
+}
+
+pub(super) fn debug_note(manifest: &Manifest, run: &str) -> Option<String> {
+    manifest.build.is_debug().then(|| format!("{run} was made by {}.", build::DEBUG_CAVEAT))
 }
 
 pub(super) fn plan(plan: &Plan, outlook: &Outlook) -> Vec<Block> {
@@ -119,10 +125,20 @@ fn describe(names: &IndexSet<&String>, points: &[&Point]) -> String {
     pairs.collect::<Vec<_>>().join(", ")
 }
 
-fn figures(findings: &Findings<'_>) -> Vec<Block> {
-    // Each baseline is followed by the points that are compared with it.
+/// Each baseline is followed by the points that are compared with it.
+fn row_order(findings: &Findings<'_>) -> Vec<usize> {
     let mut order: Vec<usize> = (0..findings.summaries.len()).collect();
     order.sort_by_key(|&point| findings.baselines[point].unwrap_or(point));
+    order
+}
+
+/// An experiment's warnings, failures and skips, in the words and counts of its footnotes.
+pub(super) fn troubles(findings: &Findings<'_>) -> Vec<String> {
+    Footnotes::new(findings, &row_order(findings)).sentences().collect()
+}
+
+fn figures(findings: &Findings<'_>) -> Vec<Block> {
+    let order = row_order(findings);
     let footnotes = Footnotes::new(findings, &order);
     let (rows, legend) = Rows::new(findings.experiment, order);
     let measured = rows.only(|point| findings.summaries[point].ok > 0);

@@ -1,9 +1,13 @@
 //! What is said under the first table: troubles, and how to read the figures.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use crate::analysis::{Contest, Findings, Kind, Summary, Trouble};
+use crate::analysis::{Contest, Findings, GeneratorCosts, Kind, Summary, Trouble};
+use crate::output::units;
 use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
+
+/// A ratio that is further than this from that of its figures is explained.
+const NOTABLE_MISMATCH: f64 = 0.01;
 
 /// The troubles of an experiment, numbered from the top of its table.
 pub(super) struct Footnotes {
@@ -36,12 +40,21 @@ impl Footnotes {
         if numbers.is_empty() { String::new() } else { format!("[{}]", numbers.join(",")) }
     }
 
-    pub(super) fn lines(&self) -> Vec<String> {
-        let line = |((trouble, out_of), number): (&(Trouble, usize), usize)| {
-            format!("[{number}] {}", trouble.describe(*out_of))
-        };
-        self.notes.values().zip(1..).map(line).collect()
+    pub(super) fn sentences(&self) -> impl Iterator<Item = String> {
+        self.notes.values().map(|(trouble, out_of)| trouble.describe(*out_of))
     }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        self.sentences().zip(1..).map(|(text, number)| format!("[{number}] {text}")).collect()
+    }
+}
+
+pub(in crate::output) fn has_generator_costs(findings: &Findings<'_>) -> bool {
+    let experiment = findings.experiment;
+    let is_generators = |metric: usize| {
+        GeneratorCosts::of(experiment, &experiment.metrics[metric]) != GeneratorCosts::None
+    };
+    experiment.shown_metrics().any(is_generators)
 }
 
 pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<String> {
@@ -53,10 +66,24 @@ pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<St
             "Figures are medians over the rounds; percentiles{failures} are of all rounds together."
         ));
     }
-    if contest.comparisons.iter().flatten().any(|comparison| comparison.vetoed) {
+    let comparisons = || contest.comparisons.iter().flatten();
+    if comparisons().any(|comparison| comparison.mismatch > NOTABLE_MISMATCH) {
+        lines.push(
+            "A ratio is of the geometric means of the rounds' own figures, so it differs from that \
+             of the figures shown."
+                .to_owned(),
+        );
+    }
+    if has_generator_costs(findings) {
+        lines.push(units::GENERATOR_COSTS.to_owned());
+    }
+    let withheld: IndexSet<&str> =
+        comparisons().filter_map(|own| Some(own.judgement.withheld?.reason())).collect();
+    lines.extend(withheld.iter().map(|reason| format!("There is no verdict where {reason}.")));
+    if comparisons().any(|comparison| comparison.judgement.vetoed) {
         lines.push("A point with more failures than its baseline is never called better.".into());
     }
-    if contest.comparisons.iter().flatten().any(|comparison| comparison.interval.is_none()) {
+    if comparisons().any(|comparison| comparison.interval.is_none()) {
         lines.push(format!(
             "A verdict needs {FEWEST_ROUNDS} rounds or more in which both points have a figure."
         ));
@@ -68,8 +95,10 @@ pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<St
         lines.push("Where the baseline has no figure there is no ratio. The baseline is the value listed first.".to_owned());
     }
     if contest.metric == 0 && findings.is_throughput_set() {
-        let advice = "compare latency or cost: --metrics latency_p99_ns";
-        lines.push(format!("With --rate the throughput is set, so {advice}."));
+        let what = if has_generator_costs(findings) { "latency" } else { "latency or cost" };
+        lines.push(format!(
+            "With --rate the throughput is set, so compare {what}: --metrics latency_p99_ns."
+        ));
     }
     let has_zero =
         |summary: &Summary| summary.samples[contest.metric].is_some_and(|sample| sample.min == 0.0);

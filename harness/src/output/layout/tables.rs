@@ -6,7 +6,9 @@ use ringlab_engine::param::Value;
 
 use super::notes::Footnotes;
 use super::rows::Rows;
-use crate::analysis::{Contest, Findings, Scaling, Verdict};
+use crate::analysis::{
+    Comparison, Contest, CostOwner, Findings, GeneratorCosts, Judgement, Scaling, Verdict, Withheld,
+};
 use crate::console::Tone;
 use crate::output::document::Align::{Left, Right};
 use crate::output::document::{Cell, Column, Table};
@@ -17,6 +19,8 @@ use crate::store::{CoreFigures, Status};
 
 /// With more cores than this, a cell gives the least, the median and the most.
 const LISTED_CORES: usize = 4;
+/// A ratio that is further than this from that of its figures gets the means that it is of.
+const LARGE_MISMATCH: f64 = 0.05;
 
 /// The first shown metric, with its spread and its ratio to the baseline.
 pub(super) fn verdicts(
@@ -28,10 +32,9 @@ pub(super) fn verdicts(
     let summary = |point: usize| &findings.summaries[point];
     let metric = &findings.experiment.metrics[contest.metric];
     let rounds = findings.experiment.rounds;
-    let figure = rows.column(&units::heading(metric), Right, |point| match summary(point).status {
-        Some(Status::Ok) => {
-            units::figure(summary(point).figures[contest.metric], metric.unit).into()
-        }
+    let (heading, cell) = metric_cells(findings, contest.metric);
+    let figure = rows.column(&heading, Right, |point| match summary(point).status {
+        Some(Status::Ok) => cell(point).into(),
         Some(Status::Failed) => Cell::toned("failed", Tone::Bad),
         Some(Status::Skipped) => Cell::toned("skipped", Tone::Doubtful),
         None => Cell::toned("not run", Tone::Doubtful),
@@ -63,9 +66,30 @@ pub(super) fn verdicts(
 }
 
 fn figures(findings: &Findings<'_>, rows: &Rows, index: usize) -> Column {
-    let metric = &findings.experiment.metrics[index];
-    let cell = |point: usize| units::figure(findings.summaries[point].figures[index], metric.unit);
-    rows.column(&units::heading(metric), Right, cell)
+    let (heading, cell) = metric_cells(findings, index);
+    rows.column(&heading, Right, cell)
+}
+
+/// A metric's heading, and each point's cell. One of the two says whose a cost is, with `--target`.
+fn metric_cells(findings: &Findings<'_>, index: usize) -> (String, impl Fn(usize) -> String) {
+    let experiment = findings.experiment;
+    let metric = &experiment.metrics[index];
+    let generators = GeneratorCosts::of(experiment, metric);
+    let is_mixed = generators == GeneratorCosts::Some;
+    let cell = move |point: usize| {
+        let figure = findings.summaries[point].figures[index];
+        let text = units::figure(figure, metric.unit);
+        match CostOwner::of(experiment, &experiment.points[point], metric) {
+            Some(owner) if is_mixed && figure.is_some() => format!("{text} ({})", owner.word()),
+            _ => text,
+        }
+    };
+    (if is_mixed { units::heading(metric) } else { units::owned_heading(metric, generators) }, cell)
+}
+
+/// Whether a reader would take the ratio for a mistake, given only the figures beside it.
+pub(in crate::output) fn needs_means(comparison: &Comparison) -> bool {
+    comparison.mismatch > LARGE_MISMATCH
 }
 
 /// The rates of open loops, if any was not given as a number.
@@ -84,6 +108,12 @@ fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column
     if !rows.any(|point| comparison(point).is_some()) {
         return Vec::new();
     }
+    let has_means = rows.any(|point| comparison(point).as_ref().is_some_and(needs_means));
+    let means = rows.column("geometric means", Right, |point| {
+        let unit = findings.experiment.metrics[contest.metric].unit;
+        let means = comparison(point).filter(|_| has_means).map(|own| own.means);
+        means.map(|means| units::change(means, unit)).unwrap_or_default()
+    });
     let ratio = rows.column("ratio", Right, |point| match comparison(point) {
         Some(comparison) => units::ratio(comparison.ratio),
         None if findings.baselines[point] == Some(point) => "baseline".to_owned(),
@@ -96,19 +126,22 @@ fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column
         interval.map(spell).unwrap_or_default()
     });
     let verdict = rows.column("verdict", Left, |point| {
-        let own = comparison(point);
-        verdict_cell(own.and_then(|own| own.verdict), own.is_some_and(|own| own.vetoed))
+        verdict_cell(comparison(point).map(|own| own.judgement).unwrap_or_default())
     });
-    [ratio, interval, verdict].into_iter().filter_map(Column::if_used).collect()
+    [means, ratio, interval, verdict].into_iter().filter_map(Column::if_used).collect()
 }
 
-pub(in crate::output) fn verdict_cell(verdict: Option<Verdict>, vetoed: bool) -> Cell {
-    match verdict {
-        _ if vetoed => Cell::toned("more failures", Tone::Doubtful),
+pub(in crate::output) fn verdict_cell(judgement: Judgement) -> Cell {
+    match judgement.verdict {
+        _ if judgement.vetoed => Cell::toned("more failures", Tone::Doubtful),
         Some(Verdict::Better) => Cell::toned("better", Tone::Good),
         Some(Verdict::Worse) => Cell::toned("worse", Tone::Bad),
         Some(Verdict::NoDifferenceShown) => Cell::toned("no difference shown", Tone::Plain),
-        None => Cell::default(),
+        None => match judgement.withheld {
+            Some(Withheld::NothingSucceeded) => Cell::toned("nothing succeeded", Tone::Bad),
+            Some(Withheld::GeneratorAgainstServer) => Cell::toned("not comparable", Tone::Doubtful),
+            None => Cell::default(),
+        },
     }
 }
 
@@ -151,9 +184,16 @@ pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> impl Iterator<Ite
         let group = |all: &[usize]| all.iter().map(|&own| figures(findings, rows, own)).collect();
         tables.push(rows.table(Some(title), chosen.chunk_by(belong_together).map(group).collect()));
     }
+    let owners =
+        findings.experiment.points.iter().map(|own| CostOwner::of_point(findings.experiment, own));
+    let of_cores = match GeneratorCosts::among(owners) {
+        GeneratorCosts::None => "Cores",
+        GeneratorCosts::Some => "Cores (the generator's with --target)",
+        GeneratorCosts::All => "Cores of the generator",
+    };
     tables.extend([
         rows.table(Some("Costs and counts"), columns(rest)),
-        rows.table(Some("Cores"), [scaling(findings, rows), cores(findings, rows)].concat()),
+        rows.table(Some(of_cores), [scaling(findings, rows), cores(findings, rows)].concat()),
     ]);
     tables.into_iter().filter(|table| !table.groups.is_empty())
 }

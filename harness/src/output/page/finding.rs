@@ -3,8 +3,8 @@
 use ringlab_engine::metric::Better;
 use ringlab_engine::options::BACKEND;
 
-use crate::analysis::{Findings, Results, Summary, Trouble, Verdict};
-use crate::output::units;
+use crate::analysis::{CostOwner, Findings, GeneratorCosts, Results, Summary, Verdict};
+use crate::output::{layout, units};
 use crate::stats::FEWEST_ROUNDS;
 use crate::text::counted;
 
@@ -27,8 +27,11 @@ fn caveats(findings: &Findings<'_>) -> String {
         .map(|share| format!(" Up to {} of a point's requests failed.", units::percent(share)));
     let is_of_rate = findings.contests.first().is_some_and(|contest| contest.metric == 0);
     let is_set = is_of_rate && findings.is_throughput_set();
+    let costs =
+        layout::has_generator_costs(findings).then(|| format!(" {}", units::GENERATOR_COSTS));
     failed.unwrap_or_default()
         + if is_set { " That throughput was set by --rate, so see the latencies." } else { "" }
+        + &costs.unwrap_or_default()
 }
 
 fn sentence(findings: &Findings<'_>) -> String {
@@ -40,27 +43,35 @@ fn sentence(findings: &Findings<'_>) -> String {
     }
     let Some(contest) = findings.contests.first() else { return "No metric is shown.".to_owned() };
     let metric = &experiment.metrics[contest.metric];
-    let heading = units::heading(metric);
+    let heading = units::owned_heading(metric, GeneratorCosts::of(experiment, metric));
     let label = |point: usize| match experiment.points[point].params.text(&BACKEND) {
         Some(backend) if experiment.swept.is_empty() => backend.to_owned(),
         _ => experiment.label(&experiment.points[point]),
     };
     let comparisons = contest.comparisons.iter().enumerate();
     let judged: Vec<_> = comparisons
-        .filter_map(|(point, own)| Some((point, own.filter(|own| own.verdict.is_some())?)))
+        .filter_map(|(point, own)| {
+            Some((point, own.filter(|own| own.judgement.verdict.is_some())?))
+        })
         .collect();
-    let vetoed = judged.iter().filter(|(_, own)| own.vetoed).count();
-    let shown = judged.iter().filter(|(_, own)| own.verdict != Some(Verdict::NoDifferenceShown));
+    let vetoed = judged.iter().filter(|(_, own)| own.judgement.vetoed).count();
+    let shown =
+        judged.iter().filter(|(_, own)| own.judgement.verdict != Some(Verdict::NoDifferenceShown));
     let size = |ratio: f64| ratio.ln().abs();
     if let Some((point, largest)) =
         shown.clone().max_by(|a, b| size(a.1.ratio).total_cmp(&size(b.1.ratio)))
     {
-        let word = if largest.verdict == Some(Verdict::Better) { "better" } else { "worse" };
+        let word =
+            if largest.judgement.verdict == Some(Verdict::Better) { "better" } else { "worse" };
         let interval = largest.interval.map(|(low, high)| {
             format!(" (95% interval {}–{})", units::bound(low), units::bound(high))
         });
+        let owner = CostOwner::of(experiment, &experiment.points[*point], metric);
+        let heading = units::owned_heading(metric, GeneratorCosts::among([owner]));
+        let estimator =
+            if layout::needs_means(largest) { " in the geometric mean of the rounds" } else { "" };
         let claim = format!(
-            "{} is {word} than {}, with {} times the {heading}{}",
+            "{} is {word} than {}, with {} times the {heading}{estimator}{}",
             label(*point),
             label(largest.base),
             units::ratio(largest.ratio),
@@ -78,6 +89,15 @@ fn sentence(findings: &Findings<'_>) -> String {
     let spell = |figure| units::figure(figure, metric.unit);
     let (least, most) = (figures.clone().reduce(f64::min), figures.clone().reduce(f64::max));
     let range = format!("from {} to {} {heading}", spell(least), spell(most));
+    let withheld = contest.comparisons.iter().flatten().find_map(|own| own.judgement.withheld);
+    if let Some(withheld) = withheld.filter(|_| judged.is_empty()) {
+        return format!("There is no verdict, as {}.", withheld.reason());
+    }
+    if findings.summaries.iter().any(|own| own.ok > 0)
+        && findings.summaries.iter().all(|own| own.ok == 0 || own.failures.is_total)
+    {
+        return "Nothing succeeded at any point.".to_owned();
+    }
     match figures.count() {
         0 => format!("No point has a figure for {heading}."),
         1 => {
@@ -105,10 +125,16 @@ fn sentence(findings: &Findings<'_>) -> String {
 
 /// Every kind of warning, failure and skip in the run.
 pub(super) fn alerts(results: &Results<'_>) -> Vec<String> {
-    let summaries = || results.experiments.iter().flat_map(|findings| &findings.summaries);
-    let troubles = Trouble::merge(summaries().flat_map(|summary| &summary.troubles).cloned());
-    let trials = summaries().map(Summary::trials).sum();
+    let of_experiment = |findings: &Findings<'_>| {
+        let mut troubles = layout::troubles(findings);
+        if results.experiments.len() > 1 {
+            let name = &findings.experiment.name;
+            troubles.iter_mut().for_each(|trouble| *trouble = format!("{name}: {trouble}"));
+        }
+        troubles
+    };
     let unfinished = (results.missing > 0)
         .then(|| format!("The run is unfinished: it lacks {}.", counted(results.missing, "trial")));
-    unfinished.into_iter().chain(troubles.iter().map(|trouble| trouble.describe(trials))).collect()
+    let of_run = unfinished.into_iter().chain(layout::debug_note(&results.run.manifest, "The run"));
+    of_run.chain(results.experiments.iter().flat_map(of_experiment)).collect()
 }

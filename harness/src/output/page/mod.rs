@@ -14,7 +14,7 @@ use super::{comparison, layout};
 use crate::analysis::Results;
 use crate::charts::{self, Chart};
 use crate::cli::Exports;
-use crate::comparison::{Comparison, Outcome};
+use crate::comparison::{Comparison, Decision, Outcome};
 use crate::console;
 use crate::text::counted;
 
@@ -81,7 +81,14 @@ pub(crate) fn comparison_pictures(
             ));
         }
     }
-    let tripped = gate.filter(|gate| !gate.reasons.is_empty());
+    let of_gate = gate.into_iter().flat_map(|gate| {
+        let decision = match gate.decision() {
+            Decision::Passed => None,
+            Decision::Undecided => Some(format!("The gate is undecided: {}", gate.doubts[0])),
+            Decision::Tripped => Some(format!("The gate tripped: {}", gate.reasons[0])),
+        };
+        decision.into_iter().chain(gate.notes.iter().map(|note| format!("For the gate: {note}")))
+    });
     let troubled = comparison
         .pairs
         .iter()
@@ -97,7 +104,8 @@ pub(crate) fn comparison_pictures(
     let page = Page {
         title: format!("{other} against {base}"),
         findings: vec![comparison::layout::finding(comparison)],
-        alerts: (tripped.map(|gate| format!("The gate tripped: {}", gate.reasons[0])).into_iter())
+        alerts: of_gate
+            .chain(comparison::layout::caveats(comparison))
             .chain(troubled)
             .chain(comparison::layout::drift(comparison))
             .collect(),

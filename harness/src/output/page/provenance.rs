@@ -9,7 +9,7 @@ use crate::store::Manifest;
 use crate::text::shell_word;
 
 /// The facts that are shown without a click.
-const MAIN_FACTS: [&str; 9] = [
+const MAIN_FACTS: [&str; 10] = [
     "hosts",
     "hostname",
     "cpu_model",
@@ -19,6 +19,7 @@ const MAIN_FACTS: [&str; 9] = [
     "virtualisation.hypervisor",
     "ringlab version",
     "ringlab commit",
+    "ringlab profile",
 ];
 /// Flags that name a place which the run has since filled.
 const USED_UP: [&str; 2] = ["--out", "--upload"];

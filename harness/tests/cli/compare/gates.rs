@@ -30,9 +30,18 @@ fn any_metric_can_be_gated() {
 }
 
 #[test]
-fn a_wide_interval_trips_it_under_strict() {
+fn a_wide_interval_leaves_it_undecided_and_trips_it_under_strict() {
     let runs = || [Draft::new(100.0, 0.2), Draft::new(90.0, 0.2)];
-    gate(runs(), "5%").exits(0).says("too wide to tell");
+    let lab = lab_of(runs());
+    let lax = lab.run("compare a b --fail-on-regression 5% --html page.html").exits(0);
+    let lax = lax.prints("The gate is undecided").says("the gate is undecided");
+    assert!(!(lax.stdout + &lax.stderr).contains("passed"));
+    assert!(lab.read("page.html").contains("<li>The gate is undecided: "));
+    let result = lab.run("compare a b --fail-on-regression 5% --format json").json();
+    assert_eq!(
+        json!([result["gate"]["result"], result["gate"]["tripped"]]),
+        json!(["undecided", false])
+    );
     gate(runs(), "5% --strict").exits(3).says("too wide to rule out 5%");
 }
 

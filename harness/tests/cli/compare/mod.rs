@@ -3,6 +3,7 @@
 mod gates;
 mod matching;
 mod sheets;
+mod verdicts;
 
 use std::fs;
 

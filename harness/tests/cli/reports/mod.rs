@@ -1,5 +1,9 @@
 //! `ringlab report` on the stored run, with figures put in whose statistics are known.
 
+mod builds;
+mod costs;
+mod verdicts;
+
 use ringlab_engine::histogram::{self, Histogram};
 use serde_json::{Value, json};
 

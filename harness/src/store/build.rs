@@ -1,0 +1,79 @@
+//! What tells builds of one version and commit apart.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::io::Read;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) const DEBUG_CAVEAT: &str =
+    "a debug build of ringlab, which is several times slower than a release build";
+
+const EXECUTABLE: &str = "/proc/self/exe";
+/// Linkers put the notes right after the program headers, so that a core dump has them.
+const HEAD_BYTES: u64 = 4096;
+/// How an ELF note of a build ID goes on after its two sizes: its type, and its owner's name.
+const NT_GNU_BUILD_ID: u32 = 3;
+const NOTE_OWNER: &[u8] = b"GNU\0";
+
+/// Older runs have neither field.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Build {
+    /// `debug` or `release`.
+    pub(crate) profile: Option<String>,
+    /// Of the executable, so it covers edits, and a lab's own workloads.
+    pub(crate) build_id: Option<String>,
+}
+
+impl Build {
+    pub(crate) fn own() -> Self {
+        let profile = if cfg!(debug_assertions) { "debug" } else { "release" };
+        Self { profile: Some(profile.to_owned()), build_id: linkers_id().or_else(checksum) }
+    }
+
+    pub(crate) fn is_debug(&self) -> bool {
+        self.profile.as_deref() == Some("debug")
+    }
+}
+
+/// The hash that the linker made, which costs nothing to read and survives `strip`.
+fn linkers_id() -> Option<String> {
+    let mut head = Vec::new();
+    File::open(EXECUTABLE).ok()?.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
+    let id = (0..head.len()).step_by(4).find_map(|start| build_id_note(&head[start..]))?;
+    Some(id.iter().fold(String::new(), |mut hex, byte| {
+        write!(hex, "{byte:02x}").expect("a String takes any write");
+        hex
+    }))
+}
+
+/// The ID, if `bytes` begin with its note.
+fn build_id_note(bytes: &[u8]) -> Option<&[u8]> {
+    let rest = bytes.strip_prefix(&(NOTE_OWNER.len() as u32).to_ne_bytes())?;
+    let (size, rest) = rest.split_first_chunk()?;
+    let rest = rest.strip_prefix(&NT_GNU_BUILD_ID.to_ne_bytes())?.strip_prefix(NOTE_OWNER)?;
+    rest.get(..u32::from_ne_bytes(*size) as usize)
+}
+
+/// For an executable that was linked without an ID.
+fn checksum() -> Option<String> {
+    let mut crc = flate2::Crc::new();
+    crc.update(&fs::read(EXECUTABLE).ok()?);
+    Some(format!("{:08x}", crc.sum()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_build_id_is_told_from_other_notes() {
+        let note = |kind: u32| {
+            let header = [4, 2, kind].map(u32::to_ne_bytes).concat();
+            [&header[..], b"GNU\0", &[0xab, 0xcd, 0xef]].concat()
+        };
+        assert_eq!(build_id_note(&note(3)), Some(&[0xab, 0xcd][..]));
+        assert_eq!(build_id_note(&note(1)), None);
+        assert_eq!(build_id_note(&note(3)[..17]), None);
+    }
+}
