@@ -1,8 +1,11 @@
-//! Runs in an S3 bucket: the same two files, under a prefix.
+//! Runs in an S3 bucket: the same files, under a prefix.
 
 mod client;
+mod failure;
 mod guard;
+mod proxy;
 mod settings;
+mod tls;
 
 use std::fmt;
 use std::fs;
@@ -118,7 +121,7 @@ pub(crate) fn check(address: &Address) -> std::result::Result<(), String> {
 /// Stores a run, or more of one that is there. It never replaces another.
 pub(crate) fn upload(folder: &Path, address: &Address) -> std::result::Result<(), String> {
     let client = Client::new(address)?;
-    let read = |name| fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}"));
+    let read = |name: &str| fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}"));
     let (manifest, journal) = (read(MANIFEST_FILE)?, read(JOURNAL_FILE)?);
     if let Some(stored) = client.get(MANIFEST_FILE)? {
         let stored_journal = client.get(JOURNAL_FILE)?.unwrap_or_default();
@@ -129,6 +132,9 @@ pub(crate) fn upload(folder: &Path, address: &Address) -> std::result::Result<()
                     .to_owned(),
             );
         }
+    }
+    for trace in store::traces_in(folder).map_err(|error| format!("its traces: {error}"))? {
+        client.put(&trace, &read(&trace)?)?;
     }
     // A prefix holds a run once it has a manifest, so an upload that is cut off leaves none.
     client.put(JOURNAL_FILE, &journal)?;

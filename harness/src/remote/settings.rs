@@ -2,12 +2,22 @@
 
 use std::{env, fs};
 
+use rustls::pki_types::CertificateDer;
 use rusty_s3::{Bucket, Credentials, UrlStyle};
-use ureq::tls::{self, PemItem, RootCerts};
+use ureq::tls::{self, PemItem};
 
 use super::guard;
 
 const DEFAULT_REGION: &str = "us-east-1";
+/// How the regions of Amazon's other partitions begin, and their domains, as in botocore.
+const PARTITIONS: [(&str, &str); 6] = [
+    ("cn-", "amazonaws.com.cn"),
+    ("eusc-", "amazonaws.eu"),
+    ("us-iso-", "c2s.ic.gov"),
+    ("us-isob-", "sc2s.sgov.gov"),
+    ("eu-isoe-", "cloud.adc-e.uk"),
+    ("us-isof-", "csp.hci.ic.gov"),
+];
 
 pub(super) fn credentials() -> Result<Credentials, String> {
     let (Some(key), Some(secret)) =
@@ -37,8 +47,10 @@ fn locate(name: &str, region: &str, endpoint: Option<&str>) -> Result<Bucket, St
     } else {
         UrlStyle::VirtualHost
     };
+    let partition = PARTITIONS.iter().find(|(start, _)| region.starts_with(start));
+    let domain = partition.map_or("amazonaws.com", |(_, domain)| domain);
     let url = endpoint.map_or_else(
-        || format!("https://s3.{region}.amazonaws.com"),
+        || format!("https://s3.{region}.{domain}"),
         |endpoint| format!("{}/", endpoint.trim_end_matches('/')),
     );
     let bucket = url
@@ -52,20 +64,21 @@ fn locate(name: &str, region: &str, endpoint: Option<&str>) -> Result<Bucket, St
     Ok(bucket)
 }
 
-pub(super) fn root_certificates() -> Result<RootCerts, String> {
-    let Some(path) = first_of(&["AWS_CA_BUNDLE"]) else { return Ok(RootCerts::WebPki) };
+/// The certificates of `AWS_CA_BUNDLE`, if it is set.
+pub(super) fn ca_bundle() -> Result<Option<Vec<CertificateDer<'static>>>, String> {
+    let Some(path) = first_of(&["AWS_CA_BUNDLE"]) else { return Ok(None) };
     let unusable = |cause: String| format!("AWS_CA_BUNDLE names {path}: {cause}; name a PEM file");
     let pem = fs::read(&path).map_err(|error| unusable(error.to_string()))?;
     let mut certificates = Vec::new();
     for item in tls::parse_pem(&pem) {
         if let PemItem::Certificate(own) = item.map_err(|error| unusable(error.to_string()))? {
-            certificates.push(own);
+            certificates.push(own.der().to_vec().into());
         }
     }
     if certificates.is_empty() {
         return Err(unusable("it has no certificate".to_owned()));
     }
-    Ok(RootCerts::new_with_certs(&certificates))
+    Ok(Some(certificates))
 }
 
 fn first_of(names: &[&str]) -> Option<String> {
@@ -86,5 +99,21 @@ mod tests {
         assert_eq!(url("lab", Some("http://[::1]:9000/s3")).unwrap(), "http://[::1]:9000/s3/lab/");
         assert!(url("lab", Some("localhost:9000")).unwrap_err().contains("no URL"));
         assert!(locate("lab", "example.org/", None).unwrap_err().contains("no region"));
+    }
+
+    #[test]
+    fn each_partition_has_its_own_domain() {
+        for (region, domain) in [
+            ("cn-northwest-1", "amazonaws.com.cn"),
+            ("eusc-de-east-1", "amazonaws.eu"),
+            ("us-gov-west-1", "amazonaws.com"),
+            ("us-iso-east-1", "c2s.ic.gov"),
+            ("us-isob-east-1", "sc2s.sgov.gov"),
+            ("eu-isoe-west-1", "cloud.adc-e.uk"),
+            ("us-isof-south-1", "csp.hci.ic.gov"),
+        ] {
+            let bucket = locate("lab", region, None).unwrap();
+            assert_eq!(bucket.base_url().as_str(), format!("https://lab.s3.{region}.{domain}/"));
+        }
     }
 }

@@ -1,10 +1,18 @@
 //! Runs in a bucket, against a mock on loopback. `make interop` uses a real server.
 
-use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+mod failures;
+mod proxies;
+mod tls;
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::thread;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::support::{BRIEF, Finished, Lab, finish};
 
@@ -20,6 +28,16 @@ struct Store {
     requests: Vec<String>,
     /// The status, and any headers, that every request gets in place of its answer.
     refusal: Option<String>,
+    /// What befalls each of the next requests.
+    faults: VecDeque<Option<Fault>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Fault {
+    /// A status and a body.
+    Error(&'static str, &'static str),
+    Hangup,
+    HalfAnswer,
 }
 
 pub struct Mock {
@@ -29,12 +47,23 @@ pub struct Mock {
 
 impl Mock {
     pub fn start() -> Self {
+        Self::start_with(None)
+    }
+
+    fn start_with(tls: Option<Arc<ServerConfig>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let store = Arc::<Mutex<Store>>::default();
         let shared = Arc::clone(&store);
         thread::spawn(move || {
-            listener.incoming().for_each(|stream| answer(&stream.unwrap(), &shared));
+            for stream in listener.incoming().map(Result::unwrap) {
+                // A client may leave at any time, as it does when it refuses a certificate.
+                let _ = match tls.clone().map(|config| ServerConnection::new(config).unwrap()) {
+                    Some(session) => answer(StreamOwned::new(session, stream), &shared),
+                    None => answer(stream, &shared),
+                };
+            }
         });
         Self { url, store }
     }
@@ -45,6 +74,10 @@ impl Mock {
 
     fn requests(&self) -> Vec<String> {
         self.store.lock().unwrap().requests.clone()
+    }
+
+    fn object(&self, path: &str) -> String {
+        String::from_utf8(self.store.lock().unwrap().objects[path].clone()).unwrap()
     }
 
     /// The endpoint is always this mock, so nothing can leave for a real host.
@@ -58,29 +91,62 @@ impl Mock {
     }
 }
 
-fn answer(mut stream: &TcpStream, store: &Mutex<Store>) {
-    let mut reader = BufReader::new(stream);
-    let lines = reader.by_ref().lines().map(Result::unwrap);
-    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
-    reader.read_exact(&mut body).unwrap();
-    let (request, _) = head[0].split_once('?').unwrap();
+/// Like a bucket with Object Lock, it stores nothing that lacks a signed checksum.
+fn answer(stream: impl Read + Write, store: &Mutex<Store>) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    let mut head = read_head(&mut stream)?;
+    let Store { objects, requests, refusal, faults } = &mut *store.lock().unwrap();
+    if head[0].starts_with("CONNECT") && refusal.is_none() {
+        stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        head = read_head(&mut stream)?;
+    }
+    let header = |name| head.iter().find_map(|line| line.strip_prefix(name));
+    let mut body = vec![0; header("content-length: ").map_or(0, |length| length.parse().unwrap())];
+    stream.read_exact(&mut body)?;
+    let is_checked = header("content-md5: ") == Some(&BASE64_STANDARD.encode(Md5::digest(&body)))
+        && head[0].contains("SignedHeaders=content-md5");
+    let request = head[0].split('?').next().unwrap();
     let (method, path) = request.split_once(' ').unwrap();
-    let Store { objects, requests, refusal } = &mut *store.lock().unwrap();
     requests.push(request.to_owned());
-    let (status, body) = match (refusal.as_deref(), method, objects.get(path)) {
-        (Some(refusal), ..) => (refusal, head[0].clone().into_bytes()),
-        (None, "GET", Some(object)) => ("200 OK", object.clone()),
-        (None, "GET", None) => ("404 Not Found", Vec::new()),
-        (None, ..) => {
+    let (status, body) = match (faults.pop_front().flatten(), refusal.as_deref()) {
+        (Some(Fault::Hangup), _) => return Ok(()),
+        (Some(Fault::HalfAnswer), _) => {
+            return stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf");
+        }
+        (Some(Fault::Error(status, body)), _) => (status, body.into()),
+        (None, Some(refusal)) => (refusal, head[0].clone().into_bytes()),
+        _ if method == "GET" => match objects.get(path) {
+            Some(object) => ("200 OK", object.clone()),
+            None => ("404 Not Found", Vec::new()),
+        },
+        _ if !is_checked => ("400 Bad Request", "<Code>InvalidRequest</Code>".into()),
+        _ => {
             objects.insert(path.to_owned(), body);
             ("200 OK", Vec::new())
         }
     };
     let head =
         format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
-    stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
+    stream.get_mut().write_all(&[head.as_bytes(), &body].concat())?;
+    stream.get_mut().flush()
+}
+
+fn read_head(stream: &mut impl BufRead) -> io::Result<Vec<String>> {
+    let lines = stream.lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
+    let head: Vec<String> = lines.collect::<io::Result<_>>()?;
+    if head.is_empty() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(head) }
+}
+
+#[test]
+fn traces_are_uploaded_before_the_manifest() {
+    let (lab, mock) = (Lab::new(), Mock::start());
+    let run = "run serialize --batches 5 --profile-events --repeat 2 --out run";
+    mock.run(&lab, &KEYS, &format!("{run} --upload s3://lab/a")).exits(0);
+    for record in lab.records() {
+        let trace = record["trace"].as_str().unwrap();
+        assert_eq!(mock.object(&format!("/lab/a/{trace}")), lab.read(&format!("run/{trace}")));
+    }
+    assert_eq!(mock.requests().last().unwrap(), "PUT /lab/a/run.json");
 }
 
 #[test]
