@@ -7,10 +7,26 @@ use rustix::process::{Signal, kill_process_group};
 
 use crate::support::{BRIEF, Lab, await_end, is_alive, signal};
 
-/// Each trial is long enough to be caught in the act.
-const SLOW: &str = "run exchange --backend epoll --duration 1s --warmup 0 --repeat 3 --out run";
+/// More trials than could end before the test acts, each long enough to be seen.
+const MANY: &str = "run exchange --backend epoll --duration 1s --warmup 0 --repeat 500 --out run";
 /// A trial that would outlast any test's patience, so that only ringlab can have ended it.
 const ENDLESS: &str = "run exchange --backend epoll --duration 2m --out run";
+
+/// An endless trial, which only the test can end, and then a brief one.
+fn endless_then_brief(lab: &Lab) -> &'static str {
+    let experiments = "[[experiment]]\nname = 'endless'\nduration = '2m'\n\
+                       [[experiment]]\nname = 'brief'\nreceives = 2000";
+    lab.write("two.toml", format!("workload = 'exchange'\nbackend = 'epoll'\n{experiments}"));
+    "run two.toml --out run"
+}
+
+/// Cuts the plan down to one trial more than it has, and gives that number.
+fn leave_one_trial(lab: &Lab) -> usize {
+    let (mut manifest, trials) = (lab.manifest(), lab.read("run/trials.jsonl").lines().count() + 1);
+    manifest["experiments"][0]["rounds"] = trials.into();
+    lab.write("run/run.json", manifest.to_string());
+    trials
+}
 
 fn assert_resumes_to(lab: &Lab, trials: usize) {
     let before = lab.read("run/trials.jsonl");
@@ -27,23 +43,23 @@ fn assert_resumes_to(lab: &Lab, trials: usize) {
 #[test]
 fn ctrl_c_prints_the_table_so_far_and_resume_finishes() {
     let lab = Lab::new();
-    let running = lab.start(lab.command(SLOW));
+    let running = lab.start(lab.command(MANY));
     lab.await_records(1);
     let family = running.family();
     kill_process_group(running.pid(), Signal::INT).unwrap();
     running.finish().exits(130).prints("receives/s").prints("p99").says("--resume run");
     assert!(!family.into_iter().any(is_alive));
-    assert_resumes_to(&lab, 3);
+    assert_resumes_to(&lab, leave_one_trial(&lab));
 }
 
 #[test]
 fn kill_9_keeps_finished_trials_and_resume_finishes() {
     let lab = Lab::new();
-    let running = lab.start(lab.command(SLOW));
+    let running = lab.start(lab.command(MANY));
     lab.await_records(1);
     signal(running.pid(), Signal::KILL);
     assert_eq!(running.finish().status, None);
-    assert_resumes_to(&lab, 3);
+    assert_resumes_to(&lab, leave_one_trial(&lab));
 }
 
 #[test]
@@ -73,10 +89,10 @@ fn a_lost_trial_or_node_costs_one_trial() {
         (0, Signal::STOP, "the node that ran the trial did not answer for 10 s"),
     ] {
         let lab = Lab::new();
-        let running = lab.start(lab.command(&SLOW.replace("--repeat 3", "--repeat 2")));
+        let running = lab.start(lab.command(endless_then_brief(&lab)));
         let family = running.family();
         signal(family[victim], how);
-        running.finish().exits(1).prints(&format!("failed in 1 of 2 trials: {cause}")).says(cause);
+        running.finish().exits(1).prints(&format!("failed: {cause}")).says(cause);
         assert_eq!(lab.statuses(), ["failed", "ok"]);
         await_end(&family);
     }
@@ -100,12 +116,13 @@ fn ctrl_z_ends_the_load_and_fg_runs_that_trial_again() {
 fn a_replaced_binary_has_no_part_in_a_running_run() {
     let lab = Lab::new();
     let binary = lab.copy_binary();
-    let running = lab.start(lab.program(&binary, SLOW));
-    running.family();
+    let running = lab.start(lab.program(&binary, endless_then_brief(&lab)));
+    let [_, trial] = running.family();
     fs::remove_file(&binary).unwrap();
     lab.write("ringlab", "not a program");
-    running.finish().exits(0);
-    assert_eq!(lab.statuses(), ["ok"; 3]);
+    signal(trial, Signal::KILL);
+    running.finish().exits(1);
+    assert_eq!(lab.statuses(), ["failed", "ok"]);
 }
 
 #[test]
