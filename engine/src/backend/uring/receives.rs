@@ -143,7 +143,7 @@ impl Receives {
         self.buffers.consume(completion, |received| {
             match received {
                 Ok(bytes) if self.details[index] == Details::None => {
-                    reactor.deliver(socket, bytes, None)
+                    reactor.deliver(socket, bytes, None);
                 }
                 Ok(bytes) if self.multishot => {
                     let parts = RecvMsgOut::parse(bytes, &self.messages[index].header)
