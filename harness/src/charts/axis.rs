@@ -72,7 +72,7 @@ impl Axis {
             let factor = (high / low).powf(room);
             low / factor..high * factor
         } else {
-            let margin = (high - low).max(1.0) * room;
+            let margin = if high > low { high - low } else { 1.0 } * room;
             low - margin..high + margin
         };
         let title = format!("{title}{}", if is_logarithmic { " (logarithmic)" } else { "" });

@@ -171,7 +171,7 @@ impl<'s> Steps<'s> {
             return Self::of_load(sweep, 0.008);
         }
         let values = marks::values(&sweep.marks, along);
-        let tick = |value: &&Value| number(value).map(|at| (at, text::grouped(at as u64)));
+        let tick = |value: &&Value| number(value).map(|at| (at, step_label(at)));
         if let Some(ticks) =
             values.iter().map(tick).collect::<Option<Vec<_>>>().filter(|own| !own.is_empty())
         {
@@ -289,6 +289,11 @@ fn caption(series: &[Series], figure: &str, better: Better) -> String {
     parts.into_iter().filter(|part| part.0).map(|part| part.1).collect::<Vec<_>>().join(" ")
 }
 
+/// A negative value stands for no limit, which has no place on an axis of numbers.
 fn number(value: &Value) -> Option<f64> {
-    if let Value::Number(number) = value { Some(*number as f64) } else { None }
+    value.as_f64().filter(|&number| number >= 0.0)
+}
+
+fn step_label(number: f64) -> String {
+    if number.fract() == 0.0 { text::grouped(number as u64) } else { number.to_string() }
 }

@@ -176,7 +176,9 @@ impl<'a> Measured<'a> {
     /// The same as [`Self::figures`], of the process that has `role`.
     pub(super) fn process_figures(&self, role: &str, name: &str) -> Vec<Vec<f64>> {
         let of_trial = |detail: &Detail| {
-            detail.processes.iter().find(|own| own.role == role)?.metrics.get(name)?.0
+            // One of a target's several generators doesn't stand for them all.
+            let mut processes = detail.processes.iter().filter(|own| own.role == role);
+            processes.next().filter(|_| processes.next().is_none())?.metrics.get(name)?.0
         };
         let of_run = |part: &Part<'_>| {
             part.good().filter_map(|trial| of_trial(part.detail(trial)?)).collect()

@@ -126,6 +126,7 @@ mod tests {
             (0.007_812, Unit::Count, "0.00781"),
             (0.000_002, Unit::Count, "2.00e-6"),
             (0.5, Unit::Count, "0.500"),
+            (1.0 / 60.0, Unit::PerS, "0.0167"),
             (0.0, Unit::Count, "0"),
             (0.0001, Unit::Share, "<0.1%"),
         ] {

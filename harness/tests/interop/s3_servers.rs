@@ -94,7 +94,7 @@ fn a_run_goes_to_seaweedfs_and_back() {
 fn tls_trusts_only_the_certificates_that_it_is_given() {
     let (home, lab) = (Lab::new(), Lab::new());
     let certificate = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -days 1 -subj /CN=lab \
-                       -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+                       -addext subjectAltName=IP:127.0.0.1";
     finish(&mut home.program("openssl", certificate)).exits(0);
     fs::create_dir_all(home.path("buckets/lab")).unwrap();
     let [port] = free_ports();

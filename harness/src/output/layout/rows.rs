@@ -28,7 +28,8 @@ impl Rows {
         }
         let column = |name: &str| {
             let values = || points.iter().map(|&point| experiment.points[point].value(name));
-            let has_numbers = values().any(|value| matches!(value, Some(Value::Number(_))));
+            let has_numbers =
+                values().any(|value| matches!(value, Some(Value::Number(_) | Value::Fraction(_))));
             let cells =
                 values().map(|value| value.map_or(units::NONE.to_owned(), Value::to_string));
             Column::new(name, if has_numbers { Align::Right } else { Align::Left }, cells)

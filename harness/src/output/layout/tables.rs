@@ -97,7 +97,7 @@ fn settled_rates(findings: &Findings<'_>, rows: &Rows) -> Option<Column> {
     let rate = |point: usize| findings.summaries[point].rate;
     let was_found = |point: usize| {
         let asked = findings.experiment.points[point].value(RATE);
-        rate(point).is_some() && !matches!(asked, Some(Value::Number(_)))
+        rate(point).is_some() && asked.and_then(Value::as_f64).is_none()
     };
     let cell = |point| units::figure(rate(point), Unit::PerS);
     rows.any(was_found).then(|| rows.column("settled rate", Right, cell))

@@ -214,3 +214,35 @@ fn unknown_fields_are_ignored() {
     lab.write("run/run.json", manifest.to_string());
     assert_eq!(results(&lab, ""), expected);
 }
+
+#[test]
+fn a_rate_with_a_fraction_is_a_number_in_every_output() {
+    let lab = Lab::with_stored_run();
+    let rate_of = |params: &mut Value| {
+        let rate = if params["cores"] == 1 { 0.25 } else { 0.5 };
+        (params["cores"], params["rate"]) = (json!(1), json!(rate));
+        rate
+    };
+    let mut manifest = lab.manifest();
+    let experiment = &mut manifest["experiments"][0];
+    experiment["swept"] = json!(["backend", "rate"]);
+    for point in experiment["points"].as_array_mut().unwrap() {
+        rate_of(&mut point["params"]);
+    }
+    lab.write("run/run.json", manifest.to_string());
+    lab.edit_records(|record| {
+        let rate = json!(rate_of(&mut record["params"]));
+        (record["effective"]["rate"], record["metrics"]["receives_per_s"]) = (rate.clone(), rate);
+    });
+
+    let table = lab.run("report run --plots plots").exits(0).prints("0.25 epoll 0.250").stdout;
+    assert!(table.contains("\n 0.5  epoll") && !table.contains("settled rate"), "{table}");
+    let chart = lab.read("plots/exchange-receives-per-s-by-rate.svg");
+    assert!(
+        chart.lines().filter(|line| *line == "0.2").count() == 2,
+        "both axes have a tick: {chart}"
+    );
+    assert_eq!(results(&lab, "")["points"][0]["params"]["rate"], 0.25);
+    lab.run("report run --format csv").exits(0).prints(",0.25,");
+    lab.run("compare run run").exits(0).prints("rate 0.25").prints("receives/s 0.500 0.500");
+}

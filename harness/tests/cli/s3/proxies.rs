@@ -1,6 +1,6 @@
 //! The proxy variables. The proxy is a second mock, which answers in the tunnel itself.
 
-use super::{KEYS, Mock};
+use super::{Fault, KEYS, Mock};
 use crate::support::{Finished, Lab};
 
 fn report(server: &Mock, variables: &[(&str, &str)]) -> Finished {
@@ -43,4 +43,6 @@ fn an_error_names_the_proxy_and_not_its_password() {
     report(&server, &[("ALL_PROXY", &format!("socks5://me:hush@{address}"))])
         .says("ALL_PROXY names no HTTP proxy")
         .says("it has no run.json");
+    server.store.lock().unwrap().faults = [Some(Fault::Hangup); 3].into();
+    report(&server, &[("https_proxy", &proxy.url)]).says("set http_proxy if it needs a proxy");
 }
