@@ -35,7 +35,7 @@ pub const ALL: &[Entry] = &[
     Entry::of::<Exchange>(),
     Entry::of_pair::<Echo>(),
     serialize::ENTRY,
-    admission::ENTRY,
+    admission::ENTRY.with_schemes(&["grpc", "http", "h2c", "tcp"]),
     routes::ENTRY,
 ];
 

@@ -6,6 +6,7 @@ mod party;
 mod play;
 mod point;
 mod roles;
+mod scheme;
 mod shape;
 mod site;
 
@@ -77,6 +78,7 @@ pub struct Entry {
     dump: Option<Dump>,
     commands: &'static [Command],
     shape: Option<Shape>,
+    schemes: &'static [&'static str],
 }
 
 impl Entry {
@@ -89,6 +91,7 @@ impl Entry {
             dump: None,
             commands: &[],
             shape: None,
+            schemes: &[],
         }
     }
 
@@ -126,6 +129,11 @@ impl Entry {
     /// Lets its parameters and tables depend on the point.
     pub const fn with_shape(self, shape: Shape) -> Self {
         Self { shape: Some(shape), ..self }
+    }
+
+    /// Lets its addresses start with these, as in `grpc://lab:9000`.
+    pub const fn with_schemes(self, schemes: &'static [&'static str]) -> Self {
+        Self { schemes, ..self }
     }
 
     /// What makes the bytes of `--dump`, if it has that.

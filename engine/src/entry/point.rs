@@ -114,7 +114,7 @@ impl Entry {
     }
 
     fn complete(&self, params: &[&Param], given: &Params) -> Result<Params> {
-        let mut point = Params::default();
+        let (given, mut point) = (&self.apply_schemes(params, given)?, Params::default());
         for param in params {
             let rival = params.iter().find(|other| {
                 let paired =

@@ -1,12 +1,16 @@
 //! Parameters. One declaration serves flags, help, sweeps and records.
 
 mod address;
+mod commas;
 mod quantity;
 mod values;
 
 use std::collections::HashSet;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
+pub use address::parse_ip;
+use commas::{DecimalComma, decimal_commas, is_group_of_thousands};
 pub use values::{Fraction, Params, Value};
 
 use crate::cpu;
@@ -62,6 +66,10 @@ impl Kind {
         Param::new("", self, "").parse(text)
     }
 
+    fn sweeps(self) -> bool {
+        !matches!(self, Self::Cpus | Self::Address) && !self.is_verbatim()
+    }
+
     /// Whether commas and spaces are a part of its value.
     fn is_verbatim(self) -> bool {
         matches!(self, Self::Text(_) | Self::File | Self::Repeated(..))
@@ -96,6 +104,10 @@ pub struct Param {
     /// Other spellings of its choices, each with the choice that it means.
     #[doc(hidden)]
     pub aliases: &'static [(&'static str, &'static str)],
+    /// The host of an address that has only a port: the wildcard where it listens, and loopback
+    /// where it is connected to.
+    #[doc(hidden)]
+    pub default_host: Option<Ipv4Addr>,
 }
 
 impl Param {
@@ -111,6 +123,7 @@ impl Param {
             instead_of: None,
             also_called: None,
             aliases: &[],
+            default_host: None,
         }
     }
 
@@ -146,9 +159,53 @@ impl Param {
     /// Reads a comma list of values and ranges. An error says what is wrong, not with which flag.
     #[doc(hidden)]
     pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
-        if matches!(self.kind, Kind::Cpus | Kind::Address) || self.kind.is_verbatim() {
+        if !self.kind.sweeps() {
             return Ok(vec![self.parse(text)?]);
         }
+        let values = self.parse_items(text);
+        let is_mistake = |comma: &DecimalComma<'_>| match values {
+            Ok(_) => comma.is_surely_a_share(),
+            Err(_) => self.parse_items(&comma.typed).is_err(),
+        };
+        let Some(DecimalComma { typed, with_point, .. }) = self.decimal_comma(text, is_mistake)
+        else {
+            return values;
+        };
+        let advice =
+            format!("a comma separates the values of a sweep; for one value write {with_point}");
+        Err(match values {
+            Ok(_) => {
+                let [shares, mixed] = ["%,", ", "].map(|between| typed.replace(',', between));
+                format!("{advice}, for two shares {shares}, and for a rate and a share '{mixed}'")
+            }
+            Err(problem) if text.split(',').any(is_group_of_thousands) => problem,
+            Err(problem) => format!("{problem}. In '{typed}', {advice}"),
+        })
+    }
+
+    /// A warning for a list that is good, and may yet be meant as one value, as `1,5k` may.
+    #[doc(hidden)]
+    pub fn doubt(&self, text: &str) -> Option<String> {
+        let comma = self.decimal_comma(text, |comma| comma.is_likely_a_fraction())?;
+        let DecimalComma { typed, with_point, .. } = comma;
+        Some(format!(
+            "'{typed}' is two values, as a comma separates those of a sweep; for one value write \
+             {with_point}, and for two without this warning '{}'",
+            typed.replace(',', ", ")
+        ))
+    }
+
+    /// The first comma that `is_wanted`, and that would make a good value if it were a point.
+    fn decimal_comma<'a>(
+        &self,
+        text: &'a str,
+        is_wanted: impl Fn(&DecimalComma<'_>) -> bool,
+    ) -> Option<DecimalComma<'a>> {
+        let mut commas = decimal_commas(text).filter(|_| self.kind.sweeps());
+        commas.find(|comma| is_wanted(comma) && self.parse(&comma.with_point).is_ok())
+    }
+
+    fn parse_items(&self, text: &str) -> Result<Vec<Value>, String> {
         let mut values = Vec::new();
         for (position, item) in text.split(',').map(str::trim).enumerate() {
             if position > 0 && is_group_of_thousands(item) {
@@ -227,7 +284,7 @@ impl Param {
                 spellings.find(|(name, _)| plain(name) == plain(text)).map(|(_, name)| name.into())
             }
             Kind::Cpus => Some(Value::Text(cpu::spell_list(&cpu::parse_list(text)?))),
-            Kind::Address => address::is_valid(text).then(|| text.into()),
+            Kind::Address => Some(Value::Text(address::parse(text, self.default_host)?)),
             Kind::Text(_) | Kind::File => Some(text.into()),
             Kind::Repeated(parse, _) => {
                 let items = text.split(ITEM_SEPARATOR).map(parse);
@@ -270,9 +327,7 @@ impl Param {
             Kind::Switch => "on or off".to_owned(),
             Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
             Kind::Cpus => "a list of CPUs such as 0-3,8".to_owned(),
-            Kind::Address => {
-                "a host and a port, such as 127.0.0.1:7, [::1]:7 or lab-2:7".to_owned()
-            }
+            Kind::Address => address::EXPECTED.to_owned(),
             Kind::Text(word) | Kind::Repeated(_, word) => word.to_owned(),
             Kind::File => "the path of a file".to_owned(),
             Kind::Custom(_, expected) => expected.to_owned(),
@@ -288,11 +343,6 @@ impl Param {
 fn such_as(examples: [&'static str; 3], fits: impl Fn(&'static str) -> bool) -> String {
     let fitting: Vec<&str> = examples.into_iter().filter(|text| fits(text)).take(2).collect();
     if fitting.is_empty() { String::new() } else { format!(", such as {}", fitting.join(" or ")) }
-}
-
-/// Whether `item` looks like the `024` of `1,024`, which nobody means as a value of its own.
-fn is_group_of_thousands(item: &str) -> bool {
-    item.len() == 3 && item.starts_with('0') && item.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 #[cfg(test)]
@@ -358,6 +408,36 @@ mod tests {
         ] {
             let error = rate.parse_list(text).unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_decimal_comma_is_told_from_a_sweep() {
+        fn rate_or_share(text: &str) -> Option<Value> {
+            let is_share = text.strip_suffix('%').is_some_and(|own| own.parse::<f64>().is_ok());
+            if is_share { Some(text.into()) } else { Kind::Rate(0.001, 1e8).parse(text).ok() }
+        }
+        let rate = Param::new("r", Kind::Custom(rate_or_share, "a rate"), "");
+        let time = Param::new("t", Kind::Duration(Duration::ZERO, Duration::MAX), "");
+        for (param, text, meant) in [
+            (rate, "12,5%", "12.5%"),
+            (rate, "50%,112,5%", "112.5%"),
+            (rate, "0,5", "0.5"),
+            (time, "1,5s", "1.5s"),
+            (COUNT, "0,5k", "0.5k"),
+        ] {
+            let refusal = param.parse_list(text).unwrap_err();
+            assert!(refusal.contains(&format!("sweep; for one value write {meant}")), "{refusal}");
+        }
+        for (param, text, meant) in [(time, "0,5s", "0.5s"), (COUNT, "12,5k", "12.5k")] {
+            assert_eq!(param.parse_list(text).unwrap().len(), 2);
+            assert!(param.doubt(text).unwrap().contains(meant));
+        }
+        for text in
+            ["50%,100%", "1,2,4", "10k,50%", "500,50%", "12, 5%", "10,1k", "1,2,4k", "1, 5k"]
+        {
+            assert_eq!(rate.parse_list(text).unwrap().len(), text.split(',').count());
+            assert_eq!(rate.doubt(text), None);
         }
     }
 

@@ -228,7 +228,11 @@ impl Params {
 
     /// What an address resolves to, IPv4 first. There is none if the parameter is absent.
     pub fn addresses(&self, param: &Param) -> crate::Result<Vec<SocketAddr>> {
-        self.text(param).map_or(Ok(Vec::new()), address::resolve)
+        let found = self.text(param).map_or(Ok(Vec::new()), address::resolve)?;
+        if param.default_host.is_some_and(|host| host.is_loopback()) {
+            return Ok(found.into_iter().map(address::destination).collect());
+        }
+        Ok(found)
     }
 }
 

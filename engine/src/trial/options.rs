@@ -1,5 +1,6 @@
 //! The parameters that every workload has.
 
+use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -90,8 +91,10 @@ pub(crate) const CLIENT_CPUS: Param = Param::new(
 );
 
 /// A server that is not ringlab's to start.
-pub const TARGET: Param =
-    Param::new("target", Kind::Address, "Load the server at HOST:PORT, and start none");
+pub const TARGET: Param = Param {
+    default_host: Some(Ipv4Addr::LOCALHOST),
+    ..Param::new("target", Kind::Address, "Load the server at HOST:PORT, and start none")
+};
 
 /// A pause between trials, in which a target can work off its backlog.
 pub const SETTLE: Param = Param::new(
@@ -104,9 +107,15 @@ pub const SETTLE: Param = Param::new(
 pub const CLIENT: &[Param] = &[CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, TARGET, SETTLE];
 
 /// Where a server listens. Only the points of `ringlab serve` have it.
-pub const LISTEN: Param =
-    Param::new("listen", Kind::Address, "Where to listen; port 0 takes any that is free")
-        .default("127.0.0.1:0");
+pub const LISTEN: Param = Param {
+    default_host: Some(Ipv4Addr::UNSPECIFIED),
+    ..Param::new(
+        "listen",
+        Kind::Address,
+        "Where to listen; a port alone is on all IPv4 addresses, and port 0 is any that is free",
+    )
+    .default("127.0.0.1:0")
+};
 
 /// What every server takes.
 pub const SERVE: &[Param] = &[LISTEN, BACKEND, CORES, CPUS, PLACEMENT, OVERSUBSCRIBE];

@@ -1,17 +1,18 @@
 //! All that is settled before a thread starts, and so all that can be refused early.
 
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, WARMUP};
+use super::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
 use super::{Part, seating};
 use crate::backend::{Backend, Load};
 use crate::cpu::{self, Seat};
 use crate::param::Params;
 use crate::sys::process;
-use crate::{Error, Limits, Party, Report, Result, Role, Trial, Workload, host};
+use crate::{Error, Limits, Party, Report, Result, Role, Site, Trial, Workload, host};
 
 /// What a core opens besides its sockets: a doorbell, a listener, a ring or epoll, a runtime's own, and clocks.
 const FILES_PER_CORE: usize = 10;
@@ -78,6 +79,9 @@ impl<W: Workload> Plan<W> {
         };
         report.set_effective(HARDWARE_COUNTERS.name, plan.hardware_counters);
         report.warnings.extend(quota_warning(plan.cpus().len()));
+        if role == Role::Client {
+            report.warnings.extend(loopback_warning(point, site)?);
+        }
         Ok(plan)
     }
 
@@ -89,6 +93,38 @@ impl<W: Workload> Plan<W> {
         ids.dedup();
         ids
     }
+}
+
+impl Trial<'_> {
+    /// Refuses the trial unless it can open this many files: the sockets of its [`Limits`], and
+    /// those that its control threads open.
+    #[doc(hidden)]
+    pub fn require_files(&self, files: usize) -> Result<()> {
+        process::allow_open_files(files + FILES_PER_CORE * self.cores)
+    }
+}
+
+/// A target on the generator's own host is reached over loopback, whichever of its addresses names
+/// it. That is no news to someone who typed a loopback address for a run on one host.
+fn loopback_warning(point: &Params, site: Site) -> Result<Option<String>> {
+    let Some(target) = point.text(&TARGET) else { return Ok(None) };
+    let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
+    let name = target.rsplit_once(':').map_or(target, |(name, _)| name).to_ascii_lowercase();
+    let says_so = name.contains("localhost")
+        || target.parse().is_ok_and(|typed: SocketAddr| is_loopback(typed.ip()));
+    if says_so && site.address.is_none() {
+        return Ok(None);
+    }
+    let is_own = |address: &&SocketAddr| {
+        is_loopback(address.ip()) || host::interface_with(address.ip().to_canonical()).is_some()
+    };
+    Ok(point.addresses(&TARGET)?.first().filter(is_own).map(|address| {
+        format!(
+            "--target {target} is the generator's own host, at {}, so the load stays on loopback \
+             and crosses no network; to measure one, run the generator on another host",
+            address.ip()
+        )
+    }))
 }
 
 fn threads(seats: &[Seat]) -> Vec<serde_json::Value> {

@@ -15,7 +15,7 @@ use super::expand::{Owner, Sweep};
 use super::file::{self, Study};
 use super::{Experiment, Host, Metric, Plan, VARIANT, find_workload, parse_hosts, schedule, view};
 use crate::stats::DEFAULT_ROUNDS;
-use crate::text;
+use crate::{console, text};
 
 /// The flags that decide what is measured, as typed.
 #[derive(Debug)]
@@ -43,6 +43,9 @@ pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<(Plan, Vec
     let sweeps = sweeps.collect::<Result<Vec<_>>>()?;
     refuse_unused(&sweeps, request)?;
     refuse_oversized(&drafts, &sweeps)?;
+    for doubt in sweeps.iter().flat_map(Sweep::doubts).collect::<IndexSet<_>>() {
+        console::warning(&doubt);
+    }
     let experiments = drafts.iter().zip(&sweeps).map(|(draft, sweep)| {
         experiment(draft, sweep, request).map_err(|error| match error {
             Error::Usage(cause) if drafts.len() > 1 => {
@@ -83,13 +86,13 @@ fn study(workloads: &[Entry], request: &Request) -> Result<Study> {
 fn select(drafts: &mut Vec<Draft>, request: &Request) -> Result<()> {
     if let Some(names) = &request.experiments {
         let wanted = Setting::flag("experiment", names);
-        let chosen = choose(&wanted, drafts.iter().map(|draft| draft.name.as_str()).collect())?;
+        let chosen = choose(&wanted, &drafts.iter().map(|draft| draft.name.as_str()).collect())?;
         drafts.retain(|draft| chosen.contains(&draft.name));
     }
     if let Some(names) = &request.variants {
         let wanted = Setting::flag(VARIANT, names);
         let variants = drafts.iter().flat_map(|draft| &draft.variants);
-        let chosen = choose(&wanted, variants.map(|variant| variant.name.as_str()).collect())?;
+        let chosen = choose(&wanted, &variants.map(|variant| variant.name.as_str()).collect())?;
         drafts.retain_mut(|draft| {
             draft.variants.retain(|variant| chosen.contains(&variant.name));
             !draft.variants.is_empty()
@@ -98,18 +101,21 @@ fn select(drafts: &mut Vec<Draft>, request: &Request) -> Result<()> {
     Ok(())
 }
 
-fn choose(wanted: &Setting, known: IndexSet<&str>) -> Result<Vec<String>> {
+fn choose(wanted: &Setting, known: &IndexSet<&str>) -> Result<Vec<String>> {
+    // Nobody can see that a file's name has a no-break space, and so nobody types it.
+    let find = |name: &str| {
+        let looks_alike = |own: &&&str| own.replace('\u{a0}', " ") == name;
+        known.get(name).or_else(|| known.iter().find(looks_alike)).map(|&own| own.to_owned())
+    };
     // A name may itself hold a comma.
-    if known.contains(wanted.text.as_str()) {
-        return Ok(vec![wanted.text.clone()]);
+    if let Some(name) = find(&wanted.text) {
+        return Ok(vec![name]);
     }
-    match wanted.names().find(|name| !known.contains(name)) {
-        None => Ok(wanted.names().map(str::to_owned).collect()),
-        Some(unknown) => {
-            let remedy = text::suggest(unknown, known);
-            Err(wanted.error(format!("there is no {} '{unknown}'; {remedy}", wanted.name)))
-        }
-    }
+    let unknown = |name: &str| {
+        let remedy = text::suggest(name, known.iter().copied());
+        wanted.error(format!("there is no {} '{name}'; {remedy}", wanted.name))
+    };
+    wanted.names().map(|name| find(name).ok_or_else(|| unknown(name))).collect()
 }
 
 fn apply_flags(draft: &mut Draft, request: &Request) -> Result<()> {

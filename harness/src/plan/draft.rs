@@ -73,6 +73,11 @@ impl Setting {
         param.parse_list(&self.text).map_err(|problem| self.error(problem))
     }
 
+    /// A warning if its list may be meant as one value.
+    pub(super) fn doubt(&self, param: &Param) -> Option<String> {
+        param.doubt(&self.text).map(|doubt| self.error(doubt).to_string())
+    }
+
     /// Reads a whole number that doesn't sweep.
     pub(super) fn number(&self, min: u64, max: u64) -> Result<u64> {
         match Kind::Count(min, max).parse(&self.text) {

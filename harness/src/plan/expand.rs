@@ -99,6 +99,11 @@ impl Sweep {
         })
     }
 
+    /// A warning for each list that may be meant as one value.
+    pub(super) fn doubts(&self) -> impl Iterator<Item = String> {
+        self.settings().filter_map(|(setting, _)| setting.doubt(setting.param(&self.workload)?))
+    }
+
     /// The names that tell points apart, in the order given.
     pub(super) fn swept(&self) -> Vec<String> {
         let mut names = IndexSet::new();

@@ -13,7 +13,11 @@ pub(crate) fn serve_point(workload: &Entry, settings: &[Setting]) -> Result<Para
         let Some(setting) = settings.iter().find(|own| own.name == param.name) else { continue };
         match &setting.values(param)?[..] {
             [value] => given.set(param.name, value.clone()),
-            _ => return Err(setting.error("a server takes one value; only `ringlab run` sweeps")),
+            _ => {
+                return Err(setting.error(
+                    "a server takes one value, with a point in a fraction; only `ringlab run` sweeps",
+                ));
+            }
         }
     }
     let point = workload.serve_point(&given)?;

@@ -1,0 +1,52 @@
+//! What the scheme of an address means for a point, as in `udp://lab:7`.
+
+use super::Entry;
+use crate::param::{Kind, Param, Params};
+use crate::{Error, Result};
+
+/// A workload that has a choice of this name takes each of its values as a scheme.
+const PROTOCOL: &str = "protocol";
+
+impl Entry {
+    /// Takes the scheme off each address, so that one point has one spelling. A scheme chooses the
+    /// protocol if that is open, and is refused if it says otherwise.
+    pub(super) fn apply_schemes(&self, params: &[&Param], given: &Params) -> Result<Params> {
+        let protocol = params.iter().find_map(|param| match param.kind {
+            Kind::Choice(choices) if param.name == PROTOCOL => Some((*param, choices)),
+            _ => None,
+        });
+        let mut applied = given.clone();
+        for param in params.iter().filter(|param| matches!(param.kind, Kind::Address)) {
+            let Some((scheme, address)) = given.text(param).and_then(|own| own.split_once("://"))
+            else {
+                continue;
+            };
+            let refuse = |problem| Error::Usage(format!("--{}: {problem}", param.flag()));
+            match protocol {
+                Some((protocol, choices)) if choices.contains(&scheme) => {
+                    if let Some(other) = applied.text(protocol).filter(|&own| own != scheme) {
+                        return Err(refuse(format!(
+                            "{scheme}:// contradicts --protocol {other}; leave one of them out"
+                        )));
+                    }
+                    applied.set(PROTOCOL, scheme.into());
+                }
+                _ if self.schemes.contains(&scheme) => {}
+                _ => {
+                    let known = protocol.iter().flat_map(|own| own.1).chain(self.schemes);
+                    let others = known.map(|own| format!("{own}://")).collect::<Vec<_>>();
+                    let others = if others.is_empty() {
+                        String::new()
+                    } else {
+                        format!(", or use one of {}", others.join(", "))
+                    };
+                    return Err(refuse(format!(
+                        "this workload doesn't speak {scheme}://; write {address}{others}"
+                    )));
+                }
+            }
+            applied.set(param.name, address.into());
+        }
+        Ok(applied)
+    }
+}
