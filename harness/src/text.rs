@@ -27,7 +27,7 @@ fn spell_commands(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
 
 /// A name as records spell it, from any spelling that a user may type.
 pub(crate) fn snake_case(name: &str) -> String {
-    name.trim().to_lowercase().replace(['-', ' '], "_")
+    name.trim().to_lowercase().replace(['-', ' ', '\u{a0}'], "_")
 }
 
 /// The remedy for an unknown name: the nearest valid one, and all of them if few or none is near.

@@ -130,10 +130,44 @@ fn a_file_means_the_same_however_it_was_saved_or_spelled() {
         STUDY.replace("[16, 32]", "\"16, 32\""),
         STUDY.replace("2000", "\"2k\"").replace("repeat = 3", "repeat = \"3\""),
         STUDY.replace("2000", "2_000").replace("[64,", "[0x40,"),
+        STUDY.replace("2000", "2e3").replace("[16,", "[+1.6E+1,"),
     ];
     let expected = plan(STUDY, "");
     for bytes in spellings.map(String::into_bytes).into_iter().chain([utf16]) {
         assert_eq!(plan(&bytes, ""), expected, "{}", String::from_utf8_lossy(&bytes));
+    }
+}
+
+#[test]
+fn a_no_break_space_between_quotes_is_kept() {
+    let file = "workload\u{a0}= 'admission'\ntarget = '127.0.0.1:1'\nname = 'a\u{a0}b'\nabout = \"1\u{a0}ms\"";
+    let experiment = &plan(file, "")[0];
+    assert_eq!([&experiment["name"], &experiment["about"]], ["a\u{a0}b", "1\u{a0}ms"]);
+    let lab = Lab::new();
+    lab.write("study.toml", file);
+    finish(lab.command("run study.toml --dry-run --experiment").arg("a b")).exits(0);
+}
+
+#[test]
+fn a_decimal_comma_is_never_a_sweep_without_a_word() {
+    let lab = Lab::new();
+    let with = |line: &str| {
+        let top = "workload = 'echo'\nbackend = 'epoll'\noversubscribe = true";
+        lab.write("study.toml", format!("{top}\n{line}"));
+        lab.run("run study.toml --dry-run")
+    };
+    for (line, meant) in [
+        ("rate = '12,5%'", "12.5%"),
+        ("duration = '0,5s'", "0.5s"),
+        ("slo = 'p99=1,5ms'", "p99=1.5ms"),
+    ] {
+        with(line).exits(2).says("line 4").says(&format!("for one value write {meant}"));
+    }
+    for (line, meant) in [("rate = '1,5k'", "1.5k"), ("warmup = '0,5s'", "0.5s")] {
+        with(line).exits(0).says("warning: study.toml, line 4").says(meant).prints("2 points");
+    }
+    for line in ["rate = [12, '5%']", "rate = [1, '5k']", "rate = '10k,50%'", "rate = '50%,100%'"] {
+        assert_eq!(with(line).exits(0).prints("2 points").stderr, "", "{line}");
     }
 }
 
@@ -150,7 +184,7 @@ fn a_mistake_is_named_with_its_line() {
         ("epoll_batch = 1", "repeat = 1", "line 12: unknown key 'repeat'; it belongs to the exp"),
         ("[16, 32]", "[16, 0]", "line 7: participants: '0' is not"),
         ("[16, 32]", "[]", "line 7: participants: a value is missing"),
-        ("[16, 32]", "1.000", "line 7: participants: '1.000' is not"),
+        ("[16, 32]", "1.000", "line 7: participants: the point in '1.000' may mark thousands"),
         ("[16, 32]", "[[16]]", "line 7: participants: expected a number"),
         ("receives = 2000", "duration = 2s", "line 2: this is not TOML"),
         ("repeat = 3", "duration = \"1s\"", "line 3: duration: this is an alternative"),

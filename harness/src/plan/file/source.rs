@@ -55,8 +55,7 @@ impl Source {
         }
         let text = decode(&bytes).map_err(|problem| refuse(&problem))?;
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        // Text copied from a web page has no-break spaces, which nobody can see.
-        let text = text.replace('\u{a0}', " ");
+        let text = plain_spaces(&text);
         let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
         Ok(Self { path: shown, text, line_ends })
     }
@@ -86,6 +85,38 @@ impl Source {
     fn place(&self, offset: usize) -> String {
         format!("{}, line {}", self.path, self.line(offset))
     }
+}
+
+/// Text copied from a web page has no-break spaces, which nobody can see and TOML refuses. Those
+/// between quotes are a part of their value, and stay.
+fn plain_spaces(text: &str) -> String {
+    const QUOTES: [&str; 4] = [r#"""""#, "'''", "\"", "'"];
+    let (mut plain, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find(['"', '\'', '#']) {
+        plain += &rest[..start].replace('\u{a0}', " ");
+        rest = &rest[start..];
+        let length = match QUOTES.into_iter().find(|quote| rest.starts_with(quote)) {
+            Some(quote) => quoted_length(rest.as_bytes(), quote.as_bytes()),
+            None => rest.find('\n').unwrap_or(rest.len()),
+        };
+        plain += &rest[..length];
+        rest = &rest[length..];
+    }
+    plain + &rest.replace('\u{a0}', " ")
+}
+
+/// The length of the string that `text` starts with, quotes included.
+fn quoted_length(text: &[u8], quote: &[u8]) -> usize {
+    let mut at = quote.len();
+    while at < text.len() {
+        // A multi-line string may end in quotes of its own.
+        if text[at..].starts_with(quote) && (quote.len() == 1 || !text[at + 1..].starts_with(quote))
+        {
+            return at + quote.len();
+        }
+        at += if quote[0] == b'"' && text[at] == b'\\' { 2 } else { 1 };
+    }
+    text.len()
 }
 
 /// UTF-8, or the UTF-16 with a byte order mark that Windows tools write.
@@ -166,7 +197,8 @@ impl<'a> Section<'a> {
                 }
                 Ok(setting)
             }
-            _ => key.setting(),
+            // With the space, no two items pass for a number with a decimal comma.
+            _ => key.joined_by(", "),
         }
     }
 
@@ -214,5 +246,20 @@ impl<'a> Key<'a> {
 
     fn error(&self, problem: impl Display) -> Error {
         Error::Usage(format!("{}: {}: {problem}", self.place, self.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_no_break_space_is_kept_only_in_a_string() {
+        // ~ stands for one that is kept, and _ for one that is not.
+        let text = r#"a_=_["~\"~",_'~\',_"",_'''~'~'''',_"""~"~""""_]_#'
+b_=_'é~'_"#;
+        let typed = text.replace(['_', '~'], "\u{a0}");
+        assert_eq!(plain_spaces(&typed), text.replace('_', " ").replace('~', "\u{a0}"));
+        assert_eq!(plain_spaces("a = \"\\"), "a = \"\\");
     }
 }
