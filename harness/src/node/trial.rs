@@ -32,7 +32,9 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))
         .map_err(Error::os("tie the trial process to its node"))?;
     let mut input = wire::receive(io::stdin());
-    let Some(Line::Message(ToTrial::Play { order, node_pid })) = input.next() else {
+    // A long order comes in pieces.
+    let first = input.find(|line| !matches!(line, Line::Alive));
+    let Some(Line::Message(ToTrial::Play { order, node_pid })) = first else {
         return Err(Error::Usage("only a node starts a trial process; use `ringlab run`".into()));
     };
     if parent_id() != node_pid {

@@ -74,9 +74,17 @@ pub(super) const REJECTED_STATUS: Param = Param::new(
 fn parse_statuses(text: &str) -> Parsed<Vec<String>> {
     let refusals = || Code::all().filter(|&code| code != Code::Ok);
     let parse = |word: &str| {
-        let name = word.trim().to_ascii_uppercase().replace('-', "_");
-        let code =
-            refusals().find(|&code| name == code.name() || name.parse() == Ok(code as usize));
+        // Go's spellings, which ghz prints, are ResourceExhausted and Canceled.
+        let plain = |name: &str| {
+            name.trim()
+                .to_ascii_uppercase()
+                .replace(['-', '_'], "")
+                .replace("CANCELED", "CANCELLED")
+        };
+        let is_meant = |&code: &Code| {
+            plain(word) == plain(code.name()) || word.trim().parse() == Ok(code as usize)
+        };
+        let code = refusals().find(is_meant);
         code.map(|code| code.name().to_owned()).ok_or_else(|| {
             let names: Vec<_> = refusals().map(Code::name).collect();
             format!("'{word}' is not a number from 1 to 16, or one of {}", names.join(", "))
@@ -101,9 +109,10 @@ fn parse_secret(text: &str) -> Parsed<Vec<String>> {
     Ok(vec![format!("{key}={variable}")])
 }
 
-/// A key in lower case, and what follows it. No error repeats that, as it may be a secret.
+/// A key in lower case, and what follows its `=`, or its `:` as in `grpcurl -H`. No error repeats
+/// that, as it may be a secret.
 fn split<'a>(text: &'a str, form: &str) -> Parsed<(String, &'a str)> {
-    let (key, rest) = text.split_once('=').ok_or_else(|| format!("write {form}"))?;
+    let (key, rest) = text.split_once(['=', ':']).ok_or_else(|| format!("write {form}"))?;
     let key = key.trim().to_ascii_lowercase();
     if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
         return Err(format!("a key has only letters, digits, '-', '_' and '.'; write {form}"));
@@ -186,12 +195,15 @@ impl Request {
     }
 }
 
-/// Takes the method without its first slash too, as `grpcurl` does.
+/// Takes the method without its first slash too, and with a point for its second, as `grpcurl` and
+/// `ghz` do.
 fn path_of(method: &str) -> Result<String> {
     let is_name = |name: &str| {
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
-    match method.strip_prefix('/').unwrap_or(method).split_once('/') {
+    let path = method.trim().strip_prefix('/').unwrap_or(method.trim());
+    // A full name in a descriptor starts with a point.
+    match path.split_once('/').or_else(|| path.trim_start_matches('.').rsplit_once('.')) {
         Some((service, name)) if is_name(service) && is_name(name) => {
             Ok(format!("/{service}/{name}"))
         }
@@ -243,6 +255,7 @@ mod tests {
     #[test]
     fn metadata_has_one_spelling_and_stays_one_header() {
         assert_eq!(parse_metadata("X-Id = a,b=c ").unwrap(), ["x-id=a,b=c"]);
+        assert_eq!(parse_metadata("X-Id: a:b=c").unwrap(), ["x-id=a:b=c"]);
         for good in ["a=", "a-bin=", "a-bin=QQ", "a-bin=QQ==", "a-bin=QUI=", "a-bin=+/+/"] {
             assert_eq!(parse_metadata(good).unwrap(), [good]);
         }
@@ -263,9 +276,18 @@ mod tests {
     }
 
     #[test]
+    fn a_method_is_taken_as_ghz_and_grpcurl_write_it() {
+        for method in ["/shop.Cart/Get", "shop.Cart/Get", "shop.Cart.Get", ".shop.Cart.Get"] {
+            assert_eq!(path_of(method).unwrap(), "/shop.Cart/Get");
+        }
+        assert!(["Get", ".Get", "shop.Cart.", "a/b/c"].iter().all(|bad| path_of(bad).is_err()));
+    }
+
+    #[test]
     fn statuses_are_names_or_numbers_and_never_ok() {
         let names = ["RESOURCE_EXHAUSTED", "UNAVAILABLE"];
         assert_eq!(parse_statuses("resource-exhausted, 14").unwrap(), names);
+        assert_eq!(parse_statuses("ResourceExhausted,Canceled").unwrap(), [names[0], "CANCELLED"]);
         assert!(["0", "OK", "17", "8,", "BUSY"].iter().all(|bad| parse_statuses(bad).is_err()));
     }
 }

@@ -1,6 +1,7 @@
-//! Which options go together. Nothing here connects.
+//! Which options go together, and how they may be spelled.
 
 use super::ADMISSION;
+use super::mock::{Mock, PLAIN};
 use crate::support::Lab;
 
 const TARGET: &str = "run admission --dry-run --target 127.0.0.1:1";
@@ -54,5 +55,32 @@ fn a_bad_call_is_refused_with_its_cause() {
         ("--rejected-status 0", "from 1 to 16"),
     ] {
         Lab::new().run(&format!("{TARGET} {flags}")).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn a_target_has_one_spelling_whatever_its_prefix() {
+    let plan = |target: &str| {
+        Lab::new().run(&format!("run admission --dry-run --format json --target {target}"))
+    };
+    for prefix in ["grpc://", "http://", "tcp://", "dns:///", "ipv4:"] {
+        let plan = plan(&format!("{prefix}127.0.0.1:1")).json();
+        assert_eq!(plan["experiments"][0]["points"][0]["params"]["target"], "127.0.0.1:1");
+    }
+    plan("udp://127.0.0.1:1").exits(2).says("doesn't speak udp://");
+    plan("grpcs://127.0.0.1:1").exits(2).says("asks for TLS");
+}
+
+#[test]
+fn a_call_as_ghz_names_it_carries_all_the_metadata_that_is_allowed() {
+    for size in [16_000, (64 << 10) - 33] {
+        let (lab, mock, value) = (Lab::new(), Mock::start(PLAIN), "~".repeat(size));
+        let load = "--rate 20 --connections 1 --warmup 0 --duration 200ms --request-timeout 50s";
+        let call = format!("--target {} --method shop.Cart.Get --metadata k:{value}", mock.address);
+        lab.run(&format!("run admission --out run {load} {call}")).exits(0);
+        crate::echo::assert_all_ok(&lab.records()[0]);
+        let call = &mock.log.lock().unwrap().calls[0];
+        assert_eq!(call.uri().path(), "/shop.Cart/Get");
+        assert!(call.headers()["k"] == value);
     }
 }
