@@ -50,6 +50,7 @@ const FLAGS: &[(&str, &str, &str)] = &[
     ("routes --watchers @", "256", "257"),
     ("routes --endpoints 100000 --watchers @", "20", "21"),
     ("routes --update-rate @", "1M", "1000001"),
+    ("routes --update-rate @", "0.001", "0.0009"),
 ];
 
 /// This machine may be too small for what ringlab allows, which is status 1.
@@ -67,6 +68,51 @@ fn each_flag_takes_its_limit_and_no_more() {
         assert_allowed(&lab, &with(last));
         let flag = command.rsplit(' ').nth(1).unwrap();
         lab.run(&with(past)).exits(2).says(flag);
+    }
+}
+
+/// Those that take little time and memory. A count ends a trial where it can, as a busy machine
+/// may do nothing in a short window.
+#[test]
+fn a_trial_runs_at_the_limit() {
+    const LOAD: &str = "--connections 1 --rate 20 --warmup 0 --duration 200ms --request-timeout 1h";
+    for point in [
+        "exchange --receives 200 --participants 2 --epoll-batch 1024 --payload-size 65504".into(),
+        "exchange --receives 200 --participants 2 --payload-size 8 --socket-buffer 1073741823"
+            .into(),
+        format!("echo {LOAD} --payload-size 1MiB --requests-per-connection 1G"),
+        format!("echo {LOAD} --payload-size 1 --pipeline 65536"),
+        format!("echo {LOAD} --protocol udp --payload-size 8"),
+        format!("echo {LOAD} --protocol udp --payload-size 65507").replace("1h", "2s"),
+        format!("admission {LOAD} --max-ongoing-requests 1M --max-queued-requests 1M"),
+        format!("routes {LOAD} --watchers 256 --endpoints 4 --update-rate 0.001"),
+    ] {
+        let lab = Lab::new();
+        lab.run(&format!("run {point} --backend epoll --oversubscribe --out run")).exits(0);
+        assert_eq!(lab.statuses(), ["ok"], "{point}");
+    }
+}
+
+/// Finds the lowest limit on open files that a dry run passes, and runs the trial under it.
+#[test]
+fn a_plan_that_passes_has_enough_open_files() {
+    for point in [
+        "routes --watchers 40 --connections 4 --rate 100",
+        "routes --watchers 0 --connections 100 --rate 200",
+        "admission --connections 100 --rate 200",
+        "echo --connections 100 --rate 200",
+        "echo --protocol udp --connections 100 --rate 200",
+        "serialize --mode round-trip --connections 100 --batch-size 1",
+        "exchange --participants 100",
+    ] {
+        let args = format!("run {point} --backend epoll --oversubscribe --duration 300ms");
+        let under = |limit: usize, flags| {
+            Lab::new().run_after(&format!("ulimit -n {limit}"), &format!("{args} {flags}"))
+        };
+        let limits: Vec<usize> = (100..400).collect();
+        let lowest = limits.partition_point(|&limit| under(limit, "--dry-run").status != Some(0));
+        under(limits[lowest] - 1, "--dry-run").exits(1).says("open files");
+        under(limits[lowest], "").exits(0);
     }
 }
 

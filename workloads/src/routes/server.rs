@@ -23,6 +23,12 @@ pub(super) const CONTROL_CPUS: &str = "control_cpus";
 /// With fewer in the window, one more or less moves their rate by over a fifth.
 const FEWEST_UPDATES: f64 = 5.0;
 
+/// Both ends of its socket, and a handle to shut it with.
+const FILES_PER_WATCHER: usize = 3;
+
+/// The store and its lock, the admin socket, the updater's connection and the janitor's pipe.
+const OWN_FILES: usize = 12;
+
 /// Its parts end in the order of its fields.
 pub(super) struct RoutesServer {
     crew: Mutex<Option<Crew>>,
@@ -47,8 +53,14 @@ impl Workload for RoutesServer {
             )));
         }
         // Until there is a state folder, the server only has to name its limits.
-        let serving = grpc::Settings::new(trial, Source::State(settings.parent.clone()))?;
+        let files = OWN_FILES + FILES_PER_WATCHER * settings.watchers;
+        let mut for_calls = *trial;
+        for_calls.files_left = trial.files_left.saturating_sub(files);
+        let serving = grpc::Settings::new(&for_calls, Source::State(settings.parent.clone()))?;
         let grpc = GrpcServer::with(serving.clone());
+        trial.require_files(grpc.limits().streams + files).map_err(|error| {
+            error.reworded(|why| format!("{why}: each of --watchers takes {FILES_PER_WATCHER}"))
+        })?;
         Ok(Self { crew: Mutex::new(None), grpc, scratch: None, serving, settings })
     }
 
