@@ -20,13 +20,14 @@ pub(super) fn args() -> [Arg; 4] {
         word(
             "hosts",
             "NAME[=ADDRESS],…",
-            "Run on these hosts, a server on the first; ADDRESS is where the others reach one",
+            "Run on these hosts, such as a,b or node[01-04], a server on the first; ADDRESS is where the \
+             others reach one",
         ),
         word(
             "launcher",
             "TEMPLATE",
             "What starts ringlab on {host}, with {cpus} CPUs; its command is appended, or stands in \
-             {command} as one word for a shell [default: ssh -- {host} {command}]",
+             {command} as one word for a shell [default: ssh -T -o RemoteCommand=none -- {host} {command}]",
         ),
         word("remote-binary", "PATH", "Where ringlab is on the hosts [default: where it is here]"),
         word(TIMEOUT.name, "TIME", TIMEOUT.help).value_parser(timeout),

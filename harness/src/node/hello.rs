@@ -1,5 +1,8 @@
 //! What a node says first: which ringlab it is, and on which machine.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
 use ringlab_engine::{Entry, host};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,8 +16,18 @@ use crate::{COMMIT, VERSION, machine};
 pub(super) struct Hello {
     pub(super) build: Build,
     pub(super) machine: Value,
+    #[serde(flatten)]
+    pub(super) identity: Identity,
+}
+
+/// What tells whether two hosts are really apart.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Identity {
     /// The same for hosts that are namespaces or containers of one machine.
     pub(super) boot_id: Option<String>,
+    /// Of two hosts on one machine, the same if they have one network stack.
+    pub(super) network_namespace: Option<u64>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -32,7 +45,10 @@ impl Hello {
         Self {
             build: Build::own(workloads),
             machine: machine::describe(),
-            boot_id: host::boot_id(),
+            identity: Identity {
+                boot_id: host::boot_id(),
+                network_namespace: fs::metadata("/proc/self/ns/net").ok().map(|own| own.ino()),
+            },
         }
     }
 }

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::NODE_COMMAND;
 use crate::text::shell_word;
 
-const DEFAULT: &str = "ssh -- {host} {command}";
+/// The options undo a `RequestTTY` or a `RemoteCommand` in the user's configuration.
+const DEFAULT: &str = "ssh -T -o RemoteCommand=none -- {host} {command}";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How hosts are reached, as the command line says it. No file has a say, as these are commands.
@@ -200,7 +201,7 @@ mod tests {
     fn what_is_filled_in_stays_one_word_and_is_not_filled_in_again() {
         let (host, path) = ("a {cpus} $(b)", "/it's {host}");
         for (template, expected) in [
-            (DEFAULT, &["ssh", "--", host, r"'/it'\''s {host}' node"][..]),
+            ("ssh -- {host} {command}", &["ssh", "--", host, r"'/it'\''s {host}' node"][..]),
             ("ip netns exec {host}", &["ip", "netns", "exec", host, path, "node"]),
             ("srun -c{cpus} 'a b' {{x}}", &["srun", "-c4", "a b", "{x}", path, "node"]),
             (
@@ -214,13 +215,13 @@ mod tests {
 
     #[test]
     fn a_plain_full_path_needs_no_quotes() {
-        assert_eq!(words(DEFAULT, "a", "/opt/ringlab").unwrap()[3], "/opt/ringlab node");
-        assert_eq!(words(DEFAULT, "a", "x=y").unwrap()[3], "'x=y' node");
+        assert_eq!(words(DEFAULT, "a", "/opt/ringlab").unwrap()[6], "/opt/ringlab node");
+        assert_eq!(words(DEFAULT, "a", "x=y").unwrap()[6], "'x=y' node");
     }
 
     #[test]
     fn a_dash_never_makes_an_option() {
-        assert_eq!(words(DEFAULT, "-v", "-x").unwrap(), ["ssh", "--", "-v", "'./-x' node"]);
+        assert_eq!(words(DEFAULT, "-v", "-x").unwrap()[4..], ["--", "-v", "'./-x' node"]);
         assert_eq!(words("srun --nodelist={host}", "-v", "r").unwrap()[1], "--nodelist=-v");
         assert!(words("sh -c 'ssh -- {host} {command}'", "-v", "r").is_ok());
         for template in [

@@ -131,6 +131,11 @@ impl Link {
         lines.map_or(String::new(), |lines| format!(": {}", Vec::from(lines.clone()).join(" | ")))
     }
 
+    /// Whether its last lines on either stream have these words.
+    pub(super) fn has_printed(&self, words: &str) -> bool {
+        lock(&self.chatter).last.iter().flatten().any(|line| line.contains(words))
+    }
+
     /// How a launcher whose output has closed ended, worded to follow its name, and its status.
     pub(super) fn ending(&mut self) -> (String, Option<i32>) {
         self.outbox = None;

@@ -21,6 +21,7 @@ mod process;
 mod protocol;
 mod question;
 mod server;
+mod sharing;
 mod start;
 mod trial;
 mod wire;

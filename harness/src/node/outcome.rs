@@ -91,6 +91,8 @@ impl Ending {
         let mut report = workload.combine(point, &processes);
         // A trace stays with its process.
         report.trace.clear();
+        report.warnings.extend(fleet.shared_cpus(&processes));
+        report.warnings.extend(fleet.unused_address(point));
         if let Some(skew) = self.skew {
             let late = processes.iter().map(|(_, own)| own.late_ns).max().unwrap_or(0);
             report_skew(&mut report, skew + Duration::from_nanos(late));

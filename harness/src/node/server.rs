@@ -12,6 +12,8 @@ use super::process::{in_background, take_program_name};
 use super::protocol::{Fate, FromNode, FromTrial, ToNode};
 use super::wire::{self, Line, Outbox, PATIENCE_SECONDS, Pulse, Wake};
 
+pub(super) const ON_A_TERMINAL: &str = "its input is a terminal";
+
 pub(super) enum Event {
     Harness(Line<ToNode>),
     HarnessLeft,
@@ -30,11 +32,10 @@ pub(crate) fn serve(workloads: &[Entry]) -> Result<()> {
     take_program_name();
     if io::stdin().is_terminal() {
         // A terminal would echo messages, and cut long ones.
-        return Err(Error::Usage(
-            "a node talks to `ringlab run` over a pipe, and its input is a terminal; launch it \
-             without one, as with ssh -T"
-                .to_owned(),
-        ));
+        return Err(Error::Usage(format!(
+            "a node talks to `ringlab run` over a pipe, and {ON_A_TERMINAL}; launch it without one, \
+             as with ssh -T"
+        )));
     }
     let (sender, events) = mpsc::channel();
     let input = sender.clone();

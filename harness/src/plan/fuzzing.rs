@@ -13,8 +13,11 @@ use crate::comparison::Rule;
 use crate::node;
 
 /// The choices that come before the parameters: hosts, a launcher, and a gate's rule.
-const OTHERS: [&str; 3] =
-    ["a,u@b=10.0.0.2,c=[::ffff:10.0.0.3]", "-v\nsh -c 'on {host} {command}' {cpus} {{", "p99=5%"];
+const OTHERS: [&str; 3] = [
+    "a,u@b=10.0.0.2,c=[::ffff:10.0.0.3],n[08-09,1]=10.0.1.[1-3]/24",
+    "-v\nsh -c 'on {host} {command}' {cpus} {{",
+    "p99=5%",
+];
 
 static PARAMS: LazyLock<Vec<&Param>> = LazyLock::new(|| {
     let all = ringlab_workloads::ALL.iter().flat_map(Entry::params);
@@ -23,7 +26,20 @@ static PARAMS: LazyLock<Vec<&Param>> = LazyLock::new(|| {
 
 /// Each parameter's default, and each of a few spellings that it takes.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let spellings = ["8-9,1.5k", "1_000 µs", "0-14:2", "[::1]:7", "a:7", "p99=1ms", "50%", "a=b"];
+    let spellings = [
+        "8-9,1.5k",
+        "1_000 µs",
+        "0-14:2",
+        "[::1]:7",
+        "a:7",
+        "p99=1ms",
+        "50%",
+        "a=b",
+        "1m30s",
+        "30/m",
+        "1.5e4",
+        "tcp://[fe80::1%25a]:7/",
+    ];
     let own = PARAMS.iter().enumerate().flat_map(|(place, param)| {
         let taken = spellings.into_iter().filter(|text| param.parse_list(text).is_ok());
         taken.chain(param.default).map(move |text| (OTHERS.len() + place, text))

@@ -4,14 +4,12 @@ use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 
 use ringlab_engine::options::{CLIENT_PREFIX, CORES};
-use ringlab_engine::param::{ITEM_SEPARATOR, Value};
+use ringlab_engine::param::{ITEM_SEPARATOR, Value, parse_ip};
 use ringlab_engine::{Entry, Error, Result, Role};
 use serde::{Deserialize, Serialize};
 
+use super::hostlist::{self, MOST_HOSTS};
 use super::{Plan, Setting, find_workload};
-
-/// Each has a launcher, three pipes and three threads on this machine.
-const MOST_HOSTS: usize = 1024;
 
 /// The option that gives each core a kernel thread, which needs a CPU of its own.
 const POLLERS: &str = "uring_sqpoll";
@@ -27,7 +25,7 @@ pub(crate) struct Host {
     pub(crate) machine: serde_json::Value,
 }
 
-/// Reads `NAME[=ADDRESS],…`. The items of a file's list may hold commas.
+/// Reads `NAME[=ADDRESS],…`, where both may be Slurm host lists. The items of a file's list may hold commas.
 pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {
     parse_with(setting, |name| Ok((name, 0).to_socket_addrs()?.map(|own| own.ip()).collect()))
 }
@@ -35,25 +33,10 @@ pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {
 type LookUp = fn(&str) -> io::Result<Vec<IpAddr>>;
 
 pub(super) fn parse_with(setting: &Setting, look_up: LookUp) -> Result<Vec<Host>> {
-    let separator = if setting.text.contains(ITEM_SEPARATOR) { ITEM_SEPARATOR } else { "," };
-    let items: Vec<&str> = setting.text.split(separator).map(str::trim).collect();
-    if items.len() > MOST_HOSTS {
-        let problem = format!("a run has at most {MOST_HOSTS} hosts, and this has {}", items.len());
-        return Err(setting.error(problem + "; name fewer"));
-    }
+    let items = named(&setting.text).map_err(|problem| setting.error(problem))?;
     let mut found: Vec<(&str, Vec<IpAddr>)> = Vec::new();
-    for item in &items {
-        let (name, address) = item
-            .rsplit_once('=')
-            .map_or((*item, None), |(name, own)| (name.trim(), Some(own.trim())));
-        if name.is_empty() {
-            return Err(setting.error("a host has no name; write a,b or a=10.0.0.1,b=10.0.0.2"));
-        }
-        if holds_address(name) {
-            return Err(
-                setting.error(format!("'{item}' is more than one host; part them with commas"))
-            );
-        }
+    for (name, address) in &items {
+        let (name, address) = (name.as_str(), address.as_deref());
         if found.iter().any(|(other, _)| *other == name) {
             return Err(setting.error(format!("'{name}' is there twice; name each host once")));
         }
@@ -98,11 +81,61 @@ pub(super) fn parse_with(setting: &Setting, look_up: LookUp) -> Result<Vec<Host>
     Ok(found.iter().enumerate().map(host).collect())
 }
 
+/// Each host's name, and its address if that is given.
+fn named(text: &str) -> std::result::Result<Vec<(String, Option<String>)>, String> {
+    let items = if text.contains(ITEM_SEPARATOR) {
+        text.split(ITEM_SEPARATOR).collect()
+    } else {
+        hostlist::split(text.trim())
+    };
+    let mut hosts = Vec::new();
+    for item in items.into_iter().map(str::trim) {
+        let (name, address) = item
+            .rsplit_once('=')
+            .map_or((item, None), |(name, own)| (name.trim(), Some(own.trim())));
+        if name.is_empty() {
+            return Err("a host has no name; write a,b or a=10.0.0.1,b=10.0.0.2".to_owned());
+        }
+        if holds_address(name) || address.is_none() && holds_names(name) {
+            return Err(format!("'{item}' is more than one host; part them with commas"));
+        }
+        let names = hostlist::expand(name)?;
+        let addresses = address.map(hostlist::expand).transpose()?;
+        if addresses.as_ref().is_some_and(|own| own.len() != names.len()) {
+            return Err(format!(
+                "'{item}' has not as many addresses as names; write node[1-2]=10.0.0.[1-2]"
+            ));
+        }
+        let mut addresses = addresses.into_iter().flatten();
+        for mut name in names {
+            // No launcher knows a host by the prefix length that `ip address` prints.
+            if name.contains('/')
+                && let Some(ip) = parse_ip(&name)?
+            {
+                name = ip.to_string();
+            }
+            hosts.push((name, addresses.next()));
+        }
+        if hosts.len() > MOST_HOSTS {
+            return Err(hostlist::too_many());
+        }
+    }
+    Ok(hosts)
+}
+
 /// Whether a name has swallowed another host, as in `a=10.0.0.1 b=10.0.0.2`.
 fn holds_address(name: &str) -> bool {
-    let ends = |c: char| c.is_whitespace() || "=;[]".contains(c);
+    let ends = |c: char| c.is_whitespace() || "=;[]/".contains(c);
     let rest = name.split_once('=').map_or("", |(_, rest)| rest);
     rest.split(ends).any(|word| word.parse::<IpAddr>().is_ok())
+}
+
+/// Whether it is names with spaces between them, which `srun` would take for a list.
+fn holds_names(name: &str) -> bool {
+    let is_name =
+        |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-._@".contains(c));
+    let words = || name.split([' ', '\t', '\n', ';']);
+    words().count() > 1 && words().all(is_name)
 }
 
 /// Loopback counts only where it is spelled out, as many machines map their own name to it.
@@ -112,8 +145,9 @@ fn resolve(text: &str, look_up: LookUp) -> std::result::Result<Vec<IpAddr>, Stri
         IpAddr::V4(ip) => !ip.is_broadcast(),
         IpAddr::V6(ip) => !ip.is_unicast_link_local(),
     };
-    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
-    if let Ok(ip) = bare.parse::<IpAddr>().map(|ip| ip.to_canonical()) {
+    // An interface follows only a link-local address.
+    let bare = text.split_once('%').map_or(text, |(ip, _)| ip.trim_start_matches('['));
+    if let Some(ip) = parse_ip(bare)?.map(|ip| ip.to_canonical()) {
         let unusable = || format!("{ip} is a wildcard, multicast or link-local address");
         return is_usable(&ip).then(|| vec![ip]).ok_or_else(unusable);
     }

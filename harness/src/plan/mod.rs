@@ -13,6 +13,7 @@ mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod grouping;
+mod hostlist;
 mod hosts;
 pub(crate) mod schedule;
 mod serve;

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 
 use ringlab_engine::param::Params;
 use ringlab_engine::{Entry, Error, Result, Site};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::DeserializeOwned;
 use signal_hook::consts::SIGCONT;
 
-use super::hello::Build;
+use super::hello::{Build, Identity};
 use super::launcher::{Launch, Launcher};
 use super::link::{Link, Signs};
 use super::protocol::{FromNode, ToNode};
@@ -81,7 +82,7 @@ struct Node {
     /// Its launcher's words. A node on this machine has none.
     command: Vec<String>,
     link: Option<Link>,
-    boot_id: Option<String>,
+    identity: Identity,
     wants_terminal: bool,
 }
 
@@ -119,6 +120,7 @@ impl Fleet {
             nodes.push(Node::default());
         } else {
             let launcher = launcher.insert(Launcher::new(launch)?);
+            allow_pipes(hosts.len())?;
             for (place, host) in hosts.iter().enumerate() {
                 let command = launcher.command(&host.name, || cpus(place))?;
                 nodes.push(Node { command, ..Node::default() });
@@ -160,24 +162,8 @@ impl Fleet {
         Interrupter(self.sender.clone())
     }
 
-    /// A warning if hosts are parts of one machine that have CPUs in common.
-    pub(crate) fn overlap(&self) -> Option<String> {
-        let cpus =
-            |host: usize| self.hosts[host].machine["topology"].as_array().into_iter().flatten();
-        let overlap = |one: usize, other: usize| {
-            let [first, second] = [one, other].map(|host| self.nodes[host].boot_id.as_ref());
-            let has = |cpu: &serde_json::Value| cpus(other).any(|own| own["id"] == cpu["id"]);
-            one != other && first.is_some() && first == second && cpus(one).any(has)
-        };
-        let all = || 0..self.hosts.len();
-        let sharing: Vec<_> = all().filter(|&one| all().any(|other| overlap(one, other))).collect();
-        (!sharing.is_empty()).then(|| {
-            format!(
-                "{} share a machine, and each pins its threads as if the CPUs were its own; give \
-                 each its own CPUs, as with a cpuset",
-                self.spell(sharing)
-            )
-        })
+    pub(super) fn identity(&self, host: usize) -> &Identity {
+        &self.nodes[host].identity
     }
 
     /// Asks all nodes at once, each the question for its place, and gives their answers in order.
@@ -235,6 +221,23 @@ impl Fleet {
             outbox.send(message);
         }
     }
+}
+
+/// Raises the soft limit on open files, if the pipes to this many launchers need that.
+fn allow_pipes(hosts: usize) -> Result<()> {
+    // The rest is for the run's own files, and for a launcher while it starts.
+    let (needed, limit) = (3 * hosts as u64 + 24, getrlimit(Resource::Nofile));
+    if let Some(hard) = limit.maximum.filter(|&hard| hard < needed) {
+        return Err(Error::Unavailable(format!(
+            "the pipes to the hosts need {needed} open files, and the hard limit is {hard}; raise \
+             it (ulimit -Hn), or name fewer --hosts"
+        )));
+    }
+    if limit.current.is_some_and(|soft| soft < needed) {
+        let raised = Rlimit { current: Some(needed), ..limit };
+        setrlimit(Resource::Nofile, raised).map_err(Error::os("raise the limit on open files"))?;
+    }
+    Ok(())
 }
 
 impl Drop for Fleet {

@@ -8,6 +8,7 @@ use super::{Event, Fleet, Going, Halt, News};
 use crate::node::hello::{Hello, machine_change};
 use crate::node::link::{Link, Signs};
 use crate::node::protocol::FromNode;
+use crate::node::server::ON_A_TERMINAL;
 use crate::node::wire::{Line, PATIENCE_SECONDS, Wake};
 use crate::{console, text};
 
@@ -17,6 +18,7 @@ const SLOW_LAUNCH: u32 = 3;
 const TYPING_TIME: Duration = Duration::from_secs(120);
 /// What a shell, `env` and `srun` exit with when they can't run a program.
 const CANNOT_RUN: [i32; 3] = [2, 126, 127];
+const CHECK_LAUNCHER: &str = "see that this command works, or give another --launcher";
 
 impl Fleet {
     /// Sees to it that every host has a node, and that the hosts are still what they were.
@@ -98,6 +100,11 @@ impl Fleet {
                     Err(objection) => self.lose(host, &objection),
                 }
             }
+            Signs::Line(Line::Message(FromNode::Hello(_)), _) => self.lose(
+                host,
+                "has several nodes; give each its own name in --hosts, and have --launcher start \
+                 one, as srun does with --ntasks=1",
+            ),
             Signs::Line(Line::Garbled(cause), _) if has_greeted => {
                 self.lose(host, &format!("sent a message that can't be read ({cause})"));
             }
@@ -119,7 +126,14 @@ impl Fleet {
                     Some(launcher) => {
                         let is_missing = status.is_some_and(|code| CANNOT_RUN.contains(&code))
                             || end.contains(&launcher.binary);
-                        self.unlaunched(host, &end, is_missing)
+                        let remedy = if link.has_printed(ON_A_TERMINAL) {
+                            "it gave the node a terminal, so launch without one, as with ssh -T"
+                        } else if is_missing {
+                            "copy ringlab there, or say where it is with --remote-binary"
+                        } else {
+                            CHECK_LAUNCHER
+                        };
+                        self.unlaunched(host, &end, remedy)
                     }
                 };
                 self.lose(host, &cause);
@@ -141,17 +155,12 @@ impl Fleet {
                  mixed; bring it back as it began, or start a new run"
             ));
         }
-        self.nodes[host].boot_id = hello.boot_id;
+        self.nodes[host].identity = hello.identity;
         Ok(())
     }
 
-    fn unlaunched(&self, host: usize, end: &str, is_missing: bool) -> String {
+    fn unlaunched(&self, host: usize, end: &str, remedy: &str) -> String {
         let words = self.nodes[host].command.iter().map(|word| text::shell_word(word));
-        let remedy = if is_missing {
-            "copy ringlab there, or say where it is with --remote-binary"
-        } else {
-            "see that this command works, or give another --launcher"
-        };
         format!("started no node: `{}` {end}; {remedy}", words.collect::<Vec<_>>().join(" "))
     }
 
@@ -170,7 +179,7 @@ impl Fleet {
         // The first beat may come at any time.
         if Duration::from_secs(u64::from(beats - 1)) >= limit {
             let end = format!("gave no answer within the --launch-timeout of {limit:?}{said}");
-            self.lose(host, &self.unlaunched(host, &end, false));
+            self.lose(host, &self.unlaunched(host, &end, CHECK_LAUNCHER));
         } else if beats == SLOW_LAUNCH && !self.is_asking() {
             console::note(&format!("waiting for {}{said}", self.spell([host])));
         }

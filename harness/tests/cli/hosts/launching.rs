@@ -27,6 +27,13 @@ fn wrong_hosts_and_templates_are_refused_before_any_launch() {
         ("a=127.0.0.2,b=0.0.0.0", LAUNCHER, "wildcard"),
         ("a=127.0.0.2,me@localhost", LAUNCHER, "'localhost' resolves to loopback"),
         ("a=127.0.0.2,b=", LAUNCHER, "NAME=ADDRESS"),
+        ("node01 node02", LAUNCHER, "with commas"),
+        ("n[1-2]=127.0.0.2", LAUNCHER, "as many addresses as names"),
+        ("n[1-2", LAUNCHER, "not closed"),
+        ("n[1-2000]", LAUNCHER, "at most 1024 hosts"),
+        ("a=127.0.0.0/8,b=127.0.0.3", LAUNCHER, "is a network"),
+        ("a=127.0.0.010,b=127.0.0.3", LAUNCHER, "octal"),
+        ("a=fe80::1%lo,b=::1", LAUNCHER, "link-local"),
         ("a", "sh ssh {hots}", "no placeholder {hots}"),
         ("a", "sh 'ssh {host}", "quote is not closed"),
         ("a", " ", "start with a program"),
@@ -141,6 +148,37 @@ fn a_file_names_hosts_and_never_a_command() {
         lab.write("study.toml", format!("{file}{flag} = 'touch x'"));
         run(&lab, "run study.toml").exits(2).says(&format!("use --{flag}"));
     }
+}
+
+#[test]
+fn a_slurm_host_list_is_several_hosts_in_a_flag_a_file_and_the_doctor() {
+    const LIST: &str = "node[01-02,10]=127.0.0.[2-4]/8";
+    for args in [
+        format!("{ECHO} --dry-run --hosts {LIST}"),
+        format!("doctor --hosts {LIST}"),
+        "run text.toml --dry-run".to_owned(),
+        "run list.toml --dry-run".to_owned(),
+    ] {
+        let (lab, top) = (lab_with(""), "workload = 'echo'\nbackend = 'epoll'\nhosts =");
+        lab.write("text.toml", format!("{top} '{LIST}'"));
+        lab.write("list.toml", format!("{top} ['node[01,02]=127.0.0.[2,3]', 'node10=127.0.0.4']"));
+        run(&lab, &args).exits(0);
+        assert_eq!(launches(&lab), ["node01", "node02", "node10"], "{args}");
+    }
+}
+
+#[test]
+fn a_launcher_that_starts_two_nodes_is_refused() {
+    let lab = lab_with(r#"sh -c "$2" | sed -u '/"hello"/p'; exit"#);
+    run(&lab, &format!("{} --hosts a", brief())).exits(1).says("host a has several nodes");
+}
+
+#[test]
+fn the_pipes_to_the_hosts_are_counted_before_any_launch() {
+    let hosts = "--dry-run --hosts h[1-12]=127.0.0.[1-12] --launcher env --connections 12";
+    let args = format!("run echo --backend epoll {}", hosts.replace('[', r"\["));
+    Lab::new().run_after("ulimit -n 32", &args).exits(1).says("name fewer --hosts");
+    Lab::new().run_after("ulimit -Sn 32", &args).exits(0);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{ECHO, THREE, TWO, lab_with, launches, run};
-use crate::support::{Lab, list};
+use crate::support::{Lab, list, skip};
 
 fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a Value> {
     list(rows).iter().map(|row| &row[key]).collect()
@@ -25,7 +25,9 @@ fn a_run_launches_once_on_each_host_and_names_them_all() {
         assert_eq!(column(&record["processes"], "host"), ["a", "b", "c"]);
         assert_eq!(column(&record["hosts"], "host"), ["a", "b", "c"]);
         assert!(record["metrics"]["window_skew_ns"].as_u64().unwrap() > 0);
-        assert!(record["warnings"].to_string().contains("hosts a, b, c share a machine"));
+        let warnings = record["warnings"].to_string();
+        assert!(warnings.contains("hosts a, b, c share a machine and its network stack"));
+        assert!(warnings.contains("b, c share a machine, and pinned threads to the same CPUs"));
     }
 }
 
@@ -58,6 +60,35 @@ fn one_host_runs_the_whole_trial_and_needs_no_address() {
     assert_eq!(column(&record["processes"], "host"), ["far", "far"]);
     assert_eq!(column(&record["hosts"], "host"), ["far"]);
     assert_eq!(record["metrics"]["window_skew_ns"], json!(null));
+}
+
+#[test]
+fn traffic_that_stays_on_loopback_is_recorded_as_that() {
+    let (server, brief) = (Lab::new(), format!("{ECHO} --duration 100ms"));
+    let serving = server.start(server.command("serve echo --backend epoll"));
+    let target = format!("--target {}", serving.address().unwrap());
+    for (args, words) in [
+        (format!("{brief} {TWO}"), "stays on loopback and crosses no network"),
+        (format!("{brief} --oversubscribe --hosts a=192.0.2.1"), "nothing goes to 192.0.2.1"),
+        (format!("{} {TWO}", brief.replace("--backend epoll", &target)), "generator's own host"),
+    ] {
+        let lab = lab_with("");
+        run(&lab, &args).exits(0).says(words);
+        assert!(lab.records()[0]["warnings"].to_string().contains(words), "{args}");
+    }
+}
+
+#[test]
+fn hosts_of_one_machine_are_warned_of_only_the_cpus_that_they_share() {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let cpus: Vec<_> = (0..1024).filter(|&cpu| allowed.is_set(cpu)).collect();
+    let [one, other, ..] = cpus[..] else { return skip("this takes two CPUs") };
+    for (client, is_shared) in [(one, true), (other, false)] {
+        let lab = lab_with("");
+        let args = format!("{ECHO} {TWO} --duration 100ms --cpus {one} --client-cpus {client}");
+        let said = run(&lab, &args).exits(0).stderr;
+        assert_eq!(said.contains("give each its own CPUs"), is_shared, "{said}");
+    }
 }
 
 #[test]
