@@ -35,11 +35,27 @@ impl CpuTime {
     pub fn busy(&self) -> Nanos {
         self.elapsed.saturating_sub(self.idle + self.steal)
     }
+
+    /// The time in interrupts, without the softirqs that `ksoftirqd` ran as a thread.
+    pub fn interrupts(&self, ksoftirqd: Option<Nanos>) -> Nanos {
+        self.irq + self.softirq.saturating_sub(ksoftirqd.unwrap_or(0))
+    }
 }
 
 /// The unit of `/proc/stat`, and so its resolution.
 pub(crate) fn tick() -> Nanos {
     1_000_000_000 / rustix::param::clock_ticks_per_second()
+}
+
+/// Goes by what the kernel has counted, as one that is built for it may still turn it off at boot.
+///
+/// Without it a tick samples what it interrupts, and never interrupts a handler, so `irq` stays 0.
+/// The pressure file counts microseconds, and so also tells on a machine that has just started.
+pub(super) fn has_irq_time_accounting(stat: &str, irq_pressure: &str) -> Option<bool> {
+    let all_cpus = stat.lines().find_map(|line| line.strip_prefix("cpu "))?;
+    let ticks: u64 = all_cpus.split_ascii_whitespace().nth(5)?.parse().ok()?;
+    let micros = irq_pressure.split_ascii_whitespace().find_map(|word| word.strip_prefix("total="));
+    Some(ticks > 0 || micros.is_some_and(|micros| micros != "0"))
 }
 
 pub(super) fn parse(text: &str, tick: Nanos) -> Vec<CpuTime> {
@@ -74,5 +90,20 @@ mod tests {
             steal: 1280,
         };
         assert_eq!((time, time.busy()), (expected, 480));
+    }
+
+    #[test]
+    fn irq_time_accounting_shows_in_what_the_kernel_has_counted() {
+        let sampled =
+            "cpu  27660 0 5455 8343 340 0 54 304 0 0\ncpu0 13566 0 2532 4710 104 0 11 151 0 0\n";
+        let timed =
+            "cpu  27660 0 5455 8343 340 97 54 304 0 0\ncpu0 13566 0 2532 4710 104 0 11 151 0 0\n";
+        let pressure = |total| format!("full avg10=0.00 avg60=0.00 avg300=0.00 total={total}\n");
+        assert_eq!(has_irq_time_accounting(sampled, ""), Some(false));
+        assert_eq!(has_irq_time_accounting(timed, ""), Some(true));
+        assert_eq!(has_irq_time_accounting(sampled, &pressure(4120)), Some(true));
+        // Built in, and turned off by `tsc=noirqtime`.
+        assert_eq!(has_irq_time_accounting(sampled, &pressure(0)), Some(false));
+        assert_eq!(has_irq_time_accounting("", ""), None);
     }
 }

@@ -4,6 +4,7 @@ mod cgroup;
 mod cpu_times;
 mod network;
 mod tasks;
+mod threads;
 
 use std::fs;
 use std::net::IpAddr;
@@ -14,6 +15,7 @@ pub use cgroup::cpu_quota;
 pub(crate) use cpu_times::{CpuTime, tick};
 pub use network::largest_whole_datagram;
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
+pub(crate) use threads::Threads;
 
 use crate::Nanos;
 pub use crate::sys::names::keep_to_built_in_name_sources;
@@ -34,6 +36,14 @@ pub fn missing_hardware_counters() -> Option<&'static str> {
         })
     };
     MISSING.get_or_init(try_both).as_deref()
+}
+
+/// Whether the kernel keeps the time of interrupts, soft ones too, out of threads' clocks, as with
+/// `CONFIG_IRQ_TIME_ACCOUNTING`. `None` where `/proc/stat` is hidden.
+#[doc(hidden)]
+pub fn irq_time_accounting() -> Option<bool> {
+    let pressure = fs::read_to_string("/proc/pressure/irq").unwrap_or_default();
+    cpu_times::has_irq_time_accounting(&fs::read_to_string("/proc/stat").ok()?, &pressure)
 }
 
 /// Tells this running kernel from any other. Containers and namespaces share their machine's.
@@ -108,6 +118,11 @@ impl Sample {
             tcp_retransmits: growth(|sample| sample.tcp_retransmits),
             throttled_periods: growth(|sample| sample.throttled_periods),
         }
+    }
+
+    /// Whether it spans enough time for counters that tick every 10 ms to say anything.
+    pub fn is_resolved(&self) -> bool {
+        self.cpus.first().is_some_and(|time| time.elapsed >= 10 * tick())
     }
 
     pub fn cpu(&self, id: usize) -> Option<&CpuTime> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::sys::process::status_field;
+use crate::sys::process::{self, status_field};
 use crate::{Error, Nanos, Result};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -25,11 +25,22 @@ impl TaskTime {
 }
 
 /// A thread's `schedstat`, which not every kernel is built with.
-pub(crate) struct TaskClock(Option<File>);
+pub(crate) struct TaskClock {
+    schedstat: Option<File>,
+    /// Another thread of this process. Its clock is exact, where the file is as of its last tick.
+    sibling: Option<i32>,
+}
 
 impl TaskClock {
     pub fn of(task: &Path) -> Self {
-        Self(File::open(task.join("schedstat")).ok())
+        Self { schedstat: File::open(task.join("schedstat")).ok(), sibling: None }
+    }
+
+    fn of_sibling(task: &Path) -> Self {
+        Self {
+            sibling: task.file_name().and_then(|id| id.to_str()?.parse().ok()),
+            ..Self::of(task)
+        }
     }
 
     pub fn of_this_thread() -> Self {
@@ -39,9 +50,13 @@ impl TaskClock {
     /// Allocates nothing.
     pub fn read(&self) -> Option<TaskTime> {
         let mut bytes = [0; 80];
-        let len = self.0.as_ref()?.read_at(&mut bytes, 0).ok()?;
+        let len = self.schedstat.as_ref()?.read_at(&mut bytes, 0).ok()?;
         let mut numbers = str::from_utf8(&bytes[..len]).ok()?.split(' ').map(|n| n.parse().ok());
-        Some(TaskTime { running: numbers.next()??, waiting: numbers.next()?? })
+        let (at_tick, waiting) = (numbers.next()??, numbers.next()??);
+        Some(TaskTime {
+            running: self.sibling.and_then(process::cpu_time_of).unwrap_or(at_tick),
+            waiting,
+        })
     }
 }
 
@@ -59,7 +74,7 @@ pub(crate) fn find_poller(cpu: usize) -> Result<TaskClock> {
     // The thread names and pins itself when it first runs.
     for _ in 0..2000 {
         if let Some(task) = tasks_in("/proc/self/task").find(is_poller) {
-            return Ok(TaskClock::of(&task));
+            return Ok(TaskClock::of_sibling(&task));
         }
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -1,7 +1,9 @@
 //! This process's clocks, limits and use of the machine.
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::num::NonZeroU64;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -27,6 +29,49 @@ pub(crate) fn thread_cpu_time() -> Nanos {
     read_clock(ClockId::ThreadCPUTime)
 }
 
+/// The CPU time of any thread of this process, unless it has ended.
+pub(crate) fn cpu_time_of(thread: i32) -> Option<Nanos> {
+    // The id that `pthread_getcpuclockid` makes. The kernel's own threads have no `pthread_t`.
+    let clock = !thread << 3 | 0b110;
+    // SAFETY: all zeros is a valid `timespec`, and the call only fills it in.
+    let (result, time) = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        (libc::clock_gettime(clock, &raw mut time), time)
+    };
+    (result == 0).then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// Visits the rest of the names in an open folder. Unlike `read_dir`, it allocates nothing.
+pub(crate) fn for_each_name(
+    folder: BorrowedFd<'_>,
+    mut visit: impl FnMut(&CStr),
+) -> io::Result<()> {
+    const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
+    const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
+    let mut buffer = [0_u8; 4096];
+    loop {
+        // SAFETY: the kernel writes at most the buffer's length.
+        let filled = unsafe {
+            libc::syscall(
+                libc::SYS_getdents64,
+                folder.as_raw_fd(),
+                buffer.as_mut_ptr(),
+                buffer.len(),
+            )
+        };
+        let mut entries = &buffer[..super::checked(filled as isize)?];
+        if entries.is_empty() {
+            return Ok(());
+        }
+        while !entries.is_empty() {
+            let length = u16::from_ne_bytes([entries[LENGTH], entries[LENGTH + 1]]);
+            let entry;
+            (entry, entries) = entries.split_at(length.into());
+            visit(CStr::from_bytes_until_nul(&entry[NAME..]).expect("the kernel ends each name"));
+        }
+    }
+}
+
 /// Spins through the last moment, as waking up takes a good part of a short window.
 pub(crate) fn sleep_until(time: Nanos) {
     std::thread::sleep(Duration::from_nanos(time.saturating_sub(now() + 300_000)));
@@ -44,9 +89,9 @@ pub(crate) struct Usage {
     pub preemptions: u64,
 }
 
-/// The use of all threads, io_uring's kernel threads included.
+/// The use of all threads, with io_uring's and those that have ended. The time of one that is
+/// running is as of its last tick, or of when its clock was last read.
 pub(crate) fn usage() -> Usage {
-    // The kernel adds up a running thread's time only at its ticks, unless its clock is read.
     thread_cpu_time();
     usage_of(libc::RUSAGE_SELF)
 }

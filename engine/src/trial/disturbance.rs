@@ -24,6 +24,8 @@ struct Thread {
     cpu: CpuTime,
     /// `None` where kernel threads can't be seen.
     ksoftirqd: Option<Nanos>,
+    /// Whether `time.running` lacks the time of interrupts.
+    irq_time_accounting: bool,
 }
 
 impl Thread {
@@ -32,9 +34,12 @@ impl Thread {
     /// Its waiting alone would also count slow wake-ups, and the CPU's other work alone would
     /// count interrupts, so the two must agree. `ksoftirqd` does the trial's own work.
     fn displaced(&self) -> Nanos {
-        let lost = self.time.waiting.min(self.cpu.busy().saturating_sub(self.time.running));
-        if let Some(ksoftirqd) = self.ksoftirqd {
-            return lost.saturating_sub(ksoftirqd);
+        let interrupts =
+            if self.irq_time_accounting { self.cpu.interrupts(self.ksoftirqd) } else { 0 };
+        let other_work = self.cpu.busy().saturating_sub(self.time.running + interrupts);
+        let lost = self.time.waiting.min(other_work);
+        if self.ksoftirqd.is_some() || self.irq_time_accounting {
+            return lost.saturating_sub(self.ksoftirqd.unwrap_or(0));
         }
         // Unseen, it can have had all softirq time. But it has no user time, and a thread that
         // drives sockets spends well under half of its own there.
@@ -50,7 +55,12 @@ pub(super) fn report(window: &Window, oversubscribed: bool, report: &mut Report)
             [core.worker.zip(Some(seat.cpu)), core.poller.zip(seat.poller)]
         });
     let threads = threads.flatten().filter_map(|(time, cpu)| {
-        Some(Thread { time, cpu: *host.cpu(cpu.id)?, ksoftirqd: host.ksoftirqd_on(cpu.id) })
+        Some(Thread {
+            time,
+            cpu: *host.cpu(cpu.id)?,
+            ksoftirqd: host.ksoftirqd_on(cpu.id),
+            irq_time_accounting: window.irq_time_accounting,
+        })
     });
     // Threads that share CPUs displace each other, and that has its own warning.
     let displaced: Vec<_> = threads
@@ -104,14 +114,29 @@ mod tests {
     const MS: Nanos = 1_000_000;
 
     /// A second on CPU 3, in milliseconds.
-    fn warning(ran: u64, waited: u64, cpu: [u64; 3], ksoftirqd: Option<u64>) -> Option<String> {
+    fn thread(ran: u64, waited: u64, cpu: [u64; 3], ksoftirqd: Option<u64>) -> Thread {
         let [idle, user, softirq] = cpu.map(|time| time * MS);
-        let thread = Thread {
+        Thread {
             time: TaskTime { running: ran * MS, waiting: waited * MS },
             cpu: CpuTime { cpu: 3, elapsed: 1000 * MS, idle, user, softirq, ..CpuTime::default() },
             ksoftirqd: ksoftirqd.map(|time| time * MS),
-        };
+            irq_time_accounting: false,
+        }
+    }
+
+    fn warning(ran: u64, waited: u64, cpu: [u64; 3], ksoftirqd: Option<u64>) -> Option<String> {
+        let thread = thread(ran, waited, cpu, ksoftirqd);
         describe_loss(&[(thread.cpu, thread.displaced())])
+    }
+
+    #[test]
+    fn interrupts_that_left_the_threads_clock_are_no_other_process() {
+        for ksoftirqd in [Some(0), None] {
+            let displaced =
+                |thread| Thread { irq_time_accounting: true, ..thread }.displaced() / MS;
+            assert_eq!(displaced(thread(400, 80, [400, 40, 200], ksoftirqd)), 0);
+            assert_eq!(displaced(thread(500, 300, [0, 340, 200], ksoftirqd)), 300);
+        }
     }
 
     #[test]

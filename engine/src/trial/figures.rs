@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::meter::{CoreReading, Window};
-use crate::host::{self, CpuTime};
+use super::idle::idle_time;
+use super::meter::Window;
+use crate::host::CpuTime;
 use crate::metric::{self, Cost};
 use crate::reactor::{Count, Recorder};
 use crate::{Nanos, Outcome, Report, histogram};
@@ -41,9 +42,8 @@ pub(super) fn report_costs(
     report: &mut Report,
 ) {
     let (usage, host) = (&window.usage, &window.host);
-    let on_host = |part: fn(&CpuTime) -> Nanos| {
-        is_resolved(&host.cpus).then(|| host.cpus.iter().map(part).sum())
-    };
+    let on_host =
+        |part: fn(&CpuTime) -> Nanos| host.is_resolved().then(|| host.cpus.iter().map(part).sum());
     let counted = |count| Some(window.total(count));
     for (cost, total) in [
         (metric::CPU, Some(usage.user + usage.system)),
@@ -78,19 +78,20 @@ pub(super) fn report_costs(
             report.set_ratio(&each, total as f64, outcome.operations as f64);
         }
     }
+    if !window.is_usage_exact {
+        report.warn(
+            "CPU times may be off by a tick for each thread, as /proc/self/task doesn't list this \
+             process's threads; mount the /proc of its PID namespace",
+        );
+    }
     let turns = window.total(Count::Turns);
     report.set(&metric::TURNS, turns);
     report.set_ratio(&metric::OPS_PER_TURN, outcome.operations as f64, turns as f64);
     report.set(&metric::MAX_RSS, window.peak_memory);
     report_cores(window, outcome, report);
-    if is_resolved(&host.cpus) {
+    if host.is_resolved() {
         report.host_cpus = host.cpus.iter().map(host_cpu).collect();
     }
-}
-
-/// Whether the window was long enough for counters that tick every 10 ms to say anything.
-fn is_resolved(cpus: &[CpuTime]) -> bool {
-    cpus.first().is_some_and(|time| time.elapsed >= 10 * host::tick())
 }
 
 fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
@@ -100,7 +101,8 @@ fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
         // A SQPOLL thread does most of its core's work, and never says when it has none.
         // Nor does the kernel say how much of its busy polling was in vain.
         let is_known = seat.poller.is_none() && core.counters[Count::BusyPolls] == 0;
-        let idle = is_known.then(|| idle_time(core, window.host.cpu(seat.cpu.id)));
+        let idle = idle_time(core, seat.cpu.id, &window.host, window.irq_time_accounting)
+            .filter(|_| is_known);
         (all_idle, all_time) =
             (all_idle.zip(idle).map(|(all, idle)| all + idle), all_time + core.time);
         report.cores.push(object(json!({
@@ -117,18 +119,6 @@ fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
     if let Some(idle) = all_idle {
         report.set_ratio(&metric::IDLE, idle as f64, all_time as f64);
     }
-}
-
-/// The time in which a core had nothing to do: asleep, or spinning in vain.
-fn idle_time(core: &CoreReading, cpu: Option<&CpuTime>) -> Nanos {
-    let waiting = core.worker.map_or(0, |time| time.waiting);
-    let stolen = cpu.map_or(0, |time| time.steal);
-    let asleep = if core.sleeps == 0 {
-        0
-    } else {
-        core.time.saturating_sub(core.cpu_time + waiting + stolen)
-    };
-    (asleep + core.counters[Count::SpinIdle]).min(core.time)
 }
 
 fn host_cpu(time: &CpuTime) -> Map<String, Value> {

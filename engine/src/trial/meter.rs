@@ -1,11 +1,13 @@
 //! Readings at the two edges of the window.
 //!
-//! Each core reads its own thread as it enters a phase. The first to do so also reads the process.
+//! Each core reads its own thread as it enters a phase. The first to do so also reads the process,
+//! which takes a call for each of its threads, so the others don't wait for it.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::cpu::Seat;
-use crate::host::{self, TaskClock, TaskTime};
+use crate::host::{self, TaskClock, TaskTime, Threads};
 use crate::reactor::Counters;
 use crate::sys::perf::{self, Counter, Reading};
 use crate::sys::process::{self, Usage};
@@ -31,6 +33,7 @@ pub(super) struct CoreReading {
 #[derive(Debug, Clone, Copy)]
 struct ProcessReading {
     usage: Usage,
+    is_usage_exact: bool,
     hardware: [Option<Reading>; 2],
 }
 
@@ -41,6 +44,10 @@ pub(super) struct Window {
     /// The operations of each core, and the streams that it ever had.
     pub work: Vec<(u64, u64)>,
     pub usage: Usage,
+    /// Whether every thread's clock was read at both edges.
+    pub is_usage_exact: bool,
+    /// Whether the time of interrupts is in no thread's clock.
+    pub irq_time_accounting: bool,
     pub cycles: Option<u64>,
     pub instructions: Option<u64>,
     pub host: host::Sample,
@@ -50,6 +57,8 @@ pub(super) struct Window {
 pub(super) struct Meter {
     cores: Box<[[OnceLock<CoreReading>; 2]]>,
     process: [OnceLock<ProcessReading>; 2],
+    has_process_reader: [AtomicBool; 2],
+    threads: Threads,
     hardware: [Option<Counter>; 2],
 }
 
@@ -69,16 +78,22 @@ impl Meter {
         Ok(Self {
             cores: (0..cores).map(|_| Default::default()).collect(),
             process: Default::default(),
+            has_process_reader: Default::default(),
+            threads: Threads::open(),
             hardware: [open(perf::CYCLES)?, open(perf::INSTRUCTIONS)?],
         })
     }
 
+    /// Call it once the threads run. The first listing of them is slow, and would delay the start.
+    pub fn warm_up(&self) {
+        self.threads.update_cpu_times();
+    }
+
     /// Call it on the core's own thread. It allocates nothing.
     pub fn read(&self, core: usize, edge: Edge, clocks: &Clocks, counters: &Counters) {
-        self.process[edge as usize].get_or_init(|| ProcessReading {
-            usage: process::usage(),
-            hardware: self.hardware.each_ref().map(|counter| counter.as_ref()?.read()),
-        });
+        if !self.has_process_reader[edge as usize].swap(true, Ordering::Relaxed) {
+            self.process[edge as usize].get_or_init(|| self.read_process());
+        }
         self.cores[core][edge as usize].get_or_init(|| CoreReading {
             time: process::now(),
             cpu_time: process::thread_cpu_time(),
@@ -87,6 +102,15 @@ impl Meter {
             worker: clocks.worker.read(),
             poller: clocks.poller.as_ref().and_then(TaskClock::read),
         });
+    }
+
+    fn read_process(&self) -> ProcessReading {
+        let is_usage_exact = self.threads.update_cpu_times();
+        ProcessReading {
+            usage: process::usage(),
+            is_usage_exact,
+            hardware: self.hardware.each_ref().map(|counter| counter.as_ref()?.read()),
+        }
     }
 
     /// Call it once every core has drained.
@@ -107,9 +131,18 @@ impl Meter {
             worker: end.worker.zip(start.worker).map(|(end, start)| end.since(start)),
             poller: end.poller.zip(start.poller).map(|(end, start)| end.since(start)),
         };
-        let cores = self.cores.iter().map(both).map(core).collect();
-        let (seats, peak_memory) = (seats.to_vec(), process::peak_memory());
-        Window { seats, cores, work, usage, cycles, instructions, host, peak_memory }
+        Window {
+            seats: seats.to_vec(),
+            cores: self.cores.iter().map(both).map(core).collect(),
+            work,
+            usage,
+            is_usage_exact: start.is_usage_exact && end.is_usage_exact,
+            irq_time_accounting: host::irq_time_accounting() == Some(true),
+            cycles,
+            instructions,
+            host,
+            peak_memory: process::peak_memory(),
+        }
     }
 }
 

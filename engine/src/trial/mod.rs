@@ -3,6 +3,7 @@
 mod core_thread;
 mod disturbance;
 mod figures;
+mod idle;
 mod lifeline;
 mod merge;
 mod meter;

@@ -84,6 +84,7 @@ pub(super) fn supervise<W: Workload>(
         supervisor.running += 1;
     }
     supervisor.wait_until_ready()?;
+    meter.warm_up();
     if plan.role == Role::Server {
         supervisor.shared.hold();
     }

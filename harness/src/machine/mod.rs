@@ -28,6 +28,8 @@ pub(crate) struct Machine {
     pub processor: Processor,
     pub memory_bytes: Option<u64>,
     pub clocksource: Option<String>,
+    /// Whether threads' CPU times lack the time of interrupts.
+    pub irq_time_accounting: Option<bool>,
     pub virtualisation: Virtualisation,
     pub cpu_quota: Option<f64>,
     pub mitigations: IndexMap<String, String>,
@@ -53,6 +55,7 @@ impl Machine {
             memory_bytes: system::memory(&root),
             clocksource: root
                 .read("sys/devices/system/clocksource/clocksource0/current_clocksource"),
+            irq_time_accounting: ringlab_engine::host::irq_time_accounting(),
             virtualisation: Virtualisation::read(&root),
             cpu_quota: ringlab_engine::host::cpu_quota(),
             mitigations: processor::mitigations(&root),
