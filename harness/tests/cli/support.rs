@@ -161,6 +161,12 @@ pub fn finish(command: &mut Command) -> Finished {
 }
 
 impl Finished {
+    /// Whether it failed as too little was done in a window, which a busy machine can cause.
+    pub fn needs_longer_window(&self) -> bool {
+        let causes = ["nothing was received in the window", "got no good reply", "no rate down to"];
+        self.status == Some(1) && causes.iter().any(|cause| self.stderr.contains(cause))
+    }
+
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, Some(status), "{}\n{}", self.stdout, self.stderr);
@@ -260,6 +266,27 @@ pub fn cpu_ticks(pid: Pid) -> u64 {
     fields.skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum()
 }
 
+/// The thread of a process's first core.
+pub fn first_core(pid: Pid) -> Pid {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let mut ids =
+        threads.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    ids.find(|&id| status_field(id, "Name").is_some_and(|name| name == "ringlab-0")).unwrap()
+}
+
+/// Until a thread has nothing to do. One that only waits for a CPU is not asleep.
+#[track_caller]
+pub fn await_sleep(thread: Pid) {
+    await_some("a thread's sleep", || {
+        status_field(thread, "State").filter(|state| state.starts_with('S'))
+    });
+}
+
+/// How often a thread has gone to sleep.
+pub fn sleeps(thread: Pid) -> u64 {
+    status_field(thread, "voluntary_ctxt_switches").unwrap().parse().unwrap()
+}
+
 /// The oldest first.
 pub fn children_of(parent: Pid) -> Vec<Pid> {
     let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
@@ -293,6 +320,24 @@ pub fn await_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "waited in vain for {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Waits for a state that a trial has to reach within its window, which ends by the clock. `attempt`
+/// gets ever longer values for `--duration`, and asserts what must hold however little was done.
+#[track_caller]
+pub fn await_in_window<T>(what: &str, attempt: impl FnMut(&str) -> Option<T>) -> T {
+    let found = ["250ms", "1s", "4s", "16s"].into_iter().find_map(attempt);
+    found.unwrap_or_else(|| panic!("no window was long enough for {what}"))
+}
+
+/// A run that goes well, with the shortest `--duration` that this machine needs for that.
+#[track_caller]
+pub fn run_in_window(args: &str) -> (Lab, Finished) {
+    await_in_window(args, |duration| {
+        let lab = Lab::new();
+        let run = lab.run(&format!("{args} --duration {duration}"));
+        (!run.needs_longer_window()).then(|| (lab, run.exits(0)))
+    })
 }
 
 /// Says that this machine can't run a part of a test. In CI that is a failure.
