@@ -194,6 +194,30 @@ fn a_load_that_overflows_its_sockets_causes_no_storm() {
 }
 
 #[test]
+fn the_warning_of_drops_says_how_many_were_replaced() {
+    let load = [("participants", "2"), ("in_flight", "100"), ("socket_buffer", "4k")];
+    for (receives, loss) in [("1", 0.0), ("5000", 0.0), ("5000", 0.1)] {
+        let params = [&load[..], &[("receives", receives)]].concat();
+        let ClusterRun { report, traffic, .. } =
+            run(&[1, 1], &params, 13, Faults { loss, ..Faults::default() });
+        let replaced = count(&report, "replaced") - count(&report, "late");
+        let losses = if loss > 0.0 {
+            format!(" and {} more were lost", traffic.lost)
+        } else {
+            String::new()
+        };
+        let words =
+            format!("dropped {} datagrams{losses}, of which {replaced} were", traffic.dropped);
+        assert!(
+            replaced < traffic.dropped + traffic.lost && warns(&report, &words),
+            "{:?}",
+            report.warnings
+        );
+        assert!(receives == "1" || figure(&report, "mean_in_flight") < 400.0);
+    }
+}
+
+#[test]
 fn the_last_datagram_in_flight_is_replaced_too() {
     let params = [("participants", "1"), ("duration", "2s"), ("warmup", "0")];
     let run = run(&[1, 1], &params, 7, Faults { loss: 0.3, ..wire() });

@@ -86,6 +86,14 @@ fn drops_are_replaced_so_that_the_load_does_not_decay() {
 }
 
 #[test]
+fn a_trial_that_ends_before_its_drops_are_noticed_says_that_none_was_replaced() {
+    let load = [("participants", "2"), ("in_flight", "100"), ("socket_buffer", "4k")];
+    let (report, traffic) = run(&[&load[..], &[("receives", "20")]].concat(), 2, Faults::default());
+    let words = format!("dropped {} datagrams, of which 0 were replaced", traffic.dropped);
+    assert!(warns(&report, &words), "{:?}", report.warnings);
+}
+
+#[test]
 fn each_fault_fails_the_trial_with_its_cause() {
     let none = jitter();
     for (faults, cause) in [

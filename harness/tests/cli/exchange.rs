@@ -22,12 +22,31 @@ pub fn good_records(lab: &Lab, args: &str) -> Vec<Value> {
     good
 }
 
+/// Runs the exchange to ever larger counts, until all its points show what takes time to happen.
+#[track_caller]
+pub fn await_receives(args: &str, is_shown: impl Fn(&Value) -> bool) {
+    let all_show = |receives| {
+        let records = good_records(&Lab::new(), &format!("{args} --receives {receives}"));
+        records.iter().filter(|record| is_shown(record)).count() == records.len()
+    };
+    assert!(["200", "5k", "100k", "2M"].into_iter().any(all_show), "no count was large enough");
+}
+
 pub fn number(record: &Value, name: &str) -> f64 {
     record["metrics"][name].as_f64().unwrap_or_else(|| panic!("no {name} in {record}"))
 }
 
 pub fn warns(record: &Value, words: &str) -> bool {
     list(&record["warnings"]).iter().any(|warning| warning.as_str().unwrap().contains(words))
+}
+
+/// The drops and the replacements of which a record warns.
+#[track_caller]
+pub fn warned_drops(record: &Value) -> [u64; 2] {
+    let mut warnings = list(&record["warnings"]).iter().filter_map(Value::as_str);
+    let warning = warnings.find(|warning| warning.starts_with("sockets dropped"));
+    let words = warning.unwrap_or_else(|| panic!("no warning of drops in {record}")).split(' ');
+    words.filter_map(|word| word.parse().ok()).collect::<Vec<_>>().try_into().unwrap()
 }
 
 #[test]
@@ -63,17 +82,20 @@ fn the_smallest_and_the_largest_payloads_go_round() {
 #[test]
 fn drops_are_counted_replaced_and_warned_of() {
     // Each buffer holds a few datagrams, so most of the first 400 are dropped at once.
-    let load = "--participants 2 --in-flight 100 --socket-buffer 4k --duration 500ms --warmup 0";
-    for record in good_records(&Lab::new(), &format!("{ALL} {load}")) {
-        let [sent, received, dropped] = ["sent", "received", "dropped"].map(|n| number(&record, n));
-        assert!(
-            dropped > 400.0 && (sent - received - dropped).abs() < 0.5,
-            "{}",
-            record["metrics"]
+    let load = "--participants 2 --in-flight 100 --socket-buffer 4k";
+    let has_replaced = |record: &Value| {
+        let [dropped, replaced] = warned_drops(record);
+        assert_eq!(record["metrics"]["dropped"], dropped);
+        assert_eq!(
+            record["metrics"]["sent"],
+            record["metrics"]["received"].as_u64().unwrap() + dropped
         );
-        assert!(warns(&record, "were replaced"));
+        assert!((replaced..=replaced + 400).contains(&dropped), "{record}");
         assert_eq!(record["effective"]["socket_buffer_bytes"], 8192);
-    }
+        // Only replacements can make more drops than the load.
+        dropped > 400
+    };
+    await_receives(&format!("{ALL} {load}"), has_replaced);
 }
 
 #[test]
@@ -122,12 +144,14 @@ fn a_wrong_size_or_a_corrupt_payload_fails_the_trial() {
 #[test]
 fn cpu_time_covers_the_window_and_includes_a_kernel_poller() {
     let args = "run exchange --out run --repeat 1 --backend epoll,io_uring --uring-sqpoll \
-                --oversubscribe --duration 300ms --warmup 600ms";
+                --oversubscribe --receives 10k --warmup 600ms";
     for record in good_records(&Lab::new(), args) {
         let own = record["processes"][0]["cores"][0]["cpu_ns"].as_f64().unwrap();
         let [cpu, user, system] =
             ["cpu_ns", "cpu_user_ns", "cpu_system_ns"].map(|n| number(&record, n));
-        assert!((cpu - user - system).abs() < 1.0 && own < 600e6, "{record}");
+        assert!((cpu - user - system).abs() < 1.0, "{record}");
+        // A thread can't run for longer than the window, but for the turn in which that ends.
+        assert!(own < 1.5 * number(&record, "elapsed_ns"), "{record}");
         assert!((number(&record, "cpu_per_op_ns") * number(&record, "receives") - cpu).abs() < 1.0);
         let has_poller = list(&record["effective"]["threads"]).len() == 2;
         assert_eq!(has_poller, record["params"]["backend"] == "io_uring");

@@ -4,8 +4,8 @@ use std::net::UdpSocket;
 
 use serde_json::Value;
 
-use crate::exchange::{a_socket_of, good_records, number, warns};
-use crate::support::{Lab, await_some, children_of, list};
+use crate::exchange::{a_socket_of, await_receives, good_records, warned_drops};
+use crate::support::{Lab, await_in_window, await_some, children_of, is_alive, list};
 
 const RUN: &str = "run exchange --out run --repeat 1 --launcher env";
 const TWO: &str = "--hosts a=127.0.0.2,b=127.0.0.3";
@@ -53,36 +53,45 @@ fn the_smallest_and_the_largest_payloads_go_round() {
 
 #[test]
 fn drops_are_replaced_and_are_not_losses() {
-    let load = "--backend epoll,io_uring --participants 2 --in-flight 100 --socket-buffer 4k \
-                --receives 2000";
-    for record in good_records(&Lab::new(), &format!("{RUN} {TWO} {load}")) {
+    let load = "--backend epoll,io_uring --participants 2 --in-flight 100 --socket-buffer 4k";
+    await_receives(&format!("{RUN} {TWO} {load}"), |record| {
         let [sent, received, dropped, replaced] =
-            ["sent", "received", "dropped", "replaced"].map(|name| count(&record, name));
-        assert_eq!((sent, count(&record, "lost")), (received + dropped, 0));
+            ["sent", "received", "dropped", "replaced"].map(|name| count(record, name));
+        assert_eq!((sent, count(record, "lost")), (received + dropped, 0));
         // None is replaced twice, and all are but those of the last moment.
-        let needed = replaced - count(&record, "late");
-        assert!(needed > 0 && (needed..=needed + 400).contains(&dropped), "{record}");
-        assert!(warns(&record, "were replaced") && number(&record, "mean_in_flight") < 400.0);
-    }
+        let needed = replaced - count(record, "late");
+        assert!((needed..=needed + 400).contains(&dropped), "{record}");
+        assert_eq!(warned_drops(record), [dropped, needed]);
+        needed > 0
+    });
 }
 
 #[test]
 fn strangers_of_any_size_are_counted_and_ignored() {
-    for backend in ["epoll", "io_uring"] {
-        let (lab, args) = (Lab::new(), format!("{RUN} {TWO} --backend {backend} --duration 2s"));
+    const SIZES: [usize; 5] = [0, 1, 24, 256, 9000];
+    let with_strangers = |backend, duration: &str| {
+        let args = format!("{RUN} {TWO} --backend {backend} --warmup 500ms --duration {duration}");
+        let lab = Lab::new();
         let running = lab.start(lab.command(&args));
         let address = await_some("a socket", || {
             let nodes = children_of(running.pid()).into_iter();
-            nodes.flat_map(children_of).find_map(a_socket_of)
+            let address = nodes.flat_map(children_of).find_map(a_socket_of);
+            (address.is_some() || !is_alive(running.pid())).then_some(address)
         });
-        let (stranger, sizes) = (UdpSocket::bind("127.0.0.1:0").unwrap(), [0, 1, 24, 256, 9000]);
-        for size in sizes {
-            stranger.send_to(&vec![0; size], address).unwrap();
+        let stranger = UdpSocket::bind("127.0.0.1:0").unwrap();
+        for size in SIZES {
+            stranger.send_to(&vec![0; size], address?).unwrap();
         }
-        running.finish().exits(0).prints("strangers");
+        let finished = Some(running.finish()).filter(|run| !run.needs_longer_window())?.exits(0);
         let record = &lab.records()[0];
-        assert_eq!([count(record, "strangers"), count(record, "corrupt")], [sizes.len() as u64, 0]);
-        assert_eq!(count(record, "sent"), count(record, "received"));
+        assert_eq!(
+            (count(record, "sent"), count(record, "corrupt")),
+            (count(record, "received"), 0)
+        );
+        (count(record, "strangers") == SIZES.len() as u64).then(|| finished.prints("strangers"))
+    };
+    for backend in ["epoll", "io_uring"] {
+        await_in_window("the strangers", |duration| with_strangers(backend, duration));
     }
 }
 

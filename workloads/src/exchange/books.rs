@@ -88,11 +88,14 @@ pub(super) fn refused(error: &io::Error) -> String {
     format!("the kernel refused to send a datagram: {error}")
 }
 
-pub(super) fn warn_of_drops(dropped: u64, report: &mut Report) {
+/// Replacing takes a moment, so a short trial may end before any is. A replacement across hosts
+/// doesn't know whether it is for a drop or a loss.
+pub(super) fn warn_of_drops(dropped: u64, lost: u64, replaced: u64, report: &mut Report) {
     if dropped > 0 {
+        let losses = if lost > 0 { format!(" and {lost} more were lost") } else { String::new() };
         report.warn(format!(
-            "sockets dropped {dropped} datagrams, which were replaced; raise --socket-buffer, or \
-             lower --in-flight"
+            "sockets dropped {dropped} datagrams{losses}, of which {replaced} were replaced before \
+             the end; raise --socket-buffer, or lower --in-flight"
         ));
     }
 }
@@ -135,7 +138,7 @@ impl Books {
     }
 
     /// Reports and judges the books of a trial on one host.
-    pub fn report(&self, checked: bool, report: &mut Report) {
+    pub fn report(&self, checked: bool, replaced: u64, report: &mut Report) {
         let Self { sent, received, dropped, .. } = *self;
         let lost = u64::try_from(self.unaccounted()).ok();
         self.report_counts(checked, report);
@@ -157,6 +160,6 @@ impl Books {
                  {dropped} dropped, so {cause}"
             ));
         }
-        warn_of_drops(dropped, report);
+        warn_of_drops(dropped, 0, replaced, report);
     }
 }

@@ -114,7 +114,8 @@ impl Workload for Exchange {
             host.report(&seats.iter().filter_map(Seat::across_hosts).collect::<Vec<_>>(), report);
         } else {
             let books = Books::sum(seats.iter().map(Seat::books));
-            books.report(self.settings.layout.is_stamped(), report);
+            let replaced = seats.iter().filter_map(Seat::on_one_host).map(Player::replaced).sum();
+            books.report(self.settings.layout.is_stamped(), replaced, report);
             if receives == 0 {
                 report.fail(books::NOTHING_RECEIVED);
             }

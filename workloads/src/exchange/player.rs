@@ -53,6 +53,15 @@ impl Player {
         *self.directory[to].get().expect("all sockets are open before the first phase")
     }
 
+    fn owed(&self) -> u64 {
+        self.participants.iter().map(|participant| participant.owed).sum()
+    }
+
+    /// The drops for which it has started another datagram.
+    pub(super) fn replaced(&self) -> u64 {
+        self.books.dropped.saturating_sub(self.owed())
+    }
+
     fn owe(&mut self, socket: SocketId, count: u64) {
         let owed = &mut self.participants[socket.index()].owed;
         if *owed == 0 {
@@ -105,8 +114,7 @@ impl Worker for Player {
     fn on_phase(&mut self, phase: Phase, _: &mut Cx) {
         self.draining = phase == Phase::Drain;
         if phase == Phase::Measure {
-            let owed = self.participants.iter().map(|participant| participant.owed).sum::<u64>();
-            self.late_starts = owed.saturating_sub(self.books.dropped);
+            self.late_starts = self.owed().saturating_sub(self.books.dropped);
         }
     }
 

@@ -28,6 +28,10 @@ macro_rules! either {
 }
 
 impl Seat {
+    pub(super) fn on_one_host(&self) -> Option<&Player> {
+        if let Self::OnOneHost(player) = self { Some(player) } else { None }
+    }
+
     pub(super) fn across_hosts(&self) -> Option<&hosts::Player> {
         if let Self::AcrossHosts(player) = self { Some(player) } else { None }
     }

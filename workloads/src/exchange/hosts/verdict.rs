@@ -94,7 +94,9 @@ fn balance(report: &mut Report) -> u64 {
     let dropped = drops.min(missing);
     report.set(&books::DROPPED, dropped);
     report.set(&books::LOST, missing - dropped);
-    books::warn_of_drops(dropped, report);
+    // A late one was replaced, but is not missing.
+    let replaced = count(report, &books::REPLACED).saturating_sub(count(report, &books::LATE));
+    books::warn_of_drops(dropped, missing - dropped, replaced, report);
     if dropped > 0 && (strangers + duplicates > 0 || drops > dropped) {
         report.warn(
             "sockets also got duplicates or strangers' datagrams, and count those among their \
