@@ -1,13 +1,24 @@
 //! What SIGTERM does to calls that are under way.
 
+use std::io::Write;
+
 use rustix::process::Signal;
 
 use super::channel::framed;
 use super::frames::{self, DATA, GOAWAY, Raw};
-use super::{TWO_CORES, on_each_backend};
-use crate::support::{await_end, signal};
+use super::{Server, TWO_CORES, on_each_backend};
+use crate::support::{await_end, await_some, signal};
 
 const DRAINED: &str = "This node is being drained.";
+
+/// By then a server of one core has closed every connection that it takes to be done.
+fn stop_and_await_the_close_of_idle_clients(server: &Server<'_>) {
+    let mut idle = Raw::new(server.address, 0);
+    signal(server.pid, Signal::TERM);
+    while idle.read().is_some() {}
+    // The server goes on reading for a while. After its close, its kernel answers with a reset.
+    await_some("the close of an idle client", || idle.0.write_all(&[0]).err());
+}
 
 #[test]
 fn calls_that_run_or_wait_are_served_after_the_goaway() {
@@ -45,8 +56,7 @@ fn a_slow_reader_gets_its_last_replies() {
         server.await_calls(5, 995);
         server.endpoints("release app");
         server.await_calls(0, 0);
-        signal(server.pid, Signal::TERM);
-        std::thread::sleep(std::time::Duration::from_millis(1200));
+        stop_and_await_the_close_of_idle_clients(server);
         let data = std::iter::from_fn(|| raw.read()).filter(|frame| frame.kind == DATA);
         assert_eq!(data.map(|frame| frame.payload.len()).sum::<usize>(), 1000 * 16_008);
     });
@@ -63,8 +73,7 @@ fn a_client_that_pauses_and_then_speaks_gets_its_last_replies() {
         server.await_calls(5, 35);
         server.endpoints("release app");
         server.await_calls(0, 0);
-        signal(server.pid, Signal::TERM);
-        std::thread::sleep(std::time::Duration::from_millis(1500));
+        stop_and_await_the_close_of_idle_clients(server);
         raw.send(&frames::frame(frames::WINDOW_UPDATE, 0, 0, &1_u32.to_be_bytes()));
         let data = std::iter::from_fn(|| raw.read()).filter(|frame| frame.kind == DATA);
         assert_eq!(data.map(|frame| frame.payload.len()).sum::<usize>(), 40 * 16_008);

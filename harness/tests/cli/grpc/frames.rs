@@ -25,6 +25,11 @@ pub fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
 
 /// The two frames of a `__call__` with a name that fits one.
 pub fn call(stream: u32, name: &str) -> Vec<u8> {
+    call_with(stream, &[], name)
+}
+
+/// The same, with more pseudo-headers.
+pub fn call_with(stream: u32, pseudo: &[(&str, &str)], name: &str) -> Vec<u8> {
     let fields = [
         (":method", "POST"),
         (":scheme", "http"),
@@ -34,7 +39,8 @@ pub fn call(stream: u32, name: &str) -> Vec<u8> {
     let literal = |(name, value): (&str, &str)| {
         [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat()
     };
-    let head = frame(HEADERS, END_HEADERS, stream, &fields.map(literal).concat());
+    let block: Vec<u8> = pseudo.iter().copied().chain(fields).flat_map(literal).collect();
+    let head = frame(HEADERS, END_HEADERS, stream, &block);
     [head, frame(DATA, END_STREAM, stream, &framed(&text_field(name)))].concat()
 }
 

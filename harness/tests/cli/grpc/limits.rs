@@ -137,9 +137,8 @@ fn a_freed_place_goes_to_the_oldest_or_the_newest() {
 fn codel_drops_what_waits_too_long_though_nothing_else_happens() {
     on_each_backend("--max-ongoing-requests 1 --queue-policy codel --service-time 1h", |server| {
         let (channel, _running) = caller(server, "x");
-        let start = Instant::now();
-        channel.greet("x", &[]).reply().fails(8, &format!("{BACKPRESSURE} (queue_policy=codel"));
-        assert!(start.elapsed() >= Duration::from_millis(100));
+        let text = format!("{BACKPRESSURE} (queue_policy=codel, queued_ms=100).");
+        channel.greet("x", &[]).reply().fails(8, &text);
     });
 }
 
@@ -161,19 +160,24 @@ fn new_limits_apply_to_calls_that_are_there() {
     });
 }
 
+/// No machine can be quicker than this. The exact times are checked in the simulator.
 #[test]
 fn calls_take_their_service_time_one_after_the_other() {
     for work in ["wait", "burn"] {
         let terms =
             format!("--max-ongoing-requests 1 --max-queued-requests -1 --service-work {work}");
-        on_each_backend(&format!("{TWO_CORES} {terms} --service-time 40ms"), |server| {
-            let (channels, start) = ([server.connect(), server.connect()], Instant::now());
-            let calls = [0, 1, 0, 1].map(|channel| channels[channel].greet("x", &[]));
-            for call in calls {
-                call.reply().greets("x");
-            }
-            assert!(start.elapsed() >= Duration::from_millis(160), "{:?}", start.elapsed());
-        });
+        let stopped =
+            on_each_backend(&format!("{TWO_CORES} {terms} --service-time 40ms"), |server| {
+                let (start, channels) = (Instant::now(), [server.connect(), server.connect()]);
+                let calls = [0, 1, 0, 1].map(|channel| channels[channel].greet("x", &[]));
+                for call in calls {
+                    call.reply().greets("x");
+                }
+                assert!(start.elapsed() >= 4 * Duration::from_millis(40), "{:?}", start.elapsed());
+            });
+        for server in stopped {
+            server.says("calls 4, ok 4").says("most ongoing 1,");
+        }
     }
 }
 
@@ -183,10 +187,10 @@ fn a_burning_core_still_refuses_the_excess_and_stops_when_cancelled() {
         let (channel, running) = caller(server, "x");
         let queued = channel.greet("x", &[]);
         channel.greet("x", &[]).reply().fails(8, BACKPRESSURE);
-        assert!(!server.is_idle());
+        server.await_work();
         queued.cancel();
         running.cancel();
         channel.assert_healthy();
-        assert!(server.is_idle());
+        server.await_idle();
     });
 }

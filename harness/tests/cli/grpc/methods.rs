@@ -93,7 +93,7 @@ fn a_bad_call_gets_its_status_and_the_connection_goes_on() {
         let channel = server.connect();
         for (body, code, words) in [
             (&[0, 0, 0x40, 0, 1][..], 8, "4194305 bytes, and the limit is 4194304"),
-            (&[1, 0, 0, 0, 0], 12, "compressed"),
+            (&[1, 0, 0, 0, 0], 13, "grpc-encoding names no compression"),
             (&[7, 0, 0, 0, 0], 13, "flag"),
             (&one[..6], 13, "in the middle"),
             (&[], 12, "exactly one"),
@@ -118,6 +118,28 @@ fn a_bad_call_gets_its_status_and_the_connection_goes_on() {
         assert_eq!(status("GET", CALL, "application/grpc", &one), 405);
         assert_eq!(status("PUT", "/", "text/plain", &vec![0; 5 << 20]), 413);
         channel.assert_healthy();
+    });
+}
+
+#[test]
+fn a_compressed_message_is_unimplemented_only_if_its_call_names_a_compression() {
+    on_epoll("", |server| {
+        let channel = server.connect();
+        let reflect = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
+        for path in [CALL, HEALTH, reflect] {
+            let flagged = |encoding| {
+                channel
+                    .open_grpc(path, &[("grpc-encoding", encoding)])
+                    .end(&[1, 0, 0, 0, 0])
+                    .reply()
+            };
+            flagged("identity").fails(13, "grpc-encoding names no compression");
+            let refused = flagged("gzip");
+            refused.fails(12, "Send it uncompressed");
+            assert_eq!(refused.header("grpc-accept-encoding"), Some("identity"));
+        }
+        // Clients leave a message uncompressed where that is shorter.
+        channel.greet("x", &[("grpc-encoding", "gzip")]).reply().greets("x");
     });
 }
 

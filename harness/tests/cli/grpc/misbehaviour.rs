@@ -1,12 +1,11 @@
 //! Clients that break the rules or hoard memory get their refusal, and disturb nobody else.
 
 use std::io::{ErrorKind, Read, Write};
-use std::time::Duration;
 
 use super::channel::{CALL, framed, text_field};
 use super::frames::{self, DATA, END_STREAM, GOAWAY, HEADERS, PING, PREFACE, Raw, frame};
 use super::{BACKPRESSURE, on_each_backend, on_epoll};
-use crate::support::await_some;
+use crate::support::{await_some, first_core, sleeps};
 
 const SMALL: &str = "--call-memory 32M";
 /// That, and ample room for the program itself.
@@ -17,8 +16,8 @@ fn http1_gets_an_answer_that_it_can_read() {
     on_each_backend("", |server| {
         let (mut socket, mut answer) = (frames::socket(server.address), String::new());
         socket.write_all(b"P").unwrap();
-        socket.write_all(b"OST / HTTP/1.1\r\nhost: test\r\ncontent-length: 99999\r\n\r\n").unwrap();
-        socket.write_all(&vec![0; 99_999]).unwrap();
+        let head = b"OST / HTTP/1.1\r\nhost: test\r\ncontent-length: 99999\r\n\r\n";
+        socket.write_all(&[&head[..], &vec![0; 99_999]].concat()).unwrap();
         socket.read_to_string(&mut answer).unwrap();
         let (head, body) = answer.split_once("\r\n\r\n").unwrap();
         assert!(
@@ -54,6 +53,23 @@ fn a_malformed_frame_ends_its_connection_and_frees_its_calls() {
 }
 
 #[test]
+fn what_http2_itself_refuses_is_no_call_and_the_connection_goes_on() {
+    let stopped = on_epoll("", |server| {
+        let channel = server.connect();
+        let with_metadata = |bytes| channel.greet("x", &[("k", &"v".repeat(bytes))]).reply();
+        assert_eq!(with_metadata(17_000).status, 431);
+        with_metadata(16_000).greets("x");
+
+        let mut raw = Raw::new(server.address, 1 << 20);
+        raw.send(&frames::call_with(1, &[(":authority", "127.0.0.1:1,127.0.0.2:1")], "x"));
+        assert_eq!(raw.await_frame(frames::RESET).payload, [0, 0, 0, 1]);
+        raw.send(&frames::call_with(3, &[(":authority", "ringlab")], "x"));
+        assert_eq!(raw.await_frame(DATA).payload, framed(&text_field("x")));
+    });
+    stopped.says("calls 2, ok 2");
+}
+
+#[test]
 fn damaged_conversations_do_no_harm() {
     let good = [
         PREFACE,
@@ -83,12 +99,25 @@ fn a_client_that_never_reads_is_not_read_either() {
     let name = "n".repeat(16_000);
     on_each_backend("", |server| {
         let (mut raw, before) = (Raw::new(server.address, 1 << 20), server.peak_mib());
-        raw.0.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
-        let write = |call: u32| raw.0.write_all(&frames::call(2 * call + 1, &name)).err();
-        assert_eq!(
-            (0..10_000).find_map(write).map(|error| error.kind()),
-            Some(ErrorKind::WouldBlock)
-        );
+        raw.0.set_nonblocking(true).unwrap();
+        let mut stops_at = |call: u32| {
+            let bytes = frames::call(2 * call + 1, &name);
+            let (mut rest, mut is_server_idle) = (&bytes[..], false);
+            while !rest.is_empty() {
+                match raw.0.write(rest).map_err(|error| error.kind()) {
+                    Ok(written) => (rest, is_server_idle) = (&rest[written..], false),
+                    Err(ErrorKind::WouldBlock) if is_server_idle => return true,
+                    Err(ErrorKind::WouldBlock) => {
+                        server.connect().assert_healthy();
+                        server.await_idle();
+                        is_server_idle = true;
+                    }
+                    Err(error) => panic!("{error}"),
+                }
+            }
+            false
+        };
+        assert!((0..10_000).any(&mut stops_at));
         server.connect().greet("x", &[]).reply().greets("x");
         assert!(server.peak_mib() < before + MOST_GROWTH_MIB);
     });
@@ -185,8 +214,12 @@ fn idle_connections_cost_no_cpu_and_one_without_a_preface_is_closed() {
         let mut silent = frames::socket(server.address);
         silent.write_all(&PREFACE[..9]).unwrap();
         idle.iter().for_each(super::Channel::assert_healthy);
-        assert!(server.is_idle());
+        server.await_idle();
+        let (core, before) = (first_core(server.pid), sleeps(first_core(server.pid)));
         assert_eq!(silent.read(&mut [0]).unwrap(), 0);
+        // In those 10 s it looks at each connection once, when its preface is due.
+        let wakeups = sleeps(core) - before;
+        assert!(wakeups <= idle.len() as u64 + 10, "{wakeups} wake-ups");
         idle[0].assert_healthy();
     });
 }

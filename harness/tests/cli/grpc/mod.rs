@@ -9,15 +9,15 @@ mod misbehaviour;
 mod table;
 
 use std::net::SocketAddr;
-use std::thread;
-use std::time::Duration;
 
 use channel::Channel;
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
 use crate::echo::{BACKENDS, unless_refused};
-use crate::support::{Finished, Lab, await_some, cpu_ticks, list, signal, status_field};
+use crate::support::{
+    Finished, Lab, await_sleep, await_some, cpu_ticks, first_core, list, signal, status_field,
+};
 
 const BACKPRESSURE: &str = "Request dropped due to backpressure";
 const TWO_CORES: &str = "--cores 2 --oversubscribe";
@@ -74,11 +74,17 @@ impl Server<'_> {
         self.endpoints("hold app");
     }
 
-    /// Whether it uses next to no CPU for half a second.
-    fn is_idle(&self) -> bool {
+    /// Until its first core has nothing to do.
+    #[track_caller]
+    fn await_idle(&self) {
+        await_sleep(first_core(self.pid));
+    }
+
+    /// Until it has used another 100 ms of CPU.
+    #[track_caller]
+    fn await_work(&self) {
         let before = cpu_ticks(self.pid);
-        thread::sleep(Duration::from_millis(500));
-        cpu_ticks(self.pid) - before <= 2
+        await_some("the server's work", || (cpu_ticks(self.pid) >= before + 10).then_some(()));
     }
 
     fn peak_mib(&self) -> usize {

@@ -69,6 +69,11 @@ fn messages_of_up_to_4_mib_pass_and_bad_ones_are_refused() {
 }
 
 #[test]
+fn a_channel_to_a_list_of_addresses_works_as_the_manual_says() {
+    check("address_lists");
+}
+
+#[test]
 fn both_health_checks_answer() {
     check("health");
 }

@@ -190,6 +190,13 @@ def messages():
     assert call(longest, channel).result().greeting == longest
 
 
+def address_lists():
+    endpoints("set app --route /")
+    options = {"grpc.enable_http_proxy": 0, "grpc.default_authority": "ringlab"}
+    channel = grpc.insecure_channel(f"ipv4:{ADDRESS},{ADDRESS}", options.items())
+    assert call("listed", channel).result().greeting == "listed"
+
+
 def health():
     def status(service):
         request = health_pb2.HealthCheckRequest(service=service)

@@ -39,6 +39,8 @@ pub(super) enum Refusal {
     NotPost,
     BadTimeout,
     BadMessage(BadMessage),
+    /// A message has the compressed flag, and its call names no compression.
+    NoEncoding,
     BodyTooLarge,
     NotOneMessage,
     CutOff,
@@ -70,7 +72,7 @@ impl Refusal {
             Self::BadMessage(bad) => (bad.code(), StatusCode::BAD_REQUEST),
             Self::BodyTooLarge => (Code::ResourceExhausted, StatusCode::PAYLOAD_TOO_LARGE),
             Self::NotOneMessage => (Code::Unimplemented, StatusCode::BAD_REQUEST),
-            Self::BadTimeout | Self::CutOff | Self::Undecodable(_) => {
+            Self::BadTimeout | Self::NoEncoding | Self::CutOff | Self::Undecodable(_) => {
                 (Code::Internal, StatusCode::BAD_REQUEST)
             }
             Self::Cancelled => (Code::Cancelled, StatusCode::BAD_REQUEST),
@@ -138,6 +140,9 @@ impl fmt::Display for Refusal {
                 f.write_str("grpc-timeout is not 1 to 8 digits and one of H, M, S, m, u and n.")
             }
             Self::BadMessage(bad) => bad.fmt(f),
+            Self::NoEncoding => f.write_str(
+                "The message has the compressed flag, and grpc-encoding names no compression.",
+            ),
             Self::BodyTooLarge => {
                 write!(f, "The body is over the limit of {LARGEST_MESSAGE} bytes.")
             }

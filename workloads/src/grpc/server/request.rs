@@ -12,7 +12,7 @@ use ringlab_engine::Nanos;
 
 use super::refusal::Refusal;
 use super::services::{HOLD, RELEASE};
-use crate::grpc::wire::{Deframer, LARGEST_MESSAGE, header, timeout};
+use crate::grpc::wire::{BadMessage, Deframer, LARGEST_MESSAGE, header, timeout};
 use crate::grpc::{messages, reflection};
 
 /// How long a request may take to arrive, or one message of a stream.
@@ -50,6 +50,8 @@ pub(super) struct Request {
     /// What picks the endpoint: the application of a call, or the path of a plain request.
     pub target: Box<[u8]>,
     pub timeout: Option<Nanos>,
+    /// Whether `grpc-encoding` names a compression, without which no message may be compressed.
+    names_compression: bool,
     body: RecvStream,
     has_ended: bool,
     /// The length of a plain body so far, which is all that is kept of it.
@@ -94,6 +96,9 @@ impl Request {
             method,
             target: target.into(),
             timeout: timeout.transpose()?,
+            names_compression: headers
+                .get(&header::ENCODING)
+                .is_some_and(|name| name != "identity"),
             body,
             has_ended: false,
             plain_len: 0,
@@ -142,7 +147,7 @@ impl Request {
         loop {
             if !self.chunk.is_empty()
                 && let Some(message) =
-                    self.deframer.next(&mut self.chunk).map_err(Refusal::BadMessage)?
+                    self.deframer.next(&mut self.chunk).map_err(|bad| self.refusal(bad))?
             {
                 self.expiry.take_if(|_| self.method == Method::Reflection);
                 return Poll::Ready(Ok(Some(message)));
@@ -153,6 +158,14 @@ impl Request {
                 return Poll::Ready(if is_whole { Ok(None) } else { Err(Refusal::CutOff) });
             }
         }
+    }
+
+    #[cold]
+    fn refusal(&self, bad: BadMessage) -> Refusal {
+        if bad == BadMessage::Compressed && !self.names_compression {
+            return Refusal::NoEncoding;
+        }
+        Refusal::BadMessage(bad)
     }
 
     /// Says whether there was one. The window reopens at once, as the memory has its own ceiling.

@@ -5,6 +5,7 @@ use http::{HeaderName, HeaderValue};
 pub(crate) static STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub(crate) static MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 pub(crate) static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+pub(crate) static ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 /// Names the endpoint.
 pub(crate) static APPLICATION: HeaderName = HeaderName::from_static("application");
 
