@@ -8,9 +8,8 @@ use std::process::Command;
 use rustix::process::Signal;
 
 use crate::s3::{KEYS, Mock};
-use crate::support::{BINARY, Lab, Running, await_some, finish, signal, skip};
+use crate::support::{BINARY, Lab, Running, await_in_window, await_some, finish, signal, skip};
 
-const SHORTER: [&str; 4] = ["--duration 200ms", "--warmup 0", "--repeat 1", "--oversubscribe"];
 const HOME_FOLDERS: [&str; 4] = [
     ".local/share/bash-completion/completions",
     ".local/share/man/man1",
@@ -50,21 +49,25 @@ fn every_example_works() {
         helps.iter().flat_map(|(command, help)| examples_in(command, help)).collect();
     for example in examples {
         println!("{example}");
-        try_out(example);
+        await_in_window(example, |duration| try_out(example, duration));
     }
 }
 
-fn try_out(example: &str) {
+/// `None` if the machine needs a longer `duration` for it.
+fn try_out(example: &str, duration: &str) -> Option<()> {
     let (lab, beside, bucket) = (Lab::new(), Lab::new(), Mock::start());
     let mut words: Vec<String> = example.split(' ').map(str::to_owned).collect();
     furnish(&lab, &bucket, &words);
     let _server = keep_to_loopback(&lab, &beside, &mut words);
     if words[1] == "run" && !example.contains("--resume") && !example.contains("--scenario") {
         let is_open = |flag: &&str| !example.contains(flag.split(' ').next().unwrap());
-        words.extend(SHORTER.into_iter().filter(is_open).map(str::to_owned));
+        let shorter =
+            [&format!("--duration {duration}"), "--warmup 0", "--repeat 1", "--oversubscribe"];
+        words.extend(shorter.into_iter().filter(is_open).map(str::to_owned));
     }
     if example.contains("| man ") && Command::new("man").arg("--version").output().is_err() {
-        return skip("there is no man command");
+        skip("there is no man command");
+        return Some(());
     }
     let mut shell = lab.program("bash", "-o pipefail -c");
     let path = format!("{}:{}", lab.path("bin").display(), std::env::var("PATH").unwrap());
@@ -78,11 +81,12 @@ fn try_out(example: &str) {
         // A watcher has nothing to finish, and leaves the signal to end it.
         assert!(finished.status.is_none_or(|status| status == 0), "{finished:?}");
     } else {
-        let finished = finish(&mut shell);
+        let finished = Some(finish(&mut shell)).filter(|run| !run.needs_longer_window())?;
         // On a busy machine one run may well be slower than another.
         let has_tripped = example.contains("--fail-on-regression") && finished.status == Some(3);
         finished.exits(if has_tripped { 3 } else { 0 });
     }
+    Some(())
 }
 
 /// Makes the folders and the stored runs that an example speaks of.

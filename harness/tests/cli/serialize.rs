@@ -72,7 +72,7 @@ fn a_window_of_a_few_round_trips_is_warned_of() {
 #[test]
 fn a_round_trip_takes_the_load_options() {
     for (load, offered) in [
-        ("--rate 100 --duration 200ms --warmup 0", 20),
+        ("--rate 100 --duration 200ms --warmup 0 --request-timeout 1m", 20),
         ("--rate 500 --arrivals poisson --batches 30", 30),
         ("--connections 2 --requests-per-connection 2 --batches 12", 12),
         // More than a stream's buffer holds, so that frames are cut on both sides.

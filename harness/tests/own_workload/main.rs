@@ -45,7 +45,8 @@ fn ringlab(folder: &TempDir, place: &str, args: &str, status: i32) -> [String; 2
 }
 
 fn run(folder: &TempDir, args: &str, status: i32) -> Value {
-    let args = format!("run {args} --backend epoll --duration 10ms --warmup 0 --format json");
+    let window = if args.contains(".toml") { "" } else { " --duration 10ms" };
+    let args = format!("run {args} --backend epoll --warmup 0 --format json{window}");
     serde_json::from_str(&ringlab(folder, "", &args, status)[0]).unwrap()
 }
 
@@ -85,7 +86,9 @@ fn each_fault_costs_only_its_trial() {
 fn one_file_holds_two_workloads() {
     let folder = TempDir::new().unwrap();
     let experiment = |name| format!("[[experiment]]\nname = '{name}'\nworkload = '{name}'\n");
-    let study = format!("price = 7\n{}{}", experiment("faulty"), experiment("exchange"));
+    // A count, since a busy machine may receive nothing in a short window.
+    let [faulty, exchange] = ["faulty", "exchange"].map(experiment);
+    let study = format!("price = 7\n{faulty}duration = '10ms'\n{exchange}receives = 100\n");
     fs::write(folder.path().join("study.toml"), study).unwrap();
     let points = &run(&folder, "study.toml --participants 32", 0)["points"];
     let own = |index: usize| ["price", "participants"].map(|name| &points[index]["params"][name]);

@@ -7,9 +7,9 @@ use rustix::process::{Signal, kill_process_group};
 use serde_json::Value;
 
 use super::mocks::{self, ClosedPort};
-use super::{BRIEFLY, ECHO, assert_within, figure};
+use super::{ECHO, assert_within, figure};
 use crate::confinement::run_without_io_uring;
-use crate::support::{Lab, await_end, list};
+use crate::support::{Lab, await_end, list, run_in_window};
 
 /// The calibrations, and the trials that count.
 fn records(lab: &Lab) -> (Vec<Value>, Vec<Value>) {
@@ -29,10 +29,10 @@ fn cut_after(lab: &Lab, count: usize) -> String {
 
 #[test]
 fn a_share_is_of_the_baselines_capacity_which_is_measured_once() {
-    let lab = Lab::new();
-    let args = format!("{ECHO} --backend epoll,tokio --rate 25%,50% --repeat 2 {BRIEFLY}");
-    let plan = lab.run(&format!("{args} --dry-run --format json")).json();
-    let run = lab.run(&args).exits(0).prints("settled rate").says("calibration");
+    let args = format!("{ECHO} --backend epoll,tokio --rate 25%,50% --repeat 2 --warmup 100ms");
+    let plan = Lab::new().run(&format!("{args} --dry-run --format json")).json();
+    let (lab, run) = run_in_window(&args);
+    let run = run.prints("settled rate").says("calibration");
     let (calibrations, trials) = records(&lab);
     assert_eq!(plan["calibrations"], calibrations.len());
     assert_eq!(plan["trials"], calibrations.len() + 8);
@@ -69,13 +69,14 @@ fn a_search_ends_below_the_capacity_and_resumes_where_it_was() {
         thread::sleep(Duration::from_millis(5));
         Some(request.to_vec())
     });
-    let lab = Lab::new();
-    let load = format!("--protocol udp --connections 2 --slo p90=300ms {BRIEFLY}");
-    lab.run(&format!("{ECHO} --target {target} {load}")).exits(0).prints("settled rate");
+    let load = "--protocol udp --connections 2 --slo p90=300ms --warmup 300ms";
+    let (lab, run) = run_in_window(&format!("{ECHO} --target {target} {load}"));
+    run.prints("settled rate");
     let (steps, trials) = records(&lab);
     let [found] = &trials[..] else { panic!("{trials:?}") };
     assert_eq!(found["params"]["slo"], "p90=300ms");
-    assert!((10.0..400.0).contains(&rate(found)), "{found}");
+    // At twice its capacity, a request waits for as long as the load has lasted.
+    assert!(rate(found) < 400.0, "{found}");
     assert_within(found, "latency_p90_ns", 5e6, 3e8);
     assert!(steps.len() > 1 && steps.iter().any(|step| step["metrics"] == found["metrics"]));
 

@@ -3,17 +3,20 @@
 use rustix::process::{Resource, getrlimit};
 use serde_json::Value;
 
-use super::{BACKENDS, BRIEFLY, ECHO, PROTOCOLS, assert_all_ok, assert_within, figure, trial};
+use super::{
+    BACKENDS, BRIEFLY, ECHO, PATIENT, PROTOCOLS, assert_all_ok, assert_within, figure,
+    has_requests, trial, trial_until,
+};
 use crate::support::{Lab, list, skip};
 
 #[test]
 fn every_backend_serves_and_generates_on_both_protocols() {
     for (backend, protocol) in BACKENDS.iter().flat_map(|b| PROTOCOLS.map(|p| (b, p))) {
         let sides = format!("--backend {backend} --client-backend {backend}");
-        let load = format!("--protocol {protocol} --connections 8 --pipeline 2 {BRIEFLY}");
-        let Some(record) = trial(&format!("{sides} {load}")) else { continue };
+        let load =
+            format!("--protocol {protocol} --connections 8 --pipeline 2 --warmup 100ms {PATIENT}");
+        let Some(record) = trial_until(&format!("{sides} {load}"), has_requests) else { continue };
         assert_all_ok(&record);
-        assert_within(&record, "elapsed_ns", 5e8, 5e8);
         assert_within(&record, "latency_p50_ns", 1.0, figure(&record, "latency_max_ns"));
     }
 }
@@ -21,6 +24,7 @@ fn every_backend_serves_and_generates_on_both_protocols() {
 #[test]
 fn costs_are_the_servers_and_each_process_has_its_own() {
     let record = trial(&format!("--backend epoll {BRIEFLY}")).unwrap();
+    assert_within(&record, "elapsed_ns", 5e8, 5e8);
     let [server, client] = list(&record["processes"]) else { panic!("{record}") };
     assert_eq!([&server["role"], &client["role"]], ["server", "client"]);
     assert_eq!(record["metrics"]["cpu_ns"], server["metrics"]["cpu_ns"]);
@@ -33,7 +37,8 @@ fn costs_are_the_servers_and_each_process_has_its_own() {
 fn payloads_run_from_a_byte_to_a_mebibyte() {
     for backend in BACKENDS {
         for size in ["1", "1MiB"] {
-            let load = format!("--payload-size {size} --connections 2 --rate 20 {BRIEFLY}");
+            let load =
+                format!("--payload-size {size} --connections 2 --rate 20 {BRIEFLY} {PATIENT}");
             trial(&format!("--backend {backend} {load}")).inspect(assert_all_ok);
         }
     }
@@ -46,10 +51,11 @@ fn payloads_run_from_a_byte_to_a_mebibyte() {
 fn churn_opens_a_connection_for_every_few_requests() {
     for (backend, close) in BACKENDS.iter().flat_map(|b| ["reset", "fin"].map(|c| (b, c))) {
         let churn = format!("--requests-per-connection 4 --close {close} --connections 2");
-        let load = "--rate 400 --duration 500ms --warmup 0";
+        let load = format!("--rate 400 --duration 500ms --warmup 0 {PATIENT}");
         let Some(record) = trial(&format!("--backend {backend} {churn} {load}")) else { continue };
         assert_all_ok(&record);
-        assert_within(&record, "connections_opened", 25.0, 55.0);
+        // 200 requests fill 50, and each of the last two may be left with fewer.
+        assert_within(&record, "connections_opened", 50.0, 52.0);
     }
 }
 
@@ -79,21 +85,20 @@ fn connections_are_spread_evenly_and_the_table_shows_it() {
 fn a_lone_message_does_not_wait_for_its_batch() {
     for protocol in PROTOCOLS {
         let batches = "--backend epoll --epoll-batch 64 --client-epoll-batch 64";
-        let load = "--connections 1 --rate 1 --duration 1s --warmup 0";
-        let record = trial(&format!("{batches} --protocol {protocol} {load}")).unwrap();
-        assert_within(&record, "ok", 1.0, 1.0);
-        assert_within(&record, "latency_max_ns", 1.0, 5e8);
+        // Only its reply brings the next request, so no batch ever fills.
+        let args = format!("{batches} --protocol {protocol} --connections 1 --warmup 0 {PATIENT}");
+        assert_all_ok(&trial_until(&args, |record| figure(record, "offered") >= 100.0).unwrap());
     }
 }
 
 #[test]
 fn a_burst_into_few_buffers_all_arrives_and_is_counted() {
     let burst = "--connections 100 --pipeline 10 --payload-size 4k";
-    let args = format!("--backend io_uring --uring-buffers 8 {burst} --duration 1s --warmup 0");
-    let Some(record) = trial(&args) else { return };
-    assert_all_ok(&record);
-    assert_within(&record, "ok", 1000.0, f64::MAX);
-    assert_within(&record, "buffer_exhaustions", 1.0, f64::MAX);
+    let args = format!("--backend io_uring --uring-buffers 8 {burst} --warmup 0 {PATIENT}");
+    let has_burst = |record: &Value| {
+        figure(record, "offered") >= 1000.0 && figure(record, "buffer_exhaustions") > 0.0
+    };
+    trial_until(&args, has_burst).inspect(assert_all_ok);
 }
 
 #[test]

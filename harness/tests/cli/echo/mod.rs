@@ -11,7 +11,7 @@ mod verdicts;
 
 use serde_json::Value;
 
-use crate::support::{Finished, Lab, skip};
+use crate::support::{Finished, Lab, await_in_window, skip};
 
 pub const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
 const PROTOCOLS: [&str; 2] = ["tcp", "udp"];
@@ -19,6 +19,8 @@ const PROTOCOLS: [&str; 2] = ["tcp", "udp"];
 const ECHO: &str = "run echo --oversubscribe --out run";
 /// Long enough for a busy machine to get something done.
 const BRIEFLY: &str = "--duration 500ms --warmup 100ms";
+/// So that no request times out because the machine is busy.
+pub const PATIENT: &str = "--request-timeout 30s";
 
 /// Runs one trial that must go well, and gives its record, unless the machine has no io_uring.
 #[track_caller]
@@ -28,6 +30,19 @@ fn trial(args: &str) -> Option<Value> {
     let record = lab.records().pop().unwrap();
     assert_books_balance(&record);
     Some(record)
+}
+
+/// The first of ever longer trials that has done enough, unless the machine has no io_uring.
+#[track_caller]
+fn trial_until(args: &str, has_enough: impl Fn(&Value) -> bool) -> Option<Value> {
+    await_in_window(args, |duration| {
+        let record = trial(&format!("{args} --duration {duration}"));
+        record.as_ref().is_none_or(&has_enough).then_some(record)
+    })
+}
+
+pub fn has_requests(record: &Value) -> bool {
+    figure(record, "offered") > 0.0
 }
 
 pub fn unless_refused(finished: Finished) -> Option<Finished> {

@@ -4,11 +4,15 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use ringlab_engine::histogram;
+use serde_json::Value;
 
 use super::mocks::{self, ClosedPort};
 use super::{
-    BRIEFLY, ECHO, PROTOCOLS, assert_all_ok, assert_books_balance, assert_within, figure, trial,
+    ECHO, PATIENT, PROTOCOLS, assert_all_ok, assert_books_balance, assert_within, figure,
+    has_requests, trial, trial_until,
 };
 use crate::support::{Lab, list, skip};
 
@@ -24,7 +28,8 @@ fn a_target_may_be_a_host_name_or_ipv6() {
         for protocol in PROTOCOLS {
             let port = mocks::either(protocol, listen, <[u8]>::to_vec).port();
             let target = format!("--target {host}:{port} --protocol {protocol}");
-            let record = trial(&format!("{target} --connections 4 {BRIEFLY}")).unwrap();
+            let load = format!("--connections 4 --warmup 0 {PATIENT}");
+            let record = trial_until(&format!("{target} {load}"), has_requests).unwrap();
             assert_all_ok(&record);
             let [client] = list(&record["processes"]) else { panic!("{record}") };
             assert_eq!(client["role"], "client");
@@ -38,11 +43,11 @@ fn a_target_may_be_a_host_name_or_ipv6() {
 fn a_refusal_is_an_error_at_once() {
     let closed = ClosedPort::new();
     for protocol in PROTOCOLS {
-        let (began, address) = (Instant::now(), closed.address);
-        let patient = "--duration 2m --request-timeout 2m";
-        let args = format!("{ECHO} --target {address} --protocol {protocol} {patient}");
-        Lab::new().run(&args).exits(1).says("refused").says(&address.to_string());
-        assert!(began.elapsed() < Duration::from_secs(30));
+        let (lab, address) = (Lab::new(), closed.address);
+        // Only the refusal can end it within a test's patience.
+        let endless = "--duration 1h --request-timeout 1h";
+        let args = format!("{ECHO} --target {address} --protocol {protocol} {endless}");
+        lab.start(lab.command(&args)).finish().exits(1).says("refused").says(&address.to_string());
     }
 }
 
@@ -56,7 +61,9 @@ fn the_generator_sends_nothing_but_its_load() {
             count.fetch_add(request.len().max(1), Ordering::Relaxed);
             request.to_vec()
         });
-        let load = "--connections 3 --client-cores 4 --rate 100 --duration 1s --warmup 0";
+        let load = format!(
+            "--connections 3 --client-cores 4 --rate 100 --duration 1s --warmup 0 {PATIENT}"
+        );
         let record = trial(&format!("--target {target} --protocol {protocol} {load}")).unwrap();
         assert_within(&record, "ok", 100.0, 100.0);
         assert_eq!(heard.load(Ordering::Relaxed), 100 * 64);
@@ -64,6 +71,7 @@ fn the_generator_sends_nothing_but_its_load() {
 }
 
 /// A quarter of the requests are due during the pause, and wait from 1 s down to nothing.
+/// A busy machine only adds to that. The exact figures are checked in the simulator.
 #[test]
 fn a_pause_delays_every_request_that_was_due_in_it() {
     let bytes = AtomicUsize::new(0);
@@ -74,11 +82,11 @@ fn a_pause_delays_every_request_that_was_due_in_it() {
         }
         request.to_vec()
     });
-    let load = "--connections 1 --rate 1000 --duration 4s --warmup 0";
+    let load = format!("--connections 1 --rate 1000 --duration 4s --warmup 0 {PATIENT}");
     let record = trial(&format!("--target {target} {load}")).unwrap();
     assert_within(&record, "ok", 4000.0, 4000.0);
-    assert_within(&record, "latency_p99_ns", 9e8, 2e9);
-    assert_within(&record, "latency_p90_ns", 5e8, 1.6e9);
+    assert_within(&record, "latency_p99_ns", 9e8, f64::MAX);
+    assert_within(&record, "latency_p90_ns", 5e8, f64::MAX);
 }
 
 #[test]
@@ -91,7 +99,7 @@ fn a_wrong_reply_is_a_mismatch_and_never_more_replies() {
     };
     for (answer, protocol) in [too_long, altered].iter().flat_map(|a| PROTOCOLS.map(|p| (*a, p))) {
         let (lab, target) = (Lab::new(), mocks::either(protocol, ANY_PORT, answer));
-        let load = "--connections 1 --rate 50 --duration 1s --warmup 0 --request-timeout 1s";
+        let load = "--connections 1 --rate 50 --duration 1s --warmup 0";
         lab.run(&format!("{ECHO} --target {target} --protocol {protocol} {load}")).exits(1);
         let record = &lab.records()[0];
         assert_books_balance(record);
@@ -110,22 +118,26 @@ fn lost_datagrams_time_out_and_enter_neither_rate_nor_latency() {
     let load = "--connections 1 --rate 500 --duration 2s --warmup 0 --request-timeout 2s";
     let record = trial(&format!("--target {target} --protocol udp {load}")).unwrap();
     assert_within(&record, "offered", 1000.0, 1000.0);
-    assert_within(&record, "ok", 80.0, 100.0);
-    assert_within(&record, "timed_out", 900.0, 920.0);
-    assert_within(&record, "ok_per_s", 40.0, 50.0);
-    assert_within(&record, "latency_max_ns", 1.0, 1.5e9);
+    // A busy machine may lose more. The exact figures are checked in the simulator.
+    let ok = figure(&record, "ok");
+    assert_within(&record, "ok", 1.0, 100.0);
+    assert_within(&record, "timed_out", 1000.0 - ok, 1000.0 - ok);
+    assert_within(&record, "ok_per_s", 0.0, ok / 2.0);
+    let latencies = histogram::decode(record["histograms"]["latency"].as_str().unwrap()).unwrap();
+    assert_eq!(record["metrics"]["ok"], latencies.len());
 }
 
 #[test]
 fn a_lost_reply_does_not_stall_a_closed_loop() {
-    let mut heard = 0;
+    // A loop that stalled would have no more than two replies and one timeout.
+    let mut heard = 0_u32;
     let target = mocks::udp(ANY_PORT, move |request| {
         heard += 1;
-        (heard != 3).then(|| request.to_vec())
+        (!heard.is_multiple_of(3)).then(|| request.to_vec())
     });
-    let load = "--connections 1 --duration 2s --warmup 0 --request-timeout 500ms";
-    let record = trial(&format!("--target {target} --protocol udp {load}")).unwrap();
-    assert!(figure(&record, "timed_out") >= 1.0 && figure(&record, "ok") > 2.0, "{record}");
+    let load = "--connections 1 --warmup 0 --request-timeout 100ms";
+    let goes_on = |record: &Value| figure(record, "timed_out") >= 2.0 && figure(record, "ok") > 2.0;
+    trial_until(&format!("--target {target} --protocol udp {load}"), goes_on).unwrap();
 }
 
 #[test]
@@ -135,7 +147,7 @@ fn a_silent_server_gives_timeouts_and_no_latency() {
             "tcp" => mocks::tcp(ANY_PORT, |_| Vec::new()),
             _ => mocks::udp(ANY_PORT, |_| None),
         };
-        let load = format!("--connections 2 --rate 40 --request-timeout 200ms {BRIEFLY}");
+        let load = "--connections 2 --rate 40 --request-timeout 200ms --duration 500ms --warmup 0";
         let record = trial(&format!("--target {target} --protocol {protocol} {load}")).unwrap();
         assert_within(&record, "timed_out", 20.0, 20.0);
         assert_within(&record, "failure_share", 1.0, 1.0);

@@ -1,8 +1,8 @@
 //! The admin socket, and clients that don't behave.
 
 use std::fs;
+use std::io::BufRead;
 use std::os::unix::fs::MetadataExt;
-use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -66,18 +66,23 @@ fn a_watcher_that_is_stuck_delays_nobody_and_one_that_is_behind_gets_the_table()
     (0..1024).for_each(|n| set(&mut admin, n));
     assert_eq!(list(&poll(&mut admin, Some(first))["changes"]["changes"]).len(), 1024);
 
-    // It asks for far more than a socket holds, and reads none of it.
-    let mut stuck = Admin::connect(&lab);
-    stuck.send("{\"poll\":null}\n".repeat(100)).unwrap();
-    let start = Instant::now();
-    (1024..1030).for_each(|n| set(&mut admin, n));
-    assert!(start.elapsed() < Duration::from_secs(8));
+    // The server drops a stuck client in the end. Changes that waited for it never come before that.
+    let mut sets = 1024;
+    await_some("changes while a client is stuck", || {
+        // It asks for far more than a socket holds, and reads only the start.
+        let mut stuck = Admin::connect(&lab);
+        stuck.send("{\"poll\":null}\n".repeat(100)).unwrap();
+        stuck.0.fill_buf().unwrap();
+        (sets..sets + 6).for_each(|n| set(&mut admin, n));
+        sets += 6;
+        stuck.send("\n")
+    });
 
-    for seen in [first, first + 1031] {
+    for seen in [first, first + sets + 1] {
         let table = &poll(&mut admin, Some(seen))["table"];
         assert_eq!(
             (&table["version"], list(&table["endpoints"]).len()),
-            (&json!(first + 1030), 100)
+            (&json!(first + sets), 100)
         );
     }
     signal(server.pid(), Signal::TERM);
