@@ -114,10 +114,10 @@ fn a_bounded_queue_keeps_its_good_replies_and_its_latency_at_three_times_capacit
             count(&report, "latency_p50_ns") < 20 * MS
                 && count(&report, "rejected_latency_p50_ns") < MS
         );
-        assert_eq!(
-            (&report.metrics["failure_share"], &report.warnings[..]),
-            (&0.0.into(), &[][..])
-        );
+        assert_eq!(report.metrics["failure_share"], 0.0);
+        // The oldest calls of a full stack wait for as long as the overload lasts.
+        let starves = report.warnings.iter().all(|warning| warning.contains("starves"));
+        assert!(starves && report.warnings.len() == usize::from(policy == "lifo"));
     }
 }
 

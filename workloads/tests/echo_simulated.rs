@@ -208,6 +208,15 @@ fn a_rate_that_is_not_kept_is_warned_of_though_the_drain_catches_up() {
 }
 
 #[test]
+fn a_generator_that_is_behind_goes_on_reading() {
+    // A core can read 500,000 replies a second at most, and the server is never the limit.
+    let given = "protocol udp cores 4 connections 4 rate 2M duration 20ms request_timeout 1s";
+    let report = run(given, Faults::default());
+    assert!(counts(&report)[1] > 38_000, "{:?}", counts(&report));
+    assert!(warns(&report, "the generator could not keep the rate"), "{:?}", report.warnings);
+}
+
+#[test]
 fn a_closed_loop_of_few_round_trips_is_warned_of() {
     let slow = || Faults { delay: 150 * MS, ..Faults::default() };
     assert!(warns(&run("protocol udp duration 1s", slow()), "round trips long"));
@@ -216,13 +225,12 @@ fn a_closed_loop_of_few_round_trips_is_warned_of() {
 
 #[test]
 fn a_slow_path_that_keeps_up_is_not_overloaded() {
-    let report =
-        run("protocol udp rate 1000 duration 1s", Faults { delay: 150 * MS, ..Faults::default() });
-    assert!(
-        figure(&report, "replies_per_s") < 710 && report.warnings.is_empty(),
-        "{:?}",
-        report.warnings
-    );
+    let slow = Faults { delay: 150 * MS, ..Faults::default() };
+    let early = run("protocol udp rate 1000 duration 1s", slow);
+    assert!(figure(&early, "replies_per_s") < 710 && warns(&early, "warm-up was too short"));
+    assert_eq!(early.warnings.len(), 1);
+    let settled = run("protocol udp rate 1000 duration 1s warmup 400ms", slow);
+    assert_eq!((figure(&settled, "replies_per_s"), settled.warnings), (1000, vec![]));
 }
 
 #[test]

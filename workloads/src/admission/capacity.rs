@@ -122,6 +122,6 @@ mod tests {
             Ok(figures.iter().map(|(metric, n)| (metric.name.to_owned(), (*n).into())).collect())
         });
         let Ok(Decision::Run(settled)) = decision else { panic!("{decision:?}") };
-        assert_eq!((settled.number(&RATE), tried), (Some(3000), vec![64, 32, 16, 8, 8, 8]));
+        assert_eq!((settled.rate(&RATE), tried), (Some(3000.0), vec![64, 32, 16, 8, 8, 8]));
     }
 }

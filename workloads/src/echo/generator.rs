@@ -28,6 +28,13 @@ impl Generator {
             Self::Udp(udp) => udp.dropped,
         }
     }
+
+    pub(super) fn stale(&self) -> u64 {
+        match self {
+            Self::Tcp(_) => 0,
+            Self::Udp(udp) => udp.stale,
+        }
+    }
 }
 
 worker_of_either!(Generator: Tcp | Udp);

@@ -6,14 +6,14 @@ mod server;
 mod settings;
 mod udp;
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use generator::Generator;
-use pattern::Pattern;
+use pattern::{HEADER_SIZE, Pattern};
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
-use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Client, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, Workload,
@@ -24,17 +24,24 @@ use settings::Settings;
 use udp::Datagrams;
 
 use crate::lists::joined;
-use crate::load::pipelines::{Dialer, explain};
-use crate::load::{self, Plan, accounts, plan};
+use crate::load::pipelines::{Dialer, any_port, explain};
+use crate::load::{self, Plan, RequestId, accounts, plan};
 
 const BYTE_RATE: Metric =
     Metric::new("bytes_per_s", "both ways", Unit::BytesPerS, Better::Higher).merged(Merge::Rate);
+
+const STALE: Metric =
+    Metric::new("stale_replies", "stale replies", Unit::Count, Better::Neither).merged(Merge::Sum);
+
+/// Few, as the kernel gets a turn's datagrams at its end, and their lag is measured before that.
+const UDP_BURST: usize = 32;
 
 const METRICS: &[Metric] = joined![
     &[accounts::OK_RATE, accounts::OFFERED, accounts::OK],
     accounts::FATES,
     &[BYTE_RATE, accounts::MISMATCHED, accounts::LATE_REPLIES],
     accounts::STEADINESS,
+    &[STALE],
 ];
 
 /// The load generator of echo.
@@ -42,7 +49,6 @@ pub struct Echo {
     settings: Settings,
     plan: Plan,
     dialer: Dialer,
-    is_target: bool,
     may_leave_host: bool,
     unreachable: Arc<OnceLock<io::Error>>,
 }
@@ -65,16 +71,15 @@ impl Workload for Echo {
     ];
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
-        let (settings, target) = (Settings::read(trial.params)?, trial.params.addresses(&TARGET)?);
-        let is_target = !target.is_empty();
-        let dialer = Dialer::new(if is_target { target } else { trial.peers.to_vec() });
+        let (settings, dialer) = (Settings::read(trial.params)?, Dialer::of(trial)?);
+        let ip = dialer.addresses.first().map_or(trial.ip(), SocketAddr::ip);
+        settings.check_size(ip)?;
         let plan = Plan::new(settings.load, trial);
         Ok(Self {
             settings: Settings { load: plan.settings, ..settings },
             plan,
-            may_leave_host: is_target || trial.site.address.is_some(),
+            may_leave_host: dialer.target.is_some() || trial.site.address.is_some(),
             dialer,
-            is_target,
             unreachable: Arc::default(),
         })
     }
@@ -84,33 +89,38 @@ impl Workload for Echo {
         if is_tcp {
             load.tcp_client_limits(size, cores)
         } else {
-            self.settings.udp_limits(load.connections, cores)
+            self.settings.udp_client_limits(cores)
         }
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
         let core = setup.core();
-        let pattern = Pattern::new(
-            self.settings.size,
-            &mut fastrand::Rng::with_seed(!self.plan.seed ^ core as u64),
-        );
+        let mut rng = fastrand::Rng::with_seed(!self.plan.seed ^ core as u64);
+        // Random and not seeded, so that no reply to an earlier trial passes for one to this.
+        let key = RandomState::new().hash_one(core);
+        let pattern = Pattern::new(self.settings.size, key, &mut rng);
         if self.settings.is_tcp {
             return Ok(Generator::Tcp(Box::new(self.dialer.worker(&self.plan, pattern, setup)?)));
         }
-        let open = |connection| Ok(setup.open_udp(&self.udp_options(connection))?.id);
+        let target = self.dialer.target.as_ref().map(|_| {
+            let probe = pattern.show(RequestId::default(), 0, |name, rest| [name, rest].concat());
+            self.dialer.choose_for_udp(&probe)
+        });
+        let open = |connection| Ok(setup.open_udp(&self.udp_options(connection, target))?.id);
         Ok(Generator::Udp(Box::new(Datagrams {
-            load: self.plan.load(core)?,
+            load: self.plan.load(core, UDP_BURST)?,
             pattern,
             sockets: self.plan.connections_of(core).map(open).collect::<Result<_>>()?,
             unreachable: Arc::clone(&self.unreachable),
             has_had_reply: false,
             dropped: 0,
+            stale: 0,
         })))
     }
 
     fn report(&self, generators: &[Generator], outcome: &Outcome, report: &mut Report) {
         if let Some(error) = self.unreachable.get() {
-            report.fail(explain(self.dialer.addresses[0], error));
+            report.fail(explain(self.dialer.server(), error));
         }
         self.plan.report(generators.iter().map(Generator::load), outcome, report);
         report.set(&BYTE_RATE, outcome.rate().map(|rate| 2.0 * rate * self.settings.size as f64));
@@ -120,6 +130,8 @@ impl Workload for Echo {
                  raise net.core.rmem_max or --client-cores"
             ));
         }
+        self.report_stale(generators.iter().map(Generator::stale).sum(), report);
+        self.dialer.report(report);
         if !self.settings.is_tcp && self.may_leave_host {
             self.warn_of_fragments(report);
         }
@@ -141,10 +153,33 @@ impl Client for Echo {
 }
 
 impl Echo {
+    fn report_stale(&self, stale: u64, report: &mut Report) {
+        report.set(&STALE, stale);
+        if stale == 0 {
+            return;
+        }
+        let is_none = |metric| report.count(&metric) == Some(0);
+        // Without a whole header, what a server has garbled may pass for stale.
+        if self.settings.size < HEADER_SIZE
+            && is_none(accounts::OK)
+            && is_none(accounts::LATE_REPLIES)
+        {
+            report.fail(
+                "every reply was a mismatch: none named a request of this trial; check that the \
+                 server sends back what it gets",
+            );
+        } else {
+            report.warn(format!(
+                "{stale} replies to an earlier trial arrived, so the server was still busy with \
+                 that one; use --settle"
+            ));
+        }
+    }
+
     fn warn_of_fragments(&self, report: &mut Report) {
         let size = self.settings.size;
         if let Some(most) =
-            host::largest_whole_datagram(self.dialer.addresses[0]).filter(|&most| most < size)
+            host::largest_whole_datagram(self.dialer.server()).filter(|&most| most < size)
         {
             report.warn(format!(
                 "datagrams of {size} bytes travel in fragments, so reassembly is measured too, and one \
@@ -153,21 +188,13 @@ impl Echo {
         }
     }
 
-    /// A server of ours has a port for each core. Of a target's addresses, one will do.
-    fn udp_options(&self, connection: usize) -> UdpOptions {
+    /// A server of ours has a port for each core.
+    fn udp_options(&self, connection: usize, target: Option<SocketAddr>) -> UdpOptions {
         let ports = &self.dialer.addresses;
-        let peer = ports[if self.is_target {
-            0
-        } else {
-            (self.plan.first_connection + connection) % ports.len()
-        }];
-        let any: IpAddr = if peer.is_ipv6() {
-            Ipv6Addr::UNSPECIFIED.into()
-        } else {
-            Ipv4Addr::UNSPECIFIED.into()
-        };
-        let mut options = UdpOptions::new(SocketAddr::new(any, 0));
-        (options.peer, options.receive_buffer) = (Some(peer), Some(self.settings.socket_buffer(1)));
+        let peer = target.unwrap_or(ports[(self.plan.first_connection + connection) % ports.len()]);
+        let mut options = UdpOptions::new(any_port(peer));
+        (options.peer, options.receive_buffer) =
+            (Some(peer), Some(self.settings.client_socket_buffer()));
         options
     }
 }

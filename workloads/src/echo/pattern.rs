@@ -1,6 +1,7 @@
-//! The bytes of a request: its disguised id, and then a stretch of random bytes that the id picks.
+//! The bytes of a request: a header, and then a stretch of random bytes that its id picks.
 //!
-//! So no two requests in a row are alike, and a reply is checked without keeping a copy.
+//! So no two requests in a row are alike, and a reply is checked without keeping a copy. The header
+//! is the id under a key, and a checksum of that, by which any trial's request can be recognised.
 
 use ringlab_engine::StreamId;
 
@@ -10,6 +11,7 @@ use crate::load::pipelines::{Cx, Messages};
 pub(super) const OTHER_BYTES: &str = "other bytes came back than were sent";
 
 const ID_SIZE: usize = 8;
+pub(super) const HEADER_SIZE: usize = 16;
 
 /// How many stretches there are. They overlap, a cache line apart.
 const STRETCHES: u64 = 61;
@@ -20,11 +22,25 @@ pub struct Pattern {
     random: Box<[u8]>,
 }
 
+#[inline]
+fn header(keyed_id: u64) -> [u8; HEADER_SIZE] {
+    let checksum = (!keyed_id).wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes();
+    (u128::from(checksum) << 64 | u128::from(keyed_id)).to_le_bytes()
+}
+
+/// Whether a datagram begins like a request of some trial. One of 8 bytes always does.
+pub(super) fn has_header(datagram: &[u8]) -> bool {
+    let start = &datagram[..datagram.len().min(HEADER_SIZE)];
+    datagram
+        .first_chunk::<ID_SIZE>()
+        .is_some_and(|&id| header(u64::from_le_bytes(id)).starts_with(start))
+}
+
 impl Pattern {
-    pub(super) fn new(size: usize, rng: &mut fastrand::Rng) -> Self {
+    pub(super) fn new(size: usize, key: u64, rng: &mut fastrand::Rng) -> Self {
         let mut random = vec![0; size + 64 * STRETCHES as usize];
         rng.fill(&mut random);
-        Self { size, key: rng.u64(..), random: random.into() }
+        Self { size, key, random: random.into() }
     }
 
     /// Shows a request's bytes from `offset` on, in two parts of which either may be empty.
@@ -35,7 +51,7 @@ impl Pattern {
         offset: usize,
         to: impl FnOnce(&[u8], &[u8]) -> T,
     ) -> T {
-        let (name, split) = ((id.0 ^ self.key).to_le_bytes(), ID_SIZE.min(self.size));
+        let (name, split) = (header(id.0 ^ self.key), HEADER_SIZE.min(self.size));
         let stretch = &self.random[(id.serial() % STRETCHES) as usize * 64..][..self.size];
         to(&name[offset.min(split)..split], &stretch[offset.max(split)..])
     }
@@ -88,10 +104,13 @@ mod tests {
     #[test]
     fn any_part_of_a_request_matches_and_no_changed_part_does() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for size in [1, 7, 8, 9, 100] {
-            let (pattern, id) = (Pattern::new(size, &mut rng), RequestId(rng.u64(..1 << 60)));
+        for size in [1, 7, 8, 9, 16, 100] {
+            let (pattern, id) =
+                (Pattern::new(size, rng.u64(..), &mut rng), RequestId(rng.u64(..1 << 60)));
             let request = pattern.show(id, 0, |name, rest| [name, rest].concat());
             assert_eq!((request.len(), pattern.id_in(&request)), (size, (size >= 8).then_some(id)));
+            assert_eq!(has_header(&request), size >= 8);
+            assert!(size <= 8 || !has_header(&vec![0; size]));
             assert!(!pattern.matches(RequestId(id.0 + 1), 0, &request));
             assert!(!pattern.matches(id, 0, &[&request[..], &[0]].concat()));
             for _ in 0..200 {

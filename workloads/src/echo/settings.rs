@@ -1,12 +1,17 @@
 //! The parameters of echo, and the buffers that follow from them.
 
+use std::net::IpAddr;
+
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Error, Limits, Result};
 
 use crate::lists::joined;
-use crate::load::settings::{self as load, BYTES_PER_TURN, CONNECTIONS, PACING};
+use crate::load::settings::{self as load, BYTES_PER_TURN, CONNECTIONS, PACING, USUAL_DEPTH};
 
 pub(super) const LARGEST_DATAGRAM: usize = 65_507;
+
+/// IPv6 leaves its own header out of a packet's length.
+const LARGEST_OVER_IPV6: usize = 65_527;
 
 pub(super) const PROTOCOL: Param =
     Param::new("protocol", Kind::Choice(&["tcp", "udp"]), "What carries the requests")
@@ -15,7 +20,7 @@ pub(super) const PROTOCOL: Param =
 const PAYLOAD_SIZE: Param = Param::new(
     "payload_size",
     Kind::Size(1, 1 << 20),
-    "Bytes in each request; from 8 to 65507 on UDP",
+    "Bytes in each request; on UDP from 8 to 65507, or 65527 over IPv6",
 )
 .default("64");
 
@@ -35,31 +40,56 @@ impl Settings {
             is_tcp: params.required(&PROTOCOL, Params::text)? == "tcp",
             size: params.required(&PAYLOAD_SIZE, Params::number)? as usize,
         };
-        let churns = settings.load.requests_per_connection.is_some();
-        let mistake = if !settings.is_tcp && !(8..=LARGEST_DATAGRAM).contains(&settings.size) {
-            "a datagram needs 8 bytes to name its request, and holds at most 65507; change \
+        if !settings.is_tcp && settings.load.requests_per_connection.is_some() {
+            return Err(Error::Usage(
+                "UDP has no connections to replace; leave out --requests-per-connection, or use --protocol tcp".to_owned(),
+            ));
+        }
+        Ok(settings)
+    }
+
+    /// Refuses requests that can't be sent to `server`.
+    pub fn check_size(&self, server: IpAddr) -> Result<()> {
+        let largest =
+            if server.to_canonical().is_ipv6() { LARGEST_OVER_IPV6 } else { LARGEST_DATAGRAM };
+        if self.is_tcp || (8..=largest).contains(&self.size) {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "a datagram needs 8 bytes to name its request, and holds at most {largest}; change \
              --payload-size, or use --protocol tcp"
-        } else if !settings.is_tcp && churns {
-            "UDP has no connections to replace; leave out --requests-per-connection, or use --protocol tcp"
-        } else {
-            return Ok(settings);
-        };
-        Err(Error::Usage(mistake.to_owned()))
+        )))
     }
 
-    /// What to ask of a UDP socket that must hold the datagrams of this many connections.
+    pub fn client_socket_buffer(&self) -> usize {
+        self.buffer_for(self.load.depth())
+    }
+
+    /// What the server asks of a socket that serves this many connections, in any kind of loop.
     pub fn socket_buffer(&self, connections: usize) -> usize {
-        // Linux doubles it, and charges each datagram for up to twice its size and its own records.
-        (connections * self.load.depth() * (self.size + 1024)).clamp(128 << 10, 64 << 20)
+        self.buffer_for(connections * self.load.server_depth().max(USUAL_DEPTH))
     }
 
+    fn buffer_for(&self, datagrams: usize) -> usize {
+        // Linux doubles it, and charges each datagram for up to twice its size and its own records.
+        (datagrams * (self.size + 1024)).clamp(128 << 10, 64 << 20)
+    }
+
+    pub fn udp_client_limits(&self, cores: usize) -> Limits {
+        self.limits_for(self.load.connections, self.load.depth(), cores)
+    }
+
+    /// The server's.
     pub fn udp_limits(&self, sockets: usize, cores: usize) -> Limits {
-        let under_way = self.load.connections.div_ceil(cores) * self.load.depth();
-        let datagrams_per_turn = under_way.clamp(63, 4095).min(BYTES_PER_TURN / self.size);
+        self.limits_for(sockets, self.load.server_depth(), cores)
+    }
+
+    fn limits_for(&self, sockets: usize, depth: usize, cores: usize) -> Limits {
+        let under_way = self.load.connections.div_ceil(cores) * depth;
         let mut limits = self.load.limits();
         limits.sockets = sockets;
         limits.datagram_size = self.size;
-        limits.datagrams_per_turn = datagrams_per_turn;
+        limits.datagrams_per_turn = under_way.clamp(63, 4095).min(BYTES_PER_TURN / self.size);
         limits
     }
 }

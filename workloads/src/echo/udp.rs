@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use ringlab_engine::{Address, Datagram, Nanos, Phase, SocketId, Worker};
 
-use super::pattern::{OTHER_BYTES, Pattern};
+use super::pattern::{OTHER_BYTES, Pattern, has_header};
 use crate::load::pipelines::Cx;
 use crate::load::{Load, MOST_PER_TURN, Verdict};
 
@@ -19,6 +19,8 @@ pub struct Datagrams {
     pub(super) unreachable: Arc<OnceLock<io::Error>>,
     pub(super) has_had_reply: bool,
     pub(super) dropped: u64,
+    /// Replies to an earlier trial, which had one of these ports.
+    pub(super) stale: u64,
 }
 
 impl Datagrams {
@@ -29,7 +31,7 @@ impl Datagrams {
             if !cx.can_send() {
                 return false;
             }
-            let Some((id, connection)) = self.load.issue(now, cx) else { break };
+            let Some((id, connection, _)) = self.load.issue(now, cx) else { break };
             let request = cx.send(self.sockets[connection], &Address::PEER, self.pattern.size);
             let request = request.expect("there is room");
             self.pattern.show(id, 0, |name, rest| {
@@ -61,11 +63,14 @@ impl Worker for Datagrams {
             let is_right = matches && connection == socket.index();
             self.load.end(id, if is_right { Verdict::Good } else { Verdict::Failed }, now, cx);
             is_right
-        } else {
+        } else if self.load.was_issued(id) {
             // Its request has expired, or has been answered before.
-            let is_late = matches && self.load.was_issued(id);
-            self.load.accounts.late_replies += u64::from(is_late);
-            is_late
+            self.load.accounts.late_replies += u64::from(matches);
+            matches
+        } else {
+            let is_stale = has_header(bytes);
+            self.stale += u64::from(is_stale);
+            is_stale
         };
         if !is_right {
             self.load.accounts.mismatch(if is_whole {

@@ -5,7 +5,7 @@ use ringlab_engine::Report;
 use ringlab_engine::metric::Metrics;
 use serde_json::Value;
 
-use super::accounts::is_lagging;
+use super::warnings::is_lagging;
 
 /// A core that is idle for less of the window than this has no more to give.
 const SATURATED: f64 = 0.05;

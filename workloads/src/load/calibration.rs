@@ -4,18 +4,17 @@ use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
 
-use super::accounts::{FAILURES, REJECTED, REPLY_RATE, is_backlogged};
+use super::accounts::{FAILURES, REJECTED, REPLY_RATE};
+use super::backlog;
 use super::bottleneck::is_generator_bound;
-use super::settings::{ARRIVALS, HIGHEST_RATE, RATE, SLO, objective, percent};
+use super::settings::{ARRIVALS, HIGHEST_RATE, LOWEST_RATE, RATE, SLO, objective, percent};
+use super::warnings::{FEWEST_REQUESTS, rounded};
 
 /// A capacity is the median of this many closed loops.
 const CAPACITY_TRIALS: u32 = 3;
 
 /// A search ends when a rate that fails is within this factor of one that passes.
 const PRECISION: f64 = 1.05;
-
-/// With fewer requests than this in a window, a percentile says nothing.
-const FEWEST_REQUESTS: f64 = 20.0;
 
 pub(crate) fn effort(point: &Params) -> Effort {
     match (point.text(&RATE), point.text(&SLO)) {
@@ -48,7 +47,7 @@ fn at_rate(point: &Params, rate: Option<f64>) -> Params {
     let mut point = point.clone();
     point.remove(SLO.name);
     if let Some(rate) = rate {
-        point.set(RATE.name, Value::Number((rate.round() as u64).clamp(1, HIGHEST_RATE)));
+        point.set(RATE.name, Value::from_rate(rounded(rate).clamp(LOWEST_RATE, HIGHEST_RATE)));
     } else {
         point.remove(RATE.name);
         point.set(ARRIVALS.name, "constant".into());
@@ -71,7 +70,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
     let (latency, limit, _) =
         objective(asked).ok_or_else(|| Error::Usage(format!("'{asked}' is no objective")))?;
     let window = point.required(&DURATION, Params::duration)?.as_secs_f64();
-    let lowest = (FEWEST_REQUESTS / window).max(1.0);
+    let lowest = (FEWEST_REQUESTS as f64 / window).max(LOWEST_RATE);
 
     let mut rate = capacity(point, 0, false, run)?;
     let (mut passed, mut failed) = (None::<(f64, Calibration)>, None::<f64>);
@@ -84,29 +83,30 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
         // Refusals may be no failures, but a server that refuses enough is quick at any rate.
         let serves_all =
             FAILURES.among(&metrics) == Some(0.0) && REJECTED.among(&metrics).unwrap_or(0.0) == 0.0;
-        if is_quick && serves_all && !is_backlogged(&metrics) {
+        if is_quick && serves_all && !backlog::has_grown(&metrics) {
             passed = Some((rate, probe));
         } else {
             failed = Some(rate);
             warning = is_generator_bound(&metrics).then(|| {
                 format!(
-                    "at {rate:.0} a second, where the search ended, the generator was a bottleneck, \
-                     so the server may manage more; give the generator more --client-cores"
+                    "at {} a second, where the search ended, the generator was a bottleneck, \
+                     so the server may manage more; give the generator more --client-cores",
+                    rounded(rate)
                 )
             });
         }
         rate = match (passed.as_ref().map(|&(rate, _)| rate), failed) {
-            (Some(low), Some(high)) if high > (low * PRECISION).max(low + 1.0) => {
-                (low * high).sqrt()
-            }
-            (Some(low), None) if low < HIGHEST_RATE as f64 => 2.0 * low,
+            (Some(low), Some(high)) if high > low * PRECISION => (low * high).sqrt(),
+            (Some(low), None) if low < HIGHEST_RATE => 2.0 * low,
             (None, Some(high)) if high > lowest => (high / 4.0).max(lowest),
             _ => break,
         };
     }
     passed.map(|(_, probe)| Decision::Adopt(probe, warning)).ok_or_else(|| {
         Error::Failed(format!(
-            "no rate down to {rate:.0} a second meets {asked} without failures; loosen --slo"
+            "no rate down to {} a second meets {asked} without failures or a growing backlog; \
+             loosen --slo",
+            rounded(rate)
         ))
     })
 }
@@ -124,11 +124,11 @@ mod tests {
     }
 
     /// A closed loop gets 10,000 a second. `model` gives an open one's p99, failures and replies.
-    fn settle(point: &Params, model: impl Fn(f64) -> [f64; 3]) -> Result<u64> {
+    fn settle(point: &Params, model: impl Fn(f64) -> [f64; 3]) -> Result<f64> {
         let mut run = |calibration: &Calibration| {
             assert_eq!(effort(&calibration.point), Effort::default());
             assert!(calibration.nth < 20);
-            let rate = calibration.point.number(&RATE).map(|rate| rate as f64);
+            let rate = calibration.point.rate(&RATE);
             let [p99, failures, replies] = rate.map_or([1e5, 0.0, 10_000.0], &model);
             let figures =
                 [("latency_p99_ns", p99), (FAILURES.name, failures), (REPLY_RATE.name, replies)];
@@ -139,12 +139,13 @@ mod tests {
         };
         let (Decision::Run(settled) | Decision::Adopt(Calibration { point: settled, .. }, _)) =
             calibrate(point, point, &mut run)?;
-        Ok(settled.number(&RATE).unwrap())
+        Ok(settled.rate(&RATE).unwrap())
     }
 
     #[test]
     fn a_share_is_of_the_closed_loops_capacity() {
-        assert_eq!(settle(&point("rate", "12.5%"), |_| unreachable!()), Ok(1250));
+        assert_eq!(settle(&point("rate", "12.5%"), |_| unreachable!()), Ok(1250.0));
+        assert_eq!(settle(&point("rate", "0.025%"), |_| unreachable!()), Ok(2.5));
     }
 
     #[test]
@@ -156,7 +157,7 @@ mod tests {
                 [settle(&point("slo", "p99=1ms"), slow), settle(&point("slo", "p99=1ms"), failing)]
             {
                 assert!(
-                    (knee / 1.06..=knee).contains(&(found.clone().unwrap() as f64)),
+                    (knee / 1.06..=knee).contains(&found.clone().unwrap()),
                     "{knee}: {found:?}"
                 );
             }
@@ -166,7 +167,7 @@ mod tests {
     #[test]
     fn a_loose_objective_is_not_met_by_a_growing_queue() {
         let found = settle(&point("slo", "p99=1h"), |rate| [1e9, 0.0, rate.min(20_000.0)]).unwrap();
-        assert!((19_000..21_100).contains(&found), "{found}");
+        assert!((19_000.0..21_100.0).contains(&found), "{found}");
     }
 
     #[test]
@@ -174,7 +175,7 @@ mod tests {
         let point = point("slo", "p99=1ms");
         let warning = |idle_when_slow: f64| {
             let mut run = |probe: &Calibration| {
-                let is_slow = probe.point.number(&RATE) > Some(50);
+                let is_slow = probe.point.rate(&RATE) > Some(50.0);
                 let [p99, idle] = if is_slow { [2e6, idle_when_slow] } else { [1e5, 0.5] };
                 let names = [
                     "latency_p99_ns",

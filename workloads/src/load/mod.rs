@@ -2,8 +2,12 @@
 //!
 //! It knows no protocol. A worker asks it which request to send next and on which connection, asks
 //! which have expired, and tells it how the others ended.
+//!
+//! An open loop avoids coordinated omission: its requests are due at set times whatever the server
+//! does, and latency runs from then.
 
 pub(crate) mod accounts;
+mod backlog;
 mod bottleneck;
 pub(crate) mod calibration;
 mod pacer;
@@ -11,6 +15,7 @@ pub(crate) mod pipelines;
 pub(crate) mod plan;
 mod requests;
 pub(crate) mod settings;
+mod warnings;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -18,6 +23,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use accounts::Accounts;
+use backlog::Backlog;
 use pacer::{Pacer, Share};
 pub(crate) use plan::Plan;
 pub(crate) use requests::RequestId;
@@ -68,6 +74,12 @@ pub(crate) struct Load {
     pacer: Option<Pacer>,
     /// Whether the pacer is behind for lack of room, and not through any fault of the generator.
     is_held_back: bool,
+    /// How many more requests an open loop may send. Each reply earns one, and a turn without any
+    /// earns a `burst`, as no reply can be waiting then. So a generator that is behind never sends
+    /// faster than it reads, and a silent server doesn't slow it down.
+    credit: usize,
+    burst: usize,
+    has_had_reply: bool,
     requests: Requests,
     connections: Vec<Connection>,
     /// The connections that may have room, in the order of their turns.
@@ -82,7 +94,7 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    fn new(plan: &Plan, core: usize) -> Self {
+    fn new(plan: &Plan, core: usize, burst: usize) -> Self {
         let (settings, count) = (plan.settings, plan.connections_of(core).len());
         let share = plan.share_of(core);
         let quota = |all: u64| (all + share.of - 1).saturating_sub(share.place) / share.of;
@@ -96,6 +108,9 @@ impl Load {
             rng: std::iter::repeat_with(|| seeds.fork()).nth(core).expect("it never ends"),
             pacer: None,
             is_held_back: false,
+            credit: burst,
+            burst,
+            has_had_reply: false,
             requests: Requests::new(most),
             connections: vec![Connection { under_way: 0, budget, listed: true }; count],
             with_room: (0..count as u32).collect(),
@@ -117,6 +132,16 @@ impl Load {
                 Pacer::constant(rate, self.share, opens, warmup)
             }
         });
+        // With a count the window lasts until the backlog is gone, so the schedule is what counts.
+        let scheduled = self.settings.count.zip(self.settings.rate);
+        let closes = scheduled.map_or(cx.window().end, |(count, rate)| {
+            opens.saturating_add((count as f64 * 1e9 / rate) as Nanos)
+        });
+        self.accounts.backlog = Backlog::over(opens..closes);
+    }
+
+    pub fn is_open_loop(&self) -> bool {
+        self.settings.is_open_loop
     }
 
     /// More than the [place](RequestId::place) of any request.
@@ -136,32 +161,80 @@ impl Load {
         self.next_due(now, cx).is_some()
     }
 
-    /// The next request that is due and has room, with its connection.
+    /// The next request that is due and has room, with its connection and the time of its sending.
+    ///
+    /// In a closed loop it is due `now`. Pass the time at which the last one ended, so that no time
+    /// passes between the two that is in neither's latency.
     #[inline]
-    pub fn issue<M>(&mut self, now: Nanos, cx: &Context<M>) -> Option<(RequestId, usize)> {
+    pub fn issue<M>(&mut self, now: Nanos, cx: &Context<M>) -> Option<(RequestId, usize, Nanos)> {
         let Some(due) = self.next_due(now, cx).filter(|&due| due <= now) else {
             self.is_held_back = false;
             return None;
         };
-        let Some(index) = self.requests.has_room().then(|| self.take_connection()).flatten() else {
+        if self.settings.is_open_loop {
+            return self.issue_paced(due, cx);
+        }
+        let index = self.take_connection()?;
+        self.accounts.offered += u64::from(cx.is_in_window(due));
+        Some((self.requests.insert(due, index as u32), index, now))
+    }
+
+    #[inline]
+    fn issue_paced<M>(
+        &mut self,
+        mut due: Nanos,
+        cx: &Context<M>,
+    ) -> Option<(RequestId, usize, Nanos)> {
+        if self.credit == 0 {
+            return None;
+        }
+        // Read for each request, as the time that the others took is a part of its lag.
+        let now = cx.now();
+        if due + self.timeout <= now {
+            self.skip_expired(now, cx);
+            due = self.next_due(now, cx).filter(|&due| due <= now)?;
+        }
+        let Some(index) = self.take_connection() else {
             self.is_held_back = true;
             return None;
         };
-        let is_counted = cx.is_in_window(due);
-        self.accounts.offered += u64::from(is_counted);
-        if let Some(pacer) = &mut self.pacer {
-            pacer.advance();
-            if is_counted && !self.is_held_back {
+        self.pacer.as_mut()?.advance();
+        self.credit -= 1;
+        if cx.is_in_window(due) {
+            self.accounts.offered += 1;
+            if !self.is_held_back {
                 self.accounts.paced += 1;
-                self.accounts.lag += now - due;
+                self.accounts.lag += u128::from(now - due);
                 self.accounts.late_sends += u64::from(now - due > accounts::LATE);
             }
         }
-        Some((self.requests.insert(due, index as u32), index))
+        Some((self.requests.insert(due, index as u32), index, now))
+    }
+
+    /// Counts the requests whose time ran out before they could be sent.
+    #[cold]
+    fn skip_expired<M>(&mut self, now: Nanos, cx: &Context<M>) {
+        let (Some(pacer), accounts) = (&mut self.pacer, &mut self.accounts) else { return };
+        let Range { start, end } = cx.window();
+        let first_alive = (now + 1).saturating_sub(self.timeout).min(end);
+        pacer.skip_to(first_alive.min(start.saturating_sub(self.timeout)));
+        if let carried @ 1.. = pacer.skip_to(first_alive.min(start)) {
+            accounts.carried_over.add(carried, now.saturating_sub(start).min(self.timeout));
+        }
+        if let due @ 1.. = pacer.skip_to(first_alive).min(self.quota - accounts.offered) {
+            accounts.waits.add(due, self.timeout);
+            accounts.offered += due;
+            accounts.timed_out += due;
+            accounts.unsent += due;
+            accounts.overrun += if self.is_held_back { 0 } else { due };
+        }
     }
 
     #[inline]
     fn take_connection(&mut self) -> Option<usize> {
+        if !self.requests.has_room() {
+            return None;
+        }
         loop {
             let index = self.with_room.pop_front()? as usize;
             let connection = &mut self.connections[index];
@@ -209,6 +282,10 @@ impl Load {
         self.list(request.connection as usize);
 
         let (latency, counted) = (now - request.due, u64::from(cx.is_in_window(request.due)));
+        if verdict != Verdict::TimedOut {
+            (self.credit, self.has_had_reply) = (self.credit + 1, true);
+        }
+        self.accounts.add_wait(request.due, now, &cx.window());
         // However late the generator looks, the verdict is the same.
         match if latency >= self.timeout { Verdict::TimedOut } else { verdict } {
             Verdict::TimedOut => {
@@ -216,21 +293,19 @@ impl Load {
                 let Range { start, end } = cx.window();
                 self.accounts.blocked +=
                     u128::from(now.min(end).saturating_sub(request.due.max(start)));
-                // One from the warm-up is in no book, but has kept others from being sent.
+                // One from the warm-up is not among the offered, but has kept others from being sent.
                 let reaches_in = (request.due..now).contains(&cx.window().start) && counted == 0;
                 self.accounts.stalled += u64::from(reaches_in && self.settings.pipeline.is_some());
             }
             Verdict::Rejected => self.accounts.rejected += counted,
             Verdict::Failed => self.accounts.failed += counted,
             Verdict::Good => {
+                self.accounts.backlog.add(request.due, now);
                 if cx.is_in_window(now) {
                     self.accounts.replies += 1;
                     cx.complete(now);
                 }
                 if counted > 0 {
-                    let Range { start, end } = cx.window();
-                    self.accounts.halves[usize::from(request.due >= start.midpoint(end))]
-                        .add(latency);
                     cx.record(request.due, Some(latency));
                 }
             }
@@ -246,12 +321,8 @@ impl Load {
             self.end(oldest.id, Verdict::TimedOut, now, cx);
             return Some((oldest.id, oldest.connection as usize));
         }
-        // Those that never went out are a count and no more, so many fit in a turn.
-        for _ in 0..64 * MOST_PER_TURN {
-            let due = self.next_due(now, cx).filter(|&due| due + self.timeout <= now)?;
-            self.pacer.as_mut()?.advance();
-            self.accounts.offered += u64::from(cx.is_in_window(due));
-            self.accounts.timed_out += u64::from(cx.is_in_window(due));
+        if self.next_due(now, cx).is_some_and(|due| due + self.timeout <= now) {
+            self.skip_expired(now, cx);
         }
         None
     }
@@ -285,6 +356,9 @@ impl Load {
             let Accounts { rejected, failed, timed_out, also_operations, .. } = &mut self.accounts;
             let all = *rejected + *failed + *timed_out;
             cx.count(all - std::mem::replace(also_operations, all));
+        }
+        if !std::mem::take(&mut self.has_had_reply) {
+            self.credit = self.burst;
         }
         self.drained = self.requests.oldest().is_none() && !self.has_more(now, cx);
         let unfinished = self.unfinished.take_if(|_| self.drained);

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
-use ringlab_engine::param::{Param, Params};
+use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{Error, Outcome, Report, Result, Trial};
+use serde_json::json;
 
 use super::accounts::Accounts;
 use super::pacer::Share;
@@ -53,7 +54,7 @@ impl Plan {
         }
     }
 
-    /// The generators take turns, and each one's cores take its turns in turn.
+    /// Request *k* goes to generator *k* mod *G*, and round-robin over that one's cores.
     pub(super) fn share_of(&self, core: usize) -> Share {
         let Share { place, of } = self.share;
         let busy = self.cores.min(self.settings.connections);
@@ -65,12 +66,12 @@ impl Plan {
         (core..self.settings.connections).step_by(self.cores)
     }
 
-    /// One core's part, with its connections all open.
-    pub fn load(&self, core: usize) -> Result<Load> {
+    /// One core's part, with its connections all open. Its sockets can hold `burst` replies.
+    pub fn load(&self, core: usize, burst: usize) -> Result<Load> {
         if self.settings.is_open_loop && self.settings.rate.is_none() {
             return Err(Error::Usage("this point's rate has yet to be calibrated".to_owned()));
         }
-        Ok(Load::new(self, core))
+        Ok(Load::new(self, core, burst))
     }
 
     pub fn report<'a>(
@@ -79,12 +80,12 @@ impl Plan {
         outcome: &Outcome,
         report: &mut Report,
     ) {
+        report.set_effective("rate", json!(self.settings.rate.map(Value::from_rate)));
         loads.map(|load| &load.accounts).fold(Accounts::default(), Accounts::add).report(
             &self.settings,
             outcome,
             report,
         );
-        report.set_effective("rate", self.settings.rate);
     }
 }
 
@@ -145,10 +146,10 @@ mod tests {
                 let plan = Plan::of_generator(settings, rng.usize(1..6), 7, place, of);
                 assert!(seeds.insert(plan.seed));
                 for core in 0..plan.cores {
-                    quotas += plan.load(core).unwrap().quota;
+                    quotas += plan.load(core, 1).unwrap().quota;
                     numbers
                         .extend(plan.connections_of(core).map(|own| plan.first_connection + own));
-                    let mut pacer = Pacer::constant(rate, plan.share_of(core), SECOND, 0);
+                    let mut pacer = Pacer::constant(rate as f64, plan.share_of(core), SECOND, 0);
                     while plan.connections_of(core).len() > 0 && pacer.due() < 2 * SECOND {
                         times.push(pacer.due());
                         pacer.advance();

@@ -7,13 +7,14 @@ use ringlab_engine::options::WARMUP;
 use ringlab_engine::param::{Kind, Param, Params, Value};
 use ringlab_engine::{Error, Limits, Nanos, Result};
 
-pub(super) const HIGHEST_RATE: u64 = 100_000_000;
+pub(super) const LOWEST_RATE: f64 = 0.001;
+pub(super) const HIGHEST_RATE: f64 = 1e8;
 
 /// The most requests that may be under way at once.
 pub(super) const MOST_REQUESTS: u64 = 1 << 22;
 
 /// How deep a pipeline without a limit is taken to be, for sizing buffers.
-const USUAL_DEPTH: usize = 256;
+pub(crate) const USUAL_DEPTH: usize = 256;
 
 /// A core's buffers for one turn may take this much memory.
 pub(crate) const BYTES_PER_TURN: usize = 16 << 20;
@@ -46,7 +47,7 @@ pub(crate) const CLOSE: Param = Param::new(
 
 pub(crate) const RATE: Param = Param::new(
     "rate",
-    Kind::Custom(parse_rate, "requests a second from 1 to 100M, or a share such as 50%"),
+    Kind::Custom(parse_rate, "requests a second from 0.001 to 100M, or a share such as 50%"),
     "An open loop: requests a second in all, or a share of the baseline's capacity, such as 50%",
 );
 
@@ -75,7 +76,7 @@ pub(crate) const PACING: &[Param] =
 fn parse_rate(text: &str) -> Option<Value> {
     match text.strip_suffix('%') {
         Some(_) => percent(text).map(|percent| Value::Text(format!("{percent}%"))),
-        None => Kind::Count(1, HIGHEST_RATE).parse(text).ok(),
+        None => Kind::Rate(LOWEST_RATE, HIGHEST_RATE).parse(text).ok(),
     }
 }
 
@@ -114,7 +115,7 @@ pub(crate) struct Settings {
     pub count: Option<u64>,
     pub is_open_loop: bool,
     /// Absent in an open loop only while the point awaits its calibration.
-    pub rate: Option<u64>,
+    pub rate: Option<f64>,
     pub poisson: bool,
     pub timeout: Duration,
     pub warmup: Nanos,
@@ -160,7 +161,7 @@ impl Settings {
             closes_with_reset,
             count,
             is_open_loop,
-            rate: params.number(&RATE),
+            rate: params.rate(&RATE),
             poisson,
             timeout: params.required(&REQUEST_TIMEOUT, Params::duration)?,
             warmup: params.required(&WARMUP, Params::duration)?.as_nanos() as Nanos,
@@ -171,6 +172,12 @@ impl Settings {
     /// How many requests a connection is taken to have under way, for sizing buffers.
     pub fn depth(&self) -> usize {
         self.pipeline.map_or(USUAL_DEPTH, |pipeline| pipeline as usize)
+    }
+
+    /// The same for the server. It must not depend on whether the loop is open, or a closed loop
+    /// would find the capacity of another server than the one that an open loop then loads.
+    pub fn server_depth(&self) -> usize {
+        self.pipeline.unwrap_or(1) as usize
     }
 
     /// Timeouts end every wait, so a trial needs no patience, and its drain the time for them.

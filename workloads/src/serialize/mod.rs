@@ -65,7 +65,7 @@ impl Workload for RoundTrip {
                 MOST_MEMORY >> 30
             )));
         }
-        Ok(Self { settings, plan, dialer: Dialer::new(trial.peers.to_vec()) })
+        Ok(Self { settings, plan, dialer: Dialer::of(trial)? })
     }
 
     fn limits(&self) -> Limits {

@@ -179,9 +179,8 @@ fn waiting_for_a_stream_is_inside_the_latency_and_is_reported() {
 fn a_goaway_costs_no_call_and_a_dropped_connection_only_its_own() {
     let record =
         against(Manner { retires_after: 5, delay: Duration::from_millis(20), ..PLAIN }, SIXTY);
-    let [ok, unprocessed] = counts(&record, ["ok", "unprocessed"]);
-    assert_eq!(books(&record), [ok, unprocessed, 0, 0]);
-    assert!(ok > 10 && figure(&record, "connections_opened") > 2.0, "{record}");
+    assert_eq!(books(&record), [60, 0, 0, 0]);
+    assert!(figure(&record, "connections_opened") > 2.0, "{record}");
 
     let record =
         against(Manner { drops_after: 5, ..PLAIN }, "--warmup 0 --duration 1s --connections 1");

@@ -18,6 +18,8 @@ pub(super) struct Books {
     refused: Histogram,
     first_refusal: Option<String>,
     unprocessed: u64,
+    /// The calls that were sent again after a GOAWAY.
+    pub resent: u64,
     /// The calls that a server timed out before the generator did.
     given_up: u64,
     /// Of those calls that had to wait for a stream.
@@ -46,6 +48,7 @@ impl Books {
             refused: empty(),
             first_refusal: None,
             unprocessed: 0,
+            resent: 0,
             given_up: 0,
             waits: empty(),
             waited: 0,
@@ -59,8 +62,8 @@ impl Books {
     pub fn judge(&self, ending: &Ending) -> Verdict {
         match (ending.code, &ending.source) {
             (Code::Ok, _) => Verdict::Good,
-            (_, Source::Unprocessed) => Verdict::Rejected,
-            (_, Source::Local(_)) => Verdict::Failed,
+            (_, source) if source.is_unprocessed() => Verdict::Rejected,
+            (_, Source::Local(_) | Source::Broken(_)) => Verdict::Failed,
             (code, _) if self.refusals.contains(&code) => Verdict::Rejected,
             (Code::DeadlineExceeded, _) => Verdict::TimedOut,
             _ => Verdict::Failed,
@@ -75,7 +78,7 @@ impl Books {
             Verdict::Rejected => {
                 self.refused.saturating_record(latency);
                 self.first_refusal.get_or_insert_with(|| ending.to_string());
-                self.unprocessed += u64::from(matches!(ending.source, Source::Unprocessed));
+                self.unprocessed += u64::from(ending.source.is_unprocessed());
             }
             Verdict::TimedOut => self.given_up += 1,
             Verdict::Failed if ending.code == Code::Unimplemented => {
@@ -109,6 +112,7 @@ impl Books {
         add(&mut self.waits, &other.waits);
         self.first_refusal = self.first_refusal.take().or_else(|| other.first_refusal.clone());
         self.unprocessed += other.unprocessed;
+        self.resent += other.resent;
         self.given_up += other.given_up;
         self.waited += other.waited;
         self.is_greeted |= other.is_greeted;
@@ -156,6 +160,7 @@ impl Books {
                 .warn(format!("every call was refused, which may not be for overload: {refusal}"));
         }
         report.set(&metrics::UNPROCESSED, self.unprocessed);
+        report.set(&metrics::RESENT, self.resent);
         report.set_histogram(metrics::REFUSALS, &self.refused, metrics::ALL);
 
         let waited = self.waits.len();

@@ -9,6 +9,7 @@ use h2::client::{Builder, Connection, ResponseFuture, SendRequest};
 use http::Request;
 use ringlab_engine::{Context, StreamId};
 
+use super::goaway;
 use crate::grpc::wire::{LARGEST_MESSAGE, Pipe, Transport};
 
 /// The header of a frame. A server's first is that of its SETTINGS.
@@ -31,6 +32,8 @@ pub(crate) struct Link {
     pub stream: StreamId,
     /// The calls that have begun and not ended. Whoever ends one counts it off.
     pub calls: usize,
+    /// What the server's GOAWAY said, once the connection has ended.
+    pub goaway: Option<String>,
     pipe: Pipe,
     /// `None` once it has ended.
     connection: Option<Connection<Transport>>,
@@ -62,7 +65,8 @@ impl Link {
         else {
             unreachable!("a handshake only writes the preface, for which a new pipe has room")
         };
-        Self { stream, calls: 0, pipe, connection: Some(connection), sender, greeting: Vec::new() }
+        let (connection, greeting) = (Some(connection), Vec::new());
+        Self { stream, calls: 0, goaway: None, pipe, connection, sender, greeting }
     }
 
     /// Takes what fits of the server's bytes, or says what it speaks if that is not HTTP/2.
@@ -90,7 +94,7 @@ impl Link {
         while let Some(connection) = &mut self.connection {
             if let Poll::Ready(end) = Pin::new(connection).poll(&mut unwatched()) {
                 self.hang_up();
-                end.map_err(|error| error.to_string())?;
+                end.map_err(|error| goaway::describe(&error).unwrap_or_else(|| error.to_string()))?;
             } else if !self.pipe.flush(self.stream, cx) {
                 return Ok(());
             }
@@ -100,6 +104,11 @@ impl Link {
 
     /// Wakes its calls, which fail unless their replies have come.
     pub fn hang_up(&mut self) {
+        if self.connection.is_some()
+            && let Poll::Ready(Err(error)) = self.sender.poll_ready(&mut unwatched())
+        {
+            self.goaway = goaway::describe(&error);
+        }
         self.connection = None;
     }
 

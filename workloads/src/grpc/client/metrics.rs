@@ -27,6 +27,7 @@ pub(super) const REJECTED_SHARE: Metric =
         .in_table(REFUSED)
         .merged(Merge::Ratio);
 pub(super) const UNPROCESSED: Metric = count("unprocessed", "unprocessed").in_table(REFUSED);
+pub(super) const RESENT: Metric = count("resent", "sent again").in_table(WAITING);
 pub(super) const WAITED: Metric = count("stream_waits", "calls that waited").in_table(WAITING);
 pub(super) const MEAN_WAIT: Metric =
     time("stream_wait_ns", "mean wait").in_table(WAITING).merged(Merge::Ratio);
@@ -43,6 +44,7 @@ const OWN: &[Metric] = &[
     MEAN_WAIT,
     time("stream_wait_p99_ns", "wait p99").read_off(WAITS, 0.99).in_table(WAITING),
     time("stream_wait_max_ns", "longest wait").read_off(WAITS, 1.0).in_table(WAITING),
+    RESENT,
 ];
 
 macro_rules! statuses {

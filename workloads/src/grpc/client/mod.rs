@@ -3,11 +3,11 @@
 mod books;
 mod call;
 mod generator;
+mod goaway;
 mod link;
 pub(crate) mod metrics;
 mod reply;
 
-use ringlab_engine::options::TARGET;
 use ringlab_engine::{Limits, Outcome, Report, Result, Setup, Trial};
 
 use books::Books;
@@ -24,6 +24,9 @@ use crate::load::settings::Settings;
 /// About what a call's headers take, once they are compressed.
 const HEADERS: usize = 128;
 
+/// The connections of a core that may be finishing their calls after a GOAWAY, files permitting.
+const MOST_RETIRING: usize = 64;
+
 /// What the cores of a generator share. A workload passes its own duties on to it.
 pub(crate) struct Caller {
     plan: Plan,
@@ -32,6 +35,7 @@ pub(crate) struct Caller {
     authority: String,
     calls: Vec<Call>,
     refusals: Vec<Code>,
+    files_left: usize,
 }
 
 impl Caller {
@@ -40,17 +44,18 @@ impl Caller {
     pub fn new(trial: &Trial<'_>, calls: Vec<Call>, refusals: Vec<Code>) -> Result<Self> {
         let settings = Settings { expects_overload: true, ..Settings::read(trial.params, None)? };
         let elsewhere = trial.site.address.and(trial.peers.first()).map(ToString::to_string);
-        let (authority, addresses) = match trial.params.text(&TARGET) {
-            Some(target) => (target.to_owned(), trial.params.addresses(&TARGET)?),
-            None => (elsewhere.unwrap_or_else(|| "localhost".to_owned()), trial.peers.to_vec()),
-        };
-        let (plan, dialer) = (Plan::new(settings, trial), Dialer::new(addresses));
-        Ok(Self { plan, dialer, authority, calls, refusals })
+        let (plan, dialer) = (Plan::new(settings, trial), Dialer::of(trial)?);
+        let authority =
+            dialer.target.clone().or(elsewhere).unwrap_or_else(|| "localhost".to_owned());
+        Ok(Self { plan, dialer, authority, calls, refusals, files_left: trial.files_left })
     }
 
     pub fn limits(&self) -> Limits {
         let largest = self.calls.iter().map(|call| call.request.len()).max().unwrap_or(0);
         let mut limits = self.plan.settings.tcp_client_limits(HEADERS + largest, self.plan.cores);
+        let Plan { settings, cores, .. } = self.plan;
+        let wanted = cores * (settings.connections.div_ceil(cores) + MOST_RETIRING);
+        limits.streams = limits.streams.max(wanted.min(self.files_left / 2));
         // A reply's size is unknown, and may be far more than its request's.
         limits.stream_read = limits.stream_read.max(16 << 10);
         limits.reads_per_turn = limits.reads_per_turn.min(1023);
@@ -61,9 +66,7 @@ impl Caller {
     pub fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
         let templates = self.calls.iter().map(|call| call.template(&self.authority));
         let templates = templates.collect::<Result<_>>()?;
-        let load = self.plan.load(setup.core())?;
-        let streams = self.plan.connections_of(setup.core()).map(|_| self.dialer.connect(setup));
-        let streams = streams.collect::<Result<Vec<_>>>()?;
+        let (load, streams) = self.dialer.connect_load(&self.plan, setup)?;
         let books = Books::new(&self.refusals, self.plan.settings.timeout);
         Ok(Generator::new(load, books, templates, self.dialer.server(), &streams, setup.streams()))
     }
@@ -84,5 +87,6 @@ impl Caller {
         }
         self.plan.report(generators.map(|generator| &generator.load), outcome, report);
         books.report(report);
+        self.dialer.report(report);
     }
 }

@@ -10,10 +10,11 @@ use h2::{Reason, RecvStream, SendStream};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
+use super::goaway;
 use crate::grpc::wire::{BadMessage, Code, Deframer, LARGEST_MESSAGE, header, text};
 
 /// So much of a server's text goes into a message.
-const LONGEST_TEXT: usize = 200;
+pub(super) const LONGEST_TEXT: usize = 200;
 
 /// How a call ended.
 #[derive(Debug)]
@@ -33,10 +34,20 @@ pub(crate) enum Source {
     Http(StatusCode),
     /// The server reset the stream.
     Reset(Reason),
-    /// REFUSED_STREAM, or a stream above a GOAWAY. The server has done none of its work.
-    Unprocessed,
+    /// REFUSED_STREAM. The server has done none of its work.
+    Refused,
+    /// A stream above the last one of this GOAWAY, of which the same holds.
+    AboveGoAway(String),
+    /// The connection ended under it, after this GOAWAY if there was one.
+    Broken(Option<String>),
     /// The generator's own finding, which is never a refusal.
     Local(String),
+}
+
+impl Source {
+    pub fn is_unprocessed(&self) -> bool {
+        matches!(self, Self::Refused | Self::AboveGoAway(_))
+    }
 }
 
 /// A call that has begun.
@@ -130,12 +141,17 @@ impl Ending {
 
     #[cold]
     pub fn of_error(error: &h2::Error) -> Self {
+        if let Some(goaway) = goaway::describe(error) {
+            return Self {
+                code: Code::Unavailable,
+                source: Source::AboveGoAway(goaway),
+                message: None,
+            };
+        }
         let (code, source) = match error.reason().filter(|_| error.is_remote()) {
-            Some(reason) if error.is_go_away() || reason == Reason::REFUSED_STREAM => {
-                (Code::Unavailable, Source::Unprocessed)
-            }
+            Some(Reason::REFUSED_STREAM) => (Code::Unavailable, Source::Refused),
             Some(reason) => (Code::from_reset(reason), Source::Reset(reason)),
-            None if error.is_io() => return Self::local(Code::Unavailable, "the connection broke"),
+            None if error.is_io() => (Code::Unavailable, Source::Broken(None)),
             None => return Self::local(Code::Internal, format!("HTTP/2: {error}")),
         };
         Self { code, source, message: None }
@@ -171,8 +187,10 @@ impl fmt::Display for Ending {
             Source::Status(Some(_)) => write!(f, " \"{}\"", self.text()),
             Source::Http(status) => write!(f, " (HTTP {status}, and no gRPC reply)"),
             Source::Reset(reason) => write!(f, " (the server reset the stream: {reason:?})"),
-            Source::Unprocessed => f.write_str(" (the server took no more streams)"),
-            Source::Local(finding) => write!(f, " ({finding})"),
+            Source::Refused => f.write_str(" (the server took no more streams)"),
+            Source::Broken(None) => f.write_str(" (the connection broke)"),
+            Source::Broken(Some(goaway)) => write!(f, " ({goaway}, and ended the connection)"),
+            Source::AboveGoAway(finding) | Source::Local(finding) => write!(f, " ({finding})"),
         }
     }
 }

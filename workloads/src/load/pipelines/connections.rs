@@ -77,7 +77,7 @@ impl<M: Messages> Pipelines<M> {
     }
 
     #[inline]
-    pub(super) fn connection_of(&self, stream: StreamId) -> usize {
+    fn connection_of(&self, stream: StreamId) -> usize {
         self.owners[stream.index()] as usize
     }
 
@@ -85,7 +85,7 @@ impl<M: Messages> Pipelines<M> {
     #[inline]
     pub(super) fn issue(&mut self, now: Nanos, cx: &mut Cx) {
         for _ in 0..MOST_PER_TURN {
-            let Some((id, index)) = self.load.issue(now, cx) else { break };
+            let Some((id, index, _)) = self.load.issue(now, cx) else { break };
             self.send(id, index, cx);
         }
     }
@@ -102,8 +102,17 @@ impl<M: Messages> Pipelines<M> {
         self.write(index, cx);
     }
 
+    /// Goes on with the requests that didn't fit, but for those that have expired since.
+    pub(super) fn resume(&mut self, stream: StreamId, cx: &mut Cx) {
+        let index = self.connection_of(stream);
+        self.expire(cx.now(), cx);
+        if self.connections[index].stream == Some(stream) {
+            self.write(index, cx);
+        }
+    }
+
     #[inline]
-    pub(super) fn write(&mut self, index: usize, cx: &mut Cx) {
+    fn write(&mut self, index: usize, cx: &mut Cx) {
         let stream = self.connections[index].stream.expect("only an open connection gets requests");
         loop {
             let (id, offset) = if let Some(begun) = self.connections[index].writing.take() {
@@ -162,10 +171,17 @@ impl<M: Messages> Pipelines<M> {
             if connection.replied == size {
                 connection.has_worked = true;
                 self.shift(index, id);
-                self.load.end(id, Verdict::Good, cx.now(), cx);
+                let now = cx.now();
+                self.load.end(id, Verdict::Good, now, cx);
+                if !self.load.is_open_loop() {
+                    self.issue(now, cx);
+                }
             }
         }
-        self.replace_if_spent(index, cx);
+        // A closed loop's other requests have gone out above.
+        if self.replace_if_spent(index, cx) || self.load.is_open_loop() {
+            self.issue(cx.now(), cx);
+        }
     }
 
     /// Their connections stay, as the replies that follow may yet be on time.
@@ -181,9 +197,11 @@ impl<M: Messages> Pipelines<M> {
         }
     }
 
+    /// Says whether it did.
     #[inline]
-    fn replace_if_spent(&mut self, index: usize, cx: &mut Cx) {
-        if self.load.is_spent(index) {
+    fn replace_if_spent(&mut self, index: usize, cx: &mut Cx) -> bool {
+        let is_spent = self.load.is_spent(index);
+        if is_spent {
             let connection = std::mem::take(&mut self.connections[index]);
             let stream = connection.stream.expect("only an open connection has requests");
             // One that still has output could wait for ever to be closed.
@@ -195,6 +213,7 @@ impl<M: Messages> Pipelines<M> {
             self.vacant.push_back(index);
             self.reconnect(cx.now(), cx);
         }
+        is_spent
     }
 
     /// The server has closed a connection, or it has broken.

@@ -2,12 +2,13 @@
 
 mod connections;
 mod dialer;
+mod sizes;
 
 use std::convert::Infallible;
 use std::io;
 
 pub(crate) use connections::{Pipelines, RETRY};
-pub(crate) use dialer::{Dialer, explain};
+pub(crate) use dialer::{Dialer, any_port, explain};
 use ringlab_engine::{Context, Nanos, Phase, StreamId, Worker};
 
 use super::RequestId;
@@ -45,12 +46,11 @@ impl<M: Messages> Worker for Pipelines<M> {
     #[inline]
     fn on_stream_data(&mut self, stream: StreamId, bytes: &[u8], cx: &mut Cx) -> usize {
         self.receive(stream, bytes, cx);
-        self.issue(cx.now(), cx);
         bytes.len()
     }
 
     fn on_writable(&mut self, stream: StreamId, cx: &mut Cx) {
-        self.write(self.connection_of(stream), cx);
+        self.resume(stream, cx);
     }
 
     fn on_stream_end(&mut self, stream: StreamId, cx: &mut Cx) {

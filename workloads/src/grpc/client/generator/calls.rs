@@ -1,10 +1,10 @@
-//! A call's life: it is issued, waits for a stream, begins, and ends or expires.
+//! A call's life: it is issued, waits for a stream, begins, and ends, expires or waits again.
 
 use http::HeaderValue;
 use ringlab_engine::Nanos;
 
-use super::{Generator, Place};
-use crate::grpc::client::{Ending, Reply, Source};
+use super::{Attached, Generator, Place};
+use crate::grpc::client::{Ending, Reply, Room, Source};
 use crate::grpc::wire::{Code, timeout};
 use crate::load::pipelines::Cx;
 use crate::load::{MOST_PER_TURN, RequestId, Verdict};
@@ -12,28 +12,56 @@ use crate::load::{MOST_PER_TURN, RequestId, Verdict};
 const MILLISECOND: Nanos = 1_000_000;
 
 impl Generator {
-    /// Puts what is due on its lanes.
+    /// Puts what is due on its lanes, and begins it where there is room.
     #[inline]
     pub(super) fn issue(&mut self, now: Nanos, cx: &mut Cx) {
         for _ in 0..MOST_PER_TURN {
-            let Some((id, lane)) = self.load.issue(now, cx) else { break };
+            let Some((id, lane, now)) = self.load.issue(now, cx) else { break };
             while self.places.len() <= id.place() {
-                let waker = self.wakeups.waker(self.places.len());
-                self.places.push(Place { waker, id, due: 0, issued: 0, template: 0, reply: None });
+                self.places.push(Place {
+                    waker: self.wakeups.waker(self.places.len()),
+                    id,
+                    due: 0,
+                    waiting_since: 0,
+                    waited: 0,
+                    was_resent: false,
+                    template: 0,
+                    reply: None,
+                });
             }
             let place = &mut self.places[id.place()];
             place.due = self.load.due(id).expect("it is under way");
-            (place.id, place.issued, place.template) = (id, now, self.next_template);
+            (place.waiting_since, place.waited, place.was_resent) = (now, 0, false);
+            (place.id, place.template) = (id, self.next_template);
             self.next_template = (self.next_template + 1) % self.templates.len();
-            self.lanes[lane].waiting.push_back(id);
+            let link = self.lanes[lane].link.filter(|_| self.lanes[lane].waiting.is_empty());
+            match link.filter(|&link| self.link(link).room() == Room::Free) {
+                Some(link) => self.begin(id, link, now, cx),
+                None => self.lanes[lane].waiting.push_back(id),
+            }
             self.stir(lane);
         }
     }
 
-    /// Sends a call that was waiting, on a link that has room.
+    /// For a call that has waited.
+    pub(super) fn begin_unless_expired(&mut self, id: RequestId, link: usize, cx: &mut Cx) {
+        let now = cx.now();
+        if now < self.places[id.place()].due + self.books.timeout {
+            return self.begin(id, link, now, cx);
+        }
+        self.end_wait(id, now);
+        self.enter_wait(id, cx);
+        self.load.end(id, Verdict::TimedOut, now, cx);
+    }
+
+    /// Sends a call on a link that has room.
     #[inline]
-    pub(super) fn begin(&mut self, id: RequestId, link: usize, now: Nanos, cx: &mut Cx) {
-        self.end_wait(id, now, cx);
+    fn begin(&mut self, id: RequestId, link: usize, now: Nanos, cx: &mut Cx) {
+        self.end_wait(id, now);
+        let attached = self.attached(link);
+        attached.taken += 1;
+        let lane = attached.lane;
+        self.lanes[lane].has_worked = true;
         let timeout = self.time_left(self.places[id.place()].due, now);
         let template = &self.templates[self.places[id.place()].template];
         let (head, body) = (template.head(Some(timeout)), template.body.clone());
@@ -57,10 +85,18 @@ impl Generator {
     }
 
     #[inline]
-    pub(super) fn end_wait(&mut self, id: RequestId, now: Nanos, cx: &Cx) {
-        let Place { due, issued, .. } = self.places[id.place()];
+    pub(super) fn end_wait(&mut self, id: RequestId, now: Nanos) {
+        let place = &mut self.places[id.place()];
+        place.waited += now.saturating_sub(place.waiting_since);
+    }
+
+    /// Enters how long a call that is ending was without a stream.
+    #[inline]
+    fn enter_wait(&mut self, id: RequestId, cx: &Cx) {
+        let Place { due, waited, was_resent, .. } = self.places[id.place()];
         if cx.is_in_window(due) {
-            self.books.enter_wait(now.saturating_sub(issued));
+            self.books.enter_wait(waited);
+            self.books.resent += u64::from(was_resent);
         }
     }
 
@@ -69,23 +105,60 @@ impl Generator {
     pub(super) fn collect(&mut self, cx: &mut Cx) {
         let mut woken = std::mem::take(&mut self.woken);
         self.wakeups.take(&mut woken);
-        if !woken.is_empty() {
-            let now = cx.now();
-            for &place in &woken {
-                self.read(place, now, cx);
-            }
+        if woken.is_empty() {
+            self.woken = woken;
+            return;
+        }
+        let now = cx.now();
+        for &place in &woken {
+            self.read(place, now, cx);
         }
         self.woken = woken;
+        if !self.returned.is_empty() {
+            self.resend(now, cx);
+        }
+        if !self.load.is_open_loop() {
+            self.issue(now, cx);
+        }
+    }
+
+    /// Sends the calls above a GOAWAY again, as gRPC's clients do. One that a link with no other
+    /// use gives back, and not for the first time, is refused: the server takes no calls.
+    #[cold]
+    fn resend(&mut self, now: Nanos, cx: &mut Cx) {
+        for (id, link, ending) in std::mem::take(&mut self.returned) {
+            let &mut Attached { lane, taken, .. } = self.attached(link);
+            let place = &mut self.places[id.place()];
+            if taken == 0 && place.was_resent {
+                self.end(id, ending, now, cx);
+                continue;
+            }
+            (place.was_resent, place.waiting_since) = (true, now);
+            let waiting = &mut self.lanes[lane].waiting;
+            waiting.insert(waiting.partition_point(|own| own.serial() < id.serial()), id);
+            if std::mem::take(&mut self.lanes[lane].is_idle) {
+                self.vacant.push_back(lane);
+            }
+            self.stir(lane);
+        }
     }
 
     #[inline]
     fn read(&mut self, place: usize, now: Nanos, cx: &mut Cx) {
         let Place { waker, reply: under_way, id, .. } = &mut self.places[place];
         let Some((reply, link)) = under_way else { return };
-        let Some(ending) = reply.read(waker) else { return };
+        let Some(mut ending) = reply.read(waker) else { return };
         let (id, link) = (*id, *link);
         *under_way = None;
         self.link(link).calls -= 1;
+        match &mut ending.source {
+            Source::AboveGoAway(_) => {
+                self.attached(link).taken -= 1;
+                return self.returned.push((id, link, ending));
+            }
+            Source::Broken(goaway) => goaway.clone_from(&self.link(link).goaway),
+            _ => {}
+        }
         self.end(id, ending, now, cx);
     }
 
@@ -105,6 +178,7 @@ impl Generator {
                 self.load.accounts.trouble.get_or_insert_with(|| describe(&ending));
             }
         }
+        self.enter_wait(id, cx);
         self.load.end(id, verdict, now, cx);
     }
 
@@ -112,6 +186,7 @@ impl Generator {
     pub(super) fn expire(&mut self, now: Nanos, cx: &mut Cx) {
         while let Some((id, lane)) = self.load.expire(now, cx) {
             if let Some((reply, link)) = self.places[id.place()].reply.take() {
+                self.enter_wait(id, cx);
                 reply.cancel();
                 self.link(link).calls -= 1;
                 if self.lanes[lane].link == Some(link) {
@@ -123,7 +198,8 @@ impl Generator {
             } else {
                 let oldest = self.lanes[lane].waiting.pop_front();
                 debug_assert_eq!(oldest, Some(id));
-                self.end_wait(id, now, cx);
+                self.end_wait(id, now);
+                self.enter_wait(id, cx);
             }
         }
     }

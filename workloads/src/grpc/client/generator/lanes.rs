@@ -2,19 +2,24 @@
 
 use ringlab_engine::{Nanos, StreamId};
 
-use super::Generator;
+use super::{Attached, Generator};
 use crate::grpc::client::{Ending, Link, Room};
 use crate::grpc::wire::Code;
 use crate::load::pipelines::{Cx, RETRY};
 
 impl Generator {
     #[inline]
+    pub(super) fn attached(&mut self, index: usize) -> &mut Attached {
+        self.links[index].as_mut().expect("a link outlasts its calls and events")
+    }
+
+    #[inline]
     pub(super) fn link(&mut self, index: usize) -> &mut Link {
-        &mut self.links[index].as_mut().expect("a link outlasts its calls and events").0
+        &mut self.attached(index).link
     }
 
     pub(super) fn attach(&mut self, lane: usize, stream: StreamId) {
-        self.links[stream.index()] = Some((Link::new(stream), lane));
+        self.links[stream.index()] = Some(Attached { link: Link::new(stream), lane, taken: 0 });
         (self.lanes[lane].link, self.lanes[lane].has_worked) = (Some(stream.index()), false);
         self.load.open(lane);
         self.stir(lane);
@@ -32,7 +37,7 @@ impl Generator {
     #[inline]
     pub(super) fn receive(&mut self, index: usize, bytes: &[u8], cx: &mut Cx) -> usize {
         let mut taken = 0;
-        while let Some((link, _)) = &mut self.links[index] {
+        while let Some(Attached { link, .. }) = &mut self.links[index] {
             match link.feed(&bytes[taken..]) {
                 Ok(0) => return taken,
                 Ok(more) => {
@@ -64,7 +69,9 @@ impl Generator {
             return self.lose(index, &cause, cx);
         }
         self.collect(cx);
-        let Some((Link { calls, .. }, lane)) = self.links[index] else { return };
+        let Some(Attached { link: Link { calls, .. }, lane, .. }) = self.links[index] else {
+            return;
+        };
         if self.lanes[lane].link == Some(index) {
             // Reading may have freed a stream, and may call for a WINDOW_UPDATE or a reset.
             self.stir(lane);
@@ -73,9 +80,19 @@ impl Generator {
         }
     }
 
+    #[inline]
+    pub(super) fn serve_stirred(&mut self, cx: &mut Cx) {
+        while let Some(lane) = self.stirred.pop() {
+            self.serve(lane, cx);
+            if !self.vacant.is_empty() {
+                self.reconnect(cx.now(), cx);
+            }
+        }
+    }
+
     /// Begins as many of a lane's waiting calls as have room, and sends what there is to send.
     #[inline]
-    pub(super) fn serve(&mut self, lane: usize, now: Nanos, cx: &mut Cx) {
+    fn serve(&mut self, lane: usize, cx: &mut Cx) {
         self.lanes[lane].is_stirred = false;
         let Some(index) = self.lanes[lane].link else { return };
         let mut is_driven = false;
@@ -88,8 +105,8 @@ impl Generator {
             if room == Room::Free
                 && let Some(id) = self.lanes[lane].waiting.pop_front()
             {
-                self.begin(id, index, now, cx);
-                (self.lanes[lane].has_worked, is_driven) = (true, false);
+                self.begin_unless_expired(id, index, cx);
+                is_driven = false;
             } else if is_driven {
                 return;
             } else if let Err(cause) = self.link(index).drive(cx) {
@@ -104,7 +121,7 @@ impl Generator {
     /// A link has ended. Its calls fail, unless their replies had come.
     #[cold]
     pub(super) fn lose(&mut self, index: usize, cause: &str, cx: &mut Cx) {
-        let Some((link, lane)) = &mut self.links[index] else { return };
+        let Some(Attached { link, lane, .. }) = &mut self.links[index] else { return };
         let lane = *lane;
         if !link.is_greeted() {
             self.books.rebuff.get_or_insert_with(|| cause.to_owned());
@@ -118,7 +135,7 @@ impl Generator {
     }
 
     fn discard(&mut self, index: usize, cx: &mut Cx) {
-        if let Some((link, _)) = self.links[index].take() {
+        if let Some(Attached { link, .. }) = self.links[index].take() {
             debug_assert_eq!(link.calls, 0);
             cx.reset(link.stream);
         }
@@ -135,7 +152,7 @@ impl Generator {
         self.load.close(lane);
         self.retries.push_back((now + RETRY, lane));
         while let Some(id) = self.lanes[lane].waiting.pop_front() {
-            self.end_wait(id, now, cx);
+            self.end_wait(id, now);
             self.end(id, Ending::local(Code::Unavailable, cause), now, cx);
         }
     }
@@ -150,6 +167,8 @@ impl Generator {
             if self.load.has_more(now, cx) || !self.lanes[lane].waiting.is_empty() {
                 let Some(stream) = cx.connect(&self.server) else { break };
                 self.attach(lane, stream);
+            } else {
+                self.lanes[lane].is_idle = true;
             }
             self.vacant.pop_front();
         }

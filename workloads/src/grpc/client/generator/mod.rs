@@ -12,7 +12,7 @@ use std::task::Waker;
 use http::HeaderValue;
 use ringlab_engine::{Address, Nanos, Phase, StreamId, Worker};
 
-use super::{Books, Link, Reply, Template};
+use super::{Books, Ending, Link, Reply, Template};
 use crate::grpc::wire::Wakeups;
 use crate::load::pipelines::Cx;
 use crate::load::{Load, RequestId};
@@ -24,6 +24,8 @@ struct Lane {
     link: Option<usize>,
     /// Whether a call has begun on that link.
     has_worked: bool,
+    /// Whether it got no new link, as it had nothing left to send.
+    is_idle: bool,
     /// Its calls that have no stream yet, oldest first.
     waiting: VecDeque<RequestId>,
     is_stirred: bool,
@@ -34,10 +36,21 @@ struct Place {
     waker: Waker,
     id: RequestId,
     due: Nanos,
-    issued: Nanos,
+    /// Since when it has been without a stream, and for how long it was before that.
+    waiting_since: Nanos,
+    waited: Nanos,
+    was_resent: bool,
     template: usize,
     /// From when the call has a stream, with the link of that.
     reply: Option<(Reply, usize)>,
+}
+
+/// A link of a lane.
+struct Attached {
+    link: Link,
+    lane: usize,
+    /// The calls that began on it, less those that a GOAWAY gave back.
+    taken: u64,
 }
 
 /// The worker of a gRPC load generator.
@@ -53,8 +66,10 @@ pub struct Generator {
     woken: Vec<usize>,
     server: Address,
     lanes: Vec<Lane>,
-    /// At each stream's index, with its lane. After a GOAWAY a link stays for the calls that it has.
-    links: Vec<Option<(Link, usize)>>,
+    /// At each stream's index. After a GOAWAY a link stays for the calls that it has.
+    links: Vec<Option<Attached>>,
+    /// Calls that a GOAWAY has just given back, each with its link.
+    returned: Vec<(RequestId, usize, Ending)>,
     /// The lanes that may have something to send.
     stirred: Vec<usize>,
     /// Lanes to connect at once, and those to try again at a time.
@@ -83,6 +98,7 @@ impl Generator {
             server: server.into(),
             lanes: streams.iter().map(|_| Lane::default()).collect(),
             links: (0..most_streams).map(|_| None).collect(),
+            returned: Vec::new(),
             stirred: Vec::with_capacity(streams.len()),
             vacant: VecDeque::with_capacity(streams.len()),
             retries: VecDeque::with_capacity(streams.len()),
@@ -105,7 +121,12 @@ impl Worker for Generator {
 
     #[inline]
     fn on_stream_data(&mut self, stream: StreamId, bytes: &[u8], cx: &mut Cx) -> usize {
-        self.receive(stream.index(), bytes, cx)
+        let taken = self.receive(stream.index(), bytes, cx);
+        // A closed loop's next calls are due, and the other streams' reads must not delay them.
+        if !self.load.is_open_loop() && taken == bytes.len() {
+            self.serve_stirred(cx);
+        }
+        taken
     }
 
     fn on_writable(&mut self, stream: StreamId, cx: &mut Cx) {
@@ -127,10 +148,7 @@ impl Worker for Generator {
         // A new link gets calls before it is known to work, so that a dead server shows as failures.
         self.reconnect(now, cx);
         self.issue(now, cx);
-        while let Some(lane) = self.stirred.pop() {
-            self.serve(lane, now, cx);
-            self.reconnect(now, cx);
-        }
+        self.serve_stirred(cx);
         let retry = self.retries.front().map(|&(due, _)| due);
         self.load.end_turn(true, now, cx).into_iter().chain(retry).min()
     }

@@ -1,0 +1,202 @@
+//! The backlog: the requests that are due, and whose good reply has yet to come.
+//!
+//! A server that can't keep up has a growing backlog in whatever order it serves, while its latency
+//! grows only if it serves the oldest first. Requests that end badly are left out: they are in
+//! `failure_share`, and a lost datagram is no queue.
+
+use std::ops::Range;
+
+use ringlab_engine::metric::{Better, ELAPSED, Merge, Metric, Metrics, Unit};
+use ringlab_engine::{Nanos, Report};
+
+use super::accounts::{OK, REPLY_RATE};
+use super::warnings::TOLERANCE;
+
+pub(super) const GROWTH: Metric =
+    Metric::new("backlog_growth_share", "backlog growth", Unit::Share, Better::Neither)
+        .merged(Merge::Afterwards);
+pub(super) const LATENCY_GROWTH: Metric =
+    Metric::new("latency_growth_share", "latency growth", Unit::Share, Better::Neither)
+        .merged(Merge::Afterwards);
+
+/// The names under which a report keeps what the two metrics are made of.
+const HALVES: [&str; 2] = ["early_latency", "late_latency"];
+const QUARTERS: [&str; 4] = ["backlog_1", "backlog_2", "backlog_3", "backlog_4"];
+
+/// A backlog that grows by this share of the load in every quarter is no chance.
+const STEADY_GROWTH: f64 = 0.005;
+
+/// So many requests come and go by chance.
+const FEW: f64 = 10.0;
+
+/// The latencies of some requests.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Latencies {
+    pub count: f64,
+    sum: f64,
+    squares: f64,
+}
+
+impl Latencies {
+    fn join(self, other: Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            sum: self.sum + other.sum,
+            squares: self.squares + other.squares,
+        }
+    }
+
+    pub fn mean(self) -> f64 {
+        self.sum / self.count
+    }
+
+    fn variance_of_mean(self) -> f64 {
+        (self.squares / self.count - self.mean().powi(2)).max(0.0) / self.count
+    }
+}
+
+/// How the backlog changed over the window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trend {
+    Level,
+    /// Requests came faster than the server answered.
+    Overloaded,
+    /// It grew, as replies take longer than the warm-up.
+    Filling,
+    /// It ended at another length than it began, with no trend.
+    Uneven,
+}
+
+/// Good requests by the part of the trial: the warm-up, the window's four quarters, and the drain.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Backlog {
+    /// Where each part but the first begins.
+    edges: [Nanos; 5],
+    due: [Latencies; 6],
+    answered: [f64; 6],
+}
+
+impl Backlog {
+    pub fn over(window: Range<Nanos>) -> Self {
+        let quarter = window.end.saturating_sub(window.start) / 4;
+        let mut edges = [0, 1, 2, 3, 4].map(|nth| window.start + nth * quarter);
+        edges[4] = window.end;
+        Self { edges, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, due: Nanos, answered: Nanos) {
+        let part = |time| self.edges.iter().filter(|&&edge| edge <= time).count();
+        let (latency, from, to) = ((answered - due) as f64, part(due), part(answered));
+        let one = Latencies { count: 1.0, sum: latency, squares: latency * latency };
+        self.due[from] = self.due[from].join(one);
+        self.answered[to] += 1.0;
+    }
+
+    pub fn join(self, other: &Self) -> Self {
+        Self {
+            edges: other.edges,
+            due: std::array::from_fn(|part| self.due[part].join(other.due[part])),
+            answered: std::array::from_fn(|part| self.answered[part] + other.answered[part]),
+        }
+    }
+
+    /// Of the good requests that were due in each half of the window.
+    pub fn halves(&self) -> [Latencies; 2] {
+        [self.due[1].join(self.due[2]), self.due[3].join(self.due[4])]
+    }
+
+    /// Of all those that were due in the window.
+    pub fn latencies(&self) -> Latencies {
+        let [early, late] = self.halves();
+        early.join(late)
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.edges[4].saturating_sub(self.edges[0]) as f64 / 1e9
+    }
+
+    /// The good replies that came inside the window.
+    pub fn replies(&self) -> f64 {
+        self.answered[1..5].iter().sum()
+    }
+
+    /// How much longer it was at the window's end than at its start.
+    pub fn growth(&self) -> f64 {
+        self.latencies().count - self.replies()
+    }
+
+    fn growth_in(&self, part: usize) -> f64 {
+        self.due[part].count - self.answered[part]
+    }
+
+    /// Whether latency rose or fell through the window, by more than its spread explains.
+    pub fn has_latency_moved(&self) -> bool {
+        let [early, late] = self.halves();
+        let change = (late.mean() - early.mean()).abs();
+        let error = (early.variance_of_mean() + late.variance_of_mean()).sqrt();
+        change > 3.0 * error && 2.0 * change > STEADY_GROWTH * self.seconds() * 1e9
+    }
+
+    pub fn trend(&self) -> Trend {
+        let (due, growth) = (self.latencies().count, self.growth());
+        let is_large = growth.abs() > (TOLERANCE * due.max(self.replies())).max(2.0);
+        let grew_throughout = (is_large || growth > FEW)
+            && (1..5).all(|part| self.growth_in(part) > STEADY_GROWTH * self.due[part].count);
+        let grew_late = is_large
+            && growth > FEW
+            && self.growth_in(3) + self.growth_in(4) > TOLERANCE * self.halves()[1].count;
+        // The backlog of a slow server that keeps up is a Poisson count, and wanders like one.
+        let is_beyond_chance = growth > 3.0 * self.growth_in(0).min(due).sqrt();
+        // An overloaded server answers at its capacity from the first.
+        let (first, last) = (self.answered[1], self.answered[4]);
+        let were_replies_starting = last == 0.0 || last > 1.25 * first + 1.0;
+        let is_a_queue = self.has_latency_moved() || (is_beyond_chance && !were_replies_starting);
+        if (grew_throughout || grew_late) && is_a_queue {
+            Trend::Overloaded
+        } else if !is_large {
+            Trend::Level
+        } else if growth > 0.0 && (were_replies_starting || 2.0 * self.growth_in(1) > growth) {
+            Trend::Filling
+        } else {
+            Trend::Uneven
+        }
+    }
+
+    pub fn report(&self, is_open_loop: bool, report: &mut Report) {
+        for (name, half) in HALVES.into_iter().zip(self.halves()) {
+            report.keep_fraction(name, half.sum, half.count);
+        }
+        if is_open_loop {
+            for (name, part) in QUARTERS.into_iter().zip(1..) {
+                report.keep_fraction(name, self.growth_in(part), self.due[part].count);
+            }
+        }
+        set_metrics(report);
+    }
+}
+
+/// From what [`Backlog::report`] kept, of one generator or of them all.
+pub(super) fn set_metrics(report: &mut Report) {
+    let [early, late] = HALVES.map(|half| report.fraction(half));
+    let elapsed = report.get(&ELAPSED).unwrap_or(0.0);
+    report
+        .set(&LATENCY_GROWTH, early.zip(late).map(|(early, late)| 2.0 * (late - early) / elapsed));
+    let quarters: Option<Vec<_>> = QUARTERS.iter().map(|name| report.fraction(name)).collect();
+    report.set(&GROWTH, quarters.and_then(|shares| shares.into_iter().reduce(f64::min)));
+}
+
+/// Whether a whole trial's metrics show a queue that grew: throughout the window, or in its last
+/// part. A search asks this, so in doubt the answer is yes.
+pub(super) fn has_grown(metrics: &Metrics) -> bool {
+    let Some(((ok, elapsed), sustained)) =
+        OK.among(metrics).zip(ELAPSED.among(metrics)).zip(REPLY_RATE.among(metrics))
+    else {
+        return false;
+    };
+    let left = ok - sustained * elapsed / 1e9;
+    // A slow server that keeps up leaves replies for the drain too, but its latency is level.
+    let has_latency_moved = LATENCY_GROWTH.among(metrics).is_none_or(|own| own.abs() > TOLERANCE);
+    GROWTH.among(metrics).is_some_and(|growth| growth > STEADY_GROWTH)
+        || (left > (TOLERANCE * ok).max(FEW) && has_latency_moved)
+}

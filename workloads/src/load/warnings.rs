@@ -1,0 +1,306 @@
+//! Why the figures of a load may mislead.
+
+use ringlab_engine::metric::{LATENCIES, Metrics};
+use ringlab_engine::{Outcome, Report};
+
+use super::accounts::{Accounts, LAG, LATE, OFFERED};
+use super::backlog::{LATENCY_GROWTH, Trend};
+use super::settings::Settings;
+
+/// The share of replies or of time that may go astray without a warning.
+pub(super) const TOLERANCE: f64 = 0.05;
+
+/// The share of a closed loop that may stand still without one. The rate falls by up to as much.
+const MISSING_LOAD: f64 = 0.01;
+
+/// How far a closed loop may be from Little's law. A window of 20 round trips accounts for half.
+const LITTLE_TOLERANCE: f64 = 0.1;
+
+/// With fewer in a window, one more or less moves a rate by over 5%, and a percentile says nothing.
+pub(super) const FEWEST_REQUESTS: u64 = 20;
+
+/// Adds the warnings of one generator.
+pub(super) fn add(
+    accounts: &Accounts,
+    settings: &Settings,
+    outcome: &Outcome,
+    report: &mut Report,
+) {
+    let trial = Trial { accounts, settings, elapsed: outcome.elapsed as f64 };
+    let state = if settings.is_open_loop {
+        vec![
+            trial
+                .collapse(&report.metrics)
+                .or_else(|| trial.backlog())
+                .or_else(|| trial.hidden_waits()),
+        ]
+    } else {
+        let littles_law = || trial.littles_law().or_else(|| trial.hidden_waits());
+        vec![trial.blocked().or_else(littles_law), trial.few_round_trips()]
+    };
+    let error = accounts.trouble.as_ref();
+    let others = [
+        trial.no_good_reply(),
+        trial.stalled(),
+        error.map(|error| format!("some requests met an error, such as: {error}")),
+        trial.lateness(&report.metrics),
+    ];
+    report.warnings.extend(state.into_iter().chain(others).flatten());
+    if settings.generators == 1 && settings.count.is_none() {
+        add_of_all_generators(report);
+    }
+}
+
+/// Adds the warnings that only the whole load can show.
+pub(super) fn add_of_all_generators(report: &mut Report) {
+    let is_open_loop = report.effective.get("rate").is_some_and(|rate| !rate.is_null());
+    match report.count(&OFFERED) {
+        Some(0) => report.warn(
+            "no request was due in the window; use a longer --duration, a higher --rate or a \
+             shorter --request-timeout",
+        ),
+        Some(offered @ ..FEWEST_REQUESTS) if is_open_loop => report.warn(format!(
+            "too few requests: only {offered} in the window, so rates may be far off and \
+             percentiles say little; measure for longer, or use a higher --rate"
+        )),
+        _ => {}
+    }
+}
+
+struct Trial<'a> {
+    accounts: &'a Accounts,
+    settings: &'a Settings,
+    elapsed: f64,
+}
+
+impl Trial<'_> {
+    fn places(&self) -> f64 {
+        (self.settings.connections * self.settings.depth()) as f64
+    }
+
+    fn blocked(&self) -> Option<String> {
+        let blocked = self.accounts.blocked as f64 / self.places() / self.elapsed;
+        (blocked > MISSING_LOAD).then(|| {
+            format!(
+                "{:.0}% of the closed loop's load was missing, as requests that timed out blocked \
+                 their places, so failures look rarer, and latency and the rate may be too low; use \
+                 --rate, or a shorter --request-timeout",
+                100.0 * blocked
+            )
+        })
+    }
+
+    /// Each place's last request is cut by the window's end, and they may all go in step.
+    fn few_round_trips(&self) -> Option<String> {
+        let waits = self.accounts.waits;
+        let round_trips = self.elapsed / self.accounts.backlog.latencies().mean();
+        (waits.count > 0 && self.settings.count.is_none() && round_trips < 1.0 / TOLERANCE).then(|| {
+            format!(
+                "the window is only {round_trips:.1} round trips long, so the closed loop's rate may \
+                 be off by over 5%; use a longer --duration, or fewer --connections"
+            )
+        })
+    }
+
+    /// The requests under way, which a closed loop fixes, are its rate times its mean latency.
+    fn littles_law(&self) -> Option<String> {
+        let Accounts { waits, carried_over, in_drain, .. } = *self.accounts;
+        let Settings { count, requests_per_connection, .. } = *self.settings;
+        // A count that runs out leaves places empty, and so does a connection's last request.
+        let is_full =
+            count.is_none() && (requests_per_connection.is_none() || self.settings.depth() == 1);
+        let filled = (waits.total + carried_over.total - in_drain) as f64;
+        let demanded = if is_full { self.places() * self.elapsed } else { filled };
+        let share = waits.total as f64 / demanded;
+        if waits.count == 0 || (share - 1.0).abs() <= LITTLE_TOLERANCE {
+            return None;
+        }
+        let cause = if share > 1.0 {
+            "slow requests ended after the window; use a longer --duration, or --rate".to_owned()
+        } else if filled < (1.0 - TOLERANCE) * demanded {
+            format!(
+                "no request was under way in {:.0}% of its places, as connections were down or the \
+                 generator was busy; check the server, or use --rate",
+                100.0 * (1.0 - filled / demanded)
+            )
+        } else if self.settings.count.is_some() {
+            // Every place begins such a window with a request of the warm-up.
+            return None;
+        } else {
+            self.carried_over()
+        };
+        let [measured, demanded] =
+            [waits.total as f64, demanded].map(|all| time(all / waits.count as f64));
+        Some(format!(
+            "mean latency was {measured}, where Little's law demands {demanded} of this closed loop: {cause}"
+        ))
+    }
+
+    /// Whether a request of the warm-up waited far longer in the window than any that was measured.
+    fn hidden_waits(&self) -> Option<String> {
+        let Accounts { waits, carried_over, stalled, .. } = *self.accounts;
+        let is_long = carried_over.longest as f64 > TOLERANCE * self.elapsed;
+        (is_long && carried_over.longest > 2 * waits.longest && stalled == 0)
+            .then(|| self.carried_over())
+    }
+
+    fn carried_over(&self) -> String {
+        format!(
+            "requests of the warm-up were still waiting up to {} after the window opened, which no \
+             latency includes; the server starves some connections or requests, or needs a longer \
+             --warmup",
+            time(self.accounts.carried_over.longest as f64)
+        )
+    }
+
+    fn stalled(&self) -> Option<String> {
+        (self.accounts.stalled > 0).then(|| {
+            format!(
+                "{} requests of the warm-up never got a reply, and stalled their connections until \
+                 they timed out; check the server, and use a shorter --request-timeout",
+                self.accounts.stalled
+            )
+        })
+    }
+
+    fn no_good_reply(&self) -> Option<String> {
+        let Accounts { offered, rejected, failed, timed_out, replies, .. } = *self.accounts;
+        // Who expects refusals quotes them.
+        let were_all_refused = self.settings.expects_overload && rejected == offered;
+        if offered == 0 || rejected + failed + timed_out < offered || were_all_refused {
+            return None;
+        }
+        if timed_out < offered {
+            return Some(format!(
+                "no request got a good reply: {rejected} were refused, {failed} failed and \
+                 {timed_out} timed out; check the server"
+            ));
+        }
+        let remedy = if self.accounts.late_replies + replies > 0 {
+            "replies came too late, so lower the load or raise --request-timeout"
+        } else {
+            "check that the server is running and not overloaded, and any firewall"
+        };
+        Some(format!("nothing was answered in time: all {offered} requests timed out; {remedy}"))
+    }
+
+    /// Whether good replies came in the window, and later requests met a longer queue and timed
+    /// out. The backlog doesn't show that, as it counts only good ones.
+    fn collapse(&self, metrics: &Metrics) -> Option<String> {
+        let Accounts { backlog, offered, timed_out, .. } = self.accounts;
+        // In a steady state, each half of the window has about this many good requests.
+        let (steady, late) = (backlog.replies() / 2.0, backlog.halves()[1].count);
+        let has_dried_up = late < steady / 2.0 && steady - late > 10.0;
+        let has_slowed = LATENCY_GROWTH.among(metrics).is_some_and(|growth| growth > TOLERANCE)
+            && backlog.has_latency_moved();
+        let are_many_lost = *timed_out as f64 > TOLERANCE * *offered as f64;
+        (are_many_lost && (has_dried_up || has_slowed)).then(|| {
+            format!(
+                "overloaded: {}a queue outgrew --request-timeout during the trial, so ok_per_s \
+                 counts replies from before that, at a rate that may not last; use a lower --rate, \
+                 or a longer --warmup to see the end of it",
+                self.culprit()
+            )
+        })
+    }
+
+    fn backlog(&self) -> Option<String> {
+        let backlog = &self.accounts.backlog;
+        let [due, sustained] = [backlog.latencies().count, backlog.replies()]
+            .map(|count| rounded(count / backlog.seconds()));
+        let figure = if self.settings.expects_overload { "ok_per_s" } else { "replies_per_s" };
+        match backlog.trend() {
+            Trend::Level => None,
+            Trend::Overloaded => {
+                let rest = if self.settings.count.is_some() {
+                    "so latency depends on the count"
+                } else if self.settings.expects_overload {
+                    "so latency depends on --duration, and ok_per_s leaves out the later replies"
+                } else {
+                    "which is replies_per_s; ok_per_s counts the later replies too, and latency \
+                     depends on --duration"
+                };
+                let doubt = if backlog.has_latency_moved() {
+                    ""
+                } else {
+                    "; if some replies are merely slow, use a longer --warmup"
+                };
+                Some(format!(
+                    "overloaded: {}the backlog grew during the window, and only {sustained} of {due} \
+                     good replies a second came inside it, {rest}{doubt}",
+                    self.culprit()
+                ))
+            }
+            // The window of a count waits for every reply.
+            _ if self.settings.count.is_some() => None,
+            Trend::Filling => Some(format!(
+                "the warm-up was too short for replies that take up to {}, so only {sustained} of \
+                 {due} a second came inside the window, and {figure} is too low; use a longer \
+                 --warmup than that",
+                time(self.accounts.waits.longest as f64)
+            )),
+            Trend::Uneven => Some(format!(
+                "the backlog was {:.0} requests {} at the window's end than at its start, so \
+                 {figure} is {sustained} where {due} good requests a second were due; use a longer \
+                 --warmup and --duration",
+                backlog.growth().abs(),
+                if backlog.growth() > 0.0 { "longer" } else { "shorter" }
+            )),
+        }
+    }
+
+    /// Says so if the queue was mostly the generator's own.
+    fn culprit(&self) -> &'static str {
+        let Accounts { waits, lag, overrun, offered, .. } = *self.accounts;
+        let is_behind =
+            2 * (lag + u128::from(overrun) * self.settings.timeout.as_nanos()) > waits.total;
+        if is_behind && offered > 0 { "the generator could not keep the rate, " } else { "" }
+    }
+
+    fn lateness(&self, metrics: &Metrics) -> Option<String> {
+        let Accounts { paced, late_sends, overrun, .. } = *self.accounts;
+        if overrun > 0 {
+            Some(format!(
+                "the generator fell so far behind that {overrun} requests expired unsent, and count \
+                 as timeouts; give it more --client-cores, or lower --rate"
+            ))
+        } else if late_sends > paced / 100 {
+            Some(format!(
+                "the generator sent {:.1}% of its requests over {} ms late, which counts as \
+                 latency; give it more --client-cores, or a quieter CPU",
+                100.0 * late_sends as f64 / paced as f64,
+                LATE / 1_000_000
+            ))
+        } else if is_lagging(metrics) {
+            Some(format!(
+                "the generator sent {} µs late on average, which is much of the latency; use a \
+                 --client-backend with finer timers, or let it spin",
+                self.accounts.mean_lag()? / 1000
+            ))
+        } else {
+            None
+        }
+    }
+}
+
+/// Whether the generator's lateness is half of a trial's latency, and more than a wake-up takes.
+pub(super) fn is_lagging(metrics: &Metrics) -> bool {
+    LAG.among(metrics)
+        .zip(LATENCIES[0].0.among(metrics))
+        .is_some_and(|(lag, median)| lag > (median / 2.0).max(200_000.0))
+}
+
+/// To a whole number, or to three significant digits if that has fewer.
+pub(super) fn rounded(number: f64) -> f64 {
+    let scale = 10_f64.powf((2.0 - number.log10().floor()).clamp(0.0, 9.0));
+    (number * scale).round() / scale
+}
+
+fn time(nanos: f64) -> String {
+    let (scale, unit) = match nanos {
+        1e9.. => (1e9, "s"),
+        1e6.. => (1e6, "ms"),
+        _ => (1e3, "µs"),
+    };
+    format!("{} {unit}", rounded(nanos / scale))
+}
