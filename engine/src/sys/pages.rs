@@ -31,16 +31,15 @@ impl Pages {
         Ok(Self { start: NonNull::new(start.cast()).expect("mmap gave an address"), len })
     }
 
-    /// The address of `len` bytes, to lend to the kernel.
     #[inline]
-    pub fn address(&self, at: usize, len: usize) -> *mut u8 {
+    fn address(&self, at: usize, len: usize) -> *mut u8 {
         assert!(at <= self.len && len <= self.len - at, "a range lies outside its pages");
         self.start.as_ptr().wrapping_add(at)
     }
 
     #[inline]
     pub fn get(&self, at: usize, len: usize) -> &[u8] {
-        // SAFETY: the range is in the mapping. Whoever lets the kernel write there answers for that.
+        // SAFETY: the range is in the mapping, and only `get_mut` gives leave to write there.
         unsafe { std::slice::from_raw_parts(self.address(at, len), len) }
     }
 
@@ -48,6 +47,29 @@ impl Pages {
     pub fn get_mut(&mut self, at: usize, len: usize) -> &mut [u8] {
         // SAFETY: as in `get`, and `self` is borrowed alone.
         unsafe { std::slice::from_raw_parts_mut(self.address(at, len), len) }
+    }
+}
+
+/// Pages that the kernel writes to.
+pub(crate) struct SharedPages(Pages);
+
+impl SharedPages {
+    pub fn new(len: usize) -> io::Result<Self> {
+        Pages::new(len).map(Self)
+    }
+
+    /// The address of `len` bytes, to lend to the kernel.
+    #[inline]
+    pub fn address(&self, at: usize, len: usize) -> *mut u8 {
+        self.0.address(at, len)
+    }
+
+    /// # Safety
+    ///
+    /// Nothing may write to these bytes while they are borrowed.
+    #[inline]
+    pub unsafe fn get(&self, at: usize, len: usize) -> &[u8] {
+        self.0.get(at, len)
     }
 }
 

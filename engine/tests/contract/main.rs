@@ -40,9 +40,8 @@ macro_rules! of_datagrams {
     };
 }
 
-macro_rules! everywhere {
+macro_rules! of_streams {
     () => {
-        of_datagrams!();
         tests![
             streams::many_bytes_cross_both_ways_and_each_side_sees_the_end,
             streams::a_paused_reader_stops_the_writer_and_loses_nothing,
@@ -51,6 +50,16 @@ macro_rules! everywhere {
             streams::a_refused_connect_is_reported,
             streams::connections_are_spread_evenly_and_the_excess_is_closed,
             streams::places_are_used_again_under_churn,
+            streams::an_idle_stream_holds_back_no_close,
+        ];
+    };
+}
+
+macro_rules! everywhere {
+    () => {
+        of_datagrams!();
+        of_streams!();
+        tests![
             turns::all_cores_share_one_window,
             turns::a_turn_follows_a_deadline,
             turns::a_flood_of_mail_arrives_in_order,
@@ -117,6 +126,8 @@ suite!(epoll_spin, real(&[EPOLL, ("epoll_spin", "on")]), everywhere, spinning);
 suite!(epoll_scan, real(&[EPOLL, ("epoll_scan", "on")]), everywhere, on_real_sockets, spinning);
 suite!(io_uring, real(&[URING]), everywhere, on_real_sockets, sleeping, precise);
 suite!(io_uring_plain, PLAIN, everywhere, on_real_sockets, sleeping);
+// It differs from the default only where registered sockets close late.
+suite!(io_uring_registered, real(&[URING, ("uring_registered_files", "on")]), of_streams);
 suite!(io_uring_single_shot, SINGLE_SHOT, everywhere, on_real_sockets);
 suite!(io_uring_tiny, TINY, everywhere, on_real_sockets);
 suite!(io_uring_sqpoll, SQPOLL, everywhere, on_real_sockets);

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ringlab_engine::{Address, Nanos, StreamId};
 
@@ -14,7 +15,7 @@ const MS: Nanos = 1_000_000;
 fn bytes_at(offset: usize, len: usize) -> &'static [u8] {
     const PERIOD: usize = 251;
     static BYTES: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
-        (0..(16 << 20) + PERIOD).map(|at| (at % PERIOD) as u8).collect()
+        (0..PERIOD as u8).collect::<Vec<_>>().repeat((16 << 20) / PERIOD + 2)
     });
     &BYTES[offset % PERIOD..][..len]
 }
@@ -91,6 +92,9 @@ pub fn many_bytes_cross_both_ways_and_each_side_sees_the_end(backend: Backend) {
     converse::<Talker<false>, Talker<true>>(backend);
 }
 
+/// Whether the flooder has ended its stream. Trials run one at a time.
+static FLOOD_IS_OVER: AtomicBool = AtomicBool::new(false);
+
 /// Writes until it has found no room for 30 ms, and then ends its stream.
 #[derive(Default)]
 struct Flooder<const RESETS: bool> {
@@ -105,7 +109,10 @@ struct Flooder<const RESETS: bool> {
 impl<const RESETS: bool> Script for Flooder<RESETS> {
     fn on(&mut self, event: Event<'_>, cx: &mut Cx) {
         match event {
-            Event::Start(server) => self.stream = cx.connect(&server),
+            Event::Start(server) => {
+                FLOOD_IS_OVER.store(false, Ordering::SeqCst);
+                self.stream = cx.connect(&server);
+            }
             Event::Connect(stream) | Event::Writable(stream) => {
                 assert!(!self.flow.write(stream, 200 << 20, cx), "the server's memory took it all");
                 self.last_room = cx.now();
@@ -117,6 +124,7 @@ impl<const RESETS: bool> Script for Flooder<RESETS> {
                 } else {
                     cx.shut_down(stream);
                 }
+                FLOOD_IS_OVER.store(true, Ordering::SeqCst);
                 self.done = RESETS;
             }
             Event::Data(_, bytes, _) => self.answer.extend(bytes),
@@ -134,12 +142,12 @@ impl<const RESETS: bool> Script for Flooder<RESETS> {
     }
 }
 
-/// Takes one byte, and no more for 150 ms. It then takes all, in pieces.
+/// Takes one byte, and no more until the writer has given up. It then takes all, in pieces.
 pub fn a_paused_reader_stops_the_writer_and_loses_nothing(backend: Backend) {
     #[derive(Default)]
     struct Slow {
         flow: Flow,
-        paused: Option<(StreamId, Nanos)>,
+        paused: Option<StreamId>,
     }
 
     impl Script for Slow {
@@ -150,14 +158,16 @@ pub fn a_paused_reader_stops_the_writer_and_loses_nothing(backend: Backend) {
                     *taken = if self.flow.read == 0 { 1 } else { bytes.len().min(30_000) };
                     if self.flow.read == 0 {
                         cx.write(stream, b"!");
-                        self.paused = (bytes.len() > 1).then(|| (stream, cx.now() + 150 * MS));
+                        self.paused = (bytes.len() > 1).then_some(stream);
                     } else {
                         cx.resume(stream);
                     }
                     self.flow.read(&bytes[..*taken]);
                 }
                 Event::Tick => {
-                    if let Some((stream, _)) = self.paused.take_if(|(_, until)| cx.now() > *until) {
+                    if let Some(stream) =
+                        self.paused.take_if(|_| FLOOD_IS_OVER.load(Ordering::SeqCst))
+                    {
                         cx.resume(stream);
                     }
                 }
@@ -256,6 +266,70 @@ impl<const STREAMS: usize> Script for Greeter<STREAMS> {
             _ => {}
         }
     }
+}
+
+/// Each of the three ways to end a stream reaches the peer, while older streams idle on both sides.
+pub fn an_idle_stream_holds_back_no_close(backend: Backend) {
+    const STAY: u8 = 0;
+    const LEAVE: u8 = 1;
+    const LEFT: u8 = 2;
+
+    /// Asks its first stream to stay, and reports there when one of the others has ended.
+    #[derive(Default)]
+    struct Witness(Option<StreamId>);
+
+    impl Script for Witness {
+        const STREAMS: usize = 10;
+
+        fn on(&mut self, event: Event<'_>, cx: &mut Cx) {
+            match event {
+                Event::Accept(stream) => {
+                    let stays = *self.0.get_or_insert(stream) == stream;
+                    cx.write(stream, &[if stays { STAY } else { LEAVE }]);
+                }
+                Event::End(stream) | Event::Error(stream, _) => {
+                    cx.close(stream);
+                    cx.write(self.0.unwrap(), &[LEFT]);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    #[derive(Default)]
+    struct Visitor {
+        server: Option<Address>,
+        ended: usize,
+        reported: usize,
+        saw_close: bool,
+    }
+
+    impl Script for Visitor {
+        const STREAMS: usize = 5;
+
+        fn on(&mut self, event: Event<'_>, cx: &mut Cx) {
+            match event {
+                Event::Start(server) => self.server = Some(server),
+                Event::Data(_, [STAY], _) => {}
+                Event::Data(stream, [LEAVE], _) => {
+                    [Cx::shut_down, Cx::close, Cx::reset][self.ended](cx, stream);
+                    self.ended += 1;
+                }
+                Event::Data(_, reports, _) => return self.reported += reports.len(),
+                Event::End(_) => return self.saw_close = true,
+                Event::Connect(_) | Event::Tick => return,
+                event => panic!("unexpected: {event:?}"),
+            }
+            if self.ended < 3 {
+                cx.connect(&self.server.unwrap()).unwrap();
+            }
+        }
+
+        fn is_done(&self) -> bool {
+            self.reported == 3 && self.saw_close
+        }
+    }
+    converse::<Visitor, Witness>(backend);
 }
 
 pub fn a_refused_connect_is_reported(backend: Backend) {

@@ -26,7 +26,11 @@ const BUSY: f64 = 0.1;
 /// What the shipped experiments ask for, with room to spare.
 const ENOUGH_SOCKET_BUFFER: u64 = 4 << 20;
 const ENOUGH_FILES: u64 = 16_384;
-const LOCKED_MEMORY_PER_CPU: u64 = 64 << 10;
+
+/// What rings take at the defaults. The first part is for a server's 65,536 connections, however
+/// many cores share them.
+const RING_MEMORY: u64 = 4 << 20;
+const RING_MEMORY_PER_CPU: u64 = 256 << 10;
 
 /// One line of the diagnosis.
 #[derive(Debug)]
@@ -76,8 +80,10 @@ pub(crate) fn diagnose() -> String {
         counted(processor.count(|cpu| cpu.package), "socket"),
         counted(processor.count(|cpu| cpu.node), "NUMA node"),
     );
-    let distortions = cpu_checks(&machine, &load).into_iter().chain(limit_checks(&machine));
-    section(&mut text, "Backends and features, found by trying them", features());
+    let features = features();
+    let limits = limit_checks(&machine, &features);
+    let distortions = cpu_checks(&machine, &load).into_iter().chain(limits);
+    section(&mut text, "Backends and features, found by trying them", features);
     section(&mut text, "What can distort results", distortions.collect());
     text
 }
@@ -165,13 +171,15 @@ fn cpu_checks(machine: &Machine, load: &[(usize, f64)]) -> Vec<Finding> {
     ]
 }
 
-fn limit_checks(machine: &Machine) -> Vec<Finding> {
+fn limit_checks(machine: &Machine, features: &[Finding]) -> Vec<Finding> {
     let limit = |name| machine.limits.get(name).copied().unwrap_or_default();
     let spell =
         |limit: Option<u64>| limit.map_or("unlimited".to_owned(), |limit| limit.to_string());
     let buffer = machine.sysctl("net.core.rmem_max");
     let (files, locked) = (limit("open_files").hard, limit("locked_memory_bytes").soft);
-    let ring_memory = LOCKED_MEMORY_PER_CPU * machine.processor.topology.len() as u64;
+    let ring_memory = RING_MEMORY + RING_MEMORY_PER_CPU * machine.processor.topology.len() as u64;
+    let rings_are_free =
+        features.iter().any(|own| own.name.trim() == "uring_no_memlock" && own.verdict == "works");
     vec![
         Finding::check(
             "socket buffer cap",
@@ -191,8 +199,11 @@ fn limit_checks(machine: &Machine) -> Vec<Finding> {
         Finding::check(
             "locked memory",
             &format!("ulimit -l is {}", spell(locked.map(|bytes| bytes / 1024))),
-            locked.is_some_and(|bytes| bytes < ring_memory),
-            &format!("some kernels charge rings to it; raise it to {}", ring_memory / 1024),
+            !rings_are_free && locked.is_some_and(|bytes| bytes < ring_memory),
+            &format!(
+                "io_uring's rings can need more; raise it to {} for each ringlab that runs at a time",
+                ring_memory / 1024
+            ),
         ),
     ]
 }
@@ -222,7 +233,7 @@ mod tests {
     use crate::machine::Limit;
 
     fn advice(machine: &Machine, load: &[(usize, f64)]) -> Vec<String> {
-        let findings = cpu_checks(machine, load).into_iter().chain(limit_checks(machine));
+        let findings = cpu_checks(machine, load).into_iter().chain(limit_checks(machine, &[]));
         let advice = findings.filter(|finding| finding.verdict == "advice");
         advice.map(|finding| format!("{}: {}", finding.name, finding.detail)).collect()
     }
@@ -239,6 +250,22 @@ mod tests {
     #[test]
     fn a_tuned_and_quiet_machine_gets_no_advice() {
         assert_eq!(advice(&tuned(), &[(0, 0.02), (9, 1.0)]), [""; 0]);
+    }
+
+    #[test]
+    fn locked_memory_must_hold_a_server_where_rings_are_charged() {
+        let finding = |kib: u64, charged: Option<&str>| {
+            let (mut machine, bytes) = (tuned(), Some(kib << 10));
+            machine.limits.insert("locked_memory_bytes", Limit { soft: bytes, hard: bytes });
+            limit_checks(&machine, &[Finding::feature("  uring_no_memlock", charged)])
+                .pop()
+                .unwrap()
+        };
+        for kib in [64, 128, 1024] {
+            assert!(finding(kib, Some("charged")).detail.contains("raise it to 5120"));
+            assert_eq!(finding(kib, None).verdict, "fine");
+        }
+        assert_eq!(finding(5120, Some("charged")).verdict, "fine");
     }
 
     #[test]

@@ -11,17 +11,18 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use io_uring::types::{BufRingEntry, Fd};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
+use super::memlock;
 use super::ring::Completion;
-use crate::sys::pages::Pages;
+use crate::sys::pages::SharedPages;
 
 pub(super) struct Buffers {
-    memory: Pages,
+    memory: SharedPages,
     count: usize,
     pub size: usize,
     stride: usize,
     pub group: u16,
     /// The entries of the buffer ring, once it is registered.
-    ring: Option<Pages>,
+    ring: Option<SharedPages>,
     tail: u16,
 }
 
@@ -41,15 +42,15 @@ impl Buffers {
         let ring = ring.filter(|_| sockets > 0);
         // One line more than a power of two, so that the buffers don't all share their cache sets.
         let (count, stride) = (ring.unwrap_or(sockets), size.next_multiple_of(64) | 64);
-        let memory = Pages::new(count * stride)?;
+        let memory = SharedPages::new(count * stride)?;
         let mut buffers = Self { memory, count, size, stride, group, ring: None, tail: 0 };
         if ring.is_some() {
-            let entries = Pages::new(count * size_of::<BufRingEntry>())?;
+            let entries = SharedPages::new(count * size_of::<BufRingEntry>())?;
             let address = entries.address(0, 0) as u64;
             // SAFETY: the pages hold `count` entries, and the caller keeps them long enough.
-            unsafe {
-                uring.submitter().register_buf_ring_with_flags(address, count as u16, group, 0)?;
-            };
+            memlock::when_free(|| unsafe {
+                uring.submitter().register_buf_ring_with_flags(address, count as u16, group, 0)
+            })?;
             buffers.ring = Some(entries);
             (0..count as u16).for_each(|id| buffers.provide(id));
         }
@@ -96,7 +97,10 @@ impl Buffers {
         // No bytes may have taken no buffer.
         let buffer = selected.map(usize::from).or(own);
         let bytes = |len: usize| {
-            buffer.map_or(&[][..], |id| self.memory.get(id * self.stride, len.min(self.size)))
+            let Some(id) = buffer else { return &[][..] };
+            // SAFETY: the completion has handed this buffer back. Only `provide` or a new request
+            // lends it again, and `show` can reach neither while `self` is borrowed.
+            unsafe { self.memory.get(id * self.stride, len.min(self.size)) }
         };
         let shown = show(completion.outcome().map(bytes));
         if let Some(id) = selected {

@@ -10,7 +10,7 @@ use super::Config;
 use super::files::Files;
 use super::napi::Search;
 use super::receives::Receives;
-use super::refusal::refused;
+use super::refusal::refused_ring;
 use super::ring::{Completion, Op, Ring};
 use super::sends::Sends;
 use super::streams::{Core, Streams};
@@ -49,7 +49,7 @@ pub(super) fn run<W: Worker>(
         ring.completions.reserve(most_completions);
         let napi_search = config.napi.as_ref().map(|napi| napi.start(&ring.uring)).transpose()?;
         Ok(EventLoop {
-            files: Files::new(&ring, &sockets, streams, config.modes.registered_files)?,
+            files: Files::new(&ring, &sockets, streams, config.modes)?,
             // SAFETY: nothing is armed before it lies in the loop.
             receives: unsafe {
                 Receives::new(config, &ring, &sockets, reactor.receive_capacity())?
@@ -66,7 +66,7 @@ pub(super) fn run<W: Worker>(
             reactor,
         })
     };
-    set_up().map_err(|error| refused(&error))?.run(connections)
+    set_up().map_err(|error| refused_ring(&error, Some(config.ring_bytes())))?.run(connections)
 }
 
 impl<W: Worker> EventLoop<'_, W> {
@@ -130,7 +130,10 @@ impl<W: Worker> EventLoop<'_, W> {
                 Op::Receive => receives.complete(completion, core.reactor)?,
                 Op::Read => streams.received(core, completion)?,
                 Op::Write => streams.sent(core.reactor, completion)?,
-                Op::Accept => streams.accepted(core, completion)?,
+                // SAFETY: the list has left the ring, and is gone through once.
+                Op::Accept => {
+                    streams.accepted(core, completion, unsafe { completion.accepted() })?
+                }
                 Op::Connect => streams.connected(core.reactor, completion),
                 Op::Cancel => streams.cancelled(core.reactor, completion),
                 Op::Doorbell => rung = completion.outcome()? > 0,

@@ -7,10 +7,14 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use io_uring::squeue;
 use io_uring::types::Fd;
+use rustix::io::{Errno, ioctl_fionread};
+use rustix::net::{Shutdown, connect_unspec, shutdown};
 
+use super::options::Modes;
 use super::ring::Ring;
 use crate::SocketId;
 use crate::backend::Socket;
+use crate::sys::tcp;
 
 const EMPTY: RawFd = -1;
 
@@ -19,23 +23,19 @@ pub(super) struct Files {
     pub first_stream: usize,
     /// What each request on a socket must carry.
     pub flags: squeue::Flags,
+    closes_late: bool,
 }
 
 impl Files {
-    pub fn new(
-        ring: &Ring,
-        sockets: &[Socket],
-        streams: usize,
-        register: bool,
-    ) -> io::Result<Self> {
+    pub fn new(ring: &Ring, sockets: &[Socket], streams: usize, modes: Modes) -> io::Result<Self> {
         let descriptors = sockets.iter().map(|socket| socket.udp.as_raw_fd());
         let descriptors: Box<[RawFd]> = descriptors.chain(vec![EMPTY; streams]).collect();
         let mut flags = squeue::Flags::empty();
-        if register && !descriptors.is_empty() {
+        if modes.registered_files && !descriptors.is_empty() {
             ring.uring.submitter().register_files(&descriptors)?;
             flags = squeue::Flags::FIXED_FILE;
         }
-        Ok(Self { descriptors, first_stream: sockets.len(), flags })
+        Ok(Self { descriptors, first_stream: sockets.len(), flags, closes_late: modes.closes_late })
     }
 
     #[inline]
@@ -72,6 +72,31 @@ impl Files {
                 .submitter()
                 .register_files_update(place as u32, &[self.descriptors[place]])?;
         }
+        Ok(())
+    }
+
+    /// Takes a stream's socket out of its place, and ends its connection at once.
+    pub fn close_stream(
+        &mut self,
+        ring: &mut Ring,
+        index: usize,
+        fd: OwnedFd,
+        reset: bool,
+    ) -> io::Result<()> {
+        ring.effort.syscalls += 1 + u64::from(reset);
+        if self.closes_late {
+            // The kernel will keep the socket open, so this does what its close would.
+            ring.effort.syscalls += 2 * u64::from(!reset);
+            let resets = reset || ioctl_fionread(&fd)? > 0;
+            match if resets { connect_unspec(&fd) } else { shutdown(&fd, Shutdown::Both) } {
+                Ok(()) | Err(Errno::NOTCONN) => {}
+                Err(error) => return Err(error.into()),
+            }
+        } else if reset {
+            tcp::reset_on_close(&fd)?;
+        }
+        self.set_stream(ring, index, None)?;
+        drop(fd);
         Ok(())
     }
 

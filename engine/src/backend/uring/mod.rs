@@ -8,10 +8,12 @@ mod buffers;
 mod event_loop;
 mod files;
 mod loans;
+mod memlock;
 mod message;
 mod napi;
 mod options;
 mod probe;
+mod quirks;
 mod receives;
 mod refusal;
 mod ring;
@@ -48,6 +50,11 @@ impl Config {
     fn buffer_ring(&self) -> Option<usize> {
         self.modes.buffer_ring.then_some(self.buffers)
     }
+
+    /// What each core's ring counts as, where rings are locked memory.
+    fn ring_bytes(&self) -> usize {
+        memlock::ring_bytes(self.sq_entries, self.cq_entries, self.buffer_ring().unwrap_or(0))
+    }
 }
 
 impl Driver for Config {
@@ -65,7 +72,7 @@ impl Driver for Config {
     fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
         options::refuse_conflicts(params)?;
         let no_iowait = probe::basics()?.no_iowait;
-        let modes = options::resolve(params, probe::missing, report)?;
+        let modes = options::resolve(params, load, &probe::THIS_KERNEL, report)?;
         let napi = Napi::resolve(params, || probe::missing(&options::NAPI), report)?;
         load.disown(&[options::SKIP_SUCCESS, options::PLAIN_SEND, options::SCAN], params, report);
         let scan = params.switch(&options::SCAN) == Some(true) && load.sockets > 0;
@@ -93,6 +100,10 @@ impl Driver for Config {
         report.set_effective("uring_cq_entries", cq_entries);
         report.set_effective(options::BUFFERS.name, modes.buffer_ring.then_some(buffers));
         report.set_effective("uring_no_iowait", no_iowait);
+        if modes.defer_taskrun {
+            let most = quirks::requests_per_enter().map_err(|error| refused(&error))?;
+            report.set_effective("uring_requests_per_enter", most);
+        }
         let limits_receives = load.streams > 0 && modes.multishot && probe::limits_receives();
         if load.streams > 0 {
             report.set_effective("uring_receive_limit", limits_receives);

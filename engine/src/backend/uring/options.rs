@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::quirks::SMALL_TABLE;
+use crate::backend::Load;
 use crate::param::{Kind, Param, Params};
 use crate::{Error, Report, Result};
 
@@ -133,6 +135,18 @@ pub(super) struct Modes {
     pub sqpoll: bool,
     pub zero_copy: bool,
     pub spin: bool,
+    /// Whether streams are registered on a kernel that would close them late.
+    pub closes_late: bool,
+}
+
+/// What the options need to know of a kernel.
+pub(super) struct Kernel {
+    /// Why it can't do an option, if it can't.
+    pub missing: fn(&Param) -> Option<String>,
+    /// Whether a socket stays open after it has left the table of registered files.
+    pub closes_late: fn() -> bool,
+    /// Whether it refuses a table of so many files.
+    pub refuses_table: fn(usize) -> bool,
 }
 
 /// Refuses what no kernel could do.
@@ -174,20 +188,40 @@ pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
     Ok(())
 }
 
-/// Settles each switch. `missing` says why this kernel can't do an option, if it can't.
+/// Settles each switch.
 ///
-/// `auto` is on, unless the kernel lacks the option or another that was asked for rules it out.
+/// `auto` is on, unless the kernel lacks the option, another that was asked for rules it out, or it
+/// would make streams close late.
 pub(super) fn resolve(
     params: &Params,
-    missing: impl Fn(&Param) -> Option<String>,
+    load: Load,
+    kernel: &Kernel,
     report: &mut Report,
 ) -> Result<Modes> {
+    let registers = params.switch(&REGISTERED_FILES);
+    let closes_late = load.streams > 0
+        && registers != Some(false)
+        && (kernel.missing)(&REGISTERED_FILES).is_none()
+        && (kernel.closes_late)();
+    let files = load.sockets + load.streams;
+    let missing = |option: &Param| {
+        let is_large_table = option.name == REGISTERED_FILES.name && files > SMALL_TABLE;
+        (kernel.missing)(option).or_else(|| {
+            (is_large_table && (kernel.refuses_table)(files)).then(|| {
+                format!(
+                    "each core may have {files} sockets, and a table of more than {SMALL_TABLE} \
+                     came with Linux 5.19"
+                )
+            })
+        })
+    };
     let mut settle = |option: Param| {
         let ruled_out = CONFLICTS.iter().any(|(first, other, value, _)| {
             first.name == option.name && params.switch(other) == Some(*value)
         });
         let asked = params.switch(&option);
-        let wanted = asked.unwrap_or(!ruled_out);
+        let harms = closes_late && option.name == REGISTERED_FILES.name;
+        let wanted = asked.unwrap_or(!ruled_out && !harms);
         let cause = wanted.then(|| missing(&option)).flatten();
         report.set_effective(option.name, wanted && cause.is_none());
         let Some(cause) = cause else { return Ok(wanted) };
@@ -200,7 +234,7 @@ pub(super) fn resolve(
         report.warn(format!("--{flag} is off, as it doesn't work here: {cause}"));
         Ok(false)
     };
-    Ok(Modes {
+    let modes = Modes {
         single_issuer: settle(SINGLE_ISSUER)?,
         defer_taskrun: settle(DEFER_TASKRUN)?,
         registered_files: settle(REGISTERED_FILES)?,
@@ -212,7 +246,18 @@ pub(super) fn resolve(
         sqpoll: settle(SQPOLL)?,
         zero_copy: settle(ZERO_COPY)?,
         spin: settle(SPIN)?,
-    })
+        closes_late: closes_late && registers == Some(true),
+    };
+    if closes_late {
+        report.set_effective("uring_registered_files_close_late", true);
+    }
+    if modes.closes_late {
+        report.warn(
+            "--uring-registered-files on makes each close cost more here, and keeps closed sockets \
+             in memory while an older connection idles; leave it at auto, or use Linux 6.13",
+        );
+    }
+    Ok(modes)
 }
 
 fn spell(on: bool) -> &'static str {
@@ -233,15 +278,64 @@ mod tests {
         params
     }
 
-    fn linux_5_19(option: &Param) -> Option<String> {
-        let later = [SINGLE_ISSUER, DEFER_TASKRUN, MULTISHOT, PLAIN_SEND];
+    fn lacks(later: &[Param], option: &Param) -> Option<String> {
         later.iter().any(|later| later.name == option.name).then(|| "too old".to_owned())
+    }
+
+    const LINUX_6_13: Kernel =
+        Kernel { missing: |_| None, closes_late: || false, refuses_table: |files| files > 1 << 20 };
+    const LINUX_6_1: Kernel = Kernel { closes_late: || true, ..LINUX_6_13 };
+    const LINUX_5_19: Kernel = Kernel {
+        missing: |option| lacks(&[SINGLE_ISSUER, DEFER_TASKRUN, MULTISHOT, PLAIN_SEND], option),
+        ..LINUX_6_1
+    };
+    const LINUX_5_15: Kernel = Kernel {
+        missing: |option| {
+            (LINUX_5_19.missing)(option).or_else(|| lacks(&[BUFFER_RING, SKIP_SUCCESS], option))
+        },
+        refuses_table: |files| files > 32768,
+        ..LINUX_5_19
+    };
+
+    const UDP: Load = Load { sockets: 8, datagrams_per_turn: 8, streams: 0, reads_per_turn: 0 };
+    const SERVER: Load = Load { sockets: 0, streams: 65536, ..UDP };
+
+    /// Whether files are registered, and the warnings about that.
+    fn registers(kernel: &Kernel, load: Load, asked: &str) -> Result<(bool, Vec<String>)> {
+        let mut report = Report::default();
+        let modes = resolve(&point(&[(REGISTERED_FILES, asked)]), load, kernel, &mut report)?;
+        assert_eq!(report.effective["uring_registered_files"], modes.registered_files);
+        report.warnings.retain(|warning| warning.contains("--uring-registered-files"));
+        assert_eq!(modes.closes_late, report.warnings.iter().any(|own| own.contains("each close")));
+        Ok((modes.registered_files, report.warnings))
+    }
+
+    #[test]
+    fn streams_that_would_close_late_are_registered_only_on_request() {
+        assert_eq!(registers(&LINUX_6_13, SERVER, "auto").unwrap(), (true, vec![]));
+        assert_eq!(registers(&LINUX_6_13, SERVER, "on").unwrap(), (true, vec![]));
+        assert_eq!(registers(&LINUX_6_1, UDP, "auto").unwrap(), (true, vec![]));
+        assert_eq!(registers(&LINUX_6_1, SERVER, "auto").unwrap(), (false, vec![]));
+        let (is_on, warnings) = registers(&LINUX_6_1, SERVER, "on").unwrap();
+        assert!(is_on && warnings[0].contains("each close"), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_table_that_the_kernel_would_refuse_is_not_registered() {
+        assert_eq!(registers(&LINUX_5_15, SERVER, "auto").unwrap(), (false, vec![]));
+        let sockets = |sockets| registers(&LINUX_5_15, Load { sockets, ..UDP }, "auto").unwrap();
+        assert_eq!(sockets(32768), (true, vec![]));
+        let (is_on, warnings) = sockets(32769);
+        assert!(!is_on && warnings[0].contains("more than 32768"), "{warnings:?}");
+        let why = registers(&LINUX_5_15, SERVER, "on").unwrap_err().to_string();
+        assert!(why.contains("65536 sockets") && !why.contains("ulimit"), "{why}");
+        assert!(registers(&LINUX_5_19, SERVER, "on").unwrap().0);
     }
 
     #[test]
     fn on_an_old_kernel_a_default_gives_way_with_a_warning() {
         let mut report = Report::default();
-        let modes = resolve(&point(&[]), linux_5_19, &mut report).unwrap();
+        let modes = resolve(&point(&[]), UDP, &LINUX_5_19, &mut report).unwrap();
         assert!(modes.buffer_ring && modes.skip_success && modes.registered_files);
         assert!(!modes.multishot && !modes.defer_taskrun);
         assert_eq!(report.effective["uring_multishot"], false);
@@ -251,7 +345,7 @@ mod tests {
 
     #[test]
     fn on_an_old_kernel_an_option_that_was_asked_for_is_an_error() {
-        let error = resolve(&point(&[(MULTISHOT, "on")]), linux_5_19, &mut Report::default());
+        let error = resolve(&point(&[(MULTISHOT, "on")]), UDP, &LINUX_5_19, &mut Report::default());
         assert!(matches!(error, Err(Error::Unavailable(why)) if why.contains("--uring-multishot")));
     }
 
@@ -276,7 +370,7 @@ mod tests {
         let mut report = Report::default();
         let params = point(&[(SQPOLL, "on"), (BUFFER_RING, "off")]);
         refuse_conflicts(&params).unwrap();
-        let modes = resolve(&params, |_| None, &mut report).unwrap();
+        let modes = resolve(&params, UDP, &LINUX_6_13, &mut report).unwrap();
         assert!(modes.sqpoll && modes.single_issuer);
         assert!(!modes.defer_taskrun && !modes.skip_success && !modes.multishot);
         assert_eq!(report.effective["uring_defer_taskrun"], false);

@@ -15,10 +15,10 @@ use io_uring::types::Fd;
 use io_uring::{cqueue, opcode, squeue};
 
 use super::buffers::Buffers;
-use super::napi;
-use super::options::{self, Modes};
+use super::options::{self, Kernel, Modes};
 use super::refusal::refused;
 use super::ring::{Completion, Op, Ring};
+use super::{memlock, napi, quirks};
 use crate::param::Param;
 use crate::sys::process;
 use crate::{Error, Feature, Result};
@@ -44,6 +44,9 @@ const PROBES: [Probe; 10] = [
         napi::register(&small_ring(Modes::default())?.uring, Duration::from_micros(1), false)
     }),
 ];
+
+pub(super) const THIS_KERNEL: Kernel =
+    Kernel { missing, closes_late: quirks::closes_late, refuses_table: quirks::refuses_table };
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Basics {
@@ -76,7 +79,13 @@ pub(super) fn missing(option: &Param) -> Option<String> {
     static FOUND: [OnceLock<Option<String>>; PROBES.len()] = [const { OnceLock::new() }; _];
     let index = PROBES.iter().position(|(probed, ..)| probed.name == option.name)?;
     let (_, since, attempt) = PROBES[index];
-    let explain = |error| format!("{error}; it came with Linux {since}");
+    let explain = |error| {
+        if memlock::is_exhausted(&error) {
+            refused(&error).to_string()
+        } else {
+            format!("{error}; it came with Linux {since}")
+        }
+    };
     FOUND[index].get_or_init(|| attempt().err().map(explain)).clone()
 }
 
@@ -91,7 +100,18 @@ pub(super) fn features() -> Result<Vec<Feature>> {
         .then(|| "waits count as iowait; that can be avoided since Linux 6.15".to_owned());
     let options =
         PROBES.iter().map(|(option, ..)| Feature { name: option.name, missing: missing(option) });
-    Ok(options.chain([Feature { name: "uring_no_iowait", missing: iowait }]).collect())
+    let late = missing(&options::REGISTERED_FILES).or_else(|| {
+        let why = "a registered socket closes late, so TCP does without; mended in Linux 6.13";
+        quirks::closes_late().then(|| why.to_owned())
+    });
+    let charged = memlock::charges_rings().map_err(|error| refused(&error))?;
+    let charged = charged.then(|| "rings count as locked memory, against ulimit -l".to_owned());
+    let others = [
+        Feature { name: "uring_registered_streams", missing: late },
+        Feature { name: "uring_no_iowait", missing: iowait },
+        Feature { name: "uring_no_memlock", missing: charged },
+    ];
+    Ok(options.chain(others).collect())
 }
 
 fn small_ring(modes: Modes) -> io::Result<Ring> {

@@ -13,15 +13,23 @@ struct Evidence {
     disabled: Option<String>,
     seccomp_filter: bool,
     locked_memory: Option<u64>,
+    /// The size of the ring that was refused, if it is a core's.
+    ring_bytes: Option<usize>,
 }
 
 /// Explains a failure to make a ring.
 pub(crate) fn refused(error: &io::Error) -> Error {
+    refused_ring(error, None)
+}
+
+/// The same for a core's ring, whose size is known.
+pub(super) fn refused_ring(error: &io::Error, ring_bytes: Option<usize>) -> Error {
     let status = fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
     let evidence = Evidence {
         disabled: fs::read_to_string("/proc/sys/kernel/io_uring_disabled").ok(),
         seccomp_filter: status_field(&status, "Seccomp") == Some("2"),
         locked_memory: getrlimit(Resource::Memlock).current,
+        ring_bytes,
     };
     let advice = explain(error.raw_os_error(), &evidence);
     Error::Unavailable(format!("io_uring is refused ({error}): {advice}"))
@@ -64,9 +72,12 @@ fn explain(errno: Option<i32>, evidence: &Evidence) -> String {
         }
         (libc::ENOMEM, _) => {
             let limit = evidence.locked_memory.map(|bytes| (bytes / 1024).to_string());
+            let size =
+                evidence.ring_bytes.map(|bytes| format!(", {} KiB a core here", bytes / 1024));
             return format!(
-                "rings count as locked memory, and ulimit -l is {}; raise that, or use fewer \
-                 --cores or smaller rings",
+                "rings count as locked memory{}, and ulimit -l is {} for all your processes \
+                 together; raise that, or use fewer --cores or smaller rings",
+                size.unwrap_or_default(),
                 limit.as_deref().unwrap_or("unlimited")
             );
         }
@@ -93,11 +104,12 @@ mod tests {
             (libc::EPERM, None, false, "security module"),
             (libc::ENOSYS, Some("0\n"), true, "seccomp"),
             (libc::ENOSYS, None, false, "CONFIG_IO_URING"),
-            (libc::ENOMEM, None, false, "ulimit -l is 64"),
+            (libc::ENOMEM, None, false, "80 KiB a core here, and ulimit -l is 64"),
             (libc::EINVAL, None, false, "flags"),
         ] {
             let disabled = disabled.map(str::to_owned);
-            let evidence = Evidence { disabled, seccomp_filter, locked_memory: Some(65536) };
+            let (locked_memory, ring_bytes) = (Some(64 << 10), Some(80 << 10));
+            let evidence = Evidence { disabled, seccomp_filter, locked_memory, ring_bytes };
             let said = explain(Some(errno), &evidence);
             assert!(said.contains(advice), "{errno}: {said}");
             assert_eq!(said.contains("seccomp"), advice == "seccomp", "{errno}: {said}");

@@ -8,6 +8,7 @@ use std::time::Duration;
 use io_uring::types::{SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 
+use super::memlock;
 use super::options::Modes;
 use crate::Nanos;
 use crate::sys::process;
@@ -57,10 +58,15 @@ impl Completion {
         usize::try_from(self.result).map_err(|_| io::Error::from_raw_os_error(-self.result))
     }
 
-    /// The connection that an accept has brought. Call it once.
-    pub fn accepted(&self) -> io::Result<OwnedFd> {
+    /// The connection that an accept has brought.
+    ///
+    /// # Safety
+    ///
+    /// The completion must be as the ring gave it, and neither it nor a copy may be asked again.
+    pub unsafe fn accepted(&self) -> io::Result<OwnedFd> {
         assert_eq!(self.op, Op::Accept);
-        // SAFETY: the result of an accept is a new descriptor, which nothing else owns.
+        // SAFETY: the result of an accept is a new descriptor, which by the caller's promise
+        // nothing else owns.
         self.outcome().map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
     }
 }
@@ -102,7 +108,7 @@ impl Ring {
         if let Some(cpu) = poller_cpu {
             builder.setup_sqpoll_cpu(cpu as u32);
         }
-        let uring = builder.build(sq)?;
+        let uring = memlock::when_free(|| builder.build(sq))?;
         let mut wait_flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
         // Waiting for the network is not iowait, which would also keep the CPU's clock up.
         wait_flags.set(EnterFlags::NO_IOWAIT, uring.params().is_feature_no_iowait());
@@ -265,7 +271,8 @@ impl Ring {
             while self.outstanding > 0 && process::now() < round_end {
                 self.turn(ROUND)?;
                 for accept in self.completions.drain(..).filter(|done| done.op == Op::Accept) {
-                    drop(accept.accepted());
+                    // SAFETY: nobody has handled it, and it leaves the list here.
+                    drop(unsafe { accept.accepted() });
                 }
             }
             if self.outstanding == 0 {

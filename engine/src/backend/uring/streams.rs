@@ -47,6 +47,8 @@ pub(super) struct Core<'a, W: Worker> {
 
 pub(super) struct Streams {
     listeners: Vec<TcpListener>,
+    /// Listeners without an accept request. After a shortage they wait here for a while.
+    unarmed: Vec<usize>,
     table: Box<[Stream]>,
     /// One for each stream, if sends are zero-copy.
     loans: Box<[Loans]>,
@@ -68,6 +70,7 @@ impl Streams {
         [read_size, buffer_size]: [usize; 2],
     ) -> io::Result<Self> {
         Ok(Self {
+            unarmed: (0..listeners.len()).collect(),
             listeners,
             table: (0..count).map(|_| Stream::default()).collect(),
             loans: vec![Loans::default(); if config.modes.zero_copy { count } else { 0 }].into(),
@@ -89,7 +92,14 @@ impl Streams {
             self.install(core, index, fd)?;
             self.meet_demand(core, index)?;
         }
-        (0..self.listeners.len()).try_for_each(|listener| self.arm_listener(core.ring, listener))
+        self.arm_listeners(core.ring)
+    }
+
+    fn arm_listeners(&mut self, ring: &mut Ring) -> io::Result<()> {
+        while let Some(listener) = self.unarmed.pop() {
+            self.arm_listener(ring, listener)?;
+        }
+        Ok(())
     }
 
     fn arm_listener(&self, ring: &mut Ring, listener: usize) -> io::Result<()> {
@@ -126,21 +136,24 @@ impl Streams {
         &mut self,
         core: &mut Core<'_, W>,
         completion: &Completion,
+        outcome: io::Result<OwnedFd>,
     ) -> io::Result<()> {
-        match completion.accepted() {
+        match outcome {
             Ok(fd) => {
                 if let Some((index, connection)) = core.reactor.accepted(Connection::Real(fd)) {
                     self.install(core, index, connection.into_fd())?;
                 }
             }
-            Err(error) if tcp::is_fleeting(&error) => {}
-            Err(error) => return Err(error),
+            Err(error) => {
+                let counted = core.reactor.accept_failed(error);
+                debug_assert!(!counted.as_ref().is_err_and(tcp::is_fleeting));
+                counted?;
+            }
         }
-        if cqueue::more(completion.flags) {
-            Ok(())
-        } else {
-            self.arm_listener(core.ring, completion.index as usize)
+        if !cqueue::more(completion.flags) {
+            self.unarmed.push(completion.index as usize);
         }
+        Ok(())
     }
 
     #[inline]
@@ -222,6 +235,9 @@ impl Streams {
     pub fn flush<W: Worker>(&mut self, core: &mut Core<'_, W>) -> io::Result<()> {
         while let Some(index) = core.reactor.cx.streams.take_changed() {
             self.meet_demand(core, index)?;
+        }
+        if !self.unarmed.is_empty() && core.reactor.may_accept() {
+            self.arm_listeners(core.ring)?;
         }
         Ok(())
     }
@@ -324,11 +340,7 @@ impl Streams {
             return Ok(());
         }
         if let Some(fd) = self.table[index].fd.take() {
-            core.ring.effort.syscalls += 1 + u64::from(reset);
-            if reset {
-                tcp::reset_on_close(&fd)?;
-            }
-            core.files.set_stream(core.ring, index, None)?;
+            core.files.close_stream(core.ring, index, fd, reset)?;
         }
         if self.loans.get(index).is_none_or(Loans::is_empty) {
             core.reactor.free(index);
@@ -362,8 +374,7 @@ impl Streams {
                 .get(index)
                 .is_some_and(|loans| stream.sending.is_some() || !loans.is_empty());
             if let Some(fd) = stream.fd.take_if(|_| lends) {
-                tcp::reset_on_close(&fd)?;
-                core.files.set_stream(core.ring, index, None)?;
+                core.files.close_stream(core.ring, index, fd, true)?;
             }
         }
         Ok(())
