@@ -13,6 +13,8 @@ PROFILE := release
 RUST_VERSION := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 OLDEST := $(TOOLS)/rust-$(RUST_VERSION)
 
+KERNELS ?= 6.1 6.12
+
 TONIC_PEER := --manifest-path workloads/peers/tonic/Cargo.toml
 
 FUZZ_SECONDS ?= 300
@@ -20,7 +22,7 @@ FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))
 FUZZ_BUILD := --sanitizer none --codegen-units 16 --target-dir $(dir $(TOOLS))fuzz
 
 .PHONY: help build bench bench-peers test test-namespaces test-asan soak interop lint install results
-.PHONY: dist check-install check-portable fuzz
+.PHONY: dist check-install check-portable fuzz test-kernels
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -40,11 +42,15 @@ results: build ## Run the shipped experiments and rewrite results/reference; tak
 		$(or $(CARGO_TARGET_DIR),target)/results/$$(git describe --always --dirty) $(ARGS)
 
 test: ## Run the tests; they need no root
-	$(CARGO) test --workspace --locked
+	$(CARGO) test --workspace --locked --no-fail-fast
 
 # With --workspace, this and interop share the build of `make test`.
 test-namespaces: ## Check against the kernel's own counters; needs root and iproute2
 	$(CARGO) test --workspace --locked --test namespaces
+
+test-kernels: ## Test on Linux 6.1 and 6.12 in QEMU, which it fetches (or KERNELS=6.1 PARTS=quick)
+	scripts/kernels/fetch $(TOOLS)/kernels $(KERNELS)
+	CARGO="$(CARGO)" scripts/kernels/boot $(TOOLS)/kernels "$(PARTS)" $(KERNELS)
 
 # Stable Rust ships the sanitizer, but unlocks it only for its own bootstrap. Naming the target keeps
 # build scripts and macros out of it.

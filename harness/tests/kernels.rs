@@ -1,0 +1,223 @@
+//! The real binary, where kernels differ. `make test-kernels` runs these on older ones too, under an
+//! emulator, so they hold at any speed.
+
+#[allow(dead_code, reason = "the other tests use the rest")]
+#[path = "cli/support.rs"]
+mod support;
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::time::Duration;
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
+use serde_json::Value;
+use support::{BINARY, Finished, Lab, Running, await_some, signal, skip, status_field};
+
+const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+const PAIR: &str = "--oversubscribe --warmup 0 --duration 1s --request-timeout 30s";
+
+fn unless_refused(finished: Finished) -> Option<Finished> {
+    let is_refused = finished.stderr.contains("io_uring is refused");
+    if is_refused {
+        skip("io_uring is refused");
+    }
+    (!is_refused).then_some(finished)
+}
+
+/// The record of one trial that must go well.
+#[track_caller]
+fn trial(args: &str) -> Option<Value> {
+    let lab = Lab::new();
+    unless_refused(lab.run(&format!("run {args} --out run")))?.exits(0);
+    assert_eq!(lab.statuses(), ["ok"], "{args}");
+    lab.records().pop()
+}
+
+#[track_caller]
+fn assert_all_answered(args: &str) {
+    let Some(record) = trial(&format!("{args} {PAIR}")) else { return };
+    let count = |name| record["metrics"][name].as_u64().unwrap();
+    assert!(count("ok") > 0 && count("ok") == count("offered"), "{args}: {record}");
+}
+
+fn assert_all_answered_on_each_backend(args: &str) {
+    for backend in BACKENDS {
+        assert_all_answered(&format!("{args} --backend {backend} --client-backend {backend}"));
+    }
+}
+
+/// Whether doctor says that a feature works, unless io_uring is refused.
+fn works(feature: &str) -> Option<bool> {
+    let diagnosis = Lab::new().run("doctor").exits(0).stdout;
+    let line = diagnosis.lines().find(|line| line.split_whitespace().nth(1) == Some(feature));
+    if line.is_none() {
+        assert!(diagnosis.contains("io_uring is refused"), "{diagnosis}");
+        skip("io_uring is refused");
+    }
+    line.map(|line| line.trim_start().starts_with("works"))
+}
+
+#[test]
+fn the_exchange_runs_on_each_backend() {
+    for backend in BACKENDS {
+        let args =
+            format!("exchange --receives 2000 --cores 2 --oversubscribe --backend {backend}");
+        let Some(record) = trial(&args) else { continue };
+        assert!(record["metrics"]["receives"].as_u64().unwrap() >= 2000, "{record}");
+    }
+}
+
+#[test]
+fn echo_runs_on_each_backend() {
+    assert_all_answered_on_each_backend("echo --connections 4 --protocol tcp");
+    assert_all_answered_on_each_backend("echo --connections 4 --protocol udp");
+}
+
+#[test]
+fn serialize_runs_on_each_backend() {
+    assert_all_answered_on_each_backend("serialize --mode round-trip --connections 2");
+}
+
+#[test]
+fn admission_runs_on_each_backend() {
+    assert_all_answered_on_each_backend("admission --connections 2 --rate 20");
+}
+
+#[test]
+fn routes_runs_on_each_backend() {
+    assert_all_answered_on_each_backend("routes --connections 2 --rate 20");
+}
+
+#[test]
+fn a_connection_for_each_request_fails_none() {
+    let churn = "echo --connections 8 --requests-per-connection 1";
+    assert_all_answered_on_each_backend(churn);
+    assert_all_answered(&format!(
+        "{churn} --backend io_uring --uring-registered-files on --client-backend io_uring \
+         --client-uring-registered-files on"
+    ));
+}
+
+fn echo_once(address: SocketAddr) -> TcpStream {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    stream.write_all(b"?").unwrap();
+    stream.read_exact(&mut [0]).unwrap();
+    stream
+}
+
+/// Runs `test` against `ringlab serve echo`, which must then stop in good order.
+fn serve(args: &str, test: impl FnOnce(SocketAddr, &Running<'_>)) {
+    let lab = Lab::new();
+    let server = lab.start(lab.command(&format!("serve echo {args}")));
+    if let Some(address) = server.address() {
+        test(address, &server);
+        signal(server.pid(), Signal::TERM);
+    }
+    if let Some(stopped) = unless_refused(server.finish()) {
+        stopped.exits(0);
+    }
+}
+
+#[test]
+fn a_server_closes_connections_while_an_older_one_idles() {
+    for backend in BACKENDS.into_iter().chain(["io_uring --uring-registered-files on"]) {
+        serve(&format!("--backend {backend}"), |address, _| {
+            let _idle = echo_once(address);
+            let mut half_closed = echo_once(address);
+            half_closed.shutdown(Shutdown::Write).unwrap();
+            assert_eq!(half_closed.read(&mut [0]).ok(), Some(0), "{backend} didn't close");
+
+            (0..50).for_each(|_| drop(echo_once(address)));
+            let (local, close_wait) = (format!("0100007F:{:04X}", address.port()), "08");
+            let waits = |line: &str| {
+                let fields: Vec<&str> = line.split_whitespace().collect();
+                fields[1] == local && fields[3] == close_wait
+            };
+            await_some("an end to CLOSE_WAIT", || {
+                (!fs::read_to_string("/proc/net/tcp").unwrap().lines().any(waits)).then_some(())
+            });
+        });
+    }
+}
+
+/// How often the server's core has slept.
+fn sleeps(server: Pid) -> u64 {
+    let tasks = fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten();
+    let mut tasks =
+        tasks.filter_map(|task| Pid::from_raw(task.file_name().to_str()?.parse().ok()?));
+    let core = tasks.find(|&task| status_field(task, "Name").unwrap() == "ringlab-0").unwrap();
+    status_field(core, "voluntary_ctxt_switches").unwrap().parse().unwrap()
+}
+
+/// An accept keeps the limit that it was made under, so only one that is made again meets this one.
+#[test]
+fn io_uring_sleeps_through_a_lack_of_files_and_then_accepts() {
+    serve("--backend io_uring --uring-multishot off", |address, server| {
+        let limit = |limit| prlimit(Some(server.pid()), Resource::Nofile, limit).unwrap();
+        let usual = limit(Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) });
+        let _first = TcpStream::connect(address).unwrap();
+        server.await_words("accept finds no free file");
+        let before = sleeps(server.pid());
+        await_some("the core to sleep", || (sleeps(server.pid()) > before + 10).then_some(()));
+        limit(usual);
+        echo_once(address);
+    });
+}
+
+#[test]
+fn streams_are_registered_where_they_close_at_once_or_on_request() {
+    let Some(is_prompt) = works("uring_registered_streams") else { return };
+    for (asked, is_on) in [("auto", is_prompt), ("on", true)] {
+        let args = format!("echo {PAIR} --backend io_uring --uring-registered-files {asked}");
+        let record = trial(&args).unwrap();
+        let effective = &record["effective"];
+        assert_eq!(effective["uring_registered_files"], is_on, "{effective}");
+        assert_eq!(effective["uring_registered_files_close_late"] == true, !is_prompt);
+        let warns = record["warnings"].to_string().contains("--uring-registered-files");
+        assert_eq!(warns, is_on && !is_prompt, "{record}");
+    }
+}
+
+/// The version is only the test's oracle, for the kernels that are known.
+#[test]
+fn a_limit_on_requests_per_enter_is_recorded() {
+    let Some(record) = trial("exchange --receives 200 --backend io_uring") else { return };
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    let effective = &record["effective"];
+    let found = effective.get("uring_requests_per_enter");
+    assert_eq!(found.is_some(), effective["uring_defer_taskrun"] == true, "{effective}");
+    match version[..] {
+        [6, 1, ..] => assert_eq!(found, Some(&Value::Null)),
+        [6, (13..), ..] | [7, ..=3, ..] => assert_eq!(found, Some(&20.into())),
+        _ => {}
+    }
+}
+
+#[test]
+fn doctor_calls_little_locked_memory_fine_only_if_a_server_runs_in_it() {
+    let lab = Lab::new();
+    let diagnosis = lab.run_after("ulimit -l 128", "doctor").exits(0);
+    let mut command = lab.program("sh", "-c");
+    command.args(["ulimit -l 128 && exec \"$0\" serve echo --backend io_uring", BINARY]);
+    let server = lab.start(command);
+    if server.address().is_some() {
+        diagnosis.prints("fine locked memory");
+    } else {
+        diagnosis.prints("advice locked memory");
+        server.finish().exits(1).says("io_uring is refused");
+    }
+}
+
+#[test]
+fn busy_polling_runs_or_is_refused_as_doctor_says() {
+    let Some(works) = works("uring_napi") else { return };
+    let run = Lab::new().run("run exchange --receives 2000 --uring-napi 50us --out run");
+    if works {
+        run.exits(0);
+    } else {
+        run.exits(1).says("--uring-napi doesn't work here");
+    }
+}
