@@ -32,12 +32,12 @@ impl Failures {
         let metric = experiment.failure_metric().map(|index| &experiment.metrics[index]);
         let measure = metric.and_then(|metric| mean(&figures(metric)));
         let is_rate = |own: &&Metric| own.unit == Unit::PerS && own.better == Better::Higher;
-        let is_total = match measure.filter(|_| metric.is_some_and(|own| own.unit == Unit::Share)) {
-            Some(share) => share >= 1.0,
-            None => {
-                let headline = experiment.metrics.first().filter(is_rate);
-                headline.and_then(|headline| mean(&figures(headline))) == Some(0.0)
-            }
+        let share = measure.filter(|_| metric.is_some_and(|own| own.unit == Unit::Share));
+        let is_total = if let Some(share) = share {
+            share >= 1.0
+        } else {
+            let headline = experiment.metrics.first().filter(is_rate);
+            headline.and_then(|headline| mean(&figures(headline))) == Some(0.0)
         };
         Self { measure, failed_trials: failed as f64 / (ok + failed).max(1) as f64, is_total }
     }

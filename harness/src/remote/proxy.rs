@@ -9,6 +9,9 @@ use ureq::{Proxy, ProxyProtocol};
 
 use crate::console;
 
+/// A command may make several clients, and warns for the first.
+static WARNED: Once = Once::new();
+
 pub(super) enum Route {
     Direct,
     /// Direct, though this variable names a proxy for the other scheme. The second would apply.
@@ -34,8 +37,7 @@ impl Route {
         if let Some(proxy) = Proxy::new(&value).ok().filter(is_http) {
             return Self::Through(name, proxy);
         }
-        // An upload makes two clients. The value may hold a password, so it is never quoted.
-        static WARNED: Once = Once::new();
+        // The value may hold a password, so it is never quoted.
         WARNED.call_once(|| {
             console::warning(&format!(
                 "{name} names no HTTP proxy, so S3 is reached directly; write it as http://HOST:PORT"

@@ -128,8 +128,9 @@ pub(super) fn alerts(results: &Results<'_>) -> Vec<String> {
     let of_experiment = |findings: &Findings<'_>| {
         let mut troubles = layout::troubles(findings);
         if results.experiments.len() > 1 {
-            let name = &findings.experiment.name;
-            troubles.iter_mut().for_each(|trouble| *trouble = format!("{name}: {trouble}"));
+            for trouble in &mut troubles {
+                *trouble = format!("{}: {trouble}", findings.experiment.name);
+            }
         }
         troubles
     };

@@ -85,7 +85,7 @@ fn a_note_names_every_host_that_failed() {
         0 => fail(record, "host lab-1: its node was killed"),
         1 | 2 => fail(record, "host lab-20: its node was killed"),
         3 => {
-            record["warnings"] = json!([format!("{} drops (on lab-2)", record["params"]["cores"])])
+            record["warnings"] = json!([format!("{} drops (on lab-2)", record["params"]["cores"])]);
         }
         _ => {}
     });
