@@ -16,6 +16,7 @@ mod hosts;
 mod interruptions;
 mod limits;
 mod merging;
+mod overload;
 mod pictures;
 mod plans;
 mod reference;

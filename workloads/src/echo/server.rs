@@ -13,13 +13,10 @@ use ringlab_engine::{
     SharedPort, SocketId, StreamId, Trial, UdpOptions, Worker, Workload,
 };
 
-use super::settings::{PROTOCOL, Settings};
+use super::settings::{LARGEST_IPV6_DATAGRAM, PROTOCOL, Settings};
 use crate::serving::{self, MAX_CONNECTIONS};
 
 type Cx = Context<Infallible>;
-
-/// 20 bytes more than over IPv4, whose length counts its own header.
-const LARGEST_IPV6_DATAGRAM: usize = 65_527;
 
 const BYTES: Metric = Metric::new("echoed_bytes", "echoed", Unit::Bytes, Better::Neither);
 
@@ -30,7 +27,8 @@ pub struct EchoServer {
     port: SharedPort,
     /// In a trial over UDP each core has its own port, so that the generator can spread the load.
     own_ports: Option<Box<[OnceLock<SocketAddr>]>>,
-    socket_buffer: usize,
+    /// What a UDP socket asks for, and what it got.
+    socket_buffer: (usize, OnceLock<usize>),
     /// Without a generator of ours it is unknown, and each read counts as a request.
     request_size: Option<usize>,
 }
@@ -41,14 +39,14 @@ impl EchoServer {
         let limits = if settings.is_tcp {
             settings.load.tcp_server_limits(settings.size, cores, files_left)
         } else {
-            settings.udp_limits(cores, cores)
+            settings.udp_server_limits(cores)
         };
         Ok(Self {
             limits,
             is_tcp: settings.is_tcp,
             port: SharedPort::new((site.ip(), 0).into()),
             own_ports: (!settings.is_tcp).then(|| vec![OnceLock::new(); cores].into()),
-            socket_buffer: settings.socket_buffer(settings.load.connections.div_ceil(cores)),
+            socket_buffer: (settings.server_socket_buffer(cores), OnceLock::new()),
             request_size: Some(settings.size),
         })
     }
@@ -80,7 +78,7 @@ impl EchoServer {
             is_tcp,
             port,
             own_ports: None,
-            socket_buffer: 4 << 20,
+            socket_buffer: (4 << 20, OnceLock::new()),
             request_size: None,
         })
     }
@@ -111,12 +109,13 @@ impl Workload for EchoServer {
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Mirror> {
         let mut options = UdpOptions::new(self.port.address());
-        (options.sources, options.receive_buffer) = (true, Some(self.socket_buffer));
+        (options.sources, options.receive_buffer) = (true, Some(self.socket_buffer.0));
         if self.is_tcp {
             setup.listen(&self.port)?;
         } else if let Some(ports) = &self.own_ports {
             let socket = setup.open_udp(&options)?;
             ports[setup.core()].get_or_init(|| socket.address);
+            self.socket_buffer.1.get_or_init(|| socket.receive_buffer);
         } else {
             setup.share_udp(&self.port, &options)?;
         }
@@ -132,6 +131,10 @@ impl Workload for EchoServer {
 
     fn report(&self, mirrors: &[Mirror], _: &Outcome, report: &mut Report) {
         report.set(&BYTES, mirrors.iter().map(|mirror| mirror.bytes).sum::<u64>());
+        serving::record_sizes(&self.limits, report);
+        if let Some(&granted) = self.socket_buffer.1.get() {
+            report.set_effective("socket_buffer_bytes", granted);
+        }
         if let dropped @ 1.. = mirrors.iter().map(|mirror| mirror.dropped).sum::<u64>() {
             report.warn(format!(
                 "full sockets dropped {dropped} requests; lower the load, or raise net.core.rmem_max"

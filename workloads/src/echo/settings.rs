@@ -8,10 +8,13 @@ use ringlab_engine::{Error, Limits, Result};
 use crate::lists::joined;
 use crate::load::settings::{self as load, BYTES_PER_TURN, CONNECTIONS, PACING, USUAL_DEPTH};
 
-pub(super) const LARGEST_DATAGRAM: usize = 65_507;
+const LARGEST_DATAGRAM: usize = 65_507;
 
-/// IPv6 leaves its own header out of a packet's length.
-const LARGEST_OVER_IPV6: usize = 65_527;
+/// 20 bytes more than over IPv4, whose length counts its own header.
+pub(super) const LARGEST_IPV6_DATAGRAM: usize = 65_527;
+
+/// What a server's core can take of an open loop's burst in one turn. It still fits in a cache.
+const BURST_BYTES: usize = 1 << 20;
 
 pub(super) const PROTOCOL: Param =
     Param::new("protocol", Kind::Choice(&["tcp", "udp"]), "What carries the requests")
@@ -51,7 +54,7 @@ impl Settings {
     /// Refuses requests that can't be sent to `server`.
     pub fn check_size(&self, server: IpAddr) -> Result<()> {
         let largest =
-            if server.to_canonical().is_ipv6() { LARGEST_OVER_IPV6 } else { LARGEST_DATAGRAM };
+            if server.to_canonical().is_ipv6() { LARGEST_IPV6_DATAGRAM } else { LARGEST_DATAGRAM };
         if self.is_tcp || (8..=largest).contains(&self.size) {
             return Ok(());
         }
@@ -65,9 +68,11 @@ impl Settings {
         self.buffer_for(self.load.depth())
     }
 
-    /// What the server asks of a socket that serves this many connections, in any kind of loop.
-    pub fn socket_buffer(&self, connections: usize) -> usize {
-        self.buffer_for(connections * self.load.server_depth().max(USUAL_DEPTH))
+    /// It is the same in any kind of loop.
+    pub fn server_socket_buffer(&self, cores: usize) -> usize {
+        self.buffer_for(
+            self.load.connections.div_ceil(cores) * self.load.server_depth().max(USUAL_DEPTH),
+        )
     }
 
     fn buffer_for(&self, datagrams: usize) -> usize {
@@ -76,16 +81,17 @@ impl Settings {
     }
 
     pub fn udp_client_limits(&self, cores: usize) -> Limits {
-        self.limits_for(self.load.connections, self.load.depth(), cores)
+        let under_way = self.load.connections.div_ceil(cores) * self.load.depth();
+        self.udp_limits(self.load.connections, under_way)
     }
 
-    /// The server's.
-    pub fn udp_limits(&self, sockets: usize, cores: usize) -> Limits {
-        self.limits_for(sockets, self.load.server_depth(), cores)
+    pub fn udp_server_limits(&self, cores: usize) -> Limits {
+        let connections = self.load.connections.div_ceil(cores);
+        let burst = (connections * USUAL_DEPTH).min(BURST_BYTES / self.size);
+        self.udp_limits(cores, burst.max(connections * self.load.server_depth()))
     }
 
-    fn limits_for(&self, sockets: usize, depth: usize, cores: usize) -> Limits {
-        let under_way = self.load.connections.div_ceil(cores) * depth;
+    fn udp_limits(&self, sockets: usize, under_way: usize) -> Limits {
         let mut limits = self.load.limits();
         limits.sockets = sockets;
         limits.datagram_size = self.size;

@@ -61,6 +61,7 @@ impl Workload for Server {
 
     fn report(&self, relays: &[Relay], _: &Outcome, report: &mut Report) {
         Times::gather(relays.iter().map(|relay| &relay.stopwatch), report).report(report);
+        crate::serving::record_sizes(&self.limits, report);
         if let Some(cause) = relays.iter().find_map(|relay| relay.failure.as_ref()) {
             report.fail(format!("a request was no good: {cause}"));
         }
