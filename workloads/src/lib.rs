@@ -30,12 +30,15 @@ pub use {
     grpc::server::GrpcServer,
 };
 
+/// How other tools write the address of a gRPC server without TLS.
+const GRPC_SCHEMES: &[&str] = &["grpc", "http", "h2c", "tcp"];
+
 /// Every workload that ships with ringlab.
 pub const ALL: &[Entry] = &[
     Entry::of::<Exchange>(),
     Entry::of_pair::<Echo>(),
     serialize::ENTRY,
-    admission::ENTRY.with_schemes(&["grpc", "http", "h2c", "tcp"]),
+    admission::ENTRY.with_schemes(&GRPC_SCHEMES),
     routes::ENTRY,
 ];
 

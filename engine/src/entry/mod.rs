@@ -78,7 +78,8 @@ pub struct Entry {
     dump: Option<Dump>,
     commands: &'static [Command],
     shape: Option<Shape>,
-    schemes: &'static [&'static str],
+    /// A thin pointer, as entries are copied.
+    schemes: &'static &'static [&'static str],
 }
 
 impl Entry {
@@ -91,7 +92,7 @@ impl Entry {
             dump: None,
             commands: &[],
             shape: None,
-            schemes: &[],
+            schemes: &(&[] as &[&str]),
         }
     }
 
@@ -132,7 +133,7 @@ impl Entry {
     }
 
     /// Lets its addresses start with these, as in `grpc://lab:9000`.
-    pub const fn with_schemes(self, schemes: &'static [&'static str]) -> Self {
+    pub const fn with_schemes(self, schemes: &'static &'static [&'static str]) -> Self {
         Self { schemes, ..self }
     }
 

@@ -33,7 +33,7 @@ impl Entry {
                 }
                 _ if self.schemes.contains(&scheme) => {}
                 _ => {
-                    let known = protocol.iter().flat_map(|own| own.1).chain(self.schemes);
+                    let known = protocol.iter().flat_map(|own| own.1).chain(*self.schemes);
                     let others = known.map(|own| format!("{own}://")).collect::<Vec<_>>();
                     let others = if others.is_empty() {
                         String::new()

@@ -78,8 +78,8 @@ fn without_prefix(text: &str) -> std::result::Result<(Option<String>, &str), &'s
 }
 
 fn parse_host(host: &str) -> Parsed<String> {
-    let in_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(in_name);
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(is_allowed);
     let unknown = || format!("'{host}' is not a name or an IP address; write {EXPECTED}");
     if let Some(inner) = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         let (ip, interface) = inner.split_once('%').map_or((inner, None), |(a, b)| (a, Some(b)));

@@ -186,7 +186,7 @@ impl Param {
     /// A warning for a list that is good, and may yet be meant as one value, as `1,5k` may.
     #[doc(hidden)]
     pub fn doubt(&self, text: &str) -> Option<String> {
-        let comma = self.decimal_comma(text, |comma| comma.is_likely_a_fraction())?;
+        let comma = self.decimal_comma(text, DecimalComma::is_likely_a_fraction)?;
         let DecimalComma { typed, with_point, .. } = comma;
         Some(format!(
             "'{typed}' is two values, as a comma separates those of a sweep; for one value write \
@@ -199,7 +199,7 @@ impl Param {
     fn decimal_comma<'a>(
         &self,
         text: &'a str,
-        is_wanted: impl Fn(&DecimalComma<'_>) -> bool,
+        is_wanted: impl Fn(&DecimalComma<'a>) -> bool,
     ) -> Option<DecimalComma<'a>> {
         let mut commas = decimal_commas(text).filter(|_| self.kind.sweeps());
         commas.find(|comma| is_wanted(comma) && self.parse(&comma.with_point).is_ok())

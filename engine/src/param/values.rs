@@ -242,7 +242,7 @@ mod tests {
 
     #[test]
     fn a_rate_is_a_json_number_and_sorts_by_size() {
-        let rates = [0.0, 1.0 / 3600.0, 0.5, 1.0, 100.0 / 60.0, 2.0000001, 2.5, 12_345_678.5];
+        let rates = [0.0, 1.0 / 3600.0, 0.5, 1.0, 100.0 / 60.0, 2.000_000_1, 2.5, 12_345_678.5];
         let values = rates.map(Value::from_rate);
         let json = serde_json::to_string(&values).unwrap();
         assert_eq!(json, "[0,0.000277778,0.5,1,1.66667,2,2.5,12345678.5]");

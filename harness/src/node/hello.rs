@@ -17,7 +17,7 @@ pub(super) struct Hello {
     pub(super) build: Build,
     pub(super) machine: Value,
     #[serde(flatten)]
-    pub(super) identity: Identity,
+    pub(super) identity: Box<Identity>,
 }
 
 /// What tells whether two hosts are really apart.
@@ -45,10 +45,10 @@ impl Hello {
         Self {
             build: Build::own(workloads),
             machine: machine::describe(),
-            identity: Identity {
+            identity: Box::new(Identity {
                 boot_id: host::boot_id(),
                 network_namespace: fs::metadata("/proc/self/ns/net").ok().map(|own| own.ino()),
-            },
+            }),
         }
     }
 }

@@ -155,7 +155,7 @@ impl Fleet {
                  mixed; bring it back as it began, or start a new run"
             ));
         }
-        self.nodes[host].identity = hello.identity;
+        self.nodes[host].identity = *hello.identity;
         Ok(())
     }
 
