@@ -59,7 +59,9 @@ mod tests {
             }
             scope.spawn(|| {
                 sender.send(rustix::thread::gettid().as_raw_nonzero().get()).unwrap();
-                while !is_over.load(Relaxed) {}
+                while !is_over.load(Relaxed) {
+                    std::hint::spin_loop();
+                }
             });
             let spinner = id.recv().unwrap();
             let sum = TaskClock::of(Path::new(&format!("/proc/self/task/{spinner}")));
