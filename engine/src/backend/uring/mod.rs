@@ -101,8 +101,7 @@ impl Driver for Config {
         report.set_effective(options::BUFFERS.name, modes.buffer_ring.then_some(buffers));
         report.set_effective("uring_no_iowait", no_iowait);
         if modes.defer_taskrun {
-            let most = quirks::requests_per_enter().map_err(|error| refused(&error))?;
-            report.set_effective("uring_requests_per_enter", most);
+            report.set_effective("uring_requests_per_enter", quirks::requests_per_enter()?);
         }
         let limits_receives = load.streams > 0 && modes.multishot && probe::limits_receives();
         if load.streams > 0 {

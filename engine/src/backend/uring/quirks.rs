@@ -10,7 +10,9 @@ use std::sync::OnceLock;
 use io_uring::{opcode, types};
 
 use super::options::Modes;
+use super::refusal::refused;
 use super::ring::{Op, Ring};
+use crate::Result;
 use crate::sys::process;
 
 /// Every kernel takes a table of this many registered files. Before 5.19 none took more.
@@ -58,7 +60,12 @@ pub(super) fn refuses_table(files: usize) -> bool {
 
 /// How many woken requests one enter serves with deferred task work, if the kernel limits that, as
 /// it does since Linux 6.13.
-pub(super) fn requests_per_enter() -> io::Result<Option<usize>> {
+pub(super) fn requests_per_enter() -> Result<Option<usize>> {
+    static FOUND: OnceLock<Result<Option<usize>>> = OnceLock::new();
+    FOUND.get_or_init(|| try_wakeups().map_err(|error| refused(&error))).clone()
+}
+
+fn try_wakeups() -> io::Result<Option<usize>> {
     const WOKEN: u32 = 64;
     let (near, mut far) = UnixStream::pair()?;
     let modes =
