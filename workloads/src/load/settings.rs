@@ -95,8 +95,12 @@ fn parse_slo(text: &str) -> Option<Value> {
 
 /// A latency metric and its limit, as a time and in words.
 pub(super) fn objective(text: &str) -> Option<(Metric, Duration, Value)> {
-    let (name, time) = text.split_once('=')?;
-    let plain = |name: &str| name.trim().to_ascii_lowercase().replace("99.9", "999");
+    // k6 writes its thresholds as `p(99)<1ms` and `med<=1ms`.
+    let (name, time) = text.split_once("<=").or_else(|| text.split_once(['=', '<']))?;
+    let plain = |name: &str| {
+        let name = name.trim().to_ascii_lowercase().replace(['(', ')'], "");
+        if name == "med" { "p50".to_owned() } else { name.replace("99.9", "999") }
+    };
     let &(metric, _) = LATENCIES.iter().find(|(metric, _)| plain(metric.label) == plain(name))?;
     let time = TIME.parse(time).ok()?;
     Some((metric, time.duration()?, time))
@@ -198,8 +202,8 @@ mod tests {
         let rates = [Value::Number(10_000), "50%".into(), "12.5%".into()];
         assert_eq!(RATE.parse_list("10k, 50.0 %,12.5%").unwrap(), rates);
         assert_eq!(
-            SLO.parse_list("P999 = 1000us,max=2s").unwrap(),
-            ["p99.9=1ms".into(), "max=2s".into()]
+            SLO.parse_list("P999 = 1000us,max=2s,p(99)<5ms,med<=1s").unwrap(),
+            ["p99.9=1ms", "max=2s", "p99=5ms", "p50=1s"].map(Value::from)
         );
         assert!(
             ["0", "0%", "-5%", "nan%", "1G", "half"].iter().all(|text| RATE.parse(text).is_err())

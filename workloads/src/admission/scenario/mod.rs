@@ -83,8 +83,7 @@ impl Backpressure {
     }
 
     pub fn script(&self, setup: &mut Setup<'_>) -> Result<Script> {
-        let streams = (0..self.connections()).map(|_| self.dialer.connect(setup));
-        let streams = streams.collect::<Result<Vec<_>>>()?;
+        let streams = self.dialer.connect_all(self.connections(), setup)?;
         Script::new(self.cast, self.patience.as_nanos() as Nanos, &streams)
     }
 }

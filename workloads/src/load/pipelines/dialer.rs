@@ -72,13 +72,13 @@ impl Dialer {
 
     pub fn connect_all(&self, count: usize, setup: &mut Setup<'_>) -> Result<Vec<StreamId>> {
         let Some(others) = count.checked_sub(1) else { return Ok(Vec::new()) };
-        let mut streams = vec![self.connect(setup)?];
+        let mut streams = vec![self.connect_first(setup)?];
         let others = setup.connect_all(self.server(), others, CONNECT_TIMEOUT);
         streams.extend(others.map_err(|error| Error::Failed(explain(self.server(), &error)))?);
         Ok(streams)
     }
 
-    pub fn connect(&self, setup: &mut Setup<'_>) -> Result<StreamId> {
+    fn connect_first(&self, setup: &mut Setup<'_>) -> Result<StreamId> {
         let addresses = self.reached.get().map_or(&self.addresses[..], std::slice::from_ref);
         let mut cause = None;
         for &address in addresses {
