@@ -130,9 +130,9 @@ impl<W: Worker> EventLoop<'_, W> {
                 Op::Receive => receives.complete(completion, core.reactor)?,
                 Op::Read => streams.received(core, completion)?,
                 Op::Write => streams.sent(core.reactor, completion)?,
-                // SAFETY: the list has left the ring, and is gone through once.
                 Op::Accept => {
-                    streams.accepted(core, completion, unsafe { completion.accepted() })?
+                    // SAFETY: the list has left the ring, and is gone through once.
+                    streams.accepted(core, completion, unsafe { completion.accepted() })?;
                 }
                 Op::Connect => streams.connected(core.reactor, completion),
                 Op::Cancel => streams.cancelled(core.reactor, completion),

@@ -24,7 +24,7 @@ fn retry<T>(patience: Duration, mut make: impl FnMut() -> io::Result<T>) -> io::
             Err(error) if is_exhausted(&error) && start.elapsed() < patience => {
                 thread::sleep(Duration::from_millis(5));
             }
-            made => return made,
+            result => return result,
         }
     }
 }
