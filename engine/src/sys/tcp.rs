@@ -94,17 +94,6 @@ pub(crate) fn check_peer(socket: &impl AsFd, peer: SocketAddr) -> io::Result<()>
     Ok(())
 }
 
-/// Whether an error of `accept` leaves the listener as good as before. Files run out only for a
-/// moment, as connections beyond the limit are closed as soon as they are seen.
-pub(crate) fn is_fleeting(error: &io::Error) -> bool {
-    use libc::{
-        ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, EMFILE, ENETDOWN, ENETUNREACH, EPERM, EPROTO,
-    };
-    let fleeting =
-        [ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, EMFILE, ENETDOWN, ENETUNREACH, EPERM, EPROTO];
-    error.raw_os_error().is_some_and(|errno| fleeting.contains(&errno))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

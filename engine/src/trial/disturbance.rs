@@ -9,11 +9,12 @@ use crate::{Nanos, Report, metric};
 /// A CPU may lose this share of the window without a warning.
 const TOLERANCE: f64 = 0.02;
 
-const OVERFLOWS: [(Count, &str, &str); 5] = [
+const OVERFLOWS: [(Count, &str, &str); 6] = [
     (Count::CqOverflows, "the completion queue overflowed", "; raise --uring-entries"),
     (Count::BufferExhaustions, "the buffer ring ran out", "; raise --uring-buffers"),
     (Count::SendsRefused, "the pool of sends ran out", ", as the kernel took them too slowly"),
     (Count::ConnectionsRefused, "the server had all the connections it may have", ""),
+    (Count::AcceptErrors, "accept failed", "; check ulimit -n, fs.file-max and free memory"),
     (Count::MailDelayed, "mail between cores found a full queue", ""),
 ];
 

@@ -27,7 +27,9 @@ pub(crate) fn merge(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> 
     all.warnings = by_host(parts, |part| &part.warnings);
     all.warnings.extend(uneven_windows(parts));
     let failures = by_host(parts, |part| part.failure.as_slice());
-    all.failure = failures.into_iter().next().or(all.failure);
+    if !failures.is_empty() {
+        all.failure = Some(failures.join("; also "));
+    }
     all
 }
 
@@ -344,12 +346,13 @@ mod tests {
         });
         parts[1].warn("lost 7");
         parts[2].warn("lost 12");
+        parts[0].fail("cut off");
         parts[2].fail("broken");
         let all = merge(&parts, metric::common());
         assert_eq!(
             all.warnings,
             ["noisy (on a, c)", "slow (on b)", "lost 7 (on b; with other figures on c)"]
         );
-        assert_eq!(all.failure.unwrap(), "broken (on c)");
+        assert_eq!(all.failure.unwrap(), "cut off (on a); also broken (on c)");
     }
 }

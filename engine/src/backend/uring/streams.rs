@@ -144,11 +144,7 @@ impl Streams {
                     self.install(core, index, connection.into_fd())?;
                 }
             }
-            Err(error) => {
-                let counted = core.reactor.accept_failed(error);
-                debug_assert!(!counted.as_ref().is_err_and(tcp::is_fleeting));
-                counted?;
-            }
+            Err(error) => core.reactor.accept_failed(error)?,
         }
         if !cqueue::more(completion.flags) {
             self.unarmed.push(completion.index as usize);

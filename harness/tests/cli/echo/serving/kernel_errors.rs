@@ -25,7 +25,8 @@ fn start_failing<'a>(lab: &'a Lab, call: i64, errno: i32, args: &str) -> Running
 
 #[test]
 fn a_server_that_can_open_no_file_waits_without_spinning_and_then_accepts() {
-    for backend in ["epoll", "epoll --epoll-trigger level", "tokio", "tokio-uring"] {
+    let modes = ["epoll --epoll-trigger level", "io_uring --uring-multishot off"];
+    for backend in ["epoll", "tokio", "tokio-uring"].into_iter().chain(modes) {
         let lab = Lab::new();
         let server = lab.start(lab.command(&format!("serve echo --backend {backend}")));
         let Some(address) = server.address() else {
@@ -51,7 +52,7 @@ fn a_server_that_can_open_no_file_waits_without_spinning_and_then_accepts() {
         prlimit(Some(server.pid()), Resource::Nofile, usual).unwrap();
         late.iter().for_each(assert_echoes);
         signal(server.pid(), Signal::TERM);
-        server.finish().exits(0);
+        server.finish().exits(0).says("accept failed");
     }
 }
 
