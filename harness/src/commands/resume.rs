@@ -44,7 +44,7 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
     };
     journal.continue_at(run.intact_length)?;
 
-    caveats.extend(fleet.overlap());
+    caveats.extend(fleet.loopback());
     let sitting = Sitting { workloads, manifest, slots, caveats, quiet: options.quiet };
     measure(&sitting, fleet, calibrations, folder, journal, options)
 }

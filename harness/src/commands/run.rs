@@ -44,7 +44,7 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
     let manifest = Manifest::new(plan, &fleet, options.launch.clone());
     let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
     dump.map(Dump::write).transpose()?;
-    let caveats = fleet.overlap().into_iter().collect();
+    let caveats = fleet.loopback().into_iter().collect();
     let sitting = Sitting { workloads, manifest: &manifest, slots, caveats, quiet: options.quiet };
     measure(&sitting, fleet, Calibrations::default(), &folder, journal, options)
 }

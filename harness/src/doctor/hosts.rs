@@ -72,7 +72,8 @@ pub(super) fn visit(workloads: &[Entry], hosts: &Setting, launch: &Launch) -> Re
     };
     let cards: Vec<Finding> = stations.iter().enumerate().map(describe).collect();
     let mut paths = try_paths(&mut fleet, &addresses, &stations)?;
-    paths.extend(fleet.overlap().map(|overlap| Finding::new("advice", "CPUs", &overlap)));
+    paths.extend(fleet.loopback().map(|shared| Finding::new("advice", "loopback", &shared)));
+    paths.extend(fleet.common_cpus().map(|shared| Finding::new("advice", "CPUs", &shared)));
 
     let has_failed = cards.iter().chain(&paths).any(|finding| finding.verdict == FAILS);
     let mut text = String::new();

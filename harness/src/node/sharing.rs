@@ -12,7 +12,7 @@ use super::Fleet;
 impl Fleet {
     /// A warning if hosts have one network stack, as two names of one machine have, or the nodes of
     /// a launcher that goes nowhere. Namespaces each have their own.
-    pub(crate) fn overlap(&self) -> Option<String> {
+    pub(crate) fn loopback(&self) -> Option<String> {
         let stack = |host: usize| {
             let identity = self.identity(host);
             identity.boot_id.as_ref().zip(identity.network_namespace.as_ref())
@@ -42,6 +42,23 @@ impl Fleet {
             "one host runs the whole trial over its loopback, and nothing goes to {address}; name a \
              second host to measure a network"
         ))
+    }
+
+    /// Advice for hosts of one machine that may use the same CPUs, before any trial has chosen.
+    pub(crate) fn common_cpus(&self) -> Option<String> {
+        let usable = self.hosts().iter().enumerate().flat_map(|(place, host)| {
+            let machine = self.identity(place).boot_id.as_ref();
+            let cpus = host.machine["topology"].as_array().into_iter().flatten();
+            cpus.filter_map(move |cpu| Some((place, (machine?, cpu["id"].as_u64()?))))
+        });
+        let sharing = with_a_common_key(usable);
+        (!sharing.is_empty()).then(|| {
+            format!(
+                "{} share a machine and its CPUs; give each its own, with --cpus and --client-cpus \
+                 or a cpuset",
+                self.spell(sharing)
+            )
+        })
     }
 
     /// A warning if the processes of different hosts pinned threads to one CPU of one machine.

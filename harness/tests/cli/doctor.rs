@@ -40,7 +40,8 @@ fn the_doctor_visits_each_host_and_tries_the_paths_between_them() {
         diagnosis.prints("fine a 127.0.0.1 on lo, virtual, MTU").prints("fine b 127.0.0.2");
     let diagnosis =
         diagnosis.prints("works UDP both ways in 3 pairs works TCP both ways in 3 pairs");
-    diagnosis.prints("advice CPUs hosts a, b, c share a machine");
+    let diagnosis = diagnosis.prints("advice CPUs hosts a, b, c share a machine and its CPUs");
+    diagnosis.prints("advice loopback hosts a, b, c share a machine and its network stack");
     assert!(!doctor("a").exits(0).prints("On host a Linux").stdout.contains("Data addresses"));
     assert!(lab.is_empty());
 }
