@@ -104,8 +104,10 @@ fn a_plan_that_passes_has_enough_open_files() {
         "echo --protocol udp --connections 100 --rate 200",
         "serialize --mode round-trip --connections 100 --batch-size 1",
         "exchange --participants 100",
+        "admission --scenario backpressure --burst 100 --request-timeout 1m",
     ] {
-        let args = format!("run {point} --backend epoll --oversubscribe --duration 300ms");
+        let end = if point.contains("--scenario") { "" } else { "--duration 300ms" };
+        let args = format!("run {point} --backend epoll --oversubscribe {end}");
         let under = |limit: usize, flags| {
             Lab::new().run_after(&format!("ulimit -n {limit}"), &format!("{args} {flags}"))
         };

@@ -86,7 +86,10 @@ impl Settings {
             );
         }
         let is_steered = params.get("scenario") == Some(&"backpressure".into());
-        let most = serving::most_connections(params, files_left);
+        // The scenario has a connection for each call and one to steer, whatever the limit on files.
+        let calls = ["burst", terms::MAX_ONGOING.name].map(|name| params.get(name)?.as_f64());
+        let least = if is_steered { calls.iter().flatten().sum::<f64>() as usize + 1 } else { 0 };
+        let most = serving::most_connections(params, files_left).max(least);
         // A core that falls behind still holds connections that were replaced.
         let of_generator = |count| (5 * count as usize + 64).min(most).max(count as usize);
         let listen = params.addresses(&LISTEN)?.first().copied();
