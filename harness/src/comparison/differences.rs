@@ -14,6 +14,9 @@ const LISTED_VALUES: usize = 3;
 
 const PROFILE: &str = "ringlab profile";
 
+/// Older runs don't have this fact.
+const IRQ_TIME: &str = "irq_time_accounting";
+
 /// One fact, as each side has it.
 #[derive(Serialize)]
 pub(crate) struct Difference {
@@ -56,7 +59,11 @@ pub(super) fn of_machines(base: &Side<'_>, other: &Side<'_>) -> Vec<Difference> 
         }
         all
     };
-    between(&[base, other].map(|side| side.inputs.iter().map(of_run).collect()))
+    let mut differences =
+        between(&[base, other].map(|side| side.inputs.iter().map(of_run).collect()));
+    let is_unrecorded = |own: &Difference| own.base.is_none() || own.other.is_none();
+    differences.retain(|own| !(own.name.ends_with(IRQ_TIME) && is_unrecorded(own)));
+    differences
 }
 
 pub(super) fn in_effect(base: &Measured<'_>, other: &Measured<'_>) -> Vec<Difference> {
@@ -74,6 +81,12 @@ pub(super) fn in_effect(base: &Measured<'_>, other: &Measured<'_>) -> Vec<Differ
     // That one backend has none of another's options is no news.
     let [one, two] = [base, other].map(|own| own.point.value(BACKEND.name));
     differences.retain(|own| one == two || !is_backend_option(&own.name));
+    // What an older build didn't record may well have been the same.
+    match [base, other].map(Measured::records_less) {
+        [true, false] => differences.retain(|own| own.base.is_some()),
+        [false, true] => differences.retain(|own| own.other.is_some()),
+        _ => {}
+    }
     differences
 }
 

@@ -149,6 +149,11 @@ impl<'a> Measured<'a> {
         self.parts.iter().filter(|part| part.good().next().is_some()).count()
     }
 
+    /// Whether a run of it is from before builds were recorded, and with them some more facts.
+    pub(super) fn records_less(&self) -> bool {
+        self.parts.iter().any(|part| part.input.run.manifest.build.profile.is_none())
+    }
+
     pub(crate) fn details(&self) -> impl Iterator<Item = &'a Detail> {
         self.parts.iter().flat_map(|part| part.good().filter_map(|trial| part.detail(trial)))
     }

@@ -157,6 +157,16 @@ fn machines_come_first_and_what_is_in_effect_is_shown() {
 }
 
 #[test]
+fn what_an_older_build_did_not_record_is_no_difference() {
+    let newer = steady(1.0)
+        .manifest(|manifest| manifest["profile"] = json!("release"))
+        .manifest(|manifest| manifest["machine"]["irq_time_accounting"] = json!(false))
+        .first_point(|record| record["effective"]["datagram_bytes"] = json!(64));
+    let shown = lab_of([steady(1.0), newer]).run("compare a b").exits(0).stdout;
+    assert!(!shown.contains("irq_time") && !shown.contains("datagram_bytes"), "{shown}");
+}
+
+#[test]
 fn a_broken_point_is_reported_and_displaces_no_other() {
     let breakages: [fn(&mut Value); 4] = [
         |record| record["status"] = json!("failed"),
