@@ -155,6 +155,12 @@ impl Report {
         self.fractions.get(name).map(|[part, whole]| part / whole).filter(|ratio| ratio.is_finite())
     }
 
+    /// The two sums that were kept under a name, over all hosts in a merged report.
+    #[doc(hidden)]
+    pub fn sums(&self, name: &str) -> Option<[f64; 2]> {
+        self.fractions.get(name).copied()
+    }
+
     /// Stores a histogram unless it is empty, and sets those of `metrics` that are read off it.
     #[doc(hidden)]
     pub fn set_histogram(&mut self, name: &str, samples: &Histogram, metrics: &[Metric]) {

@@ -254,11 +254,13 @@ fn churn_gives_each_connection_its_number_of_requests_and_spreads_them_evenly() 
 
 #[test]
 fn a_flipped_bit_is_a_mismatch() {
-    for protocol in ["tcp", "udp"] {
+    for protocol in ["tcp", "udp", "udp payload_size 8"] {
         let given = format!("protocol {protocol} rate 2000 duration 1s");
         let report = run_against::<EchoServer>(&given, 2, Faults { corruption: 0.01, ..jitter() });
         assert!(report.failure.as_ref().unwrap().contains("mismatch"));
-        assert!(counts(&report)[3] > 0 && figure(&report, "mismatched") > 20);
+        assert!(figure(&report, "mismatched") > 20);
+        // Where the id is all of it, a wrong reply names no request that could fail.
+        assert!(counts(&report)[3] > 0 || protocol.ends_with('8'));
     }
 }
 

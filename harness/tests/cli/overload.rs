@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::Value;
 
 use crate::echo::{BACKENDS, assert_books_balance, figure, unless_refused};
-use crate::support::{Lab, skip};
+use crate::support::{Lab, finish, skip};
 
 const OWN: &str = "--oversubscribe --out run --warmup 0";
 
@@ -91,6 +91,34 @@ fn a_server_that_garbles_the_shortest_datagrams_is_a_mismatch() {
 }
 
 #[test]
+fn a_reply_that_goes_to_another_cores_socket_is_a_mismatch() {
+    let mut first = None;
+    let target =
+        udp_server(move |request, from| vec![(request.to_vec(), *first.get_or_insert(from))]);
+    let load = "--protocol udp --client-cores 2 --connections 2 --rate 100 --duration 1s --request-timeout 1s";
+    Lab::new().run(&format!("run echo {OWN} --target {target} {load}")).exits(1).prints("mismatch");
+}
+
+#[test]
+fn several_generators_get_one_verdict_of_overload() {
+    let lab = Lab::new();
+    let load = "--service-time 50ms --max-ongoing-requests 1 --rate 100 --duration 500ms --request-timeout 50s";
+    let hosts = "--hosts a=127.0.0.2,b=127.0.0.3,c=127.0.0.4 --repeat 1";
+    let mut command = lab.command(&format!("run admission --out run --warmup 0 {load} {hosts}"));
+    finish(command.args(["--launcher", "env HOST={host}"])).exits(0);
+    let record = &lab.records()[0];
+    let warnings = record["warnings"].to_string();
+    assert_eq!(warnings.matches(" of 100 good replies a second").count(), 1, "{warnings}");
+    assert_eq!(record["metrics"]["overloaded"], 1);
+}
+
+#[test]
+fn a_small_count_in_an_open_loop_is_too_few_requests() {
+    let args = format!("run serialize {OWN} --mode round-trip --batches 5 --rate 50");
+    Lab::new().run(&args).exits(0).prints("too few requests: only 5");
+}
+
+#[test]
 fn a_rate_need_not_be_whole() {
     let lab = Lab::new();
     lab.run(&format!("run echo {OWN} --rate 0.5,2.5 --duration 1s --repeat 1 --connections 1"))
@@ -131,9 +159,9 @@ fn ipv6_carries_its_longest_datagram() {
     if UdpSocket::bind("[::1]:0").is_err() {
         return skip("loopback has no IPv6");
     }
-    let (served, lab) = (Lab::new(), Lab::new());
-    let server =
-        served.start(served.command("serve echo --protocol udp --backend epoll --listen [::1]:0"));
+    let (other_lab, lab) = (Lab::new(), Lab::new());
+    let server = other_lab
+        .start(other_lab.command("serve echo --protocol udp --backend epoll --listen [::1]:0"));
     let load = "--protocol udp --payload-size 65527 --connections 1 --rate 1 --duration 100ms --request-timeout 50s";
     lab.run(&format!("run echo {OWN} --target {} {load}", server.address().unwrap())).exits(0);
     assert_eq!(lab.records()[0]["metrics"]["ok"], 1);

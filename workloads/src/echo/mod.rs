@@ -49,6 +49,7 @@ pub struct Echo {
     settings: Settings,
     plan: Plan,
     dialer: Dialer,
+    nonce: u64,
     may_leave_host: bool,
     unreachable: Arc<OnceLock<io::Error>>,
 }
@@ -78,6 +79,7 @@ impl Workload for Echo {
         Ok(Self {
             settings: Settings { load: plan.settings, ..settings },
             plan,
+            nonce: RandomState::new().hash_one(()),
             may_leave_host: dialer.target.is_some() || trial.site.address.is_some(),
             dialer,
             unreachable: Arc::default(),
@@ -96,9 +98,7 @@ impl Workload for Echo {
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
         let core = setup.core();
         let mut rng = fastrand::Rng::with_seed(!self.plan.seed ^ core as u64);
-        // Random and not seeded, so that no reply to an earlier trial passes for one to this.
-        let key = RandomState::new().hash_one(core);
-        let pattern = Pattern::new(self.settings.size, key, &mut rng);
+        let pattern = Pattern::new(self.settings.size, self.nonce, &mut rng);
         if self.settings.is_tcp {
             return Ok(Generator::Tcp(Box::new(self.dialer.worker(&self.plan, pattern, setup)?)));
         }
@@ -137,8 +137,8 @@ impl Workload for Echo {
         }
     }
 
-    fn conclude(_: &Params, _: &[Report], report: &mut Report) {
-        accounts::conclude(report);
+    fn conclude(point: &Params, _: &[Report], report: &mut Report) {
+        accounts::conclude(&Settings::read(point).expect("the generators ran it").load, report);
     }
 }
 

@@ -1,7 +1,8 @@
 //! The bytes of a request: a header, and then a stretch of random bytes that its id picks.
 //!
 //! So no two requests in a row are alike, and a reply is checked without keeping a copy. The header
-//! is the id under a key, and a checksum of that, by which any trial's request can be recognised.
+//! is the id under the core's key, a checksum by which any trial's request can be recognised, and
+//! the trial's nonce.
 
 use ringlab_engine::StreamId;
 
@@ -10,7 +11,6 @@ use crate::load::pipelines::{Cx, Messages};
 
 pub(super) const OTHER_BYTES: &str = "other bytes came back than were sent";
 
-const ID_SIZE: usize = 8;
 pub(super) const HEADER_SIZE: usize = 16;
 
 /// How many stretches there are. They overlap, a cache line apart.
@@ -19,28 +19,22 @@ const STRETCHES: u64 = 61;
 pub struct Pattern {
     pub(super) size: usize,
     key: u64,
+    nonce: u32,
     random: Box<[u8]>,
 }
 
 #[inline]
-fn header(keyed_id: u64) -> [u8; HEADER_SIZE] {
-    let checksum = (!keyed_id).wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes();
-    (u128::from(checksum) << 64 | u128::from(keyed_id)).to_le_bytes()
-}
-
-/// Whether a datagram begins like a request of some trial. One of 8 bytes always does.
-pub(super) fn has_header(datagram: &[u8]) -> bool {
-    let start = &datagram[..datagram.len().min(HEADER_SIZE)];
-    datagram
-        .first_chunk::<ID_SIZE>()
-        .is_some_and(|&id| header(u64::from_le_bytes(id)).starts_with(start))
+fn header(keyed_id: u64, nonce: u32) -> [u8; HEADER_SIZE] {
+    let checksum = (!keyed_id).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    (u128::from(nonce) << 96 | u128::from(checksum) << 64 | u128::from(keyed_id)).to_le_bytes()
 }
 
 impl Pattern {
-    pub(super) fn new(size: usize, key: u64, rng: &mut fastrand::Rng) -> Self {
+    /// The nonce is random, not seeded, so that no reply to an earlier trial passes for a good one.
+    pub(super) fn new(size: usize, nonce: u64, rng: &mut fastrand::Rng) -> Self {
         let mut random = vec![0; size + 64 * STRETCHES as usize];
         rng.fill(&mut random);
-        Self { size, key, random: random.into() }
+        Self { size, key: nonce ^ rng.u64(..), nonce: nonce as u32, random: random.into() }
     }
 
     /// Shows a request's bytes from `offset` on, in two parts of which either may be empty.
@@ -51,7 +45,7 @@ impl Pattern {
         offset: usize,
         to: impl FnOnce(&[u8], &[u8]) -> T,
     ) -> T {
-        let (name, split) = (header(id.0 ^ self.key), HEADER_SIZE.min(self.size));
+        let (name, split) = (header(id.0 ^ self.key, self.nonce), HEADER_SIZE.min(self.size));
         let stretch = &self.random[(id.serial() % STRETCHES) as usize * 64..][..self.size];
         to(&name[offset.min(split)..split], &stretch[offset.max(split)..])
     }
@@ -63,6 +57,15 @@ impl Pattern {
             let (first, second) = bytes.split_at(name.len().min(bytes.len()));
             name.starts_with(first) && rest.starts_with(second)
         })
+    }
+
+    /// Whether a datagram may be a request of another trial, as far as its header goes.
+    #[cold]
+    pub(super) fn is_foreign(&self, datagram: &[u8]) -> bool {
+        let Some(&id) = datagram.first_chunk() else { return false };
+        let own = header(u64::from_le_bytes(id), self.nonce);
+        let checked = datagram.len().min(HEADER_SIZE - size_of_val(&self.nonce));
+        datagram[..checked] == own[..checked] && !datagram.starts_with(&own)
     }
 
     /// The request that a datagram claims to answer.
@@ -109,8 +112,9 @@ mod tests {
                 (Pattern::new(size, rng.u64(..), &mut rng), RequestId(rng.u64(..1 << 60)));
             let request = pattern.show(id, 0, |name, rest| [name, rest].concat());
             assert_eq!((request.len(), pattern.id_in(&request)), (size, (size >= 8).then_some(id)));
-            assert_eq!(has_header(&request), size >= 8);
-            assert!(size <= 8 || !has_header(&vec![0; size]));
+            assert_eq!(Pattern::new(size, 7, &mut rng).is_foreign(&request), size >= 8);
+            assert!(size < HEADER_SIZE || !pattern.is_foreign(&request));
+            assert!(size <= 8 || !pattern.is_foreign(&vec![0; size]));
             assert!(!pattern.matches(RequestId(id.0 + 1), 0, &request));
             assert!(!pattern.matches(id, 0, &[&request[..], &[0]].concat()));
             for _ in 0..200 {

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use ringlab_engine::{Address, Datagram, Nanos, Phase, SocketId, Worker};
 
-use super::pattern::{OTHER_BYTES, Pattern, has_header};
+use super::pattern::{HEADER_SIZE, OTHER_BYTES, Pattern};
 use crate::load::pipelines::Cx;
-use crate::load::{Load, MOST_PER_TURN, Verdict};
+use crate::load::{Load, MOST_PER_TURN, RequestId, Verdict};
 
 pub struct Datagrams {
     pub(super) load: Load,
@@ -41,6 +41,13 @@ impl Datagrams {
         }
         true
     }
+
+    /// Whether an id is that of a request under way, but for one byte. A stale one is random.
+    #[cold]
+    fn is_one_byte_off(&self, id: RequestId) -> bool {
+        let flips = (0..8).flat_map(|byte| (1..=255_u64).map(move |bits| bits << (8 * byte)));
+        flips.map(|flip| RequestId(id.0 ^ flip)).any(|near| self.load.connection_of(near).is_some())
+    }
 }
 
 impl Worker for Datagrams {
@@ -68,7 +75,8 @@ impl Worker for Datagrams {
             self.load.accounts.late_replies += u64::from(matches);
             matches
         } else {
-            let is_stale = has_header(bytes);
+            let is_garbled = bytes.len() < HEADER_SIZE && self.is_one_byte_off(id);
+            let is_stale = self.pattern.is_foreign(bytes) && !is_garbled;
             self.stale += u64::from(is_stale);
             is_stale
         };

@@ -7,7 +7,7 @@ use ringlab_engine::{Nanos, Outcome, Report};
 
 use super::backlog::{self, Backlog};
 use super::settings::Settings;
-use super::{plan, warnings};
+use super::{overload, plan, warnings};
 
 /// A send that is later than this was not merely waiting for a timer's tick.
 pub(super) const LATE: Nanos = 2_000_000;
@@ -55,6 +55,7 @@ pub(crate) const STEADINESS: &[Metric] = &[
     plan::OPENED,
     plan::SPREAD,
     backlog::GROWTH,
+    backlog::OVERLOADED,
     UNSENT,
     CARRIED_OVER,
     LONGEST_CARRIED,
@@ -92,7 +93,9 @@ pub(crate) struct Accounts {
     pub(super) waits: Waits,
     /// The requests of the warm-up that were under way as the window opened, from then on.
     pub(super) carried_over: Waits,
-    /// How much of the time of those two lay after the window.
+    /// Those of them that timed out.
+    pub(super) carried_timeouts: u64,
+    /// How much of the time of both kinds lay after the window.
     pub(super) in_drain: u128,
     /// The time of the window for which requests that timed out held their places.
     pub(super) blocked: u128,
@@ -153,6 +156,7 @@ impl Accounts {
             backlog: self.backlog.join(&other.backlog),
             waits: self.waits.join(other.waits),
             carried_over: self.carried_over.join(other.carried_over),
+            carried_timeouts: self.carried_timeouts + other.carried_timeouts,
             in_drain: self.in_drain + other.in_drain,
             blocked: self.blocked + other.blocked,
             offered: self.offered + other.offered,
@@ -202,7 +206,9 @@ impl Accounts {
         }
         let unexpected = failures - expected + self.stalled;
         report.set_ratio(&FAILURES, unexpected as f64, (offered + self.stalled) as f64);
-        self.backlog.report(settings.is_open_loop, report);
+        self.backlog.keep(report);
+        let behind = self.lag + u128::from(self.overrun) * settings.timeout.as_nanos();
+        report.keep_fraction(overload::IN_GENERATOR, behind as f64, self.waits.total as f64);
         report.keep_fraction(LAG.name, self.lag as f64, self.paced as f64);
         report.set(&LAG, self.mean_lag());
 
@@ -214,16 +220,21 @@ impl Accounts {
                 "the books don't balance: {offered} requests were offered, {ok} were good and {failures} were not"
             ));
         }
+        if settings.generators == 1 {
+            conclude(settings, report);
+        }
         if report.failure.is_none() {
             warnings::add(self, settings, outcome, report);
         }
     }
 }
 
-/// Completes the merged accounts of several generators.
-pub(crate) fn conclude(report: &mut Report) {
-    backlog::set_metrics(report);
+/// Adds what only the whole load can show, to the report of one generator or of all together.
+pub(crate) fn conclude(settings: &Settings, report: &mut Report) {
+    if let Some(backlog) = Backlog::kept_in(report) {
+        overload::judge(&backlog, settings, report);
+    }
     if report.failure.is_none() {
-        warnings::add_of_all_generators(report);
+        warnings::add_of_all_generators(settings, report);
     }
 }

@@ -10,6 +10,7 @@ use ringlab_engine::metric::{Better, ELAPSED, Merge, Metric, Metrics, Unit};
 use ringlab_engine::{Nanos, Report};
 
 use super::accounts::{OK, REPLY_RATE};
+use super::settings::Settings;
 use super::warnings::TOLERANCE;
 
 pub(super) const GROWTH: Metric =
@@ -19,15 +20,15 @@ pub(super) const LATENCY_GROWTH: Metric =
     Metric::new("latency_growth_share", "latency growth", Unit::Share, Better::Neither)
         .merged(Merge::Afterwards);
 
-/// The names under which a report keeps what the two metrics are made of.
-const HALVES: [&str; 2] = ["early_latency", "late_latency"];
-const QUARTERS: [&str; 4] = ["backlog_1", "backlog_2", "backlog_3", "backlog_4"];
+pub(super) const OVERLOADED: Metric =
+    Metric::new("overloaded", "overloaded", Unit::Count, Better::Neither).merged(Merge::Afterwards);
 
 /// A backlog that grows by this share of the load in every quarter is no chance.
 const STEADY_GROWTH: f64 = 0.005;
 
-/// So many requests come and go by chance.
+/// So many requests come and go by chance: in a long window, and in any.
 const FEW: f64 = 10.0;
+const FEWEST: f64 = 2.0;
 
 /// The latencies of some requests.
 #[derive(Debug, Clone, Copy, Default)]
@@ -50,8 +51,12 @@ impl Latencies {
         self.sum / self.count
     }
 
+    pub fn deviation(self) -> f64 {
+        (self.squares / self.count - self.mean().powi(2)).max(0.0).sqrt()
+    }
+
     fn variance_of_mean(self) -> f64 {
-        (self.squares / self.count - self.mean().powi(2)).max(0.0) / self.count
+        self.deviation().powi(2) / self.count
     }
 }
 
@@ -112,10 +117,6 @@ impl Backlog {
         early.join(late)
     }
 
-    pub fn seconds(&self) -> f64 {
-        self.edges[4].saturating_sub(self.edges[0]) as f64 / 1e9
-    }
-
     /// The good replies that came inside the window.
     pub fn replies(&self) -> f64 {
         self.answered[1..5].iter().sum()
@@ -131,59 +132,75 @@ impl Backlog {
     }
 
     /// Whether latency rose or fell through the window, by more than its spread explains.
-    pub fn has_latency_moved(&self) -> bool {
+    pub fn has_latency_moved(&self, window: f64) -> bool {
         let [early, late] = self.halves();
         let change = (late.mean() - early.mean()).abs();
         let error = (early.variance_of_mean() + late.variance_of_mean()).sqrt();
-        change > 3.0 * error && 2.0 * change > STEADY_GROWTH * self.seconds() * 1e9
+        change > 3.0 * error && 2.0 * change > STEADY_GROWTH * window
     }
 
-    pub fn trend(&self) -> Trend {
-        let (due, growth) = (self.latencies().count, self.growth());
-        let is_large = growth.abs() > (TOLERANCE * due.max(self.replies())).max(2.0);
+    /// `window` is its length, in nanoseconds.
+    pub fn trend(&self, settings: &Settings, window: f64) -> Trend {
+        let (latencies, growth) = (self.latencies(), self.growth());
+        let is_large = growth.abs() > (TOLERANCE * latencies.count.max(self.replies())).max(FEWEST);
         let grew_throughout = (is_large || growth > FEW)
             && (1..5).all(|part| self.growth_in(part) > STEADY_GROWTH * self.due[part].count);
-        let grew_late = is_large
-            && growth > FEW
-            && self.growth_in(3) + self.growth_in(4) > TOLERANCE * self.halves()[1].count;
+        let grew_late =
+            is_large && self.growth_in(3) + self.growth_in(4) > TOLERANCE * self.halves()[1].count;
         // The backlog of a slow server that keeps up is a Poisson count, and wanders like one.
-        let is_beyond_chance = growth > 3.0 * self.growth_in(0).min(due).sqrt();
+        let is_beyond_chance = growth > 3.0 * self.growth_in(0).min(latencies.count).sqrt();
+        // Requests that all take equally long have met no queue.
+        let is_pure_delay = latencies.deviation() < 0.1 * latencies.mean();
+        let outlasts_warmup =
+            latencies.mean() + 2.0 * latencies.deviation() > settings.warmup as f64;
         // An overloaded server answers at its capacity from the first.
         let (first, last) = (self.answered[1], self.answered[4]);
-        let were_replies_starting = last == 0.0 || last > 1.25 * first + 1.0;
-        let is_a_queue = self.has_latency_moved() || (is_beyond_chance && !were_replies_starting);
-        if (grew_throughout || grew_late) && is_a_queue {
+        let were_replies_starting = outlasts_warmup && (last == 0.0 || last > 1.25 * first + 1.0);
+        let is_a_queue = self.has_latency_moved(window)
+            || (is_beyond_chance && !were_replies_starting && !is_pure_delay);
+        if growth > 0.0 && (grew_throughout || grew_late) && is_a_queue {
             Trend::Overloaded
-        } else if !is_large {
+        } else if !is_large || (settings.poisson && is_pure_delay && !outlasts_warmup) {
             Trend::Level
-        } else if growth > 0.0 && (were_replies_starting || 2.0 * self.growth_in(1) > growth) {
+        } else if growth > 0.0
+            && outlasts_warmup
+            && (were_replies_starting || 2.0 * self.growth_in(1) > growth)
+        {
             Trend::Filling
         } else {
             Trend::Uneven
         }
     }
 
-    pub fn report(&self, is_open_loop: bool, report: &mut Report) {
-        for (name, half) in HALVES.into_iter().zip(self.halves()) {
-            report.keep_fraction(name, half.sum, half.count);
+    /// Puts it into a report, where those of several generators add up.
+    pub fn keep(&self, report: &mut Report) {
+        for (part, (due, answered)) in self.due.iter().zip(self.answered).enumerate() {
+            report.keep_fraction(&format!("requests_{part}"), due.count, answered);
+            report.keep_fraction(&format!("latencies_{part}"), due.sum, due.squares);
         }
-        if is_open_loop {
-            for (name, part) in QUARTERS.into_iter().zip(1..) {
-                report.keep_fraction(name, self.growth_in(part), self.due[part].count);
-            }
-        }
-        set_metrics(report);
     }
-}
 
-/// From what [`Backlog::report`] kept, of one generator or of them all.
-pub(super) fn set_metrics(report: &mut Report) {
-    let [early, late] = HALVES.map(|half| report.fraction(half));
-    let elapsed = report.get(&ELAPSED).unwrap_or(0.0);
-    report
-        .set(&LATENCY_GROWTH, early.zip(late).map(|(early, late)| 2.0 * (late - early) / elapsed));
-    let quarters: Option<Vec<_>> = QUARTERS.iter().map(|name| report.fraction(name)).collect();
-    report.set(&GROWTH, quarters.and_then(|shares| shares.into_iter().reduce(f64::min)));
+    /// What was kept, of one generator or of them all.
+    pub fn kept_in(report: &Report) -> Option<Self> {
+        let mut all = Self::default();
+        for part in 0..all.due.len() {
+            let [count, answered] = report.sums(&format!("requests_{part}"))?;
+            let [sum, squares] = report.sums(&format!("latencies_{part}"))?;
+            (all.due[part], all.answered[part]) = (Latencies { count, sum, squares }, answered);
+        }
+        Some(all)
+    }
+
+    pub fn set_metrics(&self, is_open_loop: bool, window: f64, report: &mut Report) {
+        let [early, late] = self.halves().map(Latencies::mean);
+        report.set(&LATENCY_GROWTH, 2.0 * (late - early) / window);
+        let share = |part: usize| {
+            let due = self.due[part].count;
+            (is_open_loop && due > 0.0).then(|| self.growth_in(part) / due)
+        };
+        let shares: Option<Vec<_>> = (1..5).map(share).collect();
+        report.set(&GROWTH, shares.and_then(|shares| shares.into_iter().reduce(f64::min)));
+    }
 }
 
 /// Whether a whole trial's metrics show a queue that grew: throughout the window, or in its last
@@ -197,6 +214,7 @@ pub(super) fn has_grown(metrics: &Metrics) -> bool {
     let left = ok - sustained * elapsed / 1e9;
     // A slow server that keeps up leaves replies for the drain too, but its latency is level.
     let has_latency_moved = LATENCY_GROWTH.among(metrics).is_none_or(|own| own.abs() > TOLERANCE);
-    GROWTH.among(metrics).is_some_and(|growth| growth > STEADY_GROWTH)
-        || (left > (TOLERANCE * ok).max(FEW) && has_latency_moved)
+    OVERLOADED.among(metrics) == Some(1.0)
+        || GROWTH.among(metrics).is_some_and(|growth| growth > STEADY_GROWTH)
+        || (left > (TOLERANCE * ok).max(FEWEST) && has_latency_moved)
 }

@@ -4,7 +4,7 @@ use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
 
-use super::accounts::{FAILURES, REJECTED, REPLY_RATE};
+use super::accounts::{FAILURES, OFFERED_RATE, REJECTED, REPLY_RATE};
 use super::backlog;
 use super::bottleneck::is_generator_bound;
 use super::settings::{ARRIVALS, HIGHEST_RATE, LOWEST_RATE, RATE, SLO, objective, percent};
@@ -15,6 +15,9 @@ const CAPACITY_TRIALS: u32 = 3;
 
 /// A search ends when a rate that fails is within this factor of one that passes.
 const PRECISION: f64 = 1.05;
+
+/// How far a rate may be above any that was really offered or sustained, and still pass.
+const CHANCE: f64 = 1.03;
 
 pub(crate) fn effort(point: &Params) -> Effort {
     match (point.text(&RATE), point.text(&SLO)) {
@@ -75,6 +78,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
     let mut rate = capacity(point, 0, false, run)?;
     let (mut passed, mut failed) = (None::<(f64, Calibration)>, None::<f64>);
     let mut warning = None;
+    let (mut most_sustained, mut has_met_capacity) = (rate, false);
     for nth in 1.. {
         let probe = Calibration { point: at_rate(point, Some(rate)), nth, shared: false };
         let metrics = run(&probe)?;
@@ -83,7 +87,14 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
         // Refusals may be no failures, but a server that refuses enough is quick at any rate.
         let serves_all =
             FAILURES.among(&metrics) == Some(0.0) && REJECTED.among(&metrics).unwrap_or(0.0) == 0.0;
-        if is_quick && serves_all && !backlog::has_grown(&metrics) {
+        let has_grown = backlog::has_grown(&metrics);
+        most_sustained = most_sustained.max(REPLY_RATE.among(&metrics).unwrap_or(0.0));
+        has_met_capacity |= has_grown;
+        // Poisson arrivals may by chance be so few that a server keeps a rate above its capacity.
+        let was_lucky = has_met_capacity
+            && rate > CHANCE * most_sustained
+            && OFFERED_RATE.among(&metrics).is_some_and(|offered| rate > CHANCE * offered);
+        if is_quick && serves_all && !has_grown && !was_lucky {
             passed = Some((rate, probe));
         } else {
             failed = Some(rate);

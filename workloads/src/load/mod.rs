@@ -10,6 +10,7 @@ pub(crate) mod accounts;
 mod backlog;
 mod bottleneck;
 pub(crate) mod calibration;
+mod overload;
 mod pacer;
 pub(crate) mod pipelines;
 pub(crate) mod plan;
@@ -132,11 +133,8 @@ impl Load {
                 Pacer::constant(rate, self.share, opens, warmup)
             }
         });
-        // With a count the window lasts until the backlog is gone, so the schedule is what counts.
-        let scheduled = self.settings.count.zip(self.settings.rate);
-        let closes = scheduled.map_or(cx.window().end, |(count, rate)| {
-            opens.saturating_add((count as f64 * 1e9 / rate) as Nanos)
-        });
+        let closes =
+            self.settings.scheduled().map_or(cx.window().end, |all| opens.saturating_add(all));
         self.accounts.backlog = Backlog::over(opens..closes);
     }
 
@@ -295,6 +293,7 @@ impl Load {
                     u128::from(now.min(end).saturating_sub(request.due.max(start)));
                 // One from the warm-up is not among the offered, but has kept others from being sent.
                 let reaches_in = (request.due..now).contains(&cx.window().start) && counted == 0;
+                self.accounts.carried_timeouts += u64::from(reaches_in);
                 self.accounts.stalled += u64::from(reaches_in && self.settings.pipeline.is_some());
             }
             Verdict::Rejected => self.accounts.rejected += counted,

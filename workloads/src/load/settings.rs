@@ -173,6 +173,11 @@ impl Settings {
         })
     }
 
+    /// How long an open loop takes to offer its count. Its window also waits for the backlog.
+    pub fn scheduled(&self) -> Option<Nanos> {
+        self.count.zip(self.rate).map(|(count, rate)| (count as f64 * 1e9 / rate) as Nanos)
+    }
+
     /// How many requests a connection is taken to have under way, for sizing buffers.
     pub fn depth(&self) -> usize {
         self.pipeline.map_or(USUAL_DEPTH, |pipeline| pipeline as usize)

@@ -4,7 +4,7 @@ use ringlab_engine::metric::{LATENCIES, Metrics};
 use ringlab_engine::{Outcome, Report};
 
 use super::accounts::{Accounts, LAG, LATE, OFFERED};
-use super::backlog::{LATENCY_GROWTH, Trend};
+use super::backlog::OVERLOADED;
 use super::settings::Settings;
 
 /// The share of replies or of time that may go astray without a warning.
@@ -28,12 +28,8 @@ pub(super) fn add(
 ) {
     let trial = Trial { accounts, settings, elapsed: outcome.elapsed as f64 };
     let state = if settings.is_open_loop {
-        vec![
-            trial
-                .collapse(&report.metrics)
-                .or_else(|| trial.backlog())
-                .or_else(|| trial.hidden_waits()),
-        ]
+        // Under overload they are only one more sign of it.
+        vec![trial.hidden_waits().filter(|_| report.count(&OVERLOADED) != Some(1))]
     } else {
         let littles_law = || trial.littles_law().or_else(|| trial.hidden_waits());
         vec![trial.blocked().or_else(littles_law), trial.few_round_trips()]
@@ -46,20 +42,16 @@ pub(super) fn add(
         trial.lateness(&report.metrics),
     ];
     report.warnings.extend(state.into_iter().chain(others).flatten());
-    if settings.generators == 1 && settings.count.is_none() {
-        add_of_all_generators(report);
-    }
 }
 
 /// Adds the warnings that only the whole load can show.
-pub(super) fn add_of_all_generators(report: &mut Report) {
-    let is_open_loop = report.effective.get("rate").is_some_and(|rate| !rate.is_null());
+pub(super) fn add_of_all_generators(settings: &Settings, report: &mut Report) {
     match report.count(&OFFERED) {
         Some(0) => report.warn(
             "no request was due in the window; use a longer --duration, a higher --rate or a \
              shorter --request-timeout",
         ),
-        Some(offered @ ..FEWEST_REQUESTS) if is_open_loop => report.warn(format!(
+        Some(offered @ ..FEWEST_REQUESTS) if settings.is_open_loop => report.warn(format!(
             "too few requests: only {offered} in the window, so rates may be far off and \
              percentiles say little; measure for longer, or use a higher --rate"
         )),
@@ -145,6 +137,12 @@ impl Trial<'_> {
     }
 
     fn carried_over(&self) -> String {
+        if let lost @ 1.. = self.accounts.carried_timeouts {
+            return format!(
+                "{lost} requests of the warm-up were lost or never answered, and timed out after the \
+                 window opened, which timed_out leaves out; check the server and the path"
+            );
+        }
         format!(
             "requests of the warm-up were still waiting up to {} after the window opened, which no \
              latency includes; the server starves some connections or requests, or needs a longer \
@@ -182,79 +180,6 @@ impl Trial<'_> {
             "check that the server is running and not overloaded, and any firewall"
         };
         Some(format!("nothing was answered in time: all {offered} requests timed out; {remedy}"))
-    }
-
-    /// Whether good replies came in the window, and later requests met a longer queue and timed
-    /// out. The backlog doesn't show that, as it counts only good ones.
-    fn collapse(&self, metrics: &Metrics) -> Option<String> {
-        let Accounts { backlog, offered, timed_out, .. } = self.accounts;
-        // In a steady state, each half of the window has about this many good requests.
-        let (steady, late) = (backlog.replies() / 2.0, backlog.halves()[1].count);
-        let has_dried_up = late < steady / 2.0 && steady - late > 10.0;
-        let has_slowed = LATENCY_GROWTH.among(metrics).is_some_and(|growth| growth > TOLERANCE)
-            && backlog.has_latency_moved();
-        let are_many_lost = *timed_out as f64 > TOLERANCE * *offered as f64;
-        (are_many_lost && (has_dried_up || has_slowed)).then(|| {
-            format!(
-                "overloaded: {}a queue outgrew --request-timeout during the trial, so ok_per_s \
-                 counts replies from before that, at a rate that may not last; use a lower --rate, \
-                 or a longer --warmup to see the end of it",
-                self.culprit()
-            )
-        })
-    }
-
-    fn backlog(&self) -> Option<String> {
-        let backlog = &self.accounts.backlog;
-        let [due, sustained] = [backlog.latencies().count, backlog.replies()]
-            .map(|count| rounded(count / backlog.seconds()));
-        let figure = if self.settings.expects_overload { "ok_per_s" } else { "replies_per_s" };
-        match backlog.trend() {
-            Trend::Level => None,
-            Trend::Overloaded => {
-                let rest = if self.settings.count.is_some() {
-                    "so latency depends on the count"
-                } else if self.settings.expects_overload {
-                    "so latency depends on --duration, and ok_per_s leaves out the later replies"
-                } else {
-                    "which is replies_per_s; ok_per_s counts the later replies too, and latency \
-                     depends on --duration"
-                };
-                let doubt = if backlog.has_latency_moved() {
-                    ""
-                } else {
-                    "; if some replies are merely slow, use a longer --warmup"
-                };
-                Some(format!(
-                    "overloaded: {}the backlog grew during the window, and only {sustained} of {due} \
-                     good replies a second came inside it, {rest}{doubt}",
-                    self.culprit()
-                ))
-            }
-            // The window of a count waits for every reply.
-            _ if self.settings.count.is_some() => None,
-            Trend::Filling => Some(format!(
-                "the warm-up was too short for replies that take up to {}, so only {sustained} of \
-                 {due} a second came inside the window, and {figure} is too low; use a longer \
-                 --warmup than that",
-                time(self.accounts.waits.longest as f64)
-            )),
-            Trend::Uneven => Some(format!(
-                "the backlog was {:.0} requests {} at the window's end than at its start, so \
-                 {figure} is {sustained} where {due} good requests a second were due; use a longer \
-                 --warmup and --duration",
-                backlog.growth().abs(),
-                if backlog.growth() > 0.0 { "longer" } else { "shorter" }
-            )),
-        }
-    }
-
-    /// Says so if the queue was mostly the generator's own.
-    fn culprit(&self) -> &'static str {
-        let Accounts { waits, lag, overrun, offered, .. } = *self.accounts;
-        let is_behind =
-            2 * (lag + u128::from(overrun) * self.settings.timeout.as_nanos()) > waits.total;
-        if is_behind && offered > 0 { "the generator could not keep the rate, " } else { "" }
     }
 
     fn lateness(&self, metrics: &Metrics) -> Option<String> {
@@ -296,7 +221,7 @@ pub(super) fn rounded(number: f64) -> f64 {
     (number * scale).round() / scale
 }
 
-fn time(nanos: f64) -> String {
+pub(super) fn time(nanos: f64) -> String {
     let (scale, unit) = match nanos {
         1e9.. => (1e9, "s"),
         1e6.. => (1e6, "ms"),

@@ -73,8 +73,8 @@ impl Workload for Routes {
         }
     }
 
-    fn conclude(_: &Params, _: &[Report], report: &mut Report) {
-        accounts::conclude(report);
+    fn conclude(point: &Params, _: &[Report], report: &mut Report) {
+        Caller::conclude(point, report);
     }
 }
 

@@ -90,8 +90,9 @@ impl Workload for RoundTrip {
         report.set(&metrics::CLOCK, workers[0].messages.clock_cost);
     }
 
-    fn conclude(_: &Params, _: &[Report], report: &mut Report) {
-        accounts::conclude(report);
+    fn conclude(point: &Params, _: &[Report], report: &mut Report) {
+        let load = load::settings::Settings::read(point, point.number(&settings::BATCHES));
+        accounts::conclude(&load.expect("the generators ran it"), report);
         metrics::conclude(report);
     }
 }

@@ -52,16 +52,47 @@ fn a_search_stops_at_the_capacity_in_any_order() {
         .into_iter()
         .zip(ORDERS.into_iter().rev());
     for (protocol, order) in shapes.chain([(Protocol::Grpc, Order::Newest)]) {
-        let point = point(protocol, "connections 8 slo p50=1s duration 1s");
-        let mut run = |wanted: &Calibration| {
-            Ok(run_point(narrow(protocol, order), &wanted.point, 1, Faults::default())
-                .report
-                .metrics)
-        };
-        let decision = entry(protocol).calibrate(&point, &point, &mut run).unwrap();
-        let Decision::Adopt(found, _) = decision else { panic!("{decision:?}") };
-        let rate = found.point.get("rate").unwrap().as_f64().unwrap();
+        let rate = search(narrow(protocol, order), "connections 8 slo p50=1s duration 1s", 1);
         assert!((238.0..=258.0).contains(&rate), "{protocol:?} {order:?}: {rate}");
+    }
+}
+
+fn search(model: Model, given: &str, seed: u64) -> f64 {
+    let point = point(model.protocol, given);
+    let mut run = |wanted: &Calibration| {
+        Ok(run_point(model, &wanted.point, seed, Faults::default()).report.metrics)
+    };
+    let decision = entry(model.protocol).calibrate(&point, &point, &mut run).unwrap();
+    let Decision::Adopt(found, _) = decision else { panic!("{decision:?}") };
+    found.point.get("rate").unwrap().as_f64().unwrap()
+}
+
+#[test]
+fn a_search_is_not_fooled_by_few_requests_or_by_chance() {
+    for order in [Order::Oldest, Order::Newest] {
+        let slow = Model { service: 200 * MS, ..narrow(Protocol::Udp, order) };
+        let rate = search(slow, "connections 5 slo p50=1s duration 1s", 1);
+        assert!((19.0..=27.0).contains(&rate), "{order:?}: {rate}");
+        for seed in 0..6 {
+            let given = "connections 8 slo p50=1s duration 1s arrivals poisson";
+            let rate = search(narrow(Protocol::Udp, order), given, seed);
+            assert!((180.0..=265.0).contains(&rate), "{order:?}, seed {seed}: {rate}");
+        }
+    }
+}
+
+#[test]
+fn a_server_of_five_requests_a_second_is_overloaded_by_ten() {
+    let slow = Model { service: 1000 * MS, ..narrow(Protocol::Grpc, Order::Oldest) };
+    assert!(run(slow, "connections 5 rate 10").warns("overloaded:"));
+}
+
+#[test]
+fn poisson_arrivals_at_a_slow_server_that_keeps_up_are_no_trouble() {
+    let point = point(Protocol::Udp, "connections 8 rate 50 arrivals poisson warmup 1s");
+    for seed in 0..20 {
+        let trial = run_point(unlimited(Protocol::Udp, 300), &point, seed, Faults::default());
+        assert_eq!(trial.report.warnings, [""; 0], "seed {seed}");
     }
 }
 
@@ -136,6 +167,17 @@ fn a_server_whose_goaway_takes_no_call_refuses_them() {
     let trial = run(model, "connections 1 rate 100 warmup 0 duration 300ms");
     assert_eq!(["offered", "rejected", "unprocessed"].map(|name| trial.count(name)), [30; 3]);
     assert!(trial.warns("every call was refused") && trial.warns("GOAWAY NO_ERROR"));
+}
+
+#[test]
+fn a_goaway_with_an_error_is_quoted_though_no_call_fails() {
+    let goaway = Some(GoAway { after: 0, error: Some((11, "too_many_pings")) });
+    let trial = run(
+        Model { goaway, ..unlimited(Protocol::Grpc, 1) },
+        "connections 1 rate 100 warmup 0 duration 300ms",
+    );
+    assert!(trial.warns("met an error, such as: the server sent GOAWAY ENHANCE_YOUR_CALM"));
+    assert_eq!(trial.count("failed"), 0);
 }
 
 #[test]

@@ -94,8 +94,11 @@ impl Case {
         let timed_out = trial.figure("timed_out");
         if self.load.is_some() {
             let good = trial.figure("offered_per_s") - timed_out / seconds;
+            // Replies are the arrivals of a moment before, which Poisson's make another count.
+            let chance = if self.is_poisson { 4.0 * (good / seconds).sqrt() } else { 0.0 };
             for figure in [rate, trial.figure("replies_per_s")] {
-                let is_close = (figure - good).abs() <= (0.06 * good).max(2.5 / seconds);
+                let is_close =
+                    (figure - good).abs() <= (0.06 * good).max(2.5 / seconds).max(chance);
                 ensure(is_close, format!("{figure} a second, of {good}"))?;
             }
         } else if timed_out == 0.0 {

@@ -8,6 +8,7 @@ mod link;
 pub(crate) mod metrics;
 mod reply;
 
+use ringlab_engine::param::Params;
 use ringlab_engine::{Limits, Outcome, Report, Result, Setup, Trial};
 
 use books::Books;
@@ -17,9 +18,9 @@ pub(crate) use link::{Link, Room};
 pub(crate) use reply::{Ending, Reply, Source};
 
 use super::wire::Code;
-use crate::load::Plan;
 use crate::load::pipelines::Dialer;
 use crate::load::settings::Settings;
+use crate::load::{Plan, accounts};
 
 /// About what a call's headers take, once they are compressed.
 const HEADERS: usize = 128;
@@ -38,11 +39,15 @@ pub(crate) struct Caller {
     files_left: usize,
 }
 
+fn settings_of(point: &Params) -> Result<Settings> {
+    Ok(Settings { expects_overload: true, ..Settings::read(point, None)? })
+}
+
 impl Caller {
     /// Each core makes `calls` in turn, of which there must be one or more. A server that ends one
     /// with a status among `refusals` has turned it away. The point has the load's parameters.
     pub fn new(trial: &Trial<'_>, calls: Vec<Call>, refusals: Vec<Code>) -> Result<Self> {
-        let settings = Settings { expects_overload: true, ..Settings::read(trial.params, None)? };
+        let settings = settings_of(trial.params)?;
         let elsewhere = trial.site.address.and(trial.peers.first()).map(ToString::to_string);
         let (plan, dialer) = (Plan::new(settings, trial), Dialer::of(trial)?);
         let authority =
@@ -88,5 +93,10 @@ impl Caller {
         self.plan.report(generators.map(|generator| &generator.load), outcome, report);
         books.report(report);
         self.dialer.report(report);
+    }
+
+    /// Completes the merged report of several generators.
+    pub fn conclude(point: &Params, report: &mut Report) {
+        accounts::conclude(&settings_of(point).expect("the generators ran it"), report);
     }
 }

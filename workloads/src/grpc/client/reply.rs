@@ -37,7 +37,7 @@ pub(crate) enum Source {
     /// REFUSED_STREAM. The server has done none of its work.
     Refused,
     /// A stream above the last one of this GOAWAY, of which the same holds.
-    AboveGoAway(String),
+    AboveGoAway(Reason, String),
     /// The connection ended under it, after this GOAWAY if there was one.
     Broken(Option<String>),
     /// The generator's own finding, which is never a refusal.
@@ -46,7 +46,7 @@ pub(crate) enum Source {
 
 impl Source {
     pub fn is_unprocessed(&self) -> bool {
-        matches!(self, Self::Refused | Self::AboveGoAway(_))
+        matches!(self, Self::Refused | Self::AboveGoAway(..))
     }
 }
 
@@ -141,10 +141,10 @@ impl Ending {
 
     #[cold]
     pub fn of_error(error: &h2::Error) -> Self {
-        if let Some(goaway) = goaway::describe(error) {
+        if let Some((reason, goaway)) = error.reason().zip(goaway::describe(error)) {
             return Self {
                 code: Code::Unavailable,
-                source: Source::AboveGoAway(goaway),
+                source: Source::AboveGoAway(reason, goaway),
                 message: None,
             };
         }
@@ -190,7 +190,7 @@ impl fmt::Display for Ending {
             Source::Refused => f.write_str(" (the server took no more streams)"),
             Source::Broken(None) => f.write_str(" (the connection broke)"),
             Source::Broken(Some(goaway)) => write!(f, " ({goaway}, and ended the connection)"),
-            Source::AboveGoAway(finding) | Source::Local(finding) => write!(f, " ({finding})"),
+            Source::AboveGoAway(_, finding) | Source::Local(finding) => write!(f, " ({finding})"),
         }
     }
 }

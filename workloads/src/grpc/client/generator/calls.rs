@@ -1,5 +1,6 @@
 //! A call's life: it is issued, waits for a stream, begins, and ends, expires or waits again.
 
+use h2::Reason;
 use http::HeaderValue;
 use ringlab_engine::Nanos;
 
@@ -152,7 +153,10 @@ impl Generator {
         *under_way = None;
         self.link(link).calls -= 1;
         match &mut ending.source {
-            Source::AboveGoAway(_) => {
+            Source::AboveGoAway(reason, goaway) => {
+                if *reason != Reason::NO_ERROR {
+                    self.load.accounts.trouble.get_or_insert_with(|| goaway.clone());
+                }
                 self.attached(link).taken -= 1;
                 return self.returned.push((id, link, ending));
             }
