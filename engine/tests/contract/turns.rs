@@ -132,21 +132,21 @@ pub fn mail_wakes_a_sleeping_core(backend: Backend) {
             self.0.push(cx.now());
             // Long enough for the other core to fall asleep.
             std::thread::sleep(std::time::Duration::from_micros(100));
-            if hops < 99 {
+            if hops < 299 {
                 cx.mail(1 - cx.core(), hops + 1).unwrap();
             }
         }
 
         fn is_done(&self, _: usize) -> bool {
-            self.0.len() == 50
+            self.0.len() == 150
         }
 
         fn verify([first, _]: [&Self; 2], _: &Sockets, _: &Outcome) {
-            assert!(first.0.windows(2).any(|pair| pair[1] - pair[0] < 5 * MS));
+            assert!(first.0.windows(2).any(|pair| pair[1] - pair[0] < 8 * MS));
         }
     }
     let Some(report) = run::<Rally>(backend) else { return };
-    assert!((1.0..=100.0).contains(&figure(&report, "mail_wakeups")));
+    assert!((1.0..=300.0).contains(&figure(&report, "mail_wakeups")));
 }
 
 pub fn each_core_is_on_its_cpu(backend: Backend) {

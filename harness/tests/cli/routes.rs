@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Lab, await_some, list, signal, skip};
+use crate::support::{Lab, await_in_window, await_some, is_alive, list, signal, skip};
 
 const RUN: &str =
     "run routes --backend epoll --oversubscribe --connections 4 --warmup 200ms --out run";
@@ -76,15 +76,19 @@ fn the_rate_of_calls_is_not_taken_for_the_rate_of_updates() {
 
 #[test]
 fn a_call_that_fails_fails_the_trial() {
-    let lab = Lab::new();
-    let running = lab.start(lab.command(&format!("{RUN} --duration 4s --request-timeout 300ms")));
-    running.family_of_pair();
-    let hold = || {
-        let folder = lab.names_in(".").into_iter().find(|name| name.starts_with("ringlab-"))?;
-        (lab.run(&format!("endpoints hold steady-0 --state {folder}")).status? == 0).then_some(())
-    };
-    await_some("the state folder", hold);
-    running.finish().exits(1).says("calls to endpoints that no update touched did not succeed");
+    let failed = await_in_window("a hold", |duration| {
+        let lab = Lab::new();
+        let running =
+            lab.start(lab.command(&format!("{RUN} --duration {duration} --request-timeout 300ms")));
+        let hold = || {
+            let folder = lab.names_in(".").into_iter().find(|name| name.starts_with("ringlab-"))?;
+            (lab.run(&format!("endpoints hold steady-0 --state {folder}")).status? == 0)
+                .then_some(())
+        };
+        await_some("the state folder", || hold().or((!is_alive(running.pid())).then_some(())));
+        Some(running.finish()).filter(|ended| ended.status != Some(0))
+    });
+    failed.exits(1).says("calls to endpoints that no update touched did not succeed");
 }
 
 #[test]

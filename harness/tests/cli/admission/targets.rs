@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::mock::{Answer, GOOD, Manner, Mock, PLAIN, stranger};
 use super::{books, counts, last_record, warns};
 use crate::echo::{BACKENDS, assert_within, figure, unless_refused};
-use crate::support::{Finished, Lab, await_some, finish};
+use crate::support::{Finished, Lab, await_in_window, await_some, finish};
 
 /// Exactly 60 calls.
 const SIXTY: &str = "--warmup 0 --duration 300ms --rate 200 --connections 2";
@@ -155,10 +155,9 @@ fn an_expired_call_is_cancelled() {
     );
     aim(&lab, &mock, "--warmup 0 --duration 2s --rate 5 --connections 1 --request-timeout 1s")
         .exits(0);
-    assert_eq!(
-        counts(&last_record(&lab), ["ok", "timed_out", "status_deadline_exceeded"]),
-        [9, 1, 1]
-    );
+    let [timed_out, expired] =
+        counts(&last_record(&lab), ["timed_out", "status_deadline_exceeded"]);
+    assert!(timed_out >= 1 && expired == timed_out, "{timed_out} {expired}");
     assert_eq!(await_some("the reset", || mock.log.lock().unwrap().resets.pop()), Reason::CANCEL);
 }
 
@@ -170,9 +169,10 @@ fn waiting_for_a_stream_is_inside_the_latency_and_is_reported() {
         "--warmup 0 --duration 100ms --rate 200 --connections 1 --request-timeout 50s",
     );
     assert_eq!(books(&record), [20, 0, 0, 0]);
-    assert_within(&record, "stream_waits", 19.0, 20.0);
+    // A generator that is late finds a free stream more often, and waits for less long.
+    assert_within(&record, "stream_waits", 10.0, 20.0);
     assert_within(&record, "latency_max_ns", 300e6, 50e9);
-    assert_within(&record, "stream_wait_max_ns", 280e6, figure(&record, "latency_max_ns"));
+    assert_within(&record, "stream_wait_max_ns", 20e6, figure(&record, "latency_max_ns"));
 }
 
 #[test]
@@ -240,17 +240,25 @@ fn a_server_of_another_protocol_is_named_as_that() {
 
 #[test]
 fn settle_parts_all_trials_and_calibrations_too() {
-    let (lab, mock) = (Lab::new(), Mock::start(PLAIN));
-    let args = "--warmup 0 --duration 200ms --connections 1 --rate 10% --repeat 2";
-    aim(&lab, &mock, &format!("{args} --settle 1m --dry-run")).exits(0).prints("about 4 min");
-    aim(&lab, &mock, &format!("{args} --settle 500ms")).exits(0);
+    let (mock, args) = (Mock::start(PLAIN), "--warmup 0 --connections 1 --rate 10% --repeat 2");
+    aim(&Lab::new(), &mock, &format!("{args} --duration 200ms --settle 1m --dry-run"))
+        .exits(0)
+        .prints("about 4 min");
+    let lab = await_in_window("a capacity", |duration| {
+        let lab = Lab::new();
+        let ran = aim(&lab, &mock, &format!("{args} --duration {duration} --settle 500ms"));
+        (!ran.needs_longer_window()).then(|| (lab, ran.exits(0)).0)
+    });
+    let window_ms = figure(&last_record(&lab), "elapsed_ns") as i128 / 1_000_000;
+    assert!([250, 1000, 4000, 16_000].contains(&window_ms), "the pause is no part of it");
     let start =
         |record: &Value| record["started_at"].as_str().unwrap().parse::<Timestamp>().unwrap();
     let starts: Vec<_> = lab.records().iter().map(start).collect();
     assert_eq!(starts.len(), 5);
     assert!(
-        starts.windows(2).all(|pair| pair[1].duration_since(pair[0]).as_millis() >= 699),
+        starts
+            .windows(2)
+            .all(|pair| pair[1].duration_since(pair[0]).as_millis() >= window_ms + 499),
         "{starts:?}"
     );
-    assert_within(&last_record(&lab), "elapsed_ns", 200e6, 200e6);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Draft, lab_of, steady};
-use crate::support::{Lab, list};
+use crate::support::{list, run_in_window};
 
 fn named(run: Draft, name: &str) -> Draft {
     run.manifest(|manifest| manifest["name"] = json!(name))
@@ -72,9 +72,8 @@ fn the_inputs_are_never_changed() {
 
 #[test]
 fn a_server_and_its_client_are_two_tags() {
-    let lab = Lab::new();
-    let echo = "run echo --backend epoll --rate 50% --duration 200ms --warmup 0 --oversubscribe";
-    lab.run(&format!("{echo} --out a")).exits(0);
+    let (lab, _) =
+        run_in_window("run echo --backend epoll --rate 50% --warmup 0 --oversubscribe --out a");
     lab.run("compare a a --out out")
         .exits(0)
         .prints("1 good trial against 1")

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal};
 
 use super::{BACKENDS, unless_refused};
-use crate::support::{Lab, cpu_ticks, signal, status_field};
+use crate::support::{Lab, await_sleep, cpu_ticks, first_core, signal, status_field};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 
@@ -151,6 +151,8 @@ fn idle_connections_cost_almost_no_cpu() {
     on_each_backend("", |address, pid| {
         let idle: Vec<TcpStream> = (0..200).map(|_| connect(address)).collect();
         idle.iter().for_each(assert_echoes);
+        await_sleep(first_core(pid));
+        // Nothing is awaited: a busy machine can only make it use less in this time.
         let before = cpu_ticks(pid);
         thread::sleep(Duration::from_secs(1));
         assert!(cpu_ticks(pid) - before <= 5, "{} ticks", cpu_ticks(pid) - before);
@@ -220,7 +222,7 @@ fn lists_and_options_without_effect_are_refused() {
         ("--backend epoll --uring-sqpoll", "an option of io_uring"),
         ("--rate 100", "--rate"),
         ("--duration 1s", "--duration"),
-        ("--listen 7", "a host and a port"),
+        ("--listen localhost", "a host and a port"),
     ] {
         Lab::new().run(&format!("serve echo {args}")).exits(2).says(cause);
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{ECHO, THREE, TWO, lab_with, launches, run};
-use crate::support::{Lab, list, skip};
+use crate::support::{Lab, await_in_window, list, skip};
 
 fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a Value> {
     list(rows).iter().map(|row| &row[key]).collect()
@@ -11,9 +11,12 @@ fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a Value> {
 
 #[test]
 fn a_run_launches_once_on_each_host_and_names_them_all() {
-    let lab = lab_with("");
     let args = ECHO.replace("--rate 200", "--rate 10%");
-    run(&lab, &format!("{args} {THREE} --duration 200ms --repeat 2")).exits(0);
+    let lab = await_in_window("a capacity", |duration| {
+        let lab = lab_with("");
+        let ran = run(&lab, &format!("{args} {THREE} --duration {duration} --repeat 2"));
+        (!ran.needs_longer_window()).then(|| (lab, ran.exits(0)).0)
+    });
     assert_eq!(launches(&lab), ["a", "b", "c"]);
     let manifest = lab.manifest();
     assert_eq!(column(&manifest["hosts"], "address"), ["127.0.0.2", "127.0.0.3", "127.0.0.4"]);
