@@ -40,6 +40,10 @@ pub(crate) struct Change<'a> {
     /// Whose cost each side's figure is, unless it stands in the table of a process.
     pub(crate) owners: [Option<CostOwner>; 2],
     contrast: Option<Contrast>,
+    /// The least and the most that a figure can be.
+    range: (f64, f64),
+    /// Whether no part of the interval is possible from `base`, so that it starts from the mean.
+    is_from_mean: bool,
 }
 
 pub(super) fn of_pairs<'a>(
@@ -66,7 +70,9 @@ pub(super) fn of_pairs<'a>(
             [base.points[pair.base].failures, other.points[pair.other].failures];
         for (role, change) in pair.changes_mut() {
             let key = (role, change.metric.name.as_str());
-            change.bounds = change.contrast.map(|contrast| contrast.bounds(intervals[&key]));
+            if let Some(contrast) = change.contrast {
+                change.set_bounds(contrast, intervals[&key]);
+            }
             let around_one = change.bounds.map(|bounds| match bounds {
                 Bounds::Ratio(low, high) => (low, high),
                 Bounds::Difference(low, high) => (1.0 + low, 1.0 + high),
@@ -163,21 +169,54 @@ impl<'a> Pair<'a> {
 impl<'a> Change<'a> {
     fn of(metric: &'a Metric, [base, other]: [Option<f64>; 2], runs: &[Vec<Vec<f64>>; 2]) -> Self {
         let contrast = Contrast::of(&runs[0], &runs[1]);
+        let figures = || runs.iter().flatten().flatten();
         // Growth is a share too, and may be above 1.
-        let is_part = metric.unit == Unit::Share
-            && runs.iter().flatten().flatten().all(|own| (0.0..=1.0).contains(own));
-        let contrast = contrast.map(|own| if is_part { own.capped(1.0) } else { own });
+        let is_part = metric.unit == Unit::Share && figures().all(|own| (0.0..=1.0).contains(own));
+        let least = if figures().any(|&own| own < 0.0) { f64::NEG_INFINITY } else { 0.0 };
+        let range = (least, if is_part { 1.0 } else { f64::INFINITY });
         let (judgement, owners) = (Judgement::default(), [None; 2]);
-        Self { metric, base, other, bounds: None, judgement, owners, contrast }
+        Self {
+            metric,
+            base,
+            other,
+            bounds: None,
+            judgement,
+            owners,
+            contrast,
+            range,
+            is_from_mean: false,
+        }
     }
 
-    /// The means that the interval compares, if the change of the figures lies outside it.
+    /// A difference is read against the base that is shown, so it ends where that can't go further.
+    fn set_bounds(&mut self, contrast: Contrast, comparisons: usize) {
+        let bounds = contrast.bounds(comparisons);
+        let (Bounds::Difference(low, high), Some(base)) = (bounds, self.base) else {
+            self.bounds = Some(bounds);
+            return;
+        };
+        let [mean, other_mean] = contrast.means();
+        // The contrast cut its symmetric interval off where the mean would fall below zero.
+        let low = if low <= -mean { low.min(2.0 * (other_mean - mean) - high) } else { low };
+        let (least, most) = (self.range.0 - base, self.range.1 - base);
+        let is_impossible = high < 0.0 && high <= least || low > 0.0 && low >= most;
+        self.is_from_mean = is_impossible && (mean - base).abs() > 1e-9 * mean;
+        self.bounds = Some(if self.is_from_mean {
+            contrast.capped(self.range.1).bounds(comparisons)
+        } else {
+            Bounds::Difference(low.max(least).min(most), high.max(least).min(most))
+        });
+    }
+
+    /// The means that the interval compares, if it doesn't fit the figures that are shown.
     pub(crate) fn means_if_outside(&self) -> Option<[f64; 2]> {
         /// Half of the last digit of a printed percentage.
         const ROUNDING: f64 = 0.0005;
-        let (share, (low, high)) = self.share().zip(self.share_bounds())?;
-        let is_inside = (low - ROUNDING..=high + ROUNDING).contains(&share);
-        self.contrast.filter(|_| !is_inside).map(|contrast| contrast.means())
+        let is_outside =
+            self.share().zip(self.share_bounds()).is_some_and(|(share, (low, high))| {
+                !(low - ROUNDING..=high + ROUNDING).contains(&share)
+            });
+        self.contrast.filter(|_| is_outside || self.is_from_mean).map(|contrast| contrast.means())
     }
 
     pub(crate) fn difference(&self) -> Option<f64> {
@@ -198,9 +237,9 @@ impl<'a> Change<'a> {
         match self.bounds? {
             Bounds::Ratio(low, high) => Some((low - 1.0, high - 1.0)),
             Bounds::Difference(low, high) => {
-                // The difference is of means, so as a share of the median it could pass -100%.
-                let base = self.divisor().and(self.contrast)?.means()[0].abs();
-                (base > 0.0).then(|| (low / base, high / base))
+                let shown = self.divisor()?;
+                let base = if self.is_from_mean { self.contrast?.means()[0] } else { shown };
+                Some((low / base, high / base))
             }
         }
     }
@@ -212,4 +251,23 @@ impl<'a> Change<'a> {
 
 fn is_resource(own: &Metric) -> bool {
     metric::is_resource(&own.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_that_the_shown_base_rules_out_comes_with_its_means() {
+        let metric: Metric = serde_json::from_str(
+            r#"{"name": "idle_share", "label": "idle", "unit": "share", "better": "lower"}"#,
+        )
+        .unwrap();
+        let runs = [vec![[0.01, 0.01, 0.88].repeat(20)], vec![vec![0.0; 60]]];
+        let mut change = Change::of(&metric, [Some(0.01), Some(0.0)], &runs);
+        change.set_bounds(change.contrast.unwrap(), 1);
+        let (low, high) = change.share_bounds().unwrap();
+        assert!((low + 1.0).abs() < 1e-9 && (-0.7..-0.6).contains(&high), "{low} to {high}");
+        assert!((change.means_if_outside().unwrap()[0] - 0.3).abs() < 1e-9);
+    }
 }

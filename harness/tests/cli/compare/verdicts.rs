@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Draft, entries, lab_of, steady};
-use crate::support::list;
+use crate::support::{assert_close, list};
 
 fn first(runs: [Draft; 2], metric: &str) -> Value {
     entries(&lab_of(runs).run("compare a b --format json").json(), metric).remove(0)
@@ -71,4 +71,32 @@ fn a_change_outside_its_interval_comes_with_the_means_of_that_interval() {
         .exits(3)
         .prints(&format!("The interval of p99 is of {means}."))
         .says(means);
+}
+
+fn idle(sides: [[f64; 6]; 2]) -> [Draft; 2] {
+    sides.map(|figures| by_round("idle_share", figures))
+}
+
+#[test]
+fn an_interval_is_possible_for_the_base_that_is_shown() {
+    let high = [[0.0, 0.0, 0.9, 0.9, 0.95, 0.95], [0.9, 0.9, 0.95, 0.95, 0.99, 0.99]];
+    assert_close(&first(idle(high), "idle_share")["high"], 1.0 / 0.9);
+
+    let zero = [[0.0, 0.0, 0.0, 0.0, 0.3, 0.3], [0.1, 0.1, 0.11, 0.11, 0.12, 0.12]];
+    lab_of(idle(zero)).run("compare a b").exits(0).prints(" 0 pp to +");
+}
+
+#[test]
+fn an_interval_of_a_difference_is_a_share_of_the_base_that_is_shown() {
+    // The first base has a mean near zero. The second's interval falls by more than its mean.
+    for (sides, median) in [
+        ([[-0.02, -0.02, 0.01, 0.01, 0.01, 0.010_01], [0.02; 6]], 0.01),
+        ([[0.0, 0.0, 0.5, 0.5, 0.5, 0.5], [0.3; 6]], 0.5),
+    ] {
+        let [base, other] = sides.map(|figures| figures.iter().sum::<f64>() / 6.0);
+        let change = first(idle(sides), "idle_share");
+        let [low, high] = ["low", "high"].map(|end| change[end].as_f64().unwrap());
+        let centre = 1.0 + (other - base) / median;
+        assert!((low + high - 2.0 * centre).abs() < 1e-6, "{change}");
+    }
 }
