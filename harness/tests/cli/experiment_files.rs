@@ -172,6 +172,22 @@ fn a_decimal_comma_is_never_a_sweep_without_a_word() {
 }
 
 #[test]
+fn a_bare_float_is_a_fraction_wherever_one_may_stand() {
+    let top = "workload = 'echo'\nbackend = 'epoll'\noversubscribe = true";
+    for (bare, quoted) in
+        [("2.125", "'2.1250'"), ("[2.125, 1.000, 1.5e2]", "['2.1250', '1', '150']")]
+    {
+        let [bare, quoted] = [bare, quoted].map(|rate| plan(format!("{top}\nrate = {rate}"), ""));
+        assert_eq!(bare, quoted);
+    }
+    for line in ["connections = 1.000", "rate = '2.125'"] {
+        let lab = Lab::new();
+        lab.write("study.toml", format!("{top}\n{line}"));
+        lab.run("run study.toml --dry-run").exits(2).says("may mark thousands");
+    }
+}
+
+#[test]
 fn a_mistake_is_named_with_its_line() {
     let lab = Lab::new();
     for (right, wrong, words) in [

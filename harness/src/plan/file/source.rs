@@ -197,6 +197,9 @@ impl<'a> Section<'a> {
                 }
                 Ok(setting)
             }
+            Kind::Rate(..) | Kind::Custom(..) if kind.parse("1.5").is_ok() => {
+                key.spelled(", ", unambiguous)
+            }
             // With the space, no two items pass for a number with a decimal comma.
             _ => key.joined_by(", "),
         }
@@ -214,10 +217,14 @@ impl<'a> Key<'a> {
     }
 
     fn joined_by(&self, separator: &str) -> Result<Setting> {
+        self.spelled(separator, str::to_owned)
+    }
+
+    fn spelled(&self, separator: &str, spell_float: fn(&str) -> String) -> Result<Setting> {
         let word = |item: &Spanned<DeValue<'_>>| match item.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Boolean(on) => Ok(on.to_string()),
-            DeValue::Float(number) => Ok(number.as_str().to_owned()),
+            DeValue::Float(number) => Ok(spell_float(number.as_str())),
             DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
                 .map(|number| number.to_string())
                 .map_err(|error| self.error(error)),
@@ -247,6 +254,14 @@ impl<'a> Key<'a> {
     fn error(&self, problem: impl Display) -> Error {
         Error::Usage(format!("{}: {}: {problem}", self.place, self.name))
     }
+}
+
+/// The point of a TOML float never marks thousands, which a fourth decimal tells the parser.
+fn unambiguous(float: &str) -> String {
+    let has_three_decimals = float.split_once('.').is_some_and(|(_, decimals)| {
+        decimals.len() == 3 && decimals.bytes().all(|byte| byte.is_ascii_digit())
+    });
+    format!("{float}{}", if has_three_decimals { "0" } else { "" })
 }
 
 #[cfg(test)]
