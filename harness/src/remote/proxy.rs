@@ -14,8 +14,8 @@ static WARNED: Once = Once::new();
 
 pub(super) enum Route {
     Direct,
-    /// Direct, though this variable names a proxy for the other scheme. The second would apply.
-    OtherScheme(String, String),
+    /// Direct to an `http://` server, though this variable names a proxy for `https://`.
+    OtherScheme(String),
     /// Through the proxy that this variable names.
     Through(String, Proxy),
 }
@@ -27,10 +27,10 @@ impl Route {
         if variable("no").is_some_and(|(_, list)| is_exempt(&list, host, port)) {
             return Self::Direct;
         }
-        let Some((name, value)) = variable(url.scheme()).or_else(|| variable("all")) else {
-            let other = variable(if url.scheme() == "http" { "https" } else { "http" });
-            let own = format!("{}_proxy", url.scheme());
-            return other.map_or(Self::Direct, |(name, _)| Self::OtherScheme(name, own));
+        // Unlike in curl, `http_proxy` alone serves `https://` too, which labs rely on.
+        let Some((name, value)) = [url.scheme(), "all", "http"].into_iter().find_map(variable)
+        else {
+            return variable("https").map_or(Self::Direct, |(name, _)| Self::OtherScheme(name));
         };
         let is_http =
             |own: &Proxy| matches!(own.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
@@ -61,8 +61,8 @@ impl Route {
         const DIRECT: &str = "check the network and AWS_ENDPOINT_URL";
         match self {
             Self::Direct => DIRECT.to_owned(),
-            Self::OtherScheme(set, own) => {
-                format!("{DIRECT}, or set {own} if it needs a proxy, as {set} doesn't apply to it")
+            Self::OtherScheme(set) => {
+                format!("{DIRECT}, or set http_proxy if it needs a proxy, as {set} doesn't apply to it")
             }
             Self::Through(..) => {
                 "check the proxy and that it allows CONNECT to that port, or add the server to no_proxy"

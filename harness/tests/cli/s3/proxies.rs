@@ -46,3 +46,17 @@ fn an_error_names_the_proxy_and_not_its_password() {
     server.store.lock().unwrap().faults = [Some(Fault::Hangup); 3].into();
     report(&server, &[("https_proxy", &proxy.url)]).says("set http_proxy if it needs a proxy");
 }
+
+#[test]
+fn http_proxy_is_the_last_resort_of_an_https_endpoint() {
+    let [server, plain, other] = [(); 3].map(|()| Mock::start());
+    plain.refuse(Some("403 Forbidden"));
+    other.refuse(Some("403 Forbidden"));
+    let endpoint = server.url.replace("http://", "https://");
+    let alone = [("AWS_ENDPOINT_URL_S3", endpoint.as_str()), ("HTTP_PROXY", plain.url.as_str())];
+    let address = plain.url.strip_prefix("http://").unwrap();
+    report(&server, &alone).says(&format!("through the proxy {address} of HTTP_PROXY"));
+    for name in ["HTTPS_PROXY", "ALL_PROXY"] {
+        report(&server, &[alone[0], alone[1], (name, &other.url)]).says(&format!("of {name}"));
+    }
+}
