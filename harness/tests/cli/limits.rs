@@ -119,6 +119,18 @@ fn a_plan_that_passes_has_enough_open_files() {
 }
 
 #[test]
+fn routes_asks_only_for_the_files_that_it_opens() {
+    let under = |limit: usize, flags| {
+        let args = format!("run routes --watchers 40 --rate 100 --oversubscribe {flags}");
+        Lab::new().run_after(&format!("ulimit -n {limit}"), &args)
+    };
+    under(100, "--dry-run").exits(1).says("needs 207 open files").says("each of --watchers");
+    for flags in ["--backend epoll --duration 300ms", "--backend tokio --duration 300ms"] {
+        under(207, flags).exits(0);
+    }
+}
+
+#[test]
 fn long_texts_and_lists_have_an_end() {
     let lab = Lab::new();
     let set = |name: usize, route: usize| {

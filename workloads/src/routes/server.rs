@@ -7,6 +7,7 @@ use ringlab_engine::cpu::{Topology, spell_list};
 use ringlab_engine::{
     Error, Info, Limits, Mailer, Outcome, Report, Result, Setup, Trial, Workload,
 };
+use rustix::process::{Resource, getrlimit};
 
 use super::board::{Board, Timed};
 use super::churn::Churn;
@@ -26,8 +27,12 @@ const FEWEST_UPDATES: f64 = 5.0;
 /// Both ends of its socket, and a handle to shut it with.
 const FILES_PER_WATCHER: usize = 3;
 
-/// The store and its lock, the admin socket, the updater's connection and the janitor's pipe.
-const OWN_FILES: usize = 12;
+/// The standard streams, the store and its lock, the admin socket, the updater's connection, the
+/// janitor's pipe, and those that are open for a moment.
+const OWN_FILES: usize = 16;
+
+/// A listener, and what the backend that takes the most holds open.
+const FILES_PER_CORE: usize = 7;
 
 /// Its parts end in the order of its fields.
 pub(super) struct RoutesServer {
@@ -58,9 +63,16 @@ impl Workload for RoutesServer {
         for_calls.files_left = trial.files_left.saturating_sub(files);
         let serving = grpc::Settings::new(&for_calls, Source::State(settings.parent.clone()))?;
         let grpc = GrpcServer::with(serving.clone());
-        trial.require_files(grpc.limits().streams + files).map_err(|error| {
-            error.reworded(|why| format!("{why}: each of --watchers takes {FILES_PER_WATCHER}"))
-        })?;
+        // Counted closely, as the engine's margin would refuse trials that fit.
+        let needed = grpc.limits().streams + files + FILES_PER_CORE * trial.cores;
+        if let Some(hard) = getrlimit(Resource::Nofile).maximum.filter(|&hard| hard < needed as u64)
+        {
+            return Err(Error::Unavailable(format!(
+                "this trial needs {needed} open files, and the hard limit is {hard}; raise it \
+                 (ulimit -Hn, nofile in limits.conf, or a container's --ulimit), or use fewer \
+                 sockets: each of --watchers takes {FILES_PER_WATCHER}"
+            )));
+        }
         Ok(Self { crew: Mutex::new(None), grpc, scratch: None, serving, settings })
     }
 
