@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 
 use http::{HeaderName, HeaderValue};
-use ringlab_engine::param::{Kind, Param, Params};
+use ringlab_engine::param::{Kind, Param, Params, Value};
 use ringlab_engine::{Error, Report, Result};
 use sha2::{Digest, Sha256};
 
@@ -40,8 +40,8 @@ const SECRETIVE: [&str; 6] = ["authorization", "cookie", "api-key", "token", "se
 
 pub(super) const METHOD: Param = Param::new(
     "method",
-    Kind::Text("/PACKAGE.SERVICE/METHOD"),
-    "With --target, the unary method to call",
+    Kind::Custom(|text| Some(spelling_of(text)), "/PACKAGE.SERVICE/METHOD"),
+    "With --target, the unary method to call, as /PACKAGE.SERVICE/METHOD",
 )
 .default(messages::CALL);
 
@@ -195,6 +195,13 @@ impl Request {
     }
 }
 
+/// A method with a point for its second slash becomes its path. Any other stays as typed, as stored
+/// runs have it so, and [`Request::read`] refuses what is no method.
+fn spelling_of(method: &str) -> Value {
+    let is_dotted = !method.strip_prefix('/').unwrap_or(method).contains('/');
+    path_of(method).ok().filter(|_| is_dotted).map_or_else(|| method.into(), Value::Text)
+}
+
 /// Takes the method without its first slash too, and with a point for its second, as `grpcurl` and
 /// `ghz` do.
 fn path_of(method: &str) -> Result<String> {
@@ -281,6 +288,14 @@ mod tests {
             assert_eq!(path_of(method).unwrap(), "/shop.Cart/Get");
         }
         assert!(["Get", ".Get", "shop.Cart.", "a/b/c"].iter().all(|bad| path_of(bad).is_err()));
+    }
+
+    #[test]
+    fn a_dotted_method_is_the_same_value_as_its_path() {
+        for method in ["/shop.Cart/Get", "shop.Cart.Get", ".shop.Cart.Get", "/shop.Cart.Get"] {
+            assert_eq!(METHOD.parse_list(method).unwrap(), ["/shop.Cart/Get".into()]);
+        }
+        assert_eq!(METHOD.parse_list("my-shop.Cart/Get").unwrap(), ["my-shop.Cart/Get".into()]);
     }
 
     #[test]
