@@ -25,7 +25,7 @@ CLASSES = {
     "dict": dict,
 }
 NAMES = [field.name for field in dataclasses.fields(common.PayloadDataclass)]
-SCHEMA = Path(__file__).resolve().parents[1] / "src/codec/batch.proto"
+SCHEMA = Path(__file__).resolve().parents[1] / "src/ray/codec/batch.proto"
 RAY_HEADER = 9
 CONTEXT = SerializationContext(None)
 

@@ -1,9 +1,9 @@
 //! What `make fuzz` runs. Each target has `seeds` from our own encoders, and a `check` that panics
 //! if any bytes break a rule.
 
-pub use crate::codec::fuzzing::{pickle, ray};
-pub use crate::endpoints::admin::fuzzing as admin;
-pub use crate::grpc::wire::fuzzing as grpc;
+pub use crate::protocol::grpc::wire::fuzzing as grpc;
+pub use crate::ray::codec::fuzzing::{pickle, ray};
+pub use crate::ray::endpoints::admin::fuzzing as admin;
 
 #[test]
 fn the_checks_hold_for_every_seed_and_its_first_half() {

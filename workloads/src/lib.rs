@@ -4,30 +4,24 @@
 //! gets these workloads as `ringlab::BUILT_IN`.
 #![forbid(unsafe_code)]
 
-mod admission;
-#[doc(hidden)]
-pub mod codec;
-mod echo;
+mod client;
 mod either;
-mod endpoints;
 mod exchange;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod grpc;
 mod lists;
-mod load;
-mod routes;
-mod serialize;
-mod serving;
+mod protocol;
+mod ray;
+mod server;
 
 use ringlab_engine::Entry;
 // For tests in the simulator.
 #[doc(hidden)]
 pub use {
-    admission::Admission,
-    echo::{Echo, EchoServer},
     exchange::Exchange,
-    grpc::server::GrpcServer,
+    protocol::echo::{Echo, EchoServer},
+    protocol::grpc::server::GrpcServer,
+    ray::{admission::Admission, codec},
 };
 
 /// How other tools write the address of a gRPC server without TLS.
@@ -37,9 +31,9 @@ const GRPC_SCHEMES: &[&str] = &["grpc", "http", "h2c", "tcp"];
 pub const ALL: &[Entry] = &[
     Entry::of::<Exchange>(),
     Entry::of_pair::<Echo>(),
-    serialize::ENTRY,
-    admission::ENTRY.with_schemes(&GRPC_SCHEMES),
-    routes::ENTRY,
+    ray::serialize::ENTRY,
+    ray::admission::ENTRY.with_schemes(&GRPC_SCHEMES),
+    ray::routes::ENTRY,
 ];
 
 #[cfg(test)]

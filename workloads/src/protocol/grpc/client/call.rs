@@ -1,0 +1,86 @@
+//! What to call, and the requests that are made of that.
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, TE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
+use prost::Message;
+use ringlab_engine::{Error, Result};
+
+use crate::protocol::grpc::messages::{self, UserDefinedMessage, UserDefinedResponse};
+use crate::protocol::grpc::wire::{self, header};
+
+/// Up to this size each core has its own copy of a request, so that none share a reference count.
+const LARGEST_COPY: usize = 64 << 10;
+
+/// A unary call.
+#[derive(Debug, Clone)]
+pub(crate) struct Call {
+    /// As in `/package.Service/Method`.
+    pub method: String,
+    pub metadata: Vec<(HeaderName, HeaderValue)>,
+    /// The message with its prefix.
+    pub request: Bytes,
+    /// The message of a good reply, without its prefix, where that is known.
+    pub expected: Option<Bytes>,
+}
+
+/// A call as one core makes it.
+pub(crate) struct Template {
+    uri: Uri,
+    headers: HeaderMap,
+    pub body: Bytes,
+    pub expected: Option<Bytes>,
+}
+
+impl Call {
+    /// Ray's `__call__`, with the reply that ringlab's server gives.
+    pub fn greeting(name: &str, num: i64) -> Self {
+        let request = UserDefinedMessage { name: name.to_owned(), foo: "bar".to_owned(), num };
+        let reply = UserDefinedResponse { greeting: name.to_owned(), num_x2: 2 * num };
+        Self {
+            method: messages::CALL.to_owned(),
+            metadata: Vec::new(),
+            request: wire::encode(&request),
+            expected: Some(reply.encode_to_vec().into()),
+        }
+    }
+
+    pub fn template(&self, authority: &str) -> Result<Template> {
+        let address = format!("http://{authority}{}", self.method);
+        let uri = address.parse().map_err(|error| {
+            Error::Usage(format!("{address} is no URI ({error}); check --target and --method"))
+        })?;
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, header::GRPC.clone());
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+        for (name, value) in &self.metadata {
+            let mut own = HeaderValue::from_bytes(value.as_bytes()).expect("it was a header");
+            own.set_sensitive(value.is_sensitive());
+            headers.append(HeaderName::from_bytes(name.as_ref()).expect("it was a header"), own);
+        }
+        let agent = HeaderValue::from_static(concat!("ringlab/", env!("CARGO_PKG_VERSION")));
+        headers.entry(USER_AGENT).or_insert(agent);
+        let body = match &self.request {
+            small if small.len() <= LARGEST_COPY => Bytes::copy_from_slice(small),
+            large => large.clone(),
+        };
+        Ok(Template { uri, headers, body, expected: self.expected.clone() })
+    }
+}
+
+impl Template {
+    #[inline]
+    pub fn head(&self, timeout: Option<HeaderValue>) -> Request<()> {
+        let mut request = Request::new(());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.uri.clone();
+        let headers = request.headers_mut();
+        headers.reserve(self.headers.len() + 1);
+        // gRPC wants the timeout ahead of the metadata.
+        headers.extend(timeout.map(|timeout| (header::TIMEOUT.clone(), timeout)));
+        for (name, value) in &self.headers {
+            headers.append(name, value.clone());
+        }
+        request
+    }
+}

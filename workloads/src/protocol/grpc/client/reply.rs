@@ -1,0 +1,196 @@
+//! Reading the reply to a unary call, whatever a server makes of it.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{self, Poll, Waker, ready};
+
+use bytes::Bytes;
+use h2::client::ResponseFuture;
+use h2::{Reason, RecvStream, SendStream};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::goaway;
+use crate::protocol::grpc::wire::{BadMessage, Code, Deframer, LARGEST_MESSAGE, header, text};
+
+/// So much of a server's text goes into a message.
+pub(super) const LONGEST_TEXT: usize = 200;
+
+/// How a call ended.
+#[derive(Debug)]
+pub(crate) struct Ending {
+    pub code: Code,
+    pub source: Source,
+    /// Without its prefix. A call has one if it is `Ok`.
+    pub message: Option<Bytes>,
+}
+
+/// Where a status came from.
+#[derive(Debug)]
+pub(crate) enum Source {
+    /// `grpc-status`, with any `grpc-message`.
+    Status(Option<HeaderValue>),
+    /// A reply that is HTTP's and not gRPC's.
+    Http(StatusCode),
+    /// The server reset the stream.
+    Reset(Reason),
+    /// REFUSED_STREAM. The server has done none of its work.
+    Refused,
+    /// A stream above the last one of this GOAWAY, of which the same holds.
+    AboveGoAway(Reason, String),
+    /// The connection ended under it, after this GOAWAY if there was one.
+    Broken(Option<String>),
+    /// The generator's own finding, which is never a refusal.
+    Local(String),
+}
+
+impl Source {
+    pub fn is_unprocessed(&self) -> bool {
+        matches!(self, Self::Refused | Self::AboveGoAway(..))
+    }
+}
+
+/// A call that has begun.
+pub(crate) struct Reply {
+    request: SendStream<Bytes>,
+    stage: Stage,
+    deframer: Deframer,
+    message: Option<Bytes>,
+}
+
+enum Stage {
+    Head(ResponseFuture),
+    Body(RecvStream),
+}
+
+impl Reply {
+    #[inline]
+    pub fn new((response, request): (ResponseFuture, SendStream<Bytes>)) -> Self {
+        Self { request, stage: Stage::Head(response), deframer: Deframer::default(), message: None }
+    }
+
+    pub fn cancel(mut self) {
+        self.request.send_reset(Reason::CANCEL);
+    }
+
+    /// Reads what has come. Unless that ends the call, `waker` is woken when there is more.
+    #[inline]
+    pub fn read(&mut self, waker: &Waker) -> Option<Ending> {
+        match self.poll(&mut task::Context::from_waker(waker)) {
+            Poll::Ready(ending) => Some(ending.unwrap_or_else(|error| Ending::of_error(&error))),
+            Poll::Pending => None,
+        }
+    }
+
+    fn poll(&mut self, task: &mut task::Context<'_>) -> Poll<Result<Ending, h2::Error>> {
+        let ends = |ending| Poll::Ready(Ok(ending));
+        let body = match &mut self.stage {
+            Stage::Body(body) => body,
+            Stage::Head(response) => {
+                let (head, body) = ready!(Pin::new(response).poll(task))?.into_parts();
+                if head.headers.contains_key(&header::STATUS) {
+                    return ends(self.conclude(Some(head.headers)));
+                }
+                let is_grpc = head.headers.get(CONTENT_TYPE).is_some_and(header::is_grpc);
+                if head.status != StatusCode::OK || !is_grpc {
+                    let code = Code::from_http(head.status);
+                    return ends(Ending { code, source: Source::Http(head.status), message: None });
+                }
+                self.stage = Stage::Body(body);
+                return self.poll(task);
+            }
+        };
+        while let Some(mut chunk) = ready!(body.poll_data(task)).transpose()? {
+            body.flow_control().release_capacity(chunk.len())?;
+            while !chunk.is_empty() {
+                match self.deframer.next(&mut chunk) {
+                    Ok(None) => {}
+                    Ok(message) if self.message.is_none() => self.message = message,
+                    Ok(_) => return ends(Ending::local(Code::Internal, SEVERAL)),
+                    Err(bad) => return ends(Ending::of_message(bad)),
+                }
+            }
+        }
+        let trailers = ready!(body.poll_trailers(task))?;
+        ends(self.conclude(trailers))
+    }
+
+    fn conclude(&mut self, trailers: Option<HeaderMap>) -> Ending {
+        let mut trailers = trailers.unwrap_or_default();
+        let status = trailers.get(&header::STATUS).map(|code| Code::from_header(code.as_bytes()));
+        match status {
+            None => Ending::local(Code::Unknown, "the reply had no grpc-status"),
+            Some(Code::Ok) if self.message.is_none() || self.deframer.held() > 0 => {
+                Ending::local(Code::Internal, "the reply said OK, and was not one whole message")
+            }
+            Some(code) => {
+                let source = Source::Status(trailers.remove(&header::MESSAGE));
+                Ending { code, source, message: self.message.take() }
+            }
+        }
+    }
+}
+
+const SEVERAL: &str = "the reply had several messages, and only unary methods can be called";
+
+impl Ending {
+    #[cold]
+    pub fn local(code: Code, finding: impl Into<String>) -> Self {
+        Self { code, source: Source::Local(finding.into()), message: None }
+    }
+
+    #[cold]
+    pub fn of_error(error: &h2::Error) -> Self {
+        if let Some((reason, goaway)) = error.reason().zip(goaway::describe(error)) {
+            return Self {
+                code: Code::Unavailable,
+                source: Source::AboveGoAway(reason, goaway),
+                message: None,
+            };
+        }
+        let (code, source) = match error.reason().filter(|_| error.is_remote()) {
+            Some(Reason::REFUSED_STREAM) => (Code::Unavailable, Source::Refused),
+            Some(reason) => (Code::from_reset(reason), Source::Reset(reason)),
+            None if error.is_io() => (Code::Unavailable, Source::Broken(None)),
+            None => return Self::local(Code::Internal, format!("HTTP/2: {error}")),
+        };
+        Self { code, source, message: None }
+    }
+
+    #[cold]
+    fn of_message(bad: BadMessage) -> Self {
+        match bad {
+            BadMessage::TooLarge(len) => Self::local(
+                bad.code(),
+                format!("a reply had {len} bytes, and the generator takes {LARGEST_MESSAGE}"),
+            ),
+            BadMessage::Compressed => Self::local(Code::Internal, "a reply was compressed unasked"),
+            BadMessage::UnknownFlag(_) => {
+                Self::local(Code::Internal, "a reply was no gRPC message")
+            }
+        }
+    }
+
+    /// The server's `grpc-message`, cut short and fit to print.
+    pub fn text(&self) -> String {
+        let Source::Status(Some(value)) = &self.source else { return String::new() };
+        let printable = |c: char| if c.is_control() { ' ' } else { c };
+        text::parse(value.as_bytes()).chars().take(LONGEST_TEXT).map(printable).collect()
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.code.name())?;
+        match &self.source {
+            Source::Status(None) => Ok(()),
+            Source::Status(Some(_)) => write!(f, " \"{}\"", self.text()),
+            Source::Http(status) => write!(f, " (HTTP {status}, and no gRPC reply)"),
+            Source::Reset(reason) => write!(f, " (the server reset the stream: {reason:?})"),
+            Source::Refused => f.write_str(" (the server took no more streams)"),
+            Source::Broken(None) => f.write_str(" (the connection broke)"),
+            Source::Broken(Some(goaway)) => write!(f, " ({goaway}, and ended the connection)"),
+            Source::AboveGoAway(_, finding) | Source::Local(finding) => write!(f, " ({finding})"),
+        }
+    }
+}

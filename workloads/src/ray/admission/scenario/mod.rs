@@ -1,0 +1,89 @@
+//! Ray Serve's backpressure test: calls are held, a burst follows, and the excess must be refused.
+
+mod control;
+mod line;
+mod script;
+mod steps;
+
+use std::time::Duration;
+
+use ringlab_engine::metric::{Better, Merge, Metric, Unit};
+use ringlab_engine::param::Params;
+use ringlab_engine::{Error, Limits, Nanos, Result, Setup, Trial};
+
+pub(super) use script::Script;
+
+use super::settings::BURST;
+use crate::client::pipelines::Dialer;
+use crate::client::settings::REQUEST_TIMEOUT;
+use crate::ray::endpoints::Terms;
+use crate::ray::endpoints::terms::QueuePolicy;
+
+pub(super) const STEPS: Metric =
+    Metric::new("steps_passed", "steps passed", Unit::Count, Better::Neither).merged(Merge::Same);
+
+/// Each has a connection of its own.
+const MOST_HELD: usize = 10_000;
+
+/// How many calls play each part.
+#[derive(Debug, Clone, Copy)]
+struct Cast {
+    held: usize,
+    burst: usize,
+    /// Those of the burst that the queue has room for.
+    queued: usize,
+}
+
+pub(super) struct Backpressure {
+    cast: Cast,
+    /// How long a step may take.
+    patience: Duration,
+    dialer: Dialer,
+}
+
+impl Backpressure {
+    pub fn new(trial: &Trial<'_>) -> Result<Self> {
+        let terms = Terms::read(trial.params)?;
+        let held = terms.max_ongoing_requests as usize;
+        let burst = trial.params.required(&BURST, Params::number)? as usize;
+        let queued =
+            usize::try_from(terms.max_queued_requests).map_or(burst, |most| most.min(burst));
+        if terms.queue_policy == QueuePolicy::Codel {
+            return Err(Error::Usage(
+                "codel refuses calls by how long they wait, so the scenario has no exact count to \
+                 check; use --queue-policy fifo or lifo"
+                    .to_owned(),
+            ));
+        }
+        if held > MOST_HELD {
+            return Err(Error::Usage(format!(
+                "the scenario holds a call in each place, and at most {MOST_HELD}; lower --max-ongoing-requests"
+            )));
+        }
+        Ok(Self {
+            cast: Cast { held, burst, queued },
+            patience: trial.params.required(&REQUEST_TIMEOUT, Params::duration)?,
+            dialer: Dialer::new(trial.peers.to_vec()),
+        })
+    }
+
+    /// One for each call, and one to hold, release and watch the endpoint.
+    fn connections(&self) -> usize {
+        self.cast.held + self.cast.burst + 1
+    }
+
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.streams = self.connections();
+        limits.stream_buffer = 4 << 10;
+        limits.stream_read = 4 << 10;
+        limits.reads_per_turn = 63;
+        limits.patience = None;
+        limits
+    }
+
+    pub fn script(&self, setup: &mut Setup<'_>) -> Result<Script> {
+        let streams = self.dialer.connect_all(self.connections(), setup)?;
+        Script::new(self.cast, self.patience.as_nanos() as Nanos, &streams)
+    }
+}

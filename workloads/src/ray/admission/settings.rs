@@ -1,0 +1,58 @@
+//! The parameters of admission, and which kind of point has a use for each.
+
+use ringlab_engine::Use;
+use ringlab_engine::options::{CLIENT_CORES, DURATION, TARGET, WARMUP};
+use ringlab_engine::param::{Kind, Param, Params};
+
+use super::target::{METADATA, METHOD, REJECTED_STATUS, REQUEST_BODY, SECRET_METADATA};
+use crate::client::settings::{ARRIVALS, CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT, SLO};
+use crate::lists::joined;
+use crate::ray::endpoints::terms::{self, MAX_ONGOING, MAX_QUEUED};
+
+const SCENARIO: Param = Param::new(
+    "scenario",
+    Kind::Choice(&["load", "backpressure"]),
+    "Put load on the server, or check Ray's backpressure test, whose limits default to 1 and 1",
+)
+.default("load");
+
+pub(super) const BURST: Param =
+    Param::new("burst", Kind::Count(1, 10_000), "The calls of the backpressure scenario's burst")
+        .default("10");
+
+const OF_LOAD: [Param; 6] = [CONNECTIONS, PIPELINE, RATE, ARRIVALS, SLO, DURATION];
+const OF_TARGET: [Param; 5] = [METHOD, REQUEST_BODY, METADATA, SECRET_METADATA, REJECTED_STATUS];
+
+pub(super) const PARAMS: &[Param] = joined![
+    &[SCENARIO, BURST],
+    terms::PARAMS,
+    &[CONNECTIONS, PIPELINE, RATE, ARRIVALS, SLO, REQUEST_TIMEOUT],
+    &OF_TARGET,
+];
+
+pub(super) fn is_backpressure(point: &Params) -> bool {
+    point.text(&SCENARIO) == Some("backpressure")
+}
+
+pub(super) fn use_of(param: &Param, given: &Params) -> Use {
+    const ONLY_LOAD: &str = "shapes a load, and --scenario backpressure makes a fixed set of calls";
+    let is = |params: &[Param]| params.iter().any(|own| own.name == param.name);
+    let (has_target, is_backpressure) = (given.get(TARGET.name).is_some(), is_backpressure(given));
+    match (is_backpressure, has_target) {
+        (true, _) if is(&[TARGET]) => Use::None(
+            "can't serve --scenario backpressure, which holds calls in a server of its own",
+        ),
+        (_, false) if is(&OF_TARGET) => {
+            Use::None("needs --target, as ringlab's own server gets calls whose replies it checks")
+        }
+        (false, true) if is(terms::PARAMS) => {
+            Use::None("describes the server, and with --target only the generator runs")
+        }
+        (false, _) if is(&[BURST]) => Use::None("needs --scenario backpressure"),
+        (true, _) if is(&OF_LOAD) => Use::None(ONLY_LOAD),
+        (true, _) if is(&[WARMUP]) => Use::Fixed("0", ONLY_LOAD),
+        (true, _) if is(&[CLIENT_CORES]) => Use::Fixed("1", ONLY_LOAD),
+        (true, _) if is(&[MAX_ONGOING, MAX_QUEUED]) => Use::Default("1"),
+        _ => Use::Usual,
+    }
+}

@@ -1,0 +1,120 @@
+//! The control thread, which owns the socket and gives each client a thread.
+
+use std::io::{self, ErrorKind};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use ringlab_engine::Result;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, fchmod};
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::desk::Desk;
+use super::session::{MOST_WATCHERS, Session};
+use crate::ray::endpoints::store::remove_if_there;
+use crate::ray::endpoints::{Keeper, Live, could_not};
+
+/// More are closed ungreeted, which tells them to try again.
+const MOST_CLIENTS: usize = MOST_WATCHERS + 64;
+
+/// How long the last replies have to leave, once the server ends.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+const PAUSE: Duration = Duration::from_millis(2);
+
+/// An open admin socket. Dropping it ends its threads, removes it, and gives up the folder.
+pub(crate) struct Running {
+    /// Closing it tells the control thread to end.
+    lifeline: Option<UnixStream>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    pub(in crate::ray::endpoints) fn start(keeper: Keeper, live: Box<dyn Live>) -> Result<Self> {
+        let (path, dir) = (keeper.folder().socket(), keeper.folder().path().to_owned());
+        // The folder is ours, so a socket in it is that of a server that was killed.
+        remove_if_there(&path)?;
+        let start = || {
+            let (listener, (lifeline, end)) = (listen(&path)?, UnixStream::pair()?);
+            let thread = thread::Builder::new().name("control".into()).spawn(move || {
+                serve(listener, &end, &Desk::new(keeper, live));
+            })?;
+            io::Result::Ok(Self { lifeline: Some(lifeline), thread: Some(thread) })
+        };
+        start().map_err(could_not("open the admin socket in", &dir))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.lifeline = None;
+        // A panic there has been reported already.
+        drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+fn listen(path: &Path) -> io::Result<UnixListener> {
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    // Linux gives the file the mode of the socket, so it is never open to others.
+    fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    socket.listen(MOST_CLIENTS as i32)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket.into())
+}
+
+fn serve(listener: UnixListener, end: &UnixStream, desk: &Desk) {
+    let watchers = &AtomicUsize::new(0);
+    thread::scope(|scope| {
+        let mut clients: Vec<Weak<UnixStream>> = Vec::new();
+        while let Some(stream) = accept(&listener, end) {
+            clients.retain(|client| client.strong_count() > 0);
+            if clients.len() < MOST_CLIENTS {
+                let stream = Arc::new(stream);
+                clients.push(Arc::downgrade(&stream));
+                // How a client leaves is its own affair, and one that gets no thread tries again.
+                let converse = move || drop(Session::new(&stream, desk, watchers).converse());
+                drop(thread::Builder::new().name("admin".into()).spawn_scoped(scope, converse));
+            }
+        }
+        // A socket that stays is stale, which the next command or server copes with.
+        drop(desk.remove_socket());
+        drop(listener);
+        desk.feed.close();
+        dismiss(&clients);
+    });
+}
+
+/// The next client, until the server ends.
+fn accept(listener: &UnixListener, end: &UnixStream) -> Option<UnixStream> {
+    loop {
+        let mut events = [PollFd::new(listener, PollFlags::IN), PollFd::new(end, PollFlags::IN)];
+        if poll(&mut events, None).is_ok() && !events[1].revents().is_empty() {
+            return None;
+        }
+        match listener.accept() {
+            Ok((stream, _)) => return Some(stream),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            // Files or memory have run out, and the client waits in the backlog.
+            Err(_) => thread::sleep(10 * PAUSE),
+        }
+    }
+}
+
+/// Lets a change that is under way be acknowledged, and then cuts off whoever doesn't read.
+fn dismiss(clients: &[Weak<UnixStream>]) {
+    let open = || clients.iter().filter_map(Weak::upgrade);
+    // This fails only where the client has gone.
+    let shut = |how| open().for_each(|client| drop(client.shutdown(how)));
+    shut(Shutdown::Read);
+    let deadline = Instant::now() + FAREWELL;
+    while open().next().is_some() && Instant::now() < deadline {
+        thread::sleep(PAUSE);
+    }
+    shut(Shutdown::Both);
+}
