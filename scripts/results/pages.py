@@ -52,7 +52,7 @@ def with_headline(readme: str, report: Report) -> str:
         "",
         f"![Receives a second by cores](results/reference/{HEADLINE_RUN}/{HEADLINE_CHART})",
         "",
-        "Rates are medians, and ratios are [paired by round](docs/statistics.md), so the two can differ.",
+        "Rates are medians, and ratios are [paired by round](docs/reference/statistics.md), so the two can differ.",
         "Each dot is a trial, and a cross marks a point that the machine couldn't run. The",
         "[reference results](results/reference/README.md) have the other workloads, and the runs themselves.",
         "",
@@ -83,7 +83,7 @@ def index(reports: dict[str, Report]) -> str:
 
 `make results` wrote this folder from the [shipped experiments](../experiments), on
 {machine(first)}, over loopback. It ran ringlab {first["version"]} ({first["commit"]})
-on {first["started_at"][:10]}. [Method](../../docs/method.md) says how far such figures carry.
+on {first["started_at"][:10]}. [Method](../../docs/guides/method.md) says how far such figures carry.
 
 | run | workload | points that this machine could run | of those, with warnings |
 | --- | --- | ---: | ---: |

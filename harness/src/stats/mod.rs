@@ -1,4 +1,4 @@
-//! The statistics, on plain numbers. `docs/statistics.md` gives the reasons for each choice.
+//! The statistics, on plain numbers. `docs/reference/statistics.md` explains each choice.
 
 #[cfg(test)]
 mod proof;

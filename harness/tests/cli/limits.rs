@@ -1,4 +1,4 @@
-//! The table of docs/limits.md: each limit is reached, and one more is refused.
+//! The table of docs/reference/limits.md: each limit is reached, and one more is refused.
 
 use std::fmt::Write;
 use std::fs;
