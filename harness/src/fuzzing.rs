@@ -1,7 +1,7 @@
 //! What `make fuzz` runs. Each target has `seeds`, and a `check` that panics if any bytes break a
 //! rule.
 
-pub use crate::node::fuzzing as node;
+pub use crate::exec::fuzzing as node;
 pub use crate::plan::fuzzing as values;
 
 #[test]

@@ -83,28 +83,16 @@
 
 #![forbid(unsafe_code)]
 
-// Data flows one way, through one module at each step:
-//
-//     cli → plan → runner → node → store → analysis (with stats) → output
-//
-// `comparison` is the analysis of several runs, `charts` draws for `output`, and `remote` copies a
-// run to and from S3.
 mod analysis;
-mod charts;
 mod cli;
-mod commands;
-mod comparison;
 mod console;
-mod declarations;
-mod doctor;
+mod exec;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod machine;
-mod node;
-mod output;
 mod plan;
-mod remote;
-mod runner;
+mod report;
+mod run;
 mod stats;
 mod store;
 mod text;
@@ -118,7 +106,8 @@ pub use ringlab_engine::{
     Trial, UdpOptions, UdpSocketInfo, Unit, Worker, Workload,
 };
 
-use cli::Invocation;
+use cli::{Invocation, commands, declarations};
+use machine::doctor;
 
 /// The workloads of the `ringlab` command, for a program that offers them beside its own.
 pub const BUILT_IN: &[Entry] = ringlab_workloads::ALL;
@@ -159,8 +148,8 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Invocation::Compare(request) => commands::compare(workloads, &request),
         Invocation::Doctor(hosts, launch) => doctor::run(workloads, hosts.as_ref(), &launch),
         Invocation::Print(text) => console::print(&text).map(|()| Exit::Done),
-        Invocation::Node => node::serve(workloads).map(|()| Exit::Done),
-        Invocation::Launch(words) => Err(node::become_launcher(&words)),
-        Invocation::Trial => node::run_trial(workloads).map(|()| Exit::Done),
+        Invocation::Node => exec::serve(workloads).map(|()| Exit::Done),
+        Invocation::Launch(words) => Err(exec::become_launcher(&words)),
+        Invocation::Trial => exec::run_trial(workloads).map(|()| Exit::Done),
     }
 }

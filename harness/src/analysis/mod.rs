@@ -1,6 +1,7 @@
 //! From a stored run to its figures. Every format prints these and computes none of its own.
 
 mod compare;
+pub(crate) mod comparison;
 mod costs;
 mod failures;
 mod hosts;

@@ -6,9 +6,9 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use super::exports::{self, Exports};
 use super::{examples, format_arg, path, required, switch, word};
-use crate::comparison::{Gate, Rule};
-use crate::output::Format;
+use crate::analysis::comparison::{Gate, Rule};
 use crate::plan::View;
+use crate::report::Format;
 
 const GATE: &str = "fail-on-regression";
 

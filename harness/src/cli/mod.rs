@@ -1,7 +1,9 @@
 //! The command line, read into an [`Invocation`].
 
+pub(crate) mod commands;
 mod compare;
 mod completions;
+pub(crate) mod declarations;
 mod examples;
 mod exports;
 mod hosts;
@@ -22,11 +24,11 @@ use ringlab_engine::{Entry, Verb};
 pub(crate) use compare::Compare;
 pub(crate) use exports::Exports;
 
-use crate::node::Launch;
-use crate::output::Format;
+use crate::exec::Launch;
 use crate::plan::{Request, Setting, View};
-use crate::remote::Address;
-use crate::{COMMIT, VERSION, console, node};
+use crate::report::Format;
+use crate::store::s3::Address;
+use crate::{COMMIT, VERSION, console, exec};
 
 const SWEEPS: &str = "\
 Any option of a workload or backend takes a list (epoll,io_uring) or a range (1-4), and then sweeps.";
@@ -105,11 +107,11 @@ pub(crate) fn parse(workloads: &[Entry]) -> Invocation {
             Invocation::Print(completions::script(shell, described(workloads)))
         }
         ("man", _) => Invocation::Print(man::page(described(workloads))),
-        (node::LAUNCH_COMMAND, launch) => {
+        (exec::LAUNCH_COMMAND, launch) => {
             Invocation::Launch(launch.get_many("words").into_iter().flatten().cloned().collect())
         }
-        (node::NODE_COMMAND, _) => Invocation::Node,
-        (node::TRIAL_COMMAND, _) => Invocation::Trial,
+        (exec::NODE_COMMAND, _) => Invocation::Node,
+        (exec::TRIAL_COMMAND, _) => Invocation::Trial,
         (name, matches) => verbs::invocation(name, matches, workloads),
     }
 }
@@ -187,9 +189,9 @@ fn internal_commands() -> [Command; 3] {
     let words =
         Arg::new("words").required(true).num_args(1..).value_parser(value_parser!(OsString));
     [
-        Command::new(node::LAUNCH_COMMAND).arg(words),
-        Command::new(node::NODE_COMMAND),
-        Command::new(node::TRIAL_COMMAND),
+        Command::new(exec::LAUNCH_COMMAND).arg(words),
+        Command::new(exec::NODE_COMMAND),
+        Command::new(exec::TRIAL_COMMAND),
     ]
     .map(|command| command.hide(true))
 }

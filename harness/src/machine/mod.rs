@@ -1,5 +1,6 @@
 //! The machine, as far as it bears on a run's figures. What can't be read is null.
 
+pub(crate) mod doctor;
 mod files;
 mod network;
 mod processor;

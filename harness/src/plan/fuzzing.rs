@@ -9,8 +9,8 @@ use ringlab_engine::Entry;
 use ringlab_engine::param::{Param, Value};
 
 use super::{Setting, hosts};
-use crate::comparison::Rule;
-use crate::node;
+use crate::analysis::comparison::Rule;
+use crate::exec;
 
 /// The choices that come before the parameters: hosts, a launcher, and a gate's rule.
 const OTHERS: [&str; 3] = [
@@ -56,7 +56,7 @@ pub fn check(data: &[u8]) {
         0 => check_hosts(text),
         1 => {
             let (host, template) = text.split_once('\n').unwrap_or(("b", text));
-            node::fuzzing::check_launcher(template, host);
+            exec::fuzzing::check_launcher(template, host);
         }
         2 => drop(text.parse::<Rule>()),
         choice => check_list(PARAMS[choice - OTHERS.len()], text),

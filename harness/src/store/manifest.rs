@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::build::Build;
 use super::{FORMAT, LARGEST_JSON, MANIFEST_FILE, refuse_newer, without_bom};
-use crate::node::{Fleet, Launch};
+use crate::exec::{Fleet, Launch};
 use crate::plan::{Host, Plan};
 use crate::{COMMIT, VERSION};
 

@@ -11,6 +11,7 @@ mod load;
 mod manifest;
 mod processes;
 mod record;
+pub(crate) mod s3;
 mod trace;
 
 use ringlab_engine::{Error, Result};

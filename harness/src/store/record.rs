@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{FORMAT, Purpose};
-use crate::node::{Measurement, Outcome};
+use crate::exec::{Measurement, Outcome};
 use crate::plan::schedule::Slot;
 use crate::plan::{Experiment, Point};
 

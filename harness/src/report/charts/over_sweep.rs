@@ -1,0 +1,299 @@
+//! Charts with a point at each step of a swept parameter.
+
+use ringlab_engine::metric::{Better, Unit};
+use ringlab_engine::options::CORES;
+use ringlab_engine::param::Value;
+
+use super::marks::{self, Group, Mark, Sweep, titled};
+use super::style::Style;
+use super::{Axis, Chart, Series, axis};
+use crate::analysis::{CostOwner, GeneratorCosts};
+use crate::plan::RATE;
+use crate::report::units;
+use crate::stats;
+use crate::text;
+
+const HEADLINE: usize = 0;
+/// The room for a column, as a share of the axis.
+const COLUMN: f64 = 0.08;
+const LOAD_QUANTILES: [f64; 2] = [0.5, 0.99];
+
+type Placer<'s> = dyn Fn(&Mark<'_>) -> Option<f64> + 's;
+
+/// Where the marks stand on the horizontal axis.
+struct Steps<'s> {
+    axis: Axis,
+    place: Box<Placer<'s>>,
+    /// Whether there is anything between two steps, so that a line may join them.
+    is_continuous: bool,
+    /// How far apart the lines stand at one step, at most, as a share of the axis.
+    dodge: f64,
+}
+
+pub(super) fn throughput(sweep: &Sweep<'_>) -> Vec<Chart> {
+    let headline = sweep.experiment.metrics.get(HEADLINE);
+    headline.map_or(Vec::new(), |_| over_steps(sweep, "Throughput", HEADLINE))
+}
+
+pub(super) fn costs(sweep: &Sweep<'_>) -> Vec<Chart> {
+    let experiment = sweep.experiment;
+    let mut costs: Vec<usize> = (0..experiment.metrics.len()).collect();
+    costs.retain(|&index| experiment.metrics[index].name.contains("_per_op"));
+    let shown: Vec<usize> = experiment.shown_metrics().filter(|own| costs.contains(own)).collect();
+    let chosen = if shown.is_empty() { &costs[..costs.len().min(1)] } else { &shown };
+    let of_metric =
+        |&metric| over_steps(sweep, "Cost per operation", metric).into_iter().enumerate();
+    let mut charts: Vec<_> = chosen.iter().flat_map(of_metric).collect();
+    charts.sort_by_key(|&(panel, _)| panel);
+    charts.into_iter().map(|(_, chart)| chart).collect()
+}
+
+fn over_steps(sweep: &Sweep<'_>, topic: &'static str, index: usize) -> Vec<Chart> {
+    let (metric, along) = (&sweep.experiment.metrics[index], sweep.along());
+    let (heading, steps) = (units::heading(metric), Steps::of(sweep, along));
+    let title = along.map_or(heading.clone(), |along| format!("{heading} by {along}"));
+    let panels = sweep.panels(along).into_iter();
+    let panels: Vec<_> =
+        panels.map(|(panel, groups)| (panel, steps.series(&groups, index))).collect();
+    // Panels stand side by side, so they share their scale.
+    let all = panels.iter().flat_map(|(_, series)| heights(series));
+    let owners = sweep.marks.iter().map(|mark| CostOwner::of(sweep.experiment, mark.point, metric));
+    let generators = GeneratorCosts::among(owners);
+    // The title names the chart's file, so it is the axis that says whose a cost is.
+    let y = Axis::linear(&units::owned_heading(metric, generators), all, |at| {
+        axis::tick(at, metric.unit)
+    });
+    let chart = |(panel, series): (String, Vec<Series>)| {
+        let mut caption = caption(&series, "the median", metric.better);
+        if generators != GeneratorCosts::None {
+            caption = format!("{caption} {}", units::GENERATOR_COSTS);
+        }
+        Chart {
+            topic,
+            title: titled(&title, &panel),
+            caption,
+            x: steps.axis.clone(),
+            y: y.clone(),
+            series,
+        }
+    };
+    panels.into_iter().map(chart).collect()
+}
+
+pub(super) fn latency_against_load(sweep: &Sweep<'_>) -> Vec<Chart> {
+    if !sweep.swept.iter().any(|name| name == RATE) {
+        return Vec::new();
+    }
+    let steps = Steps::of_load(sweep, 0.0);
+    let mut charts = Vec::new();
+    for (index, metric) in sweep.experiment.metrics.iter().enumerate() {
+        if metric.quantile.is_some_and(|quantile| LOAD_QUANTILES.contains(&quantile)) {
+            for (panel, groups) in sweep.panels(Some(RATE)) {
+                let series = steps.series(&groups, index);
+                charts.push(Chart {
+                    topic: "Latency against load",
+                    title: titled(&format!("{} latency against load", metric.label), &panel),
+                    caption: caption(&series, "that of all trials together", metric.better)
+                        + " Only good replies count; the tables have the failures.",
+                    x: steps.axis.clone(),
+                    y: Axis::logarithmic("latency (logarithmic)", heights(&series), Unit::Ns),
+                    series,
+                });
+            }
+        }
+    }
+    charts
+}
+
+pub(super) fn scaling(sweep: &Sweep<'_>) -> Vec<Chart> {
+    let Some(headline) = sweep.experiment.metrics.get(HEADLINE) else { return Vec::new() };
+    let cores = |mark: &Mark<'_>| mark.details.first()?.effective.get(CORES.name)?.as_f64();
+    let line = |group: &Group<'_>| {
+        let known =
+            |mark: &&Mark<'_>| Some((cores(mark)?, mark.figures[HEADLINE].0?, mark.speedup));
+        let mut known: Vec<_> = group.marks.iter().filter_map(known).collect();
+        known.sort_by(|one, two| one.0.total_cmp(&two.0));
+        let &(_, first, _) = known.first().filter(|first| known.len() > 1 && first.1 > 0.0)?;
+        let of_medians =
+            |own: f64| if headline.better == Better::Lower { first / own } else { own / first };
+        let places =
+            known.iter().map(|&(cores, own, paired)| (cores, paired.unwrap_or(of_medians(own))));
+        let symbols: Vec<_> = places.collect();
+        Some(Series { lines: vec![symbols.clone()], symbols, ..group.series() })
+    };
+    let chart = |(panel, groups): (String, Vec<Group<'_>>)| {
+        let mut series: Vec<Series> = groups.iter().filter_map(line).collect();
+        let ticks =
+            series.iter().flat_map(Series::places).map(|(cores, _)| (cores, cores.to_string()));
+        let x = Axis::of_numbers(
+            CORES.name,
+            Some(ticks.collect::<Vec<_>>()).filter(|own| !own.is_empty())?,
+        );
+        let ideal =
+            |own: &Series| own.symbols.iter().map(|at| (at.0, at.0 / own.symbols[0].0)).collect();
+        let mut lines: Vec<Vec<_>> = series.iter().map(ideal).collect();
+        lines.dedup();
+        series.insert(
+            0,
+            Series { name: "ideal".to_owned(), style: Style::guide(), lines, ..Series::default() },
+        );
+        Some(Chart {
+            topic: "Scaling",
+            title: titled("Speed-up against the ideal", &panel),
+            caption: format!(
+                "{} as a multiple of that on the fewest cores.",
+                units::heading(headline)
+            ),
+            x,
+            y: Axis::linear("speed-up", heights(&series), |at| {
+                format!("{}×", axis::tick(at, Unit::Count))
+            }),
+            series,
+        })
+    };
+    let is_swept = sweep.swept.iter().any(|name| name == CORES.name);
+    let panels = if is_swept { sweep.panels(Some(CORES.name)) } else { Vec::new() };
+    panels.into_iter().filter_map(chart).collect()
+}
+
+impl<'s> Steps<'s> {
+    fn of(sweep: &'s Sweep<'_>, along: Option<&'s str>) -> Self {
+        let Some(along) = along else {
+            let axis = Axis::of_names("", &[sweep.name.to_owned()]);
+            return Self {
+                axis,
+                place: Box::new(|_| Some(0.0)),
+                is_continuous: false,
+                dodge: COLUMN,
+            };
+        };
+        if along == RATE {
+            return Self::of_load(sweep, 0.008);
+        }
+        let values = marks::values(&sweep.marks, along);
+        let tick = |value: &&Value| number(value).map(|at| (at, step_label(at)));
+        if let Some(ticks) =
+            values.iter().map(tick).collect::<Option<Vec<_>>>().filter(|own| !own.is_empty())
+        {
+            let place = Box::new(move |mark: &Mark<'_>| number(mark.value(along)?));
+            return Self {
+                axis: Axis::of_numbers(along, ticks),
+                place,
+                is_continuous: true,
+                dodge: 0.016,
+            };
+        }
+        let names: Vec<String> = values.iter().map(ToString::to_string).collect();
+        let place = move |mark: &Mark<'_>| Some(values.get_index_of(mark.value(along)?)? as f64);
+        Self {
+            axis: Axis::of_names(along, &names),
+            place: Box::new(place),
+            is_continuous: false,
+            dodge: COLUMN,
+        }
+    }
+
+    /// The rates that really ran, which may have been given as shares of a capacity.
+    fn of_load(sweep: &Sweep<'_>, dodge: f64) -> Self {
+        let offered = |mark: &Mark<'_>| {
+            let asked = mark.value(RATE).and_then(number);
+            let rates = mark.details.iter().filter_map(|own| own.effective.get(RATE)?.as_f64());
+            stats::median(rates).or(asked)
+        };
+        let loads = sweep.marks.iter().filter_map(offered);
+        let mut axis =
+            Axis::linear("offered load, requests/s", loads, |at| axis::tick(at, Unit::PerS));
+        axis.range.end *= 1.03;
+        Self { axis, place: Box::new(offered), is_continuous: true, dodge }
+    }
+
+    fn series(&self, groups: &[Group<'_>], metric: usize) -> Vec<Series> {
+        let placed = |group: &'_ Group<'_>| -> Vec<(f64, usize)> {
+            let places =
+                group.marks.iter().enumerate().filter_map(|(n, own)| Some(((self.place)(own)?, n)));
+            let mut places: Vec<_> = places.collect();
+            places.sort_by(|one, two| one.0.total_cmp(&two.0));
+            places
+        };
+        let placed: Vec<_> = groups.iter().map(placed).collect();
+        let steps = placed.iter().map(Vec::len).max().unwrap_or(1);
+        let used = if self.is_continuous { 0.4 } else { 0.75 };
+        let dodge = self.dodge.min(used / (steps * groups.len()) as f64);
+        let one = |(index, group): (usize, &Group<'_>)| {
+            let mut series = Series { lines: vec![Vec::new()], ..group.series() };
+            for &(step, mark) in &placed[index] {
+                let stands_here =
+                    |own: &&Vec<(f64, usize)>| own.iter().any(|at| at.0.total_cmp(&step).is_eq());
+                let [before, all] = [&placed[..index], &placed]
+                    .map(|own| own.iter().filter(stands_here).count() as f64);
+                let x = self.axis.beside(step, dodge * (before - (all - 1.0) / 2.0));
+                let (Some(figure), trials) = &group.marks[mark].figures[metric] else {
+                    // A cross for what a backend merely can't count would pass for a zero.
+                    series.crosses.extend(group.marks[mark].details.is_empty().then_some((x, 0.0)));
+                    series.lines.push(Vec::new());
+                    continue;
+                };
+                series.symbols.push((x, *figure));
+                if !self.is_continuous {
+                    let [left, right] = [-0.42, 0.42].map(|side| self.axis.beside(x, side * dodge));
+                    series.columns.push([(left, *figure), (right, 0.0)]);
+                }
+                series.dots.extend(trials.iter().map(|&trial| (x, trial)));
+                series
+                    .bars
+                    .extend(stats::interval_of(trials).map(|(low, high)| [(x, low), (x, high)]));
+                if let Some(line) = series.lines.last_mut().filter(|_| self.is_continuous) {
+                    line.push((x, *figure));
+                }
+            }
+            if series.symbols.is_empty() {
+                series.name += " (no figure)";
+            }
+            series
+        };
+        groups.iter().enumerate().map(one).collect()
+    }
+}
+
+impl Group<'_> {
+    pub(super) fn series(&self) -> Series {
+        Series { name: self.name.clone(), style: self.style, ..Series::default() }
+    }
+}
+
+/// What the vertical axis must hold. An interval that reaches far beyond every trial is cut off,
+/// or it would flatten the rest.
+pub(super) fn heights(series: &[Series]) -> impl Iterator<Item = f64> {
+    let figures = || {
+        series
+            .iter()
+            .flat_map(|own| own.symbols.iter().chain(&own.dots).chain(own.lines.iter().flatten()))
+    };
+    let (least, most) =
+        figures().fold((f64::MAX, 0.0_f64), |(least, most), at| (least.min(at.1), most.max(at.1)));
+    series.iter().flat_map(Series::places).map(move |at| at.1.min(most * 1.5).max(least / 1.5))
+}
+
+fn caption(series: &[Series], figure: &str, better: Better) -> String {
+    let has = |test: fn(&Series) -> bool| series.iter().any(test);
+    let parts = [
+        (true, format!("A symbol is {figure}, and a dot is a trial.")),
+        (
+            has(|own| !own.bars.is_empty()),
+            "A whisker is the 95% interval of the trials' geometric mean; an end without a cap is cut off.".to_owned(),
+        ),
+        (has(|own| !own.crosses.is_empty()), "A cross is a point without a good trial.".to_owned()),
+        (better == Better::Higher, "Higher is better.".to_owned()),
+        (better == Better::Lower, "Lower is better.".to_owned()),
+    ];
+    parts.into_iter().filter(|part| part.0).map(|part| part.1).collect::<Vec<_>>().join(" ")
+}
+
+/// A negative value stands for no limit, which has no place on an axis of numbers.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().filter(|&number| number >= 0.0)
+}
+
+fn step_label(number: f64) -> String {
+    if number.fract() == 0.0 { text::grouped(number as u64) } else { number.to_string() }
+}

@@ -1,0 +1,96 @@
+//! A comparison as one object, with every figure unrounded.
+
+use serde_json::{Value, json};
+
+use super::layout;
+use crate::analysis::CostOwner;
+use crate::analysis::comparison::{Change, Comparison, Measured, Outcome, Pair, Side, Unmatched};
+use crate::report::json::number;
+use crate::store::FORMAT;
+
+pub(super) fn comparison(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> String {
+    let mut overall = Vec::new();
+    let mut of_processes = Vec::new();
+    for pair in &comparison.pairs {
+        overall.extend(pair.overall.iter().map(|own| change(comparison, pair, own)));
+        for (role, changes) in &pair.processes {
+            of_processes.extend(changes.iter().map(|own| {
+                let mut entry = change(comparison, pair, own);
+                entry["process"] = json!(role);
+                entry
+            }));
+        }
+    }
+    let pair = |pair: &Pair<'_>| {
+        let [base, other] = comparison.points(pair).map(point);
+        json!({"label": pair.label, "base": base, "other": other, "effective": pair.effective})
+    };
+    let gate = gate.map(|gate| {
+        let mut object = json!(gate);
+        object["tripped"] = json!(!gate.reasons.is_empty());
+        object["result"] = json!(gate.decision());
+        object
+    });
+    let object = json!({
+        "format": FORMAT,
+        "finding": layout::finding(comparison),
+        "base": side(&comparison.base),
+        "experimental": side(&comparison.other),
+        "differences": comparison.differences,
+        "points": comparison.pairs.iter().map(pair).collect::<Value>(),
+        "only_in_base": lone(&comparison.only_base, &comparison.base),
+        "only_in_experimental": lone(&comparison.only_other, &comparison.other),
+        "damage": comparison.damage().collect::<Vec<_>>(),
+        "gate": gate,
+        "comparisons": overall,
+        "resource_usage": of_processes,
+    });
+    format!("{object:#}\n")
+}
+
+fn side(side: &Side<'_>) -> Value {
+    let runs = side.inputs.iter().map(|input| {
+        let manifest = &input.run.manifest;
+        json!({"name": manifest.plan.name, "place": input.place, "started_at": manifest.started_at})
+    });
+    json!({"name": side.name, "runs": runs.collect::<Value>()})
+}
+
+fn point(point: &Measured<'_>) -> Value {
+    json!({
+        "workload": point.experiment.workload,
+        "experiment": point.experiment.name,
+        "variant": point.point.variant,
+        "params": point.point.params,
+        "status": point.state,
+        "runs": point.runs(),
+        "trials": {"ok": point.ok, "failed": point.failed},
+        "notes": point.notes,
+        "costs_of": CostOwner::of_point(point.experiment, point.point),
+    })
+}
+
+fn lone(points: &[Unmatched], side: &Side<'_>) -> Value {
+    points.iter().map(|lone| point(&side.points[lone.point])).collect()
+}
+
+fn change(comparison: &Comparison<'_>, pair: &Pair<'_>, change: &Change<'_>) -> Value {
+    let [base, other] = comparison.points(pair);
+    let (low, high) = change.share_bounds().map(|(low, high)| (1.0 + low, 1.0 + high)).unzip();
+    json!({
+        "point": pair.label,
+        "base": base.point.params,
+        "other": other.point.params,
+        "metric": change.metric.name,
+        "base_value": number(change.base),
+        "other_value": number(change.other),
+        "difference": number(change.difference()),
+        "ratio": change.ratio(),
+        "low": low,
+        "high": high,
+        "verdict": change.judgement.verdict,
+        "vetoed": change.judgement.vetoed,
+        "withheld": change.judgement.withheld,
+        "covers_drift": change.bounds.is_some() && base.runs().max(other.runs()) > 1,
+    })
+}
