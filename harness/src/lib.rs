@@ -90,6 +90,7 @@ mod exec;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod machine;
+mod model;
 mod plan;
 mod report;
 mod run;

@@ -4,9 +4,8 @@ use ringlab_engine::metric::Better;
 use ringlab_engine::options::CORES;
 
 use super::{CostOwner, Judgement, Summary, Withheld};
-use crate::plan::Experiment;
+use crate::model::{Experiment, Status, Trial, Trials};
 use crate::stats::{Judge, PairedRatio};
-use crate::store::{Status, Trial, Trials};
 
 const HEADLINE: usize = 0;
 

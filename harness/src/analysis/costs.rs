@@ -4,7 +4,7 @@ use ringlab_engine::metric;
 use ringlab_engine::options::{CLIENT_PREFIX, TARGET};
 use serde::Serialize;
 
-use crate::plan::{Experiment, Metric, Point};
+use crate::model::{Experiment, Metric, Point};
 
 /// The process that a client-and-server workload's costs are of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -2,9 +2,8 @@
 
 use ringlab_engine::metric::{Better, Unit};
 
-use crate::plan::{Experiment, Metric};
+use crate::model::{Experiment, Metric, Status, Trials};
 use crate::stats;
-use crate::store::{Status, Trials};
 
 /// Of the good trials' figures. A median would hide what went wrong in only a few of them.
 pub(super) fn mean(figures: &[f64]) -> Option<f64> {

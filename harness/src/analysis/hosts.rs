@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::model::{HostFigures, OwnFigures, Trial};
 use crate::stats;
-use crate::store::{HostFigures, OwnFigures, Trial};
 
 /// Each host's medians. A run keeps its hosts, and a point their roles.
 pub(super) fn medians(trials: &[&Trial]) -> Vec<HostFigures> {

@@ -20,8 +20,7 @@ pub(crate) use summary::Summary;
 pub(crate) use trouble::{Kind, Trouble, gather as troubles, hosts_named};
 pub(crate) use verdict::{Judgement, Verdict, Withheld};
 
-use crate::plan::{Experiment, Host};
-use crate::store::{Run, Trials};
+use crate::model::{Experiment, Host, Run, Trials};
 
 /// A server that serves less than this share of an open loop is overloaded.
 const KEEPS_UP: f64 = 0.8;
@@ -56,7 +55,7 @@ impl<'a> Results<'a> {
             run,
             place: run.folder.display().to_string(),
             experiments: experiments.collect::<Result<_>>()?,
-            missing: run.missing().len(),
+            missing: run.missing(),
         })
     }
 }

@@ -6,9 +6,8 @@ use ringlab_engine::histogram::{self, Histogram};
 use ringlab_engine::{Error, Result};
 
 use super::failures;
-use crate::plan::{Experiment, Metric};
+use crate::model::{Experiment, Metric, Trial};
 use crate::stats;
-use crate::store::Trial;
 
 const LATENCY: &str = "latency";
 

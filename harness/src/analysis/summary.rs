@@ -6,9 +6,8 @@ use ringlab_engine::Result;
 
 use super::trouble::{self, Trouble};
 use super::{Failures, Pool, hosts};
-use crate::plan::{Experiment, Host};
+use crate::model::{CoreFigures, Experiment, Host, HostFigures, Status, Trial, Trials};
 use crate::stats::{self, Sample};
-use crate::store::{CoreFigures, HostFigures, Status, Trial, Trials};
 
 /// Fewer trials than this are not worth a thread.
 const TRIALS_PER_THREAD: usize = 500;

@@ -3,8 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::plan::Host;
-use crate::store::{Status, Trial};
+use crate::model::{Host, Status, Trial};
 use crate::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]

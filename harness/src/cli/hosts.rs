@@ -6,7 +6,7 @@ use clap::{Arg, ArgMatches};
 use ringlab_engine::param::{Kind, Param};
 
 use super::word;
-use crate::exec::Launch;
+use crate::model::Launch;
 use crate::plan::Setting;
 
 const TIMEOUT: Param = Param::new(

@@ -24,7 +24,7 @@ use ringlab_engine::{Entry, Verb};
 pub(crate) use compare::Compare;
 pub(crate) use exports::Exports;
 
-use crate::exec::Launch;
+use crate::model::Launch;
 use crate::plan::{Request, Setting, View};
 use crate::report::Format;
 use crate::store::s3::Address;

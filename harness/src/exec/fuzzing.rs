@@ -15,7 +15,8 @@ use super::controller::launcher::Launcher;
 use super::hello::Hello;
 use super::protocol::{Cue, Fate, FromNode, FromTrial, Order, ToNode, ToTrial};
 use super::wire::{self, Line};
-use super::{Job, Launch, Question};
+use super::{Job, Question};
+use crate::model::Launch;
 
 fn seed(listener: u8, message: &impl Serialize) -> Vec<u8> {
     let mut bytes = [&[listener, 3][..], b"Welcome\r\n@ringlab \n"].concat();

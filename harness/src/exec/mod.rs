@@ -19,8 +19,7 @@ mod question;
 mod trial;
 mod wire;
 
-pub(crate) use controller::launcher::{Launch, become_launcher};
-pub(crate) use controller::outcome::{Measurement, Outcome};
+pub(crate) use controller::launcher::become_launcher;
 pub(crate) use controller::{Fleet, Halt, Interrupter};
 pub(crate) use hello::machine_change;
 pub(crate) use node::serve;

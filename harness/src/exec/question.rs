@@ -12,7 +12,8 @@ use serde_json::json;
 
 use super::Fleet;
 use crate::machine::doctor;
-use crate::plan::{Point, find_workload};
+use crate::model::Point;
+use crate::plan::find_workload;
 
 /// How many points go into one message.
 const BATCH: usize = 500;

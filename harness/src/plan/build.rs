@@ -9,11 +9,12 @@ use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_CORES, CORES, DURA
 use ringlab_engine::param::Param;
 use ringlab_engine::{Entry, Error, Result};
 
-use super::bounds::{self, MOST_TEXT, MOST_TRIALS};
 use super::draft::{Draft, Setting};
 use super::expand::{Owner, Sweep};
 use super::file::{self, Study};
-use super::{Experiment, Host, Metric, Plan, VARIANT, find_workload, parse_hosts, schedule, view};
+use super::{find_workload, parse_hosts, schedule, view};
+use crate::model::bounds::{self, MOST_TEXT, MOST_TRIALS};
+use crate::model::{Experiment, Host, Metric, Plan, VARIANT};
 use crate::stats::DEFAULT_ROUNDS;
 use crate::{console, text};
 

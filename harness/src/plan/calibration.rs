@@ -1,19 +1,11 @@
 //! How many calibration trials a plan's trials will bring with them.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use ringlab_engine::{Calibration, Entry, Error, Result};
 
-use super::schedule::Slot;
-use super::{Experiment, Plan, find_workload, length_of};
-
-/// The calibrations that are expected to run just before a trial.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Forecast {
-    pub(crate) trials: u32,
-    pub(crate) each: Duration,
-}
+use super::find_workload;
+use crate::model::{Experiment, Forecast, Plan, Slot, length_of};
 
 /// Gives each slot its forecast. `is_stored` knows the calibrations that an earlier sitting ran.
 pub(crate) fn forecast(

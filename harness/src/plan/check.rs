@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use ringlab_engine::options::BACKEND;
 use ringlab_engine::{Entry, Error, Result};
 
-use super::{Experiment, Plan, Point, find_workload};
+use super::find_workload;
+use crate::model::{Experiment, Plan, Point};
 
 /// `problems` says why each point can't run, as the hosts that would run it see it.
 pub(crate) fn check(

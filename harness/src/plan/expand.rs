@@ -5,9 +5,9 @@ use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, 
 use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{BACKENDS, Entry, Result, Use};
 
-use super::bounds::{self, MOST_TRIALS};
 use super::draft::{Draft, Setting, Settings};
-use super::{Point, VARIANT};
+use crate::model::bounds::{self, MOST_TRIALS};
+use crate::model::{Point, VARIANT};
 
 /// The window of a sweep's trials, where neither a time nor a count was given.
 const SWEEP_DURATION: &str = "2s";

@@ -6,24 +6,13 @@ use std::net::{IpAddr, ToSocketAddrs};
 use ringlab_engine::options::{CLIENT_PREFIX, CORES};
 use ringlab_engine::param::{ITEM_SEPARATOR, Value, parse_ip};
 use ringlab_engine::{Entry, Error, Result, Role};
-use serde::{Deserialize, Serialize};
 
 use super::hostlist::{self, MOST_HOSTS};
-use super::{Plan, Setting, find_workload};
+use super::{Setting, find_workload};
+use crate::model::Plan;
 
 /// The option that gives each core a kernel thread, which needs a CPU of its own.
 const POLLERS: &str = "uring_sqpoll";
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Host {
-    /// What the launcher knows it as.
-    pub(crate) name: String,
-    /// Where the other hosts reach it. A lone host needs none.
-    pub(crate) address: Option<IpAddr>,
-    /// Null until its node has answered.
-    #[serde(default)]
-    pub(crate) machine: serde_json::Value,
-}
 
 /// Reads `NAME[=ADDRESS],…`, where both may be Slurm host lists. The items of a file's list may hold commas.
 pub(crate) fn parse_hosts(setting: &Setting) -> Result<Vec<Host>> {

@@ -1,66 +1,12 @@
 //! The order of trials, and their seeds. Both follow from the run's seed alone.
 
-use std::time::Duration;
-
 use fastrand::Rng;
-use ringlab_engine::options::SETTLE;
 use ringlab_engine::{Error, Result};
 
-use super::Plan;
-use super::calibration::Forecast;
+use crate::model::{Forecast, Plan, Run, Slot};
 
 /// Seeds stay below this, so that readers of JSON that use doubles keep every digit.
 const SEED_LIMIT: u64 = 1 << 53;
-
-/// One trial's place in a plan.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Slot {
-    pub(crate) experiment: usize,
-    pub(crate) point: usize,
-    pub(crate) round: usize,
-    /// The same for all points of a round, so that they are compared on the same payloads.
-    pub(crate) seed: u64,
-    pub(crate) calibrations: Forecast,
-}
-
-/// How much work some trials are. Those of skipped points are none.
-#[derive(Debug, Default)]
-pub(crate) struct Outlook {
-    /// Trials with a duration.
-    pub(crate) timed: usize,
-    /// Their warm-ups, windows and pauses together.
-    pub(crate) time: Duration,
-    /// Trials that run to a count, whose time depends on the machine.
-    pub(crate) counted: usize,
-    /// About how many of the timed trials are calibrations.
-    pub(crate) calibrations: usize,
-}
-
-impl Outlook {
-    pub(crate) fn of(plan: &Plan, slots: &[Slot]) -> Self {
-        let mut outlook = Self::default();
-        let points = slots.iter().map(|slot| &plan.experiments[slot.experiment].points[slot.point]);
-        let points = points.filter(|point| point.skipped.is_none());
-        let first_pause = points.clone().next().and_then(|first| first.params.duration(&SETTLE));
-        for point in points {
-            match point.length() {
-                Some(length) => {
-                    outlook.timed += 1;
-                    outlook.time += length;
-                }
-                None => outlook.counted += 1,
-            }
-        }
-        for Forecast { trials, each } in slots.iter().map(|slot| slot.calibrations) {
-            outlook.calibrations += trials as usize;
-            outlook.time += each * trials;
-        }
-        outlook.timed += outlook.calibrations;
-        // No pause comes before the first trial.
-        outlook.time = outlook.time.saturating_sub(first_pause.unwrap_or_default());
-        outlook
-    }
-}
 
 pub(super) fn fresh_seed() -> Result<u64> {
     getrandom::u64().map(|bits| bits % SEED_LIMIT).map_err(|error| {
@@ -86,6 +32,13 @@ pub(crate) fn slots(plan: &Plan) -> Vec<Slot> {
             slots.extend(points.map(slot));
         }
     }
+    slots
+}
+
+/// Those of a run's trials that have no record yet.
+pub(crate) fn missing(run: &Run) -> Vec<Slot> {
+    let mut slots = slots(&run.manifest.plan);
+    slots.retain(|slot| !run.trials[slot.experiment][slot.point].contains_key(&slot.round));
     slots
 }
 

@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use ringlab_engine::Result;
 
-use super::Experiment;
 use super::draft::Setting;
+use crate::model::Experiment;
 use crate::text;
 
 const ALL_METRICS: &str = "all";

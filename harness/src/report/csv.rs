@@ -6,7 +6,7 @@ use ringlab_engine::param;
 use serde_json::{Value, json};
 
 use crate::analysis::{CostOwner, Findings, Results};
-use crate::plan::{Experiment, Plan, Point, VARIANT};
+use crate::model::{Experiment, Plan, Point, VARIANT};
 use crate::text::printable;
 
 /// A row's cells in sections, so that a column which only later rows have still joins its kind.

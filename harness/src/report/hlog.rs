@@ -10,7 +10,7 @@ use ringlab_engine::options::WARMUP;
 use ringlab_engine::{Error, Interval, Result};
 
 use super::files::{self, Names};
-use crate::store::Run;
+use crate::model::Run;
 
 const LEGEND: &str =
     r#""StartTimestamp","Interval_Length","Interval_Max","Interval_Compressed_Histogram""#;

@@ -7,10 +7,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::{Contest, CostOwner, Findings, Judgement, Results, Trouble};
-use crate::plan::schedule::Outlook;
-use crate::plan::{Host, Plan};
+use crate::model::{CoreFigures, FORMAT, Host, HostFigures, Plan, Status, TimeEstimate};
 use crate::stats::Sample;
-use crate::store::{CoreFigures, FORMAT, HostFigures, Status};
 
 /// Doubles hold every whole number below this.
 const EXACT_LIMIT: f64 = (1_u64 << 53) as f64;
@@ -98,14 +96,14 @@ pub(super) fn results(results: &Results<'_>) -> String {
     serde_json::to_string_pretty(&object).expect("every key is a text") + "\n"
 }
 
-pub(super) fn plan(plan: &Plan, outlook: &Outlook) -> String {
+pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> String {
     let object = json!({
         "format": FORMAT,
         "name": plan.name,
         "seed": plan.seed,
-        "trials": outlook.timed + outlook.counted,
-        "calibrations": outlook.calibrations,
-        "expected_ns": number((outlook.counted == 0).then_some(outlook.time.as_nanos() as f64)),
+        "trials": estimate.timed + estimate.counted,
+        "calibrations": estimate.calibrations,
+        "expected_ns": number((estimate.counted == 0).then_some(estimate.time.as_nanos() as f64)),
         "experiments": plan.experiments,
     });
     format!("{object:#}\n")

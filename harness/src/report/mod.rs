@@ -26,8 +26,7 @@ pub(crate) use page::{comparison_pictures, run_pictures};
 use self::document::{Align, Block, Column, Table};
 use crate::analysis::Results;
 use crate::console;
-use crate::plan::Plan;
-use crate::plan::schedule::Outlook;
+use crate::model::{Plan, TimeEstimate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -50,14 +49,14 @@ impl Format {
     }
 
     /// What `--dry-run` prints.
-    pub(crate) fn plan(self, plan: &Plan, outlook: &Outlook) -> String {
+    pub(crate) fn plan(self, plan: &Plan, estimate: &TimeEstimate) -> String {
         match self {
             Self::Table => {
-                terminal::draw(&layout::plan(plan, outlook), console::has_colour(&io::stdout()))
+                terminal::draw(&layout::plan(plan, estimate), console::has_colour(&io::stdout()))
             }
-            Self::Markdown => markdown::draw(&layout::plan(plan, outlook)),
+            Self::Markdown => markdown::draw(&layout::plan(plan, estimate)),
             Self::Csv => csv::plan(plan),
-            Self::Json => json::plan(plan, outlook),
+            Self::Json => json::plan(plan, estimate),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ringlab_engine::metric::Unit;
 
 use crate::analysis::GeneratorCosts;
-use crate::plan::Metric;
+use crate::model::Metric;
 use crate::text;
 
 /// Stands for a figure that is undefined.

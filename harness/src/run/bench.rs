@@ -9,10 +9,10 @@ use ringlab_engine::{Calibration, Decision, Entry, Error};
 
 use super::Sitting;
 use super::progress::Progress;
-use crate::exec::{Fleet, Halt, Job, Outcome};
-use crate::plan::schedule::Slot;
-use crate::plan::{Experiment, Point, find_workload};
-use crate::store::{Calibrations, Journal, Purpose, Record, Status};
+use crate::exec::{Fleet, Halt, Job};
+use crate::model::{Experiment, Outcome, Point, Purpose, Record, Slot, Status};
+use crate::plan::find_workload;
+use crate::store::{Calibrations, Journal};
 use crate::text;
 
 pub(super) struct Bench<'a> {

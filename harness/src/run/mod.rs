@@ -12,9 +12,9 @@ use signal_hook::iterator::Signals;
 
 use crate::Exit;
 use crate::exec::{Fleet, Halt, Interrupter};
-use crate::plan::schedule::Slot;
-use crate::plan::{Experiment, find_workload};
-use crate::store::{Calibrations, Journal, Manifest};
+use crate::model::{Experiment, Manifest, Slot};
+use crate::plan::find_workload;
+use crate::store::{Calibrations, Journal};
 use bench::Bench;
 use progress::Progress;
 

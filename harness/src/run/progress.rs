@@ -4,10 +4,8 @@ use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
-use crate::plan::schedule::{Outlook, Slot};
-use crate::plan::{Host, Plan, Point};
+use crate::model::{Host, Plan, Point, Record, Slot, Status, TimeEstimate};
 use crate::report::{terminal, units};
-use crate::store::{Record, Status};
 use crate::{analysis, console, text};
 
 const BAR_WIDTH: usize = 20;
@@ -72,7 +70,7 @@ impl<'a> Progress<'a> {
             (false, true) => Style::Bar,
             (false, false) => Style::Lines,
         };
-        let Outlook { timed, time, counted, .. } = Outlook::of(plan, slots);
+        let TimeEstimate { timed, time, counted, .. } = TimeEstimate::of(plan, slots);
         Self {
             plan,
             hosts,

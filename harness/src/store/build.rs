@@ -1,13 +1,10 @@
-//! What tells builds of one version and commit apart.
+//! This executable's profile and build ID.
 
 use std::fmt::Write;
 use std::fs::{self, File};
 use std::io::Read;
 
-use serde::{Deserialize, Serialize};
-
-pub(crate) const DEBUG_CAVEAT: &str =
-    "a debug build of ringlab, which is several times slower than a release build";
+use crate::model::Build;
 
 const EXECUTABLE: &str = "/proc/self/exe";
 /// Linkers put the notes right after the program headers, so that a core dump has them.
@@ -16,23 +13,10 @@ const HEAD_BYTES: u64 = 4096;
 const NT_GNU_BUILD_ID: u32 = 3;
 const NOTE_OWNER: &[u8] = b"GNU\0";
 
-/// Older runs have neither field.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Build {
-    /// `debug` or `release`.
-    pub(crate) profile: Option<String>,
-    /// Of the executable, so it covers edits, and a lab's own workloads.
-    pub(crate) build_id: Option<String>,
-}
-
 impl Build {
     pub(crate) fn own() -> Self {
         let profile = if cfg!(debug_assertions) { "debug" } else { "release" };
         Self { profile: Some(profile.to_owned()), build_id: linkers_id().or_else(checksum) }
-    }
-
-    pub(crate) fn is_debug(&self) -> bool {
-        self.profile.as_deref() == Some("debug")
     }
 }
 

@@ -5,7 +5,8 @@ use std::{fs, io};
 
 use ringlab_engine::{Error, Result};
 
-use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, Manifest, PACKED_JOURNAL_FILE};
+use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, PACKED_JOURNAL_FILE};
+use crate::model::Manifest;
 
 const RESULTS: &str = "results";
 const LONGEST_NAME: usize = 48;

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use ringlab_engine::{Error, Report, Result, Site};
 use signal_hook::consts::SIGXFSZ;
 
-use super::{JOURNAL_FILE, Record, Status, lines};
+use super::{JOURNAL_FILE, lines};
 use crate::console;
+use crate::model::{Record, Status};
 
 pub(crate) struct Journal {
     file: File,

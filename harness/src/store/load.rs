@@ -1,9 +1,9 @@
 //! Reads a stored run, and sorts its trials under the plan's points.
 
+use std::collections::HashMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indexmap::IndexSet;
 use ringlab_engine::param;
@@ -12,50 +12,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::figure::{self, Figure};
-use super::lines;
-use super::processes::{self, CoreFigures, HostFigures, Process};
-use super::{
-    Calibrations, FORMAT, JOURNAL_FILE, LARGEST_JSON, Manifest, Status, refuse_newer, without_bom,
-};
-use crate::plan::Experiment;
-use crate::plan::schedule::{self, Slot};
+use super::{Calibrations, JOURNAL_FILE, LARGEST_JSON, lines, refuse_newer, without_bom};
+use crate::model::figure::{self, Figure};
+use crate::model::processes::{self, Process};
+use crate::model::{Experiment, FORMAT, Manifest, Run, Status, Trial, Trials};
 use crate::{console, text};
 
-/// One point's trials, by round.
-pub(crate) type Trials = BTreeMap<usize, Trial>;
-
 type OnDamage<'a> = dyn FnMut(Error) -> Result<()> + 'a;
-
-pub(crate) struct Run {
-    pub(crate) folder: PathBuf,
-    pub(crate) manifest: Manifest,
-    /// By experiment, then by point.
-    pub(crate) trials: Vec<Vec<Trials>>,
-    /// The length of `trials.jsonl` without a torn last line.
-    pub(crate) intact_length: u64,
-    /// The number and the text of each calibration's line. Only a resumed run reads them.
-    calibration_lines: Vec<(usize, Vec<u8>)>,
-}
-
-/// As much of a record as statistics need.
-pub(crate) struct Trial {
-    pub(crate) line: usize,
-    pub(crate) status: Status,
-    pub(crate) cause: Option<String>,
-    pub(crate) warnings: Vec<String>,
-    /// In the order of the experiment's metrics.
-    pub(crate) figures: Vec<Option<f64>>,
-    pub(crate) core_count: Option<usize>,
-    /// The rate that an open loop ran at.
-    pub(crate) rate: Option<f64>,
-    /// Of the file that `--request-body` names, which each trial reads anew.
-    pub(crate) request_sha256: Option<String>,
-    pub(crate) cores: Vec<CoreFigures>,
-    pub(crate) hosts: Vec<HostFigures>,
-    /// By name, and still encoded, which is a twentieth of the size.
-    pub(crate) histograms: HashMap<String, String>,
-}
 
 /// A line of `trials.jsonl`. Fields that are not named here are skipped unread.
 #[derive(Deserialize)]
@@ -152,17 +115,6 @@ impl Run {
             })?);
         }
         Ok(calibrations)
-    }
-
-    /// The trials of the plan that have no record, in the order in which they run.
-    pub(crate) fn missing(&self) -> Vec<Slot> {
-        let mut slots = schedule::slots(&self.manifest.plan);
-        slots.retain(|slot| !self.trials[slot.experiment][slot.point].contains_key(&slot.round));
-        slots
-    }
-
-    pub(crate) fn all_trials(&self) -> impl Iterator<Item = &Trial> {
-        self.trials.iter().flatten().flat_map(Trials::values)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `run.json`: what was asked for, of which ringlab, on which machine.
+//! Making, reading and writing `run.json`.
 
 use std::env;
 use std::fs::{self, File};
@@ -7,39 +7,15 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use ringlab_engine::{Error, Result};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::build::Build;
-use super::{FORMAT, LARGEST_JSON, MANIFEST_FILE, refuse_newer, without_bom};
-use crate::exec::{Fleet, Launch};
-use crate::plan::{Host, Plan};
+use super::{LARGEST_JSON, MANIFEST_FILE, refuse_newer, without_bom};
+use crate::model::{Build, FORMAT, Host, Launch, Manifest, Plan};
 use crate::{COMMIT, VERSION};
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Manifest {
-    format: u64,
-    pub(crate) started_at: String,
-    pub(crate) command: Vec<String>,
-    pub(crate) version: String,
-    pub(crate) commit: Option<String>,
-    #[serde(flatten)]
-    pub(crate) build: Build,
-    #[serde(flatten)]
-    pub(crate) plan: Plan,
-    /// The first host's, if there are hosts.
-    pub(crate) machine: Value,
-    /// There are none unless they were named.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) hosts: Vec<Host>,
-    /// For people to read. It is never run from here.
-    #[serde(flatten)]
-    pub(crate) launch: Launch,
-}
 
 impl Manifest {
     /// For a run that this process starts now.
-    pub(crate) fn new(plan: Plan, fleet: &Fleet, launch: Launch) -> Self {
+    pub(crate) fn new(plan: Plan, machine: Value, hosts: Vec<Host>, launch: Launch) -> Self {
         Self {
             format: FORMAT,
             started_at: format!("{:.0}", Timestamp::now()),
@@ -48,16 +24,10 @@ impl Manifest {
             commit: COMMIT.map(str::to_owned),
             build: Build::own(),
             plan,
-            machine: fleet.hosts()[0].machine.clone(),
-            hosts: if fleet.is_remote() { fleet.hosts().to_vec() } else { Vec::new() },
+            machine,
+            hosts,
             launch,
         }
-    }
-
-    /// As a list for people, if hosts were named.
-    pub(crate) fn host_names(&self) -> Option<String> {
-        let names: Vec<&str> = self.hosts.iter().map(|host| host.name.as_str()).collect();
-        (!names.is_empty()).then(|| names.join(", "))
     }
 
     pub(crate) fn read(folder: &Path) -> Result<Self> {

@@ -1,34 +1,25 @@
 //! A run's folder: `run.json`, written once, and `trials.jsonl`, which gains a line a trial.
 
-pub(crate) mod build;
+mod build;
 mod calibrations;
 mod detail;
-mod figure;
 mod folder;
 mod journal;
 mod lines;
 mod load;
 mod manifest;
-mod processes;
-mod record;
 pub(crate) mod s3;
 mod trace;
 
 use ringlab_engine::{Error, Result};
 use serde::Deserialize;
 
-pub(crate) use calibrations::{Calibrations, Purpose};
-pub(crate) use detail::{Detail, Details};
+pub(crate) use calibrations::Calibrations;
 pub(crate) use folder::{create, file_name, folder_of, is_own_file, require_free, safe_name};
 pub(crate) use journal::Journal;
-pub(crate) use load::{Run, Trial, Trials};
-pub(crate) use manifest::Manifest;
-pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
-pub(crate) use record::{Record, Status};
 pub(crate) use trace::paths_in as traces_in;
 
-/// The version of both files. Adding a field doesn't change it.
-pub(crate) const FORMAT: u64 = 1;
+use crate::model::FORMAT;
 
 pub(crate) const MANIFEST_FILE: &str = "run.json";
 pub(crate) const JOURNAL_FILE: &str = "trials.jsonl";

@@ -8,7 +8,7 @@ use ringlab_engine::param::Value;
 
 use super::{Difference, Measured, Side, State, differences, labels};
 use crate::analysis::{CostOwner, Judgement, Withheld};
-use crate::plan::{Metric, RATE};
+use crate::model::{Metric, RATE};
 use crate::stats::{self, Bounds, Contrast};
 
 /// The role of a lone process whose records don't name one.

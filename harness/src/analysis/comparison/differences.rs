@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::identity::is_backend_option;
 use super::{Input, Measured, Side};
-use crate::store::{Detail, Manifest};
+use crate::model::{Detail, Manifest};
 
 /// With more values than this, only the first and the last are given.
 const LISTED_VALUES: usize = 3;

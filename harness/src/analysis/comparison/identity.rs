@@ -8,7 +8,7 @@ use ringlab_engine::param::Value;
 use ringlab_engine::{BACKENDS, Entry, Error, Result};
 
 use super::Input;
-use crate::plan::{Experiment, Point};
+use crate::model::{Experiment, Point};
 use crate::text;
 
 pub(super) type Values<'a> = BTreeMap<&'a str, &'a Value>;

@@ -7,7 +7,7 @@ use ringlab_engine::param::Value;
 
 use super::identity::Identities;
 use super::{Measured, Side};
-use crate::plan::VARIANT;
+use crate::model::VARIANT;
 
 /// Finds the parameters that tell each point from the others of its group.
 pub(super) fn name_points(sides: [&mut Side<'_>; 2], identities: &Identities<'_>) {

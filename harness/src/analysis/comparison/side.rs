@@ -9,8 +9,7 @@ use serde::Serialize;
 
 use super::identity::{Identities, Identity};
 use crate::analysis::{self, CostOwner, Failures, Pool};
-use crate::plan::{Experiment, Host, Metric, Point};
-use crate::store::{Detail, Details, Run, Status, Trial, Trials};
+use crate::model::{Detail, Details, Experiment, Host, Metric, Point, Run, Status, Trial, Trials};
 
 /// A run as the user named it.
 pub(crate) struct Input {

@@ -7,8 +7,8 @@ use ringlab_engine::{Entry, Error, Result};
 
 use crate::analysis::comparison::{Comparison, Input, Measured, Outcome, State};
 use crate::cli::Compare;
+use crate::model::Run;
 use crate::report::{self, Format, files};
-use crate::store::Run;
 use crate::store::s3::Source;
 use crate::{Exit, console, text};
 

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use ringlab_engine::{Entry, Error, Result};
 
-use crate::plan::{Plan, find_workload};
+use crate::model::Plan;
+use crate::plan::find_workload;
 
 pub(super) struct Dump<'a> {
     path: &'a Path,

@@ -6,9 +6,9 @@ use ringlab_engine::Result;
 
 use crate::analysis::Results;
 use crate::cli::Options;
+use crate::model::{Run, Status};
 use crate::report::{self, files};
 use crate::store::s3::Source;
-use crate::store::{Run, Status};
 use crate::{Exit, console, text};
 
 pub(crate) fn report(path: &Path, options: &Options) -> Result<Exit> {

@@ -8,12 +8,11 @@ use serde_json::Value;
 
 use super::run::measure;
 use crate::cli::Options;
-use crate::exec::{Fleet, Launch, machine_change};
-use crate::plan::schedule::{Outlook, Slot};
-use crate::plan::{self, Host, Plan, calibration, find_workload};
+use crate::exec::{Fleet, machine_change};
+use crate::model::{Build, Host, Launch, Manifest, Plan, Run, Slot, TimeEstimate};
+use crate::plan::{self, calibration, find_workload};
 use crate::run::Sitting;
-use crate::store::build::Build;
-use crate::store::{self, Journal, Manifest, Run};
+use crate::store::{self, Journal};
 use crate::{BUILT_IN, COMMIT, Exit, VERSION, console};
 
 pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Result<Exit> {
@@ -24,7 +23,8 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
     options.view.apply(&mut viewed.plan.experiments)?;
     let journal = (!options.dry_run).then(|| Journal::reopen(folder)).transpose()?;
     let run = Run::load(folder)?;
-    let (manifest, mut slots, calibrations) = (&run.manifest, run.missing(), run.calibrations()?);
+    let (manifest, mut slots, calibrations) =
+        (&run.manifest, schedule::missing(&run), run.calibrations()?);
     let (fleet, mut caveats) = if slots.is_empty() {
         // A finished run is only printed, wherever its hosts are.
         (Fleet::launch(workloads, Vec::new(), &Launch::default(), |_| Ok(0))?, Vec::new())
@@ -39,7 +39,9 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
         calibrations.find(&manifest.plan, slot, wanted).is_some()
     })?;
     let Some(mut journal) = journal else {
-        console::print(&options.format.plan(&viewed.plan, &Outlook::of(&manifest.plan, &slots)))?;
+        console::print(
+            &options.format.plan(&viewed.plan, &TimeEstimate::of(&manifest.plan, &slots)),
+        )?;
         return Ok(Exit::Done);
     };
     journal.continue_at(run.intact_length)?;

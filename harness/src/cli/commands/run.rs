@@ -8,11 +8,11 @@ use super::dump::Dump;
 use super::{report, upload};
 use crate::cli::Options;
 use crate::exec::Fleet;
-use crate::plan::schedule::{self, Outlook};
-use crate::plan::{self, Request, calibration};
+use crate::model::{DEBUG_CAVEAT, Manifest, TimeEstimate};
+use crate::plan::{self, Request, calibration, schedule};
 use crate::run::{self, Ending, Sitting};
 use crate::store::s3::Source;
-use crate::store::{self, Calibrations, Journal, Manifest, build};
+use crate::store::{self, Calibrations, Journal};
 use crate::{Exit, console};
 
 pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> Result<Exit> {
@@ -27,7 +27,7 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
     calibration::forecast(workloads, &plan, &mut slots, |_, _| false)?;
     if options.dry_run {
         upload::announce_obstacle(options);
-        console::print(&options.format.plan(&plan, &Outlook::of(&plan, &slots)))?;
+        console::print(&options.format.plan(&plan, &TimeEstimate::of(&plan, &slots)))?;
     }
     plan::require_runnable(&plan)?;
     if options.dry_run {
@@ -41,7 +41,9 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
         .as_deref()
         .map(|path| Dump::of(workloads, &plan, path, options.out.as_deref()))
         .transpose()?;
-    let manifest = Manifest::new(plan, &fleet, options.launch.clone());
+    let hosts = if fleet.is_remote() { fleet.hosts().to_vec() } else { Vec::new() };
+    let manifest =
+        Manifest::new(plan, fleet.hosts()[0].machine.clone(), hosts, options.launch.clone());
     let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
     dump.map(Dump::write).transpose()?;
     let caveats = fleet.loopback().into_iter().collect();
@@ -61,7 +63,7 @@ pub(super) fn measure(
     upload::announce_obstacle(options);
     // It is no trial's warning, as those fail a strict run.
     if cfg!(debug_assertions) && !sitting.slots.is_empty() {
-        console::warning(&format!("this is {}; build it with --release", build::DEBUG_CAVEAT));
+        console::warning(&format!("this is {}; build it with --release", DEBUG_CAVEAT));
     }
     let ending = run::execute(sitting, fleet, calibrations, &mut journal);
     drop(journal);

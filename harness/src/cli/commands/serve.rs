@@ -9,7 +9,8 @@ use serde_json::Value;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::plan::{self, Metric, Setting};
+use crate::model::Metric;
+use crate::plan::{self, Setting};
 use crate::report::units;
 use crate::{Exit, console};
 

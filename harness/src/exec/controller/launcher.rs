@@ -8,25 +8,14 @@ use std::time::Duration;
 
 use ringlab_engine::{Error, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
-use serde::{Deserialize, Serialize};
 
 use crate::exec::NODE_COMMAND;
+use crate::model::Launch;
 use crate::text::shell_word;
 
 /// The options undo a `RequestTTY` or a `RemoteCommand` in the user's configuration.
 const DEFAULT: &str = "ssh -T -o RemoteCommand=none -- {host} {command}";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// How hosts are reached, as the command line says it. No file has a say, as these are commands.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Launch {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) launcher: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) remote_binary: Option<String>,
-    #[serde(skip)]
-    pub(crate) timeout: Option<Duration>,
-}
 
 #[derive(Debug, PartialEq, Eq)]
 enum Piece {
@@ -45,15 +34,6 @@ pub(crate) struct Launcher {
 }
 
 impl Launch {
-    /// The flags that say the same, each with a space in front.
-    pub(crate) fn flags(&self) -> String {
-        let flags = [(" --launcher ", &self.launcher), (" --remote-binary ", &self.remote_binary)];
-        let spell = |(flag, value): (&str, &Option<String>)| {
-            Some(flag.to_owned() + &shell_word(value.as_ref()?))
-        };
-        flags.into_iter().filter_map(spell).collect()
-    }
-
     /// For a run that has no hosts.
     pub(crate) fn refuse_any(&self) -> Result<()> {
         let flags = [

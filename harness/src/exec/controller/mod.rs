@@ -2,7 +2,7 @@
 
 pub(super) mod launcher;
 mod link;
-pub(super) mod outcome;
+mod outcome;
 mod sharing;
 mod start;
 mod trial;
@@ -21,14 +21,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::DeserializeOwned;
 use signal_hook::consts::SIGCONT;
 
-use self::launcher::{Launch, Launcher};
+use self::launcher::Launcher;
 use self::link::{Link, Signs};
 use crate::exec::hello::{Build, Identity};
 use crate::exec::protocol::{FromNode, ToNode};
 use crate::exec::question::Question;
 use crate::exec::wire::{Outbox, Pulse};
 use crate::machine;
-use crate::plan::Host;
+use crate::model::{Host, Launch};
 
 /// How long the nodes get to end their trials and leave, before their launchers are ended.
 const LEAVING_TIME: Duration = Duration::from_secs(2);

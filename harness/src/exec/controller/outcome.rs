@@ -9,24 +9,10 @@ use ringlab_engine::{Entry, Report, Role, Site};
 use super::Fleet;
 use crate::exec::node::child;
 use crate::exec::protocol::Fate;
+use crate::model::{Measurement, Outcome};
 
 /// Windows that may lie further apart than this share of their length get a warning.
 const NOTABLE_SKEW: f64 = 0.01;
-
-#[derive(Debug)]
-pub(crate) enum Outcome {
-    /// It has figures, though it may still have failed.
-    Measured(Box<Measurement>),
-    Skipped(String),
-    Failed(String),
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Measurement {
-    pub(crate) report: Report,
-    /// Each process's own report, the side under test first.
-    pub(crate) processes: Vec<(Site, Report)>,
-}
 
 /// All that the conductor saw.
 pub(super) struct Ending {

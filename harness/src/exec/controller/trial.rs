@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use ringlab_engine::{Entry, Error, Role, Site, Tallies};
 
-use super::outcome::{Ending, Outcome};
+use super::outcome::Ending;
 use super::start::{self, Readings};
 use super::{Fleet, Going, Halt, News};
 use crate::exec::protocol::{Cue, Fate, FromNode, FromTrial, Job, Order, ToNode};
+use crate::model::Outcome;
 
 /// A signal sent to all of a run's processes, as by a job scheduler, may end the trial a moment
 /// before it arrives here. That is an interruption, and no failure of the trial.

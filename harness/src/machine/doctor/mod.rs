@@ -11,8 +11,8 @@ pub(crate) use hosts::Errand;
 use ringlab_engine::cpu::spell_list;
 use ringlab_engine::{BACKENDS, Entry, Result, host};
 
-use crate::exec::Launch;
 use crate::machine::Machine;
+use crate::model::Launch;
 use crate::plan::Setting;
 use crate::text::{counted, printable};
 use crate::{Exit, console};

@@ -7,9 +7,10 @@ use std::path::Path;
 use ringlab_engine::param::{Kind, Param};
 use ringlab_engine::{Entry, Error, Result};
 
-use super::bounds::{MOST_EXPERIMENTS, MOST_VARIANTS};
 use super::draft::{Draft, Setting, Variant};
-use super::{VARIANT, find_workload};
+use super::find_workload;
+use crate::model::VARIANT;
+use crate::model::bounds::{MOST_EXPERIMENTS, MOST_VARIANTS};
 use crate::text;
 use source::{Section, Source};
 

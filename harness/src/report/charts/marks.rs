@@ -12,8 +12,7 @@ use super::style::Style;
 use super::within_trials::by_percentile;
 use crate::analysis::comparison::{Comparison, Measured, State};
 use crate::analysis::{self, Findings};
-use crate::plan::{Experiment, Point, VARIANT};
-use crate::store::{Detail, Details, Status, Trial, Trials};
+use crate::model::{Detail, Details, Experiment, Point, Status, Trial, Trials, VARIANT};
 
 /// Tells the sides of a comparison apart, like a parameter.
 const SIDE: &str = "run";

@@ -8,10 +8,9 @@ use super::marks::{self, Group, Mark, Sweep, titled};
 use super::style::Style;
 use super::{Axis, Chart, Series, axis};
 use crate::analysis::{CostOwner, GeneratorCosts};
-use crate::plan::RATE;
+use crate::model::RATE;
 use crate::report::units;
-use crate::stats;
-use crate::text;
+use crate::{stats, text};
 
 const HEADLINE: usize = 0;
 /// The room for a column, as a share of the axis.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::layout;
 use crate::analysis::CostOwner;
 use crate::analysis::comparison::{Change, Comparison, Measured, Outcome, Pair, Side, Unmatched};
+use crate::model::FORMAT;
 use crate::report::json::number;
-use crate::store::FORMAT;
 
 pub(super) fn comparison(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> String {
     let mut overall = Vec::new();

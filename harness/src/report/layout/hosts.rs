@@ -4,10 +4,10 @@ use ringlab_engine::metric::Unit;
 
 use super::rows::Rows;
 use crate::analysis::Findings;
+use crate::model::HostFigures;
 use crate::report::document::Align::{Left, Right};
 use crate::report::document::{Column, Table};
 use crate::report::units;
-use crate::store::HostFigures;
 
 /// A row for each host of each point.
 pub(super) fn table(findings: &Findings<'_>, rows: &Rows) -> Option<Table> {

@@ -10,9 +10,7 @@ use indexmap::IndexSet;
 use super::document::{Align, Block, Column, Table};
 use super::units;
 use crate::analysis::{Findings, Results};
-use crate::plan::schedule::Outlook;
-use crate::plan::{Experiment, Plan, Point};
-use crate::store::{Manifest, build};
+use crate::model::{DEBUG_CAVEAT, Experiment, Manifest, Plan, Point, TimeEstimate};
 use crate::text::counted;
 use notes::Footnotes;
 pub(super) use notes::has_generator_costs;
@@ -36,10 +34,10 @@ pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
 }
 
 pub(super) fn debug_note(manifest: &Manifest, run: &str) -> Option<String> {
-    manifest.build.is_debug().then(|| format!("{run} was made by {}.", build::DEBUG_CAVEAT))
+    manifest.build.is_debug().then(|| format!("{run} was made by {}.", DEBUG_CAVEAT))
 }
 
-pub(super) fn plan(plan: &Plan, outlook: &Outlook) -> Vec<Block> {
+pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> Vec<Block> {
     let mut blocks = Vec::new();
     for experiment in &plan.experiments {
         blocks.extend(introduction(plan, experiment, None));
@@ -61,23 +59,23 @@ pub(super) fn plan(plan: &Plan, outlook: &Outlook) -> Vec<Block> {
         let notes = causes.iter().zip(1..).map(|(cause, number)| format!("[{number}] {cause}"));
         blocks.push(Block::Lines(notes.collect()));
     }
-    blocks.push(Block::Lines(vec![expected_time(outlook)]));
+    blocks.push(Block::Lines(vec![expected_time(estimate)]));
     blocks
 }
 
-fn expected_time(outlook: &Outlook) -> String {
-    let time = units::rough_time(outlook.time);
+fn expected_time(estimate: &TimeEstimate) -> String {
+    let time = units::rough_time(estimate.time);
     let open_ended = "as long as the machine needs for the count";
-    let expected = match (outlook.timed, outlook.counted) {
+    let expected = match (estimate.timed, estimate.counted) {
         (_, 0) => format!("about {time}"),
         (0, _) => open_ended.to_owned(),
         (_, counted) => format!("about {time}, and for {counted} of them {open_ended}"),
     };
-    let calibrations = match outlook.calibrations {
+    let calibrations = match estimate.calibrations {
         0 => String::new(),
         count => format!(", about {count} of them to calibrate"),
     };
-    let trials = counted(outlook.timed + outlook.counted, "trial");
+    let trials = counted(estimate.timed + estimate.counted, "trial");
     format!("{trials} to run{calibrations}. Expected time: {expected}.")
 }
 

@@ -3,7 +3,7 @@
 use ringlab_engine::options::{BACKEND, CORES, TARGET};
 use ringlab_engine::param::Value;
 
-use crate::plan::Experiment;
+use crate::model::Experiment;
 use crate::report::document::{Align, Cell, Column, Table};
 use crate::report::{terminal, units};
 

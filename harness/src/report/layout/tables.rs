@@ -10,12 +10,11 @@ use crate::analysis::{
     Comparison, Contest, CostOwner, Findings, GeneratorCosts, Judgement, Scaling, Verdict, Withheld,
 };
 use crate::console::Tone;
-use crate::plan::RATE;
+use crate::model::{CoreFigures, RATE, Status};
 use crate::report::document::Align::{Left, Right};
 use crate::report::document::{Cell, Column, Table};
 use crate::report::units::{self, NONE};
 use crate::stats::Sample;
-use crate::store::{CoreFigures, Status};
 
 /// With more cores than this, a cell gives the least, the median and the most.
 const LISTED_CORES: usize = 4;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::Section;
 use crate::analysis::comparison;
+use crate::model::Manifest;
 use crate::report::document::{Align, Block, Column, Table};
-use crate::store::Manifest;
 use crate::text::shell_word;
 
 /// The facts that are shown without a click.

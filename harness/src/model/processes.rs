@@ -41,7 +41,7 @@ pub(crate) struct OwnFigures {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Process {
+pub(crate) struct Process {
     role: String,
     host: String,
     metrics: OwnFigures,
@@ -81,7 +81,7 @@ fn shares(all: &[Process]) -> impl Fn(&Process) -> Option<f64> {
 }
 
 /// Those of the first role, which is the one under test, on all its hosts.
-pub(super) fn cores(all: &[Process]) -> Vec<CoreFigures> {
+pub(crate) fn cores(all: &[Process]) -> Vec<CoreFigures> {
     let Some(Process { role, .. }) = all.first() else { return Vec::new() };
     let is_spread = of_role(all, role).nth(1).is_some();
     let share = shares(all);
@@ -100,7 +100,7 @@ pub(super) fn cores(all: &[Process]) -> Vec<CoreFigures> {
 }
 
 /// A trial on one host has none.
-pub(super) fn hosts(all: &[Process]) -> Vec<HostFigures> {
+pub(crate) fn hosts(all: &[Process]) -> Vec<HostFigures> {
     if all.iter().all(|own| own.host == all[0].host) {
         return Vec::new();
     }

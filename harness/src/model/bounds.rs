@@ -6,17 +6,17 @@ use ringlab_engine::Error;
 use super::{Experiment, Plan};
 use crate::text;
 
-pub(super) const MOST_TRIALS: usize = 100_000;
-pub(super) const MOST_EXPERIMENTS: usize = 1000;
+pub(crate) const MOST_TRIALS: usize = 100_000;
+pub(crate) const MOST_EXPERIMENTS: usize = 1000;
 /// Over all experiments.
-pub(super) const MOST_VARIANTS: usize = 1000;
+pub(crate) const MOST_VARIANTS: usize = 1000;
 /// Each point has its own copy of every text, such as a call's metadata.
-pub(super) const MOST_TEXT: usize = 64 << 20;
+pub(crate) const MOST_TEXT: usize = 64 << 20;
 /// Of one experiment's metrics, and of its parameters.
 const MOST_NAMES: usize = 1000;
 
 /// `trials` is their number, if they were all counted.
-pub(super) fn too_many_trials(trials: Option<usize>) -> Error {
+pub(crate) fn too_many_trials(trials: Option<usize>) -> Error {
     let most = text::grouped(MOST_TRIALS as u64);
     let found = trials.map_or_else(|| "too many trials".to_owned(), |n| text::counted(n, "trial"));
     Error::Usage(format!(

@@ -5,14 +5,11 @@ use std::fmt;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use ringlab_engine::param::{self, Params};
-use ringlab_engine::{Interval, Role};
+use ringlab_engine::{Calibration, Interval, Report, Role, Site};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{FORMAT, Purpose};
-use crate::exec::{Measurement, Outcome};
-use crate::plan::schedule::Slot;
-use crate::plan::{Experiment, Point};
+use super::{Experiment, FORMAT, Point, Slot};
 
 type Figures = Map<String, Value>;
 
@@ -28,19 +25,19 @@ pub(crate) enum Status {
 pub(crate) struct Record {
     format: u64,
     workload: String,
-    pub(super) experiment: String,
+    pub(crate) experiment: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     variant: Option<param::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) calibration: Option<Purpose>,
-    pub(super) round: usize,
+    pub(crate) calibration: Option<Purpose>,
+    pub(crate) round: usize,
     seed: u64,
     started_at: String,
     pub(crate) status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<String>,
     pub(crate) warnings: Vec<String>,
-    pub(super) params: Params,
+    pub(crate) params: Params,
     effective: Figures,
     pub(crate) metrics: Figures,
     processes: Vec<Process>,
@@ -63,6 +60,36 @@ struct Process {
 struct Host {
     host: String,
     cpus: Vec<Figures>,
+}
+
+/// What marks a record as that of a calibration.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Purpose {
+    nth: u32,
+    /// The position of the point that it serves, in its round. A shared one serves any, in all.
+    pub(crate) point: Option<usize>,
+}
+
+/// How a trial ended.
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    /// It has figures, though it may still have failed.
+    Measured(Box<Measurement>),
+    Skipped(String),
+    Failed(String),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Measurement {
+    pub(crate) report: Report,
+    /// Each process's own report, the side under test first.
+    pub(crate) processes: Vec<(Site, Report)>,
+}
+
+impl Purpose {
+    pub(crate) fn of(calibration: &Calibration, slot: &Slot) -> Self {
+        Self { nth: calibration.nth, point: (!calibration.shared).then_some(slot.point) }
+    }
 }
 
 impl Record {

@@ -17,7 +17,7 @@ impl<'de> Deserialize<'de> for Figure {
 }
 
 /// For a field that must be a number or null.
-pub(super) fn number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+pub(crate) fn number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
     sensible::<D>(Option::deserialize(input)?)
 }
 

@@ -1,0 +1,78 @@
+//! `run.json`: what was asked for, of which ringlab, on which machine.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Host, Plan};
+use crate::text::shell_word;
+
+pub(crate) const DEBUG_CAVEAT: &str =
+    "a debug build of ringlab, which is several times slower than a release build";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub(crate) format: u64,
+    pub(crate) started_at: String,
+    pub(crate) command: Vec<String>,
+    pub(crate) version: String,
+    pub(crate) commit: Option<String>,
+    #[serde(flatten)]
+    pub(crate) build: Build,
+    #[serde(flatten)]
+    pub(crate) plan: Plan,
+    /// The first host's, if there are hosts.
+    pub(crate) machine: Value,
+    /// There are none unless they were named.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) hosts: Vec<Host>,
+    /// For people to read. It is never run from here.
+    #[serde(flatten)]
+    pub(crate) launch: Launch,
+}
+
+/// What tells builds of one version and commit apart. Older runs have neither field.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Build {
+    /// `debug` or `release`.
+    pub(crate) profile: Option<String>,
+    /// Of the executable, so it covers edits, and a lab's own workloads.
+    pub(crate) build_id: Option<String>,
+}
+
+/// How hosts are reached, as the command line says it. No file has a say, as these are commands.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) launcher: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) remote_binary: Option<String>,
+    #[serde(skip)]
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl Manifest {
+    /// As a list for people, if hosts were named.
+    pub(crate) fn host_names(&self) -> Option<String> {
+        let names: Vec<&str> = self.hosts.iter().map(|host| host.name.as_str()).collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+}
+
+impl Build {
+    pub(crate) fn is_debug(&self) -> bool {
+        self.profile.as_deref() == Some("debug")
+    }
+}
+
+impl Launch {
+    /// The flags that say the same, each with a space in front.
+    pub(crate) fn flags(&self) -> String {
+        let flags = [(" --launcher ", &self.launcher), (" --remote-binary ", &self.remote_binary)];
+        let spell = |(flag, value): (&str, &Option<String>)| {
+            Some(flag.to_owned() + &shell_word(value.as_ref()?))
+        };
+        flags.into_iter().filter_map(spell).collect()
+    }
+}

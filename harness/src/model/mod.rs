@@ -1,0 +1,23 @@
+//! The plain records that all other parts pass around. Nothing here does I/O.
+
+pub(crate) mod bounds;
+mod detail;
+pub(crate) mod figure;
+mod grouping;
+mod manifest;
+mod plan;
+pub(crate) mod processes;
+mod record;
+mod run;
+mod slot;
+
+pub(crate) use detail::{Detail, Details};
+pub(crate) use manifest::{Build, DEBUG_CAVEAT, Launch, Manifest};
+pub(crate) use plan::{Experiment, Host, Metric, Plan, Point, RATE, VARIANT, length_of};
+pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
+pub(crate) use record::{Measurement, Outcome, Purpose, Record, Status};
+pub(crate) use run::{Run, Trial, Trials};
+pub(crate) use slot::{Forecast, Slot, TimeEstimate};
+
+/// The version of `run.json` and `trials.jsonl`. Adding a field doesn't change it.
+pub(crate) const FORMAT: u64 = 1;

@@ -1,0 +1,168 @@
+//! What a run measures: experiments, each with its points and rounds, and the hosts.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use ringlab_engine::metric::{Better, LATENCIES, Unit};
+use ringlab_engine::options::{DURATION, SETTLE, WARMUP};
+use ringlab_engine::param::{Params, Value};
+use serde::{Deserialize, Serialize};
+
+/// The name under which variants are swept and compared, like a parameter.
+pub(crate) const VARIANT: &str = "variant";
+/// The parameter of an open loop's load, which `effective` has in requests a second.
+pub(crate) const RATE: &str = "rate";
+
+/// Everything that decides a run's trials.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub(crate) name: String,
+    pub(crate) seed: u64,
+    pub(crate) experiments: Vec<Experiment>,
+}
+
+/// Points that are measured in the same rounds, and shown in the same tables.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Experiment {
+    pub(crate) name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) about: Option<String>,
+    pub(crate) workload: String,
+    pub(crate) rounds: usize,
+    /// The parameters that tell points apart, in the order given.
+    pub(crate) swept: Vec<String>,
+    /// The parameters worth stating above a table: the main ones, and those given for all points.
+    pub(crate) stated: Vec<String>,
+    /// The parameters that each variant sets.
+    pub(crate) variants: IndexMap<String, Vec<String>>,
+    pub(crate) compare_by: Option<String>,
+    /// Whether its points lack the headline. They pass or fail, and have no ratio or chart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_check: bool,
+    /// The metrics of the tables. The first gets the verdict.
+    pub(crate) shown: Vec<String>,
+    /// Every metric of the workload, the headline first.
+    pub(crate) metrics: Vec<Metric>,
+    pub(crate) points: Vec<Point>,
+}
+
+/// One value for every parameter.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Point {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) variant: Option<Value>,
+    pub(crate) params: Params,
+    /// Why it can't run, if the plan's check found that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skipped: Option<String>,
+}
+
+/// A metric's declaration, stored so that a run can be read without its workload.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Metric {
+    pub(crate) name: String,
+    pub(crate) label: String,
+    pub(crate) unit: Unit,
+    pub(crate) better: Better,
+    /// Where it is read off the latency histogram, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) quantile: Option<f64>,
+    /// Whether it measures failure, so that a point with more of it is never called better.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) vetoes: bool,
+    /// Whether it is a headline that `--rate` doesn't set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) ignores_rate: bool,
+    /// The workload's own histogram that it is read off, and where, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) percentile: Option<(String, f64)>,
+    /// The title of a table that has it whenever a trial has a figure above 0 for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) table: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Host {
+    /// What the launcher knows it as.
+    pub(crate) name: String,
+    /// Where the other hosts reach it. A lone host needs none.
+    pub(crate) address: Option<IpAddr>,
+    /// Null until its node has answered.
+    #[serde(default)]
+    pub(crate) machine: serde_json::Value,
+}
+
+impl Plan {
+    pub(crate) fn points(&self) -> impl Iterator<Item = &Point> {
+        self.experiments.iter().flat_map(|experiment| &experiment.points)
+    }
+
+    pub(crate) fn trials(&self) -> usize {
+        self.experiments.iter().map(|experiment| experiment.rounds * experiment.points.len()).sum()
+    }
+}
+
+impl Experiment {
+    /// The positions in `metrics` of those that are shown.
+    pub(crate) fn shown_metrics(&self) -> impl Iterator<Item = usize> {
+        let position = |name| self.metrics.iter().position(|metric| &metric.name == name);
+        self.shown.iter().filter_map(position)
+    }
+
+    /// The position in `metrics` of the workload's measure of failure.
+    pub(crate) fn failure_metric(&self) -> Option<usize> {
+        self.metrics.iter().position(|metric| metric.vetoes)
+    }
+
+    /// Whether a point's load is given, so that its headline says nothing of the side under test.
+    pub(crate) fn is_headline_set(&self, point: &Point) -> bool {
+        point.value(RATE).is_some() && !self.metrics.first().is_some_and(|first| first.ignores_rate)
+    }
+
+    /// A point as messages name it, such as `backend epoll, cores 2`.
+    pub(crate) fn label(&self, point: &Point) -> String {
+        let label = point.describe(&self.swept);
+        if label.is_empty() { self.name.clone() } else { label }
+    }
+}
+
+impl Point {
+    /// The value of a parameter, or the variant's name.
+    pub(crate) fn value(&self, name: &str) -> Option<&Value> {
+        if name == VARIANT { self.variant.as_ref() } else { self.params.get(name) }
+    }
+
+    /// Those of `names` that it has, each with its value.
+    pub(crate) fn describe<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> String {
+        let pair = |name: &String| Some(format!("{name} {}", self.value(name)?));
+        names.into_iter().filter_map(pair).collect::<Vec<_>>().join(", ")
+    }
+
+    /// How long a trial takes with the pause before it, unless it runs to a count.
+    pub(crate) fn length(&self) -> Option<Duration> {
+        length_of(&self.params)
+    }
+}
+
+pub(crate) fn length_of(params: &Params) -> Option<Duration> {
+    let before: Duration = [SETTLE, WARMUP].iter().filter_map(|own| params.duration(own)).sum();
+    Some(before + params.duration(&DURATION)?)
+}
+
+impl From<ringlab_engine::metric::Metric> for Metric {
+    fn from(metric: ringlab_engine::metric::Metric) -> Self {
+        let latency = LATENCIES.iter().find(|(latency, _)| latency.name == metric.name);
+        Self {
+            name: metric.name.to_owned(),
+            label: metric.label.to_owned(),
+            unit: metric.unit,
+            better: metric.better,
+            quantile: latency.map(|&(_, quantile)| quantile),
+            vetoes: metric.vetoes,
+            ignores_rate: metric.ignores_rate,
+            percentile: metric.percentile.map(|(name, quantile)| (name.to_owned(), quantile)),
+            table: metric.table.map(str::to_owned),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! A stored run in memory, with its trials sorted under the plan's points.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use super::{CoreFigures, HostFigures, Manifest, Status};
+
+/// One point's trials, by round.
+pub(crate) type Trials = BTreeMap<usize, Trial>;
+
+pub(crate) struct Run {
+    pub(crate) folder: PathBuf,
+    pub(crate) manifest: Manifest,
+    /// By experiment, then by point.
+    pub(crate) trials: Vec<Vec<Trials>>,
+    /// The length of `trials.jsonl` without a torn last line.
+    pub(crate) intact_length: u64,
+    /// The number and the text of each calibration's line. Only a resumed run reads them.
+    pub(crate) calibration_lines: Vec<(usize, Vec<u8>)>,
+}
+
+/// As much of a record as statistics need.
+pub(crate) struct Trial {
+    pub(crate) line: usize,
+    pub(crate) status: Status,
+    pub(crate) cause: Option<String>,
+    pub(crate) warnings: Vec<String>,
+    /// In the order of the experiment's metrics.
+    pub(crate) figures: Vec<Option<f64>>,
+    pub(crate) core_count: Option<usize>,
+    /// The rate that an open loop ran at.
+    pub(crate) rate: Option<f64>,
+    /// Of the file that `--request-body` names, which each trial reads anew.
+    pub(crate) request_sha256: Option<String>,
+    pub(crate) cores: Vec<CoreFigures>,
+    pub(crate) hosts: Vec<HostFigures>,
+    /// By name, and still encoded, which is a twentieth of the size.
+    pub(crate) histograms: HashMap<String, String>,
+}
+
+impl Run {
+    pub(crate) fn all_trials(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().flatten().flat_map(Trials::values)
+    }
+
+    /// How many of the plan's trials have no record.
+    pub(crate) fn missing(&self) -> usize {
+        let plan = &self.manifest.plan;
+        let recorded =
+            plan.experiments.iter().zip(&self.trials).flat_map(|(experiment, points)| {
+                points.iter().map(|trials| trials.range(..experiment.rounds).count())
+            });
+        plan.trials() - recorded.sum::<usize>()
+    }
+}
