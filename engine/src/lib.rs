@@ -14,6 +14,7 @@ mod reactor;
 mod report;
 mod sys;
 mod trial;
+mod warning;
 mod worker;
 mod workload;
 
@@ -60,4 +61,5 @@ pub use {
     report::{Interval, Span},
     sys::{CountingAllocator, allocations},
     trial::options,
+    warning::{Warning, WarningKind},
 };

@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Nanos;
 use crate::histogram::{self, Histogram};
 use crate::metric::Metric;
+use crate::{Nanos, Warning, WarningKind};
 
 /// The figures of one trial, and what was in effect while they were taken.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Report {
     pub failure: Option<String>,
     /// What a reader must know before using them.
     #[doc(hidden)]
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// Figures by name. One that is undefined is null.
     #[doc(hidden)]
     pub metrics: Map<String, Value>,
@@ -182,7 +182,13 @@ impl Report {
 
     /// Adds a warning, which says what a reader must know before using the figures.
     pub fn warn(&mut self, warning: impl Into<String>) {
-        self.warnings.push(warning.into());
+        self.warn_as(WarningKind::Workload, warning);
+    }
+
+    /// Adds a warning of a particular kind.
+    #[doc(hidden)]
+    pub fn warn_as(&mut self, kind: WarningKind, message: impl Into<String>) {
+        self.warnings.push(Warning::new(kind, message));
     }
 
     /// Fails the trial. The first cause is kept, as later ones tend to follow from it.

@@ -1,7 +1,9 @@
 //! The gRPC generator and its server under faults, in virtual time.
 
 use ringlab_engine::sim::{self, Faults, Standstill};
-use ringlab_engine::{Calibration, Decision, Entry, Nanos, Report, histogram, param::Params};
+use ringlab_engine::{
+    Calibration, Decision, Entry, Nanos, Report, WarningKind, histogram, param::Params,
+};
 use ringlab_workloads::{ALL, Admission, GrpcServer};
 
 const MS: Nanos = 1_000_000;
@@ -116,7 +118,7 @@ fn a_bounded_queue_keeps_its_good_replies_and_its_latency_at_three_times_capacit
         );
         assert_eq!(report.metrics["failure_share"], 0.0);
         // The oldest calls of a full stack wait for as long as the overload lasts.
-        let starves = report.warnings.iter().all(|warning| warning.contains("starves"));
+        let starves = report.warnings.iter().all(|warning| warning.message.contains("starves"));
         assert!(starves && report.warnings.len() == usize::from(policy == "lifo"));
     }
 }
@@ -126,7 +128,8 @@ fn a_queue_that_is_drained_after_the_window_adds_nothing_to_the_rate() {
     let report = run(&format!("{NARROW} rate 3k warmup 0 duration 500ms"), Faults::default());
     assert_eq!(books(&report), [1500, 0, 0, 0]);
     assert!((950..=1000).contains(&count(&report, "ok_per_s")), "{:?}", report.metrics);
-    assert!(report.warnings[0].starts_with("overloaded"));
+    assert!(report.warnings[0].message.starts_with("overloaded"));
+    assert_eq!(report.warnings[0].kind, WarningKind::ServerOverloaded);
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn assert_within(report: &Report, name: &str, low: f64, high: f64) {
 }
 
 fn warns(report: &Report, words: &str) -> bool {
-    report.warnings.iter().any(|warning| warning.contains(words))
+    report.warnings.iter().any(|warning| warning.message.contains(words))
 }
 
 #[test]

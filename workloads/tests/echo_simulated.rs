@@ -65,7 +65,7 @@ fn figure(report: &Report, name: &str) -> u64 {
 }
 
 fn warns(report: &Report, words: &str) -> bool {
-    report.warnings.iter().any(|warning| warning.contains(words))
+    report.warnings.iter().any(|warning| warning.message.contains(words))
 }
 
 #[test]
@@ -214,6 +214,7 @@ fn a_generator_that_is_behind_goes_on_reading() {
     let report = run(given, Faults::default());
     assert!(counts(&report)[1] > 38_000, "{:?}", counts(&report));
     assert!(warns(&report, "the generator could not keep the rate"), "{:?}", report.warnings);
+    assert!(report.warnings[0].kind.is_generator_bottleneck());
 }
 
 #[test]

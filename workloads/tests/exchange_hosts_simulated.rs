@@ -45,7 +45,7 @@ fn figure(report: &Report, name: &str) -> f64 {
 }
 
 fn warns(report: &Report, words: &str) -> bool {
-    report.warnings.iter().any(|warning| warning.contains(words))
+    report.warnings.iter().any(|warning| warning.message.contains(words))
 }
 
 fn assert_true_books(ClusterRun { report, traffic, .. }: &ClusterRun) {

@@ -11,7 +11,7 @@ use std::os::fd::OwnedFd;
 
 use crate::param::{Param, Params};
 use crate::reactor::Reactor;
-use crate::{Error, Report, Result, Worker};
+use crate::{Error, Report, Result, WarningKind, Worker};
 
 /// A backend as the command line sees it.
 #[derive(Debug, Clone, Copy)]
@@ -84,7 +84,10 @@ impl Load {
             if params.get(option.name).cloned()
                 != option.default.and_then(|text| option.parse(text).ok())
             {
-                report.warn(format!("--{} has no effect here, as only UDP uses it", option.flag()));
+                report.warn_as(
+                    WarningKind::OptionIneffective,
+                    format!("--{} has no effect here, as only UDP uses it", option.flag()),
+                );
             }
         }
     }

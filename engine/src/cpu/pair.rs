@@ -45,7 +45,7 @@ pub(crate) fn place_pair(
         )));
     }
     for seating in &mut shared {
-        seating.warning = Some(format!("oversubscribed: {shortage}"));
+        seating.shortage = Some(shortage.clone());
     }
     Ok(shared)
 }
@@ -107,6 +107,6 @@ mod tests {
         assert!(matches!(&error, Error::Unavailable(why) if why.contains("--oversubscribe")));
         let [server, client] = [8, 1].map(|n| Request { oversubscribe: true, ..cores(Some(n)) });
         let both = place_pair(&two_sockets(0..8), &server, &client).unwrap();
-        assert!(both.iter().all(|seating| seating.warning.is_some()));
+        assert!(both.iter().all(|seating| seating.shortage.is_some()));
     }
 }

@@ -38,8 +38,8 @@ pub(crate) struct Seat {
 #[derive(Debug)]
 pub(crate) struct Seating {
     pub seats: Vec<Seat>,
-    /// Set if threads share CPUs.
-    pub warning: Option<String>,
+    /// Why threads share CPUs, if they do.
+    pub shortage: Option<String>,
 }
 
 impl Seating {
@@ -89,10 +89,7 @@ pub(super) fn place_in(order: &[Cpu], request: &Request) -> Result<Seating> {
         Some(shortage) if !request.oversubscribe => Err(Error::Unavailable(format!(
             "{shortage}; use fewer --cores, or share CPUs with --oversubscribe"
         ))),
-        _ => {
-            let warning = shortage.map(|shortage| format!("oversubscribed: {shortage}"));
-            Ok(Seating { seats, warning })
-        }
+        _ => Ok(Seating { seats, shortage }),
     }
 }
 
@@ -239,7 +236,7 @@ pub(super) mod tests {
                 place(&topology, &request).unwrap_err().to_string().contains("--oversubscribe")
             );
             let allowed = Request { oversubscribe: true, ..request };
-            assert!(place(&topology, &allowed).unwrap().warning.is_some());
+            assert!(place(&topology, &allowed).unwrap().shortage.is_some());
             assert_eq!(cpus(&topology, &allowed)[..2], [0, 1]);
         }
     }

@@ -1,8 +1,8 @@
 //! Trials that a point needs before it can be measured, such as one to find a capacity.
 
-use crate::Result;
 use crate::metric::Metrics;
 use crate::param::Params;
+use crate::{Result, Warning};
 
 /// One such trial. It is recorded, and left out of statistics.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum Decision {
     /// A new trial of this point, in which every value is settled.
     Run(Params),
     /// This calibration, which has been run, with a warning that only the others could show.
-    Adopt(Calibration, Option<String>),
+    Adopt(Calibration, Option<Warning>),
 }
 
 /// About how many calibrations a point takes.

@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, Sender};
 use serde::{Deserialize, Serialize};
 
 use super::Party;
-use crate::Nanos;
 use crate::sys::process;
+use crate::{Nanos, Warning};
 
 /// What one process does in a trial.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Ready {
     /// Its link to the other processes of its role.
     pub party: Arc<Party>,
     /// The warnings of its set-up, with which those of its report will begin.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub(crate) cue: Cues,
     /// How long its own cores need to hear of a start.
     pub(crate) lead: Nanos,

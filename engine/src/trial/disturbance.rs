@@ -4,7 +4,7 @@ use super::meter::Window;
 use crate::cpu::spell_list;
 use crate::host::{self, CpuTime, TaskTime};
 use crate::reactor::Count;
-use crate::{Nanos, Report, metric};
+use crate::{Nanos, Report, WarningKind, metric};
 
 /// A CPU may lose this share of the window without a warning.
 const TOLERANCE: f64 = 0.02;
@@ -74,24 +74,34 @@ pub(super) fn report(window: &Window, oversubscribed: bool, report: &mut Report)
     };
     let stolen: Vec<_> = host.cpus.iter().filter(is_ours).map(|time| (*time, time.steal)).collect();
 
-    for (metric, losses, thief, remedy) in [
-        (metric::DISPLACED, displaced, "other processes", "stop them, or choose other --cpus"),
-        (metric::STEAL, stolen, "the hypervisor", "use dedicated CPUs"),
+    for (metric, kind, losses, thief, remedy) in [
+        (
+            metric::DISPLACED,
+            WarningKind::Displaced,
+            displaced,
+            "other processes",
+            "stop them, or choose other --cpus",
+        ),
+        (metric::STEAL, WarningKind::Steal, stolen, "the hypervisor", "use dedicated CPUs"),
     ] {
         report.set(&metric, losses.iter().map(|&(_, lost)| lost).reduce(|sum, lost| sum + lost));
         if let Some(loss) = describe_loss(&losses) {
-            report.warn(format!("disturbed: {thief} took {loss}; {remedy}"));
+            report.warn_as(kind, format!("disturbed: {thief} took {loss}; {remedy}"));
         }
     }
     report.set(&metric::THROTTLED, host.throttled_periods);
     if let Some(periods @ 1..) = host.throttled_periods {
-        report.warn(format!(
-            "disturbed: the cgroup's CPU quota throttled {periods} periods; raise the quota"
-        ));
+        report.warn_as(
+            WarningKind::Throttled,
+            format!(
+                "disturbed: the cgroup's CPU quota throttled {periods} periods; raise the quota"
+            ),
+        );
     }
     for (count, what, remedy) in OVERFLOWS {
         if let times @ 1.. = window.total(count) {
-            report.warn(format!("overflow: {what} {times} times{remedy}"));
+            report
+                .warn_as(WarningKind::Overflow, format!("overflow: {what} {times} times{remedy}"));
         }
     }
 }

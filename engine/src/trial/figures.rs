@@ -7,7 +7,7 @@ use super::meter::Window;
 use crate::host::CpuTime;
 use crate::metric::{self, Cost};
 use crate::reactor::{Count, Recorder};
-use crate::{Nanos, Outcome, Report, histogram};
+use crate::{Nanos, Outcome, Report, WarningKind, histogram};
 
 /// Reports what the workers recorded.
 pub(crate) fn report_operations(
@@ -28,7 +28,10 @@ pub(crate) fn report_operations(
         report.histograms.insert("latency".to_owned(), histogram::encode(&all.latency));
     }
     if all.clamped > 0 {
-        report.warn(format!("{} latencies were above 60 s, and count as 60 s", all.clamped));
+        report.warn_as(
+            WarningKind::Imprecise,
+            format!("{} latencies were above 60 s, and count as 60 s", all.clamped),
+        );
     }
     report.intervals = all.intervals(elapsed);
     Outcome { elapsed, operations: all.operations }
@@ -79,7 +82,8 @@ pub(super) fn report_costs(
         }
     }
     if !window.is_usage_exact {
-        report.warn(
+        report.warn_as(
+            WarningKind::Imprecise,
             "CPU times may be off by a tick for each thread, as /proc/self/task doesn't list this \
              process's threads; mount the /proc of its PID namespace",
         );

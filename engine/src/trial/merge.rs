@@ -1,11 +1,14 @@
 //! One report from those of the processes of a role, each on a host of its own.
 
+use std::hash::Hash;
+
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
 use crate::histogram::{self, Histogram};
 use crate::metric::{self, Merge, Metric};
-use crate::{Interval, Nanos, Report, Site};
+use crate::warning::without_digits;
+use crate::{Interval, Nanos, Report, Site, Warning, WarningKind};
 
 /// Says on all that a process reported which host it is about.
 pub(crate) fn label(site: &Site, report: &Report) -> Report {
@@ -24,9 +27,13 @@ pub(crate) fn label(site: &Site, report: &Report) -> Report {
 pub(crate) fn merge(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
     let mut all = if let [only] = parts { only.clone() } else { figures(parts, metrics) };
     all.host = None;
-    all.warnings = by_host(parts, |part| &part.warnings);
+    let warnings =
+        by_host(parts, |part| part.warnings.iter().map(|own| (own.group_key(), &own.message)));
+    all.warnings =
+        warnings.into_iter().map(|((kind, _), message)| Warning { kind, message }).collect();
     all.warnings.extend(uneven_windows(parts));
-    let failures = by_host(parts, |part| part.failure.as_slice());
+    let failures = by_host(parts, |part| part.failure.iter().map(|own| (without_digits(own), own)));
+    let failures: Vec<_> = failures.into_iter().map(|(_, message)| message).collect();
     if !failures.is_empty() {
         all.failure = Some(failures.join("; also "));
     }
@@ -34,41 +41,50 @@ pub(crate) fn merge(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> 
 }
 
 /// Hosts that run to a count end apart, and a rate is taken over the longest window.
-fn uneven_windows(parts: &[Report]) -> Option<String> {
+fn uneven_windows(parts: &[Report]) -> Option<Warning> {
     let windows = || parts.iter().filter_map(|part| Some((window(part)?, part.host.as_deref()?)));
     let ((shortest, first), (longest, last)) = (windows().min()?, windows().max()?);
     let missing = (longest - shortest) as f64 / longest as f64;
     (missing > 0.1).then(|| {
-        format!(
+        let message = format!(
             "{first} was done while {last} had {:.0}% of its window left, so the figures include \
              a time with less load; use --duration, or a larger count",
             missing * 100.0
-        )
+        );
+        Warning::new(WarningKind::WindowSkew, message)
     })
 }
 
-/// Each message once, with the hosts that sent it. One that differs only in its figures counts as
-/// the same, so that a hundred hosts don't make a hundred warnings.
-fn by_host(parts: &[Report], messages: impl Fn(&Report) -> &[String]) -> Vec<String> {
+/// The first message of each key, with the hosts that sent it or one like it, so that a hundred
+/// hosts don't make a hundred warnings.
+fn by_host<'a, K: Hash + Eq, I: Iterator<Item = (K, &'a String)>>(
+    parts: &'a [Report],
+    messages: impl Fn(&'a Report) -> I,
+) -> Vec<(K, String)> {
     if let [only @ Report { host: None, .. }] = parts {
-        return messages(only).to_vec();
+        return messages(only).map(|(key, own)| (key, own.clone())).collect();
     }
-    let mut senders = IndexMap::<String, (&str, [IndexSet<&str>; 2])>::new();
+    let mut groups = IndexMap::<K, (&String, IndexSet<&str>, IndexSet<&str>)>::new();
     for part in parts {
-        for message in messages(part) {
-            let words = message.replace(|c: char| c.is_ascii_digit(), "");
-            let (first, hosts) = senders.entry(words).or_insert((message, Default::default()));
-            hosts[usize::from(first != message)].extend(part.host.as_deref());
+        for (key, message) in messages(part) {
+            let (first, same, similar) =
+                groups.entry(key).or_insert((message, IndexSet::new(), IndexSet::new()));
+            let hosts = if *first == message { same } else { similar };
+            hosts.extend(part.host.as_deref());
         }
     }
-    let sign = |(message, hosts): (&str, [IndexSet<&str>; 2])| match hosts
-        .map(|hosts| Vec::from_iter(hosts).join(", "))
-    {
-        [same, _] if same.is_empty() => message.to_owned(),
-        [same, others] if others.is_empty() => format!("{message} (on {same})"),
-        [same, others] => format!("{message} (on {same}; with other figures on {others})"),
-    };
-    senders.into_values().map(sign).collect()
+    let with_hosts = groups.into_iter().map(|(key, (message, same, similar))| {
+        let [same, similar] = [same, similar].map(|hosts| Vec::from_iter(hosts).join(", "));
+        let message = if same.is_empty() {
+            message.clone()
+        } else if similar.is_empty() {
+            format!("{message} (on {same})")
+        } else {
+            format!("{message} (on {same}; with other figures on {similar})")
+        };
+        (key, message)
+    });
+    with_hosts.collect()
 }
 
 fn figures(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
@@ -331,7 +347,11 @@ mod tests {
                 host: Some(host.to_owned()),
                 ..report_of(&[(elapsed, Vec::new())])
             });
-            merge(&parts, metric::common()).warnings.concat()
+            merge(&parts, metric::common())
+                .warnings
+                .into_iter()
+                .map(|own| own.message)
+                .collect::<String>()
         };
         assert_eq!(warnings([("a", 1000), ("b", 950)]), "");
         assert!(warnings([("a", 1000), ("b", 600)]).starts_with("b was done while a had 40% of"));
@@ -350,7 +370,7 @@ mod tests {
         parts[2].fail("broken");
         let all = merge(&parts, metric::common());
         assert_eq!(
-            all.warnings,
+            Vec::from_iter(all.warnings.iter().map(|own| &own.message)),
             ["noisy (on a, c)", "slow (on b)", "lost 7 (on b; with other figures on c)"]
         );
         assert_eq!(all.failure.unwrap(), "cut off (on a); also broken (on c)");

@@ -78,7 +78,7 @@ pub(crate) fn run<W: Workload>(
         backend.report(&mut report);
     }
     for warning in &mut report.warnings[own..] {
-        *warning = seating::reword(warning, part.site.role);
+        warning.message = seating::reword(&warning.message, part.site.role);
     }
     // In the order of their declarations, so that the headline comes first.
     let declared = W::INFO.metrics.iter().copied().chain(crate::metric::common());

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::options::CLIENT_PREFIX;
-use crate::Report;
 use crate::metric;
+use crate::{Report, Warning};
 
 /// Results are the generator's. Costs are those of the side under test, where ringlab ran that.
 /// `client` is all `generators` together.
@@ -46,7 +46,7 @@ pub(crate) fn combine(client: &Report, generators: &[&Report], server: Option<&R
         let failure = server.failure.as_ref().map(|cause| format!("server: {cause}"));
         report.failure = failure.or(report.failure);
         let own = server.warnings.iter().filter(|warning| !client.warnings.contains(warning));
-        report.warnings.extend(own.map(|warning| format!("server: {warning}")));
+        report.warnings.extend(own.map(|own| Warning::new(own.kind, format!("server: {own}"))));
     }
     report
 }

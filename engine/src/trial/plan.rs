@@ -12,7 +12,9 @@ use crate::backend::{Backend, Load};
 use crate::cpu::{self, Seat};
 use crate::param::Params;
 use crate::sys::process;
-use crate::{Error, Limits, Party, Report, Result, Role, Site, Trial, Workload, host};
+use crate::{
+    Error, Limits, Party, Report, Result, Role, Site, Trial, Warning, WarningKind, Workload, host,
+};
 
 /// What a core opens besides its sockets: a doorbell, a listener, a ring or epoll, a runtime's own, and clocks.
 const FILES_PER_CORE: usize = 10;
@@ -57,13 +59,15 @@ impl<W: Workload> Plan<W> {
             .transpose();
         let backend = backend.map_err(|error| error.reworded(|why| seating::reword(why, role)))?;
         for warning in &mut report.warnings {
-            *warning = seating::reword(warning, role);
+            warning.message = seating::reword(&warning.message, role);
         }
         let seating = seating?;
         process::allow_open_files(limits.sockets + limits.streams + FILES_PER_CORE * cores)?;
 
         report.set_effective("threads", threads(&seating.seats));
-        report.warnings.extend(seating.warning.clone());
+        if let Some(shortage) = &seating.shortage {
+            report.warn_as(WarningKind::Oversubscribed, format!("oversubscribed: {shortage}"));
+        }
         let plan = Self {
             role,
             shares_window: role != Role::Main || site.of > 1,
@@ -72,7 +76,7 @@ impl<W: Workload> Plan<W> {
             limits,
             backend,
             seats: seating.seats,
-            oversubscribed: seating.warning.is_some(),
+            oversubscribed: seating.shortage.is_some(),
             warmup: params.duration(&WARMUP).unwrap_or_default(),
             duration: params.duration(&DURATION),
             hardware_counters: hardware_counters(params)?,
@@ -106,7 +110,7 @@ impl Trial<'_> {
 
 /// A target on the generator's own host is reached over loopback, whichever of its addresses names
 /// it. That is no news to someone who typed a loopback address for a run on one host.
-fn loopback_warning(point: &Params, site: Site) -> Result<Option<String>> {
+fn loopback_warning(point: &Params, site: Site) -> Result<Option<Warning>> {
     let Some(target) = point.text(&TARGET) else { return Ok(None) };
     let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
     let name = target.rsplit_once(':').map_or(target, |(name, _)| name).to_ascii_lowercase();
@@ -119,11 +123,12 @@ fn loopback_warning(point: &Params, site: Site) -> Result<Option<String>> {
         is_loopback(address.ip()) || host::interface_with(address.ip().to_canonical()).is_some()
     };
     Ok(point.addresses(&TARGET)?.first().filter(is_own).map(|address| {
-        format!(
+        let message = format!(
             "--target {target} is the generator's own host, at {}, so the load stays on loopback \
              and crosses no network; to measure one, run the generator on another host",
             address.ip()
-        )
+        );
+        Warning::new(WarningKind::Loopback, message)
     }))
 }
 
@@ -147,11 +152,12 @@ fn hardware_counters(params: &Params) -> Result<bool> {
     }
 }
 
-fn quota_warning(cpus: usize) -> Option<String> {
+fn quota_warning(cpus: usize) -> Option<Warning> {
     static QUOTA: OnceLock<Option<f64>> = OnceLock::new();
     let quota = QUOTA.get_or_init(host::cpu_quota).filter(|&quota| quota < cpus as f64)?;
-    Some(format!(
+    let message = format!(
         "the trial has {cpus} CPUs, and its cgroup's quota is {quota:.2}; raise the quota or use \
          fewer --cores"
-    ))
+    );
+    Some(Warning::new(WarningKind::CpuQuota, message))
 }

@@ -13,7 +13,9 @@ use super::plan::Plan;
 use crate::entry::{Cue, Cues};
 use crate::reactor::{Recorder, Schedule, Shared};
 use crate::sys::process;
-use crate::{Error, Limits, Nanos, Ready, Report, Result, Role, Worker, Workload, host};
+use crate::{
+    Error, Limits, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host,
+};
 
 const TICK: Duration = Duration::from_millis(100);
 const LONGEST_SETUP: Duration = Duration::from_secs(60);
@@ -147,7 +149,7 @@ impl<W: Workload> Supervisor<'_, W> {
             }
         }
         if self.stood_still > 0 {
-            self.report.warn(format!(
+            self.report.warn_as(WarningKind::Standstill, format!(
                 "disturbed: the process stood still for at least {:.1} s; it was stopped, or the \
                  machine was paused or overloaded",
                 self.stood_still as f64 / 1e9
@@ -166,11 +168,14 @@ impl<W: Workload> Supervisor<'_, W> {
             return schedule.postponed(late + 2 * HOST_LEAD);
         }
         self.report.late_ns = late;
-        self.report.warn(format!(
-            "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
+        self.report.warn_as(
+            WarningKind::LateStart,
+            format!(
+                "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
              longer --warmup",
-            late as f64 / 1e6
-        ));
+                late as f64 / 1e6
+            ),
+        );
         schedule
     }
 

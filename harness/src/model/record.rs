@@ -135,7 +135,7 @@ impl Record {
             started_at: format!("{started_at:.3}"),
             status,
             cause,
-            warnings: report.warnings,
+            warnings: report.warnings.into_iter().map(|warning| warning.message).collect(),
             params: point.params.clone(),
             effective: report.effective,
             metrics: report.metrics,

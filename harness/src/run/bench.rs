@@ -75,7 +75,7 @@ impl<'a> Bench<'a> {
             Ok(Decision::Run(settled)) => self.run(slot, settled)?,
             Ok(Decision::Adopt(chosen, warning)) => {
                 let mut record = self.calibration(slot, &chosen)?.adopted(point, slot);
-                record.warnings.extend(warning);
+                record.warnings.extend(warning.map(|warning| warning.message));
                 record
             }
             Err(Error::Unavailable(cause)) => self.record(slot, now, Outcome::Skipped(cause)),

@@ -1,8 +1,8 @@
 //! Whether a trial measured its generator, and not its server.
 
 use indexmap::IndexSet;
-use ringlab_engine::Report;
 use ringlab_engine::metric::Metrics;
+use ringlab_engine::{Report, WarningKind};
 use serde_json::Value;
 
 use super::warnings::is_lagging;
@@ -50,12 +50,15 @@ pub(crate) fn warn(report: &mut Report, client: &Report, server: Option<&Report>
     };
     let compare =
         if server.is_some() { ", or compare the server's CPU for each request" } else { "" };
-    report.warn(format!(
-        "the generator {verdict}: it was idle for {:.0}% of the window{other}; give it more \
+    report.warn_as(
+        WarningKind::GeneratorSaturated,
+        format!(
+            "the generator {verdict}: it was idle for {:.0}% of the window{other}; give it more \
          --client-cores{compare}{}",
-        100.0 * idle,
-        whereabouts(client)
-    ));
+            100.0 * idle,
+            whereabouts(client)
+        ),
+    );
 }
 
 #[cfg(test)]
@@ -74,7 +77,7 @@ mod tests {
     fn warning(client: &[f64], server: Option<&[f64]>) -> Option<String> {
         let mut report = Report::default();
         warn(&mut report, &side(client), server.map(side).as_ref());
-        report.warnings.pop()
+        report.warnings.pop().map(|warning| warning.message)
     }
 
     #[test]
@@ -93,6 +96,10 @@ mod tests {
             core.insert("host".into(), host.into());
         }
         warn(&mut report, &generators, None);
-        assert!(report.warnings[0].ends_with("--client-cores (on c)"), "{:?}", report.warnings);
+        assert!(
+            report.warnings[0].message.ends_with("--client-cores (on c)"),
+            "{:?}",
+            report.warnings
+        );
     }
 }

@@ -2,7 +2,9 @@
 
 use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
-use ringlab_engine::{Calibrate, Calibration, Decision, Effort, Error, Result};
+use ringlab_engine::{
+    Calibrate, Calibration, Decision, Effort, Error, Result, Warning, WarningKind,
+};
 
 use super::accounts::{FAILURES, OFFERED_RATE, REJECTED, REPLY_RATE};
 use super::backlog;
@@ -99,11 +101,12 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
         } else {
             failed = Some(rate);
             warning = is_generator_bound(&metrics).then(|| {
-                format!(
+                let message = format!(
                     "at {} a second, where the search ended, the generator was a bottleneck, \
                      so the server may manage more; give the generator more --client-cores",
                     rounded(rate)
-                )
+                );
+                Warning::new(WarningKind::GeneratorSaturated, message)
             });
         }
         rate = match (passed.as_ref().map(|&(rate, _)| rate), failed) {

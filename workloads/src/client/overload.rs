@@ -1,7 +1,7 @@
 //! Whether the server kept up with an open loop, judged over all generators together.
 
-use ringlab_engine::Report;
 use ringlab_engine::metric::{ELAPSED, LATENCIES};
+use ringlab_engine::{Report, Warning, WarningKind};
 
 use super::accounts::{OFFERED, TIMED_OUT};
 use super::backlog::{Backlog, LATENCY_GROWTH, OVERLOADED, Trend};
@@ -22,7 +22,7 @@ pub(super) fn judge(backlog: &Backlog, settings: &Settings, report: &mut Report)
     let trend = backlog.trend(settings, window);
     let overload = load.collapse().or_else(|| (trend == Trend::Overloaded).then(|| load.growth()));
     let is_overloaded = overload.is_some();
-    let warning = overload.map(|how| format!("overloaded: {}{how}", load.culprit()));
+    let warning = overload.map(|how| load.overload_warning(&how));
     // The window of a count waits for every reply.
     let warning = warning.or_else(|| load.unsettled(trend).filter(|_| settings.count.is_none()));
     report.set(&OVERLOADED, u64::from(is_overloaded));
@@ -46,10 +46,13 @@ impl OpenLoop<'_> {
             .map(|count| rounded(count * 1e9 / self.window))
     }
 
-    /// Says so if the queue was mostly the generator's own.
-    fn culprit(&self) -> &'static str {
-        let is_behind = self.report.fraction(IN_GENERATOR).is_some_and(|share| share > 0.5);
-        if is_behind { "the generator could not keep the rate, " } else { "" }
+    /// Blames the generator if the queue was mostly its own.
+    fn overload_warning(&self, how: &str) -> Warning {
+        if self.report.fraction(IN_GENERATOR).is_some_and(|share| share > 0.5) {
+            let message = format!("overloaded: the generator could not keep the rate, {how}");
+            return Warning::new(WarningKind::GeneratorOverloaded, message);
+        }
+        Warning::new(WarningKind::ServerOverloaded, format!("overloaded: {how}"))
     }
 
     /// Whether good replies came in the window, and later requests met a longer queue and timed
@@ -90,11 +93,16 @@ impl OpenLoop<'_> {
         )
     }
 
-    fn unsettled(&self, trend: Trend) -> Option<String> {
+    fn unsettled(&self, trend: Trend) -> Option<Warning> {
         let ([due, sustained], growth) = (self.rates(), self.backlog.growth());
         let figure = if self.settings.expects_overload { "ok_per_s" } else { "replies_per_s" };
         let found = format!("{figure} is {sustained} where {due} good requests a second were due");
-        match trend {
+        let kind = if trend == Trend::Filling {
+            WarningKind::ShortWarmup
+        } else {
+            WarningKind::UnsteadyBacklog
+        };
+        let message = match trend {
             Trend::Level | Trend::Overloaded => None,
             Trend::Filling => Some(format!(
                 "the warm-up was too short for replies that take up to {}, so {found}; use a longer \
@@ -110,6 +118,7 @@ impl OpenLoop<'_> {
                  {found}; use a longer --duration",
                 -growth
             )),
-        }
+        };
+        Some(Warning::new(kind, message?))
     }
 }

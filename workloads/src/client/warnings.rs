@@ -1,7 +1,7 @@
 //! Why the figures of a load may mislead.
 
 use ringlab_engine::metric::{LATENCIES, Metrics};
-use ringlab_engine::{Outcome, Report};
+use ringlab_engine::{Outcome, Report, Warning, WarningKind};
 
 use super::accounts::{Accounts, LAG, LATE, OFFERED};
 use super::backlog::OVERLOADED;
@@ -29,32 +29,44 @@ pub(super) fn add(
     let trial = Trial { accounts, settings, elapsed: outcome.elapsed as f64 };
     let state = if settings.is_open_loop {
         // Under overload they are only one more sign of it.
-        vec![trial.hidden_waits().filter(|_| report.count(&OVERLOADED) != Some(1))]
+        let hidden_waits = trial.hidden_waits().filter(|_| report.count(&OVERLOADED) != Some(1));
+        vec![(WarningKind::HiddenLatency, hidden_waits)]
     } else {
         let littles_law = || trial.littles_law().or_else(|| trial.hidden_waits());
-        vec![trial.blocked().or_else(littles_law), trial.few_round_trips()]
+        vec![
+            (WarningKind::HiddenLatency, trial.blocked().or_else(littles_law)),
+            (WarningKind::ShortWindow, trial.few_round_trips()),
+        ]
     };
     let error = accounts.trouble.as_ref();
     let others = [
-        trial.no_good_reply(),
-        trial.stalled(),
-        error.map(|error| format!("some requests met an error, such as: {error}")),
-        trial.lateness(&report.metrics),
+        (WarningKind::RequestErrors, trial.no_good_reply()),
+        (WarningKind::RequestErrors, trial.stalled()),
+        (
+            WarningKind::RequestErrors,
+            error.map(|error| format!("some requests met an error, such as: {error}")),
+        ),
+        (WarningKind::GeneratorLate, trial.lateness(&report.metrics)),
     ];
-    report.warnings.extend(state.into_iter().chain(others).flatten());
+    let all = state.into_iter().chain(others);
+    report.warnings.extend(all.filter_map(|(kind, message)| Some(Warning::new(kind, message?))));
 }
 
 /// Adds the warnings that only the whole load can show.
 pub(super) fn add_of_all_generators(settings: &Settings, report: &mut Report) {
     match report.count(&OFFERED) {
-        Some(0) => report.warn(
+        Some(0) => report.warn_as(
+            WarningKind::ShortWindow,
             "no request was due in the window; use a longer --duration, a higher --rate or a \
              shorter --request-timeout",
         ),
-        Some(offered @ ..FEWEST_REQUESTS) if settings.is_open_loop => report.warn(format!(
-            "too few requests: only {offered} in the window, so rates may be far off and \
+        Some(offered @ ..FEWEST_REQUESTS) if settings.is_open_loop => report.warn_as(
+            WarningKind::ShortWindow,
+            format!(
+                "too few requests: only {offered} in the window, so rates may be far off and \
              percentiles say little; measure for longer, or use a higher --rate"
-        )),
+            ),
+        ),
         _ => {}
     }
 }

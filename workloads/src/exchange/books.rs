@@ -3,7 +3,7 @@
 use std::io;
 
 use ringlab_engine::metric::{AGREEMENT, Better, Merge, Metric, Unit};
-use ringlab_engine::{Datagram, Report};
+use ringlab_engine::{Datagram, Report, WarningKind};
 
 const WIRE: &str = "On the wire";
 
@@ -93,7 +93,7 @@ pub(super) fn refused(error: &io::Error) -> String {
 pub(super) fn warn_of_drops(dropped: u64, lost: u64, replaced: u64, report: &mut Report) {
     if dropped > 0 {
         let losses = if lost > 0 { format!(" and {lost} more were lost") } else { String::new() };
-        report.warn(format!(
+        report.warn_as(WarningKind::Drops, format!(
             "sockets dropped {dropped} datagrams{losses}, of which {replaced} were replaced before \
              the end; raise --socket-buffer, or lower --in-flight"
         ));

@@ -17,7 +17,9 @@ use books::Books;
 use drain::{Drain, Ledger};
 use player::{Directory, Participant, Player};
 use ringlab_engine::param::Params;
-use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, Workload};
+use ringlab_engine::{
+    Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, WarningKind, Workload,
+};
 use scramble::Scramble;
 use seat::Seat;
 use settings::Settings;
@@ -123,7 +125,7 @@ impl Workload for Exchange {
         }
         let late_starts: u64 = seats.iter().map(Seat::late_starts).sum();
         if late_starts > (receives / 50).max(FEW_STARTS) {
-            report.warn(format!(
+            report.warn_as(WarningKind::ShortWarmup, format!(
                 "the load was still starting: {late_starts} datagrams had yet to be sent as the \
                  window opened, which lowers the rate; use a longer --warmup"
             ));
@@ -191,13 +193,14 @@ impl Exchange {
         let Settings { cores, layout, socket_buffer, .. } = self.settings;
         let in_flight = self.settings.total_in_flight();
         if in_flight < ENOUGH_PER_CORE * cores as u64 {
-            report.warn(format!(
+            report.warn_as(WarningKind::Configuration, format!(
                 "{in_flight} datagrams in flight are under {ENOUGH_PER_CORE} for each core, too few \
                  to keep it busy; raise --participants or --in-flight"
             ));
         }
         if layout.scramble == Scramble::Original && cores > 1 {
-            report.warn(
+            report.warn_as(
+                WarningKind::Configuration,
                 "--scramble original soon sends everything to one socket in each team, so at most \
                  two cores have work",
             );
@@ -206,10 +209,13 @@ impl Exchange {
         if let Some((asked, got)) = socket_buffer.zip(self.socket_buffer())
             && got / 2 < asked
         {
-            report.warn(format!(
-                "--socket-buffer {asked} was capped at {} bytes; raise net.core.rmem_max",
-                got / 2
-            ));
+            report.warn_as(
+                WarningKind::OptionIneffective,
+                format!(
+                    "--socket-buffer {asked} was capped at {} bytes; raise net.core.rmem_max",
+                    got / 2
+                ),
+            );
         }
     }
 }

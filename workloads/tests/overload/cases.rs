@@ -92,7 +92,7 @@ fn poisson_arrivals_at_a_slow_server_that_keeps_up_are_no_trouble() {
     let point = point(Protocol::Udp, "connections 8 rate 50 arrivals poisson warmup 1s");
     for seed in 0..20 {
         let trial = run_point(unlimited(Protocol::Udp, 300), &point, seed, Faults::default());
-        assert_eq!(trial.report.warnings, [""; 0], "seed {seed}");
+        assert_eq!(trial.report.warnings, [], "seed {seed}");
     }
 }
 

@@ -61,6 +61,6 @@ impl Trial {
     }
 
     fn warns(&self, words: &str) -> bool {
-        self.report.warnings.iter().any(|warning| warning.contains(words))
+        self.report.warnings.iter().any(|warning| warning.message.contains(words))
     }
 }

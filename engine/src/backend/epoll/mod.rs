@@ -10,7 +10,7 @@ use super::{BackendInfo, Driver, Equipment, Feature, Load, Socket};
 use crate::param::{Kind, Param, Params};
 use crate::reactor::Reactor;
 use crate::sys::epoll::Epoll;
-use crate::{Error, Report, Result, Worker};
+use crate::{Error, Report, Result, WarningKind, Worker};
 
 const TRIGGER: Param = Param::new(
     "epoll_trigger",
@@ -55,7 +55,7 @@ impl Driver for Config {
     fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
         let missing = probe()?.missing;
         if let Some(cause) = &missing {
-            report.warn(format!(
+            report.warn_as(WarningKind::Imprecise, format!(
                 "epoll's timers are rounded up to milliseconds, as epoll_pwait2 failed: {cause}; it \
                  needs Linux 5.11, and a seccomp profile that allows it"
             ));

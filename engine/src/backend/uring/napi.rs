@@ -14,7 +14,7 @@ use super::options::{NAPI, NAPI_PREFER};
 use super::ring::{Completion, Op};
 use crate::param::Params;
 use crate::sys::socket;
-use crate::{Error, Report, Result};
+use crate::{Error, Report, Result, WarningKind};
 
 /// After this many receives without a queue, a core takes it that none will have one.
 const MOST_QUESTIONS: u32 = 256;
@@ -43,7 +43,10 @@ impl Napi {
         let prefer = params.switch(&NAPI_PREFER) == Some(true);
         let Some(time) = params.duration(&NAPI) else {
             if prefer {
-                report.warn("--uring-napi-prefer has no effect without --uring-napi");
+                report.warn_as(
+                    WarningKind::OptionIneffective,
+                    "--uring-napi-prefer has no effect without --uring-napi",
+                );
             }
             return Ok(None);
         };
@@ -71,7 +74,7 @@ impl Napi {
             .map(|cores| cores.load(Ordering::Relaxed));
         report.set_effective("uring_napi_cores", with_queue);
         if with_queue < with_input {
-            report.warn(format!(
+            report.warn_as(WarningKind::OptionIneffective, format!(
                 "--uring-napi had nothing to poll on {} of {with_input} cores: their traffic came \
                  through no NAPI queue, as on loopback; use --hosts or --target with a network card",
                 with_input - with_queue

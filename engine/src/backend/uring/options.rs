@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::quirks::SMALL_TABLE;
 use crate::backend::Load;
 use crate::param::{Kind, Param, Params};
-use crate::{Error, Report, Result};
+use crate::{Error, Report, Result, WarningKind};
 
 /// The most entries of a submission queue or a buffer ring.
 pub(super) const MOST_ENTRIES: usize = 32768;
@@ -231,7 +231,10 @@ pub(super) fn resolve(
                 "--{flag} doesn't work here: {cause}; use a kernel that has it, or leave it out"
             )));
         }
-        report.warn(format!("--{flag} is off, as it doesn't work here: {cause}"));
+        report.warn_as(
+            WarningKind::OptionIneffective,
+            format!("--{flag} is off, as it doesn't work here: {cause}"),
+        );
         Ok(false)
     };
     let modes = Modes {
@@ -252,7 +255,8 @@ pub(super) fn resolve(
         report.set_effective("uring_registered_files_close_late", true);
     }
     if modes.closes_late {
-        report.warn(
+        report.warn_as(
+            WarningKind::Configuration,
             "--uring-registered-files on makes each close cost more here, and keeps closed sockets \
              in memory while an older connection idles; leave it at auto, or use Linux 6.13",
         );
@@ -305,9 +309,12 @@ mod tests {
         let mut report = Report::default();
         let modes = resolve(&point(&[(REGISTERED_FILES, asked)]), load, kernel, &mut report)?;
         assert_eq!(report.effective["uring_registered_files"], modes.registered_files);
-        report.warnings.retain(|warning| warning.contains("--uring-registered-files"));
-        assert_eq!(modes.closes_late, report.warnings.iter().any(|own| own.contains("each close")));
-        Ok((modes.registered_files, report.warnings))
+        report.warnings.retain(|warning| warning.message.contains("--uring-registered-files"));
+        assert_eq!(
+            modes.closes_late,
+            report.warnings.iter().any(|own| own.message.contains("each close"))
+        );
+        Ok((modes.registered_files, report.warnings.into_iter().map(|own| own.message).collect()))
     }
 
     #[test]
@@ -340,7 +347,12 @@ mod tests {
         assert!(!modes.multishot && !modes.defer_taskrun);
         assert_eq!(report.effective["uring_multishot"], false);
         assert_eq!(report.warnings.len(), 4);
-        assert!(report.warnings.iter().any(|warning| warning.contains("--uring-multishot is off")));
+        assert!(
+            report
+                .warnings
+                .iter()
+                .any(|warning| warning.message.contains("--uring-multishot is off"))
+        );
     }
 
     #[test]

@@ -19,7 +19,7 @@ pub(crate) use verdict::partition;
 use super::Part;
 use crate::entry::Cues;
 use crate::reactor::Shared;
-use crate::{Error, Limits, Party, Ready, Report, Result, Role, Site};
+use crate::{Error, Limits, Party, Ready, Report, Result, Role, Site, WarningKind};
 
 const TICK: Duration = Duration::from_millis(100);
 const QUIET_BEFORE_PROBING: Duration = Duration::from_millis(500);
@@ -96,7 +96,7 @@ impl Lifeline {
             wait_for(|| party.sum(GIVEN_UP) > 0);
         } else if party.sum(GIVEN_UP) == 0 {
             if longest >= NOTABLE_SILENCE {
-                report.warn(format!(
+                report.warn_as(WarningKind::NetworkSilence, format!(
                     "disturbed: for at least {:.1} s nothing came from other hosts, not even the \
                      answer to a probe; check the network",
                     longest.as_secs_f64()

@@ -54,13 +54,13 @@ fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
     let report = workload.play(point, 0, Site::local(Role::Server), &[], |server| {
         let start = Ready::start_time();
         server.start_at(start);
-        server.warnings.iter().for_each(|warning| console::warning(warning));
+        server.warnings.iter().for_each(|warning| console::warning(&warning.message));
         printed = server.warnings.len();
         hand_over.send(server.clone()).expect("the thread waits for it");
         hand_over_too.send((server, start)).expect("the thread waits for it");
     });
     let report = complaints.try_recv().map_or(report, Err)?;
-    report.warnings.iter().skip(printed).for_each(|warning| console::warning(warning));
+    report.warnings.iter().skip(printed).for_each(|warning| console::warning(&warning.message));
     Ok(report)
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ringlab_engine::metric::{ELAPSED, WINDOW_SKEW};
 use ringlab_engine::param::Params;
-use ringlab_engine::{Entry, Report, Role, Site};
+use ringlab_engine::{Entry, Report, Role, Site, Warning, WarningKind};
 
 use super::Fleet;
 use crate::exec::node::child;
@@ -78,8 +78,14 @@ impl Ending {
         let mut report = workload.combine(point, &processes);
         // A trace stays with its process.
         report.trace.clear();
-        report.warnings.extend(fleet.shared_cpus(&processes));
-        report.warnings.extend(fleet.unused_address(point));
+        let shared_cpus = fleet.shared_cpus(&processes);
+        report
+            .warnings
+            .extend(shared_cpus.map(|text| Warning::new(WarningKind::Oversubscribed, text)));
+        let unused_address = fleet.unused_address(point);
+        report
+            .warnings
+            .extend(unused_address.map(|text| Warning::new(WarningKind::Loopback, text)));
         if let Some(skew) = self.skew {
             let late = processes.iter().map(|(_, own)| own.late_ns).max().unwrap_or(0);
             report_skew(&mut report, skew + Duration::from_nanos(late));
@@ -93,11 +99,14 @@ fn report_skew(report: &mut Report, skew: Duration) {
     let window = report.get(&ELAPSED);
     let share = window.filter(|&window| window > 0.0).map(|window| skew.as_nanos() as f64 / window);
     if let Some(share) = share.filter(|&share| share > NOTABLE_SKEW) {
-        report.warn(format!(
-            "the hosts' windows may lie up to {:.1} ms apart, which is {:.0}% of their length; \
+        report.warn_as(
+            WarningKind::WindowSkew,
+            format!(
+                "the hosts' windows may lie up to {:.1} ms apart, which is {:.0}% of their length; \
              measure for longer, or start the run from a machine nearer to the hosts",
-            skew.as_secs_f64() * 1e3,
-            share * 100.0
-        ));
+                skew.as_secs_f64() * 1e3,
+                share * 100.0
+            ),
+        );
     }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use ringlab_engine::options::TARGET;
-use ringlab_engine::{Error, Report, Result, Setup, StreamId, Trial};
+use ringlab_engine::{Error, Report, Result, Setup, StreamId, Trial, WarningKind};
 
 use super::{Messages, Pipelines};
 use crate::client::settings::USUAL_DEPTH;
@@ -117,11 +117,14 @@ impl Dialer {
         let (v4, v6): (Vec<SocketAddr>, Vec<_>) =
             self.addresses.iter().partition(|own| own.is_ipv4());
         if v4.len().max(v6.len()) > 1 {
-            report.warn(format!(
-                "{target} has {} addresses, and only {used} got the load; give --target the \
+            report.warn_as(
+                WarningKind::Configuration,
+                format!(
+                    "{target} has {} addresses, and only {used} got the load; give --target the \
                  address of the server that you mean",
-                self.addresses.len()
-            ));
+                    self.addresses.len()
+                ),
+            );
         }
     }
 }
@@ -165,7 +168,7 @@ mod tests {
         dialer.report(&mut report);
         assert_eq!(report.effective["target_address"], addresses[1].to_string());
         let warning = format!("lab:7 has 3 addresses, and only {} got", addresses[1]);
-        assert!(report.warnings[0].starts_with(&warning), "{:?}", report.warnings);
+        assert!(report.warnings[0].message.starts_with(&warning), "{:?}", report.warnings);
     }
 
     #[test]

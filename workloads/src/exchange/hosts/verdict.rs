@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Params;
-use ringlab_engine::{Report, histogram};
+use ringlab_engine::{Report, WarningKind, histogram};
 use serde_json::Value;
 
 use super::steward::{SILENCE, Silence};
@@ -65,12 +65,15 @@ pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &m
         && missing > 0
         && in_flight < MOST_OF_THE_LOAD * load as f64
     {
-        report.warn(format!(
-            "losses cut the load: on average {in_flight:.1} of {load} datagrams were in flight \
+        report.warn_as(
+            WarningKind::Drops,
+            format!(
+                "losses cut the load: on average {in_flight:.1} of {load} datagrams were in flight \
              while the rest waited to be replaced, which may lower the rate; find where {missing} \
              of {} went missing, or raise --in-flight",
-            count(report, &books::SENT)
-        ));
+                count(report, &books::SENT)
+            ),
+        );
     }
 }
 
@@ -98,7 +101,8 @@ fn balance(report: &mut Report) -> u64 {
     let replaced = count(report, &books::REPLACED).saturating_sub(count(report, &books::LATE));
     books::warn_of_drops(dropped, missing - dropped, replaced, report);
     if dropped > 0 && (strangers + duplicates > 0 || drops > dropped) {
-        report.warn(
+        report.warn_as(
+            WarningKind::Imprecise,
             "sockets also got duplicates or strangers' datagrams, and count those among their \
              drops, so some that count as dropped may have been lost",
         );

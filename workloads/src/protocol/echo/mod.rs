@@ -16,8 +16,8 @@ use pattern::{HEADER_SIZE, Pattern};
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, Workload,
-    host,
+    Client, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions,
+    WarningKind, Workload, host,
 };
 pub use server::EchoServer;
 use settings::Settings;
@@ -125,7 +125,7 @@ impl Workload for Echo {
         self.plan.report(generators.iter().map(Generator::load), outcome, report);
         report.set(&BYTE_RATE, outcome.rate().map(|rate| 2.0 * rate * self.settings.size as f64));
         if let dropped @ 1.. = generators.iter().map(Generator::dropped).sum::<u64>() {
-            report.warn(format!(
+            report.warn_as(WarningKind::Drops, format!(
                 "the generator's own sockets dropped {dropped} replies, which count as timeouts; \
                  raise net.core.rmem_max or --client-cores"
             ));
@@ -169,7 +169,7 @@ impl Echo {
                  server sends back what it gets",
             );
         } else {
-            report.warn(format!(
+            report.warn_as(WarningKind::ShortWarmup, format!(
                 "{stale} replies to an earlier trial arrived, so the server was still busy with \
                  that one; use --settle"
             ));
@@ -181,7 +181,7 @@ impl Echo {
         if let Some(most) =
             host::largest_whole_datagram(self.dialer.server()).filter(|&most| most < size)
         {
-            report.warn(format!(
+            report.warn_as(WarningKind::Configuration, format!(
                 "datagrams of {size} bytes travel in fragments, so reassembly is measured too, and one \
                  lost fragment loses a request; use --payload-size {most} or less, or raise the MTU"
             ));

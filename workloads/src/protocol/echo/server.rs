@@ -10,7 +10,7 @@ use ringlab_engine::options::LISTEN;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Context, Datagram, Error, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
-    SharedPort, SocketId, StreamId, Trial, UdpOptions, Worker, Workload,
+    SharedPort, SocketId, StreamId, Trial, UdpOptions, WarningKind, Worker, Workload,
 };
 
 use super::settings::{LARGEST_IPV6_DATAGRAM, PROTOCOL, Settings};
@@ -136,12 +136,12 @@ impl Workload for EchoServer {
             report.set_effective("socket_buffer_bytes", granted);
         }
         if let dropped @ 1.. = mirrors.iter().map(|mirror| mirror.dropped).sum::<u64>() {
-            report.warn(format!(
+            report.warn_as(WarningKind::Drops, format!(
                 "full sockets dropped {dropped} requests; lower the load, or raise net.core.rmem_max"
             ));
         }
         if let oversized @ 1.. = mirrors.iter().map(|mirror| mirror.oversized).sum::<u64>() {
-            report.warn(format!(
+            report.warn_as(WarningKind::Drops, format!(
                 "{oversized} datagrams had more than {} bytes, and were not echoed; check what else \
                  sends to the server's port",
                 self.limits.datagram_size
@@ -149,7 +149,7 @@ impl Workload for EchoServer {
         }
         if let Some(error) = mirrors.iter().find_map(|mirror| mirror.send_error.as_ref()) {
             let unsent: u64 = mirrors.iter().map(|mirror| mirror.unsent).sum();
-            report.warn(format!(
+            report.warn_as(WarningKind::Drops, format!(
                 "the kernel refused to send {unsent} replies: {error}; check the route back to the \
                  clients, and any firewall"
             ));

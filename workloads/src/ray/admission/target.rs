@@ -7,7 +7,7 @@ use std::io::{self, Read};
 
 use http::{HeaderName, HeaderValue};
 use ringlab_engine::param::{Kind, Param, Params, Value};
-use ringlab_engine::{Error, Report, Result};
+use ringlab_engine::{Error, Report, Result, WarningKind};
 use sha2::{Digest, Sha256};
 
 use crate::protocol::grpc::client::Call;
@@ -187,7 +187,7 @@ impl Request {
         report.set_effective("request_bytes", body.len());
         report.set_effective("request_sha256", digest);
         for key in &self.exposed {
-            report.warn(format!(
+            report.warn_as(WarningKind::Configuration, format!(
                 "the value of --metadata {key} is stored with the run and printed in its reports; \
                  if it is a secret, use --secret-metadata {key}=VARIABLE"
             ));

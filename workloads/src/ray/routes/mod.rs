@@ -15,7 +15,8 @@ use http::HeaderValue;
 use ringlab_engine::cpu::{parse_list, spell_list};
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Entry, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, Workload,
+    Client, Entry, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, WarningKind,
+    Workload,
 };
 use serde_json::Value;
 use server::{CONTROL_CPUS, RoutesServer};
@@ -99,7 +100,8 @@ impl Client for Routes {
         if let Some(spare) = spare_cpus(report) {
             let updates = report.count(&metrics::UPDATES);
             if spare.is_empty() && updates != Some(0) {
-                report.warn(
+                report.warn_as(
+                    WarningKind::Configuration,
                     "no CPU is left for the control threads, so they took time from pinned cores, \
                      and both updates and calls are slower for it; leave a CPU free",
                 );

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use ringlab_engine::{Error, Report, Result};
+use ringlab_engine::{Error, Report, Result, WarningKind};
 use tempfile::TempDir;
 
 /// Waits until its input closes, as that does when this process is killed.
@@ -42,7 +42,7 @@ impl Scratch {
     pub fn report(&self, report: &mut Report) {
         let file_system = self.file_system();
         if let Some(kind @ ("tmpfs" | "ramfs")) = file_system.as_deref() {
-            report.warn(format!(
+            report.warn_as(WarningKind::Configuration, format!(
                 "the store is on {kind}, which is memory, so no update was durable; name a folder \
                  on a disk with --state-parent"
             ));

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use ringlab_engine::cpu::{Topology, spell_list};
 use ringlab_engine::{
-    Error, Info, Limits, Mailer, Outcome, Report, Result, Setup, Trial, Workload,
+    Error, Info, Limits, Mailer, Outcome, Report, Result, Setup, Trial, WarningKind, Workload,
 };
 use rustix::process::{Resource, getrlimit};
 
@@ -130,12 +130,12 @@ impl RoutesServer {
         if let Some((asked, rate)) = self.settings.update_rate.zip(rate) {
             let (made, due) = (updates.count as f64, asked * outcome.elapsed as f64 / 1e9);
             if made + 1.0 < 0.95 * due {
-                report.warn(format!(
+                report.warn_as(WarningKind::Configuration, format!(
                     "only {rate:.1} of the {asked} updates a second were made, as each waits for \
                      the last; lower --update-rate"
                 ));
             } else if asked > 0.0 && due < FEWEST_UPDATES {
-                report.warn(format!(
+                report.warn_as(WarningKind::ShortWindow, format!(
                     "at {asked} updates a second the window had {made}, too few for a rate; raise \
                      --duration or --update-rate"
                 ));

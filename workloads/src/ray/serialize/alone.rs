@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Context, Error, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup, Trial, Worker,
-    Workload,
+    Context, Error, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup, Trial, WarningKind,
+    Worker, Workload,
 };
 
 use super::metrics;
@@ -87,7 +87,7 @@ impl Workload for Alone {
             report.fail(cause);
         }
         if self.settings.batches.is_none() && metrics::is_short(report) {
-            report.warn("under 20 batches fit in the window, and the last counts in full, so the rate is too high; use a longer --duration");
+            report.warn_as(WarningKind::ShortWindow, "under 20 batches fit in the window, and the last counts in full, so the rate is too high; use a longer --duration");
         }
         if outcome.operations == 0 {
             report.fail("no batch began in the window; use a longer --duration");

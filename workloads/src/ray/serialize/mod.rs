@@ -13,7 +13,8 @@ use alone::Alone;
 use batches::Batches;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Entry, Error, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, Workload,
+    Client, Entry, Error, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial,
+    WarningKind, Workload,
 };
 use settings::Settings;
 use stopwatch::Times;
@@ -121,9 +122,9 @@ impl Client for RoundTrip {
             .get("total_cpu_per_op_ns")
             .and_then(|all| all.as_f64().filter(|&all| Some(all) >= codec));
         if codec.is_some() && all.is_none() {
-            report.warn("the codec's calls took longer than all CPU time, so none is left to call network; they lost their CPU, or the window is too short");
+            report.warn_as(WarningKind::Imprecise, "the codec's calls took longer than all CPU time, so none is left to call network; they lost their CPU, or the window is too short");
         } else if metrics::is_short(report) {
-            report.warn("the window is under 20 round trips long, so its start and end count as network; use a longer --duration");
+            report.warn_as(WarningKind::ShortWindow, "the window is under 20 round trips long, so its start and end count as network; use a longer --duration");
         }
         report.set(&metrics::SERVER_ENCODE, of_server(&metrics::ENCODE));
         report.set(&metrics::SERVER_DECODE, of_server(&metrics::DECODE));

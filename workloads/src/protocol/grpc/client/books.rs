@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ringlab_engine::histogram::{self, Histogram};
 use ringlab_engine::metric::Metric;
-use ringlab_engine::{Nanos, Report};
+use ringlab_engine::{Nanos, Report, WarningKind};
 
 use super::{Ending, Source, metrics};
 use crate::client::{Verdict, accounts};
@@ -156,8 +156,10 @@ impl Books {
         // Servers have one status for overload and for a request that is too large.
         if let Some(refusal) = self.first_refusal.as_ref().filter(|_| self.refused.len() == offered)
         {
-            report
-                .warn(format!("every call was refused, which may not be for overload: {refusal}"));
+            report.warn_as(
+                WarningKind::RequestErrors,
+                format!("every call was refused, which may not be for overload: {refusal}"),
+            );
         }
         report.set(&metrics::UNPROCESSED, self.unprocessed);
         report.set(&metrics::RESENT, self.resent);
@@ -181,7 +183,7 @@ impl Books {
             .collect();
         if !clamped.is_empty() {
             let longest = Duration::from_nanos(self.waits.high()).as_secs();
-            report.warn(format!(
+            report.warn_as(WarningKind::Imprecise, format!(
                 "histograms end at {longest} s, so the longest times of {} may be too low; use a \
                  --request-timeout under {longest}s",
                 clamped.join(" and ")
@@ -214,7 +216,7 @@ mod tests {
         report.set(&accounts::OFFERED, 2);
         report.set(&accounts::TIMED_OUT, 1);
         books.report(&mut report);
-        report.warnings
+        report.warnings.into_iter().map(|warning| warning.message).collect()
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ringlab_engine::Report;
 use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::{Report, WarningKind};
 
 use crate::protocol::grpc::gate::Peaks;
 
@@ -67,21 +67,27 @@ pub(super) fn report(tallies: &[Tally], peaks: &Peaks, report: &mut Report) {
     report.set(&PEAK_ONGOING, peaks.ongoing.load(Relaxed));
     report.set(&PEAK_QUEUED, peaks.queued.load(Relaxed));
     if let calls @ 1.. = sum(&|tally| tally.out_of_memory) {
-        report.warn(format!(
+        report.warn_as(WarningKind::Overflow, format!(
             "{calls} calls were rejected for want of memory, not by a limit; bound the queue, or \
              serve with more --call-memory"
         ));
     }
     if let calls @ 1.. = sum(&|tally| tally.cut_short) {
-        report.warn(format!(
-            "{calls} calls were still under way at the end of the drain; serve with a longer \
+        report.warn_as(
+            WarningKind::RequestErrors,
+            format!(
+                "{calls} calls were still under way at the end of the drain; serve with a longer \
              --drain-timeout to let such calls finish"
-        ));
+            ),
+        );
     }
     if let connections @ 1.. = sum(&|tally| tally.reset) {
-        report.warn(format!(
-            "{connections} connections were reset at the end of the drain, and may have lost \
+        report.warn_as(
+            WarningKind::RequestErrors,
+            format!(
+                "{connections} connections were reset at the end of the drain, and may have lost \
              replies that count as ok; serve with a longer --drain-timeout to wait for slow readers"
-        ));
+            ),
+        );
     }
 }
