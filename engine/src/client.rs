@@ -1,7 +1,7 @@
 //! A workload of two processes: a load generator, and the server that it measures.
 
 use crate::param::Params;
-use crate::{Calibrate, Decision, Effort, Error, Report, Result, Workload};
+use crate::{Calibrate, CalibrationCount, Decision, Error, Report, Result, Workload};
 
 /// A load generator, which [`Entry::of_pair`](crate::Entry::of_pair) runs against a server in
 /// another process.
@@ -14,7 +14,7 @@ pub trait Client: Workload {
     type Server: Workload;
 
     #[doc(hidden)]
-    const GENERATING: Generating = Generating::PLAIN;
+    const HOOKS: GeneratorHooks = GeneratorHooks::PLAIN;
 
     /// Adds to the trial's `report` what takes both sides to see. There is no `server` if ringlab
     /// ran none.
@@ -24,7 +24,7 @@ pub trait Client: Workload {
 
 /// What a generator can do beyond loading its own server from one host.
 #[derive(Debug, Clone, Copy)]
-pub struct Generating {
+pub struct GeneratorHooks {
     /// Whether each side is of use without the other, through `--target` and `ringlab serve`. The
     /// server's `INFO` is then that of `serve`, whose points have [`LISTEN`](crate::options::LISTEN)
     /// and no parameter of the generator.
@@ -34,10 +34,10 @@ pub struct Generating {
     /// See [`Entry::calibrate`](crate::Entry::calibrate).
     pub calibrate: fn(&Params, &Params, &mut Calibrate<'_>) -> Result<Decision>,
     /// About how many trials that will ask for.
-    pub effort: fn(&Params) -> Effort,
+    pub calibration_count: fn(&Params) -> CalibrationCount,
 }
 
-impl Generating {
+impl GeneratorHooks {
     /// Several generators are refused, as each would offer the whole load.
     const PLAIN: Self = Self {
         stands_alone: false,
@@ -48,6 +48,6 @@ impl Generating {
             ))
         },
         calibrate: |point, _, _| Ok(Decision::Run(point.clone())),
-        effort: |_| Effort::default(),
+        calibration_count: |_| CalibrationCount::default(),
     };
 }

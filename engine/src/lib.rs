@@ -8,7 +8,7 @@
 
 mod backend;
 mod client;
-mod entry;
+mod declare;
 mod error;
 mod reactor;
 mod report;
@@ -20,19 +20,19 @@ mod workload;
 
 // What `ringlab` exports. Every member of these that isn't `#[doc(hidden)]` is promised for good.
 pub use client::Client;
-pub use entry::Entry;
+#[doc(inline)]
+pub use declare::metric::{Better, Metric, Unit};
+#[doc(inline)]
+pub use declare::param::{Kind, Param, Params};
+pub use declare::{Entry, Info};
 pub use error::{Error, Result};
-#[doc(inline)]
-pub use metric::{Better, Metric, Unit};
-#[doc(inline)]
-pub use param::{Kind, Param, Params};
 pub use reactor::{
     Context, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
 };
 pub use report::{Figure, Report};
 pub use sys::Address;
 pub use worker::{Datagram, Worker};
-pub use workload::{Info, Limits, Outcome, Trial, Workload};
+pub use workload::{Limits, Outcome, Trial, Workload};
 
 // The rest is for the harness, the built-in workloads and their tests.
 #[doc(hidden)]
@@ -41,25 +41,21 @@ pub mod cpu;
 pub mod histogram;
 #[doc(hidden)]
 pub mod host;
-#[doc(hidden)]
-pub mod metric;
-#[doc(hidden)]
-pub mod param;
-
 #[cfg(feature = "sim")]
 #[doc(hidden)]
-pub use backend::sim;
+pub mod sim;
+
 #[doc(hidden)]
 pub use {
     backend::{BACKENDS, BackendInfo, Feature},
-    client::Generating,
-    entry::{
-        Calibrate, Calibration, Command, Console, Decision, Effort, Party, Ready, Role, Shape,
-        Site, Tallies, Use, Verb,
+    client::GeneratorHooks,
+    declare::{
+        Calibrate, Calibration, CalibrationCount, Command, Console, Decision, ParamRule,
+        PointRules, Subcommand, metric, options, param,
     },
     reactor::Mailer,
     report::{Interval, Span},
     sys::{CountingAllocator, allocations},
-    trial::options,
+    trial::{PeerCounters, PeerGroup, Ready, Role, Site},
     warning::{Warning, WarningKind},
 };

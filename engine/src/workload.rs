@@ -1,57 +1,11 @@
-//! What a workload declares, is given and implements.
+//! What a workload is given and implements.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::metric::Metric;
-use crate::param::{Param, Params};
-use crate::{Error, Mailer, Nanos, Party, Report, Result, Setup, Site, Worker};
-
-/// A workload as the command line and the reports see it.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Info {
-    /// The word after `ringlab run`.
-    #[doc(hidden)]
-    pub name: &'static str,
-    /// One line for `--help`.
-    #[doc(hidden)]
-    pub about: &'static str,
-    /// Its own parameters.
-    #[doc(hidden)]
-    pub params: &'static [Param],
-    /// The one of `params` that ends the window after a number of operations, in place of
-    /// `--duration`. The workload counts, and calls [`Context::close_window`](crate::Context::close_window).
-    #[doc(hidden)]
-    pub count: Option<&'static Param>,
-    /// Its own metrics, the headline first.
-    #[doc(hidden)]
-    pub metrics: &'static [Metric],
-}
-
-impl Info {
-    /// `name` is the word after `ringlab run`, and `about` is one line for `--help`.
-    pub const fn new(name: &'static str, about: &'static str) -> Self {
-        Self { name, about, params: &[], count: None, metrics: &[] }
-    }
-
-    /// Declares its own parameters. Each becomes a flag and a key of experiment files, and can be
-    /// swept.
-    pub const fn params(self, params: &'static [Param]) -> Self {
-        Self { params, ..self }
-    }
-
-    /// Declares its own metrics. The first is the headline, by which points are compared.
-    pub const fn metrics(self, metrics: &'static [Metric]) -> Self {
-        Self { metrics, ..self }
-    }
-
-    #[doc(hidden)]
-    pub const fn count(self, count: &'static Param) -> Self {
-        Self { count: Some(count), ..self }
-    }
-}
+use crate::param::Params;
+use crate::{Error, Info, Mailer, Nanos, PeerGroup, Report, Result, Setup, Site, Worker};
 
 /// What a workload is asked to do.
 #[derive(Debug, Clone, Copy)]
@@ -71,7 +25,7 @@ pub struct Trial<'a> {
     pub site: Site,
     /// The other processes of its role.
     #[doc(hidden)]
-    pub party: &'a Arc<Party>,
+    pub peer_group: &'a Arc<PeerGroup>,
     /// How many more files the process could open.
     #[doc(hidden)]
     pub files_left: usize,
@@ -214,7 +168,7 @@ pub trait Workload: Sized + Send + Sync + 'static {
     fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report);
 
     /// Adds what can only be judged over all hosts, where its role has several processes. `report`
-    /// is their `parts`, with each metric [merged](Metric::merge) as it declares.
+    /// is their `parts`, with each metric [merged](crate::Metric::merge) as it declares.
     #[allow(unused_variables, reason = "the names document it")]
     #[doc(hidden)]
     fn conclude(point: &Params, parts: &[Report], report: &mut Report) {}

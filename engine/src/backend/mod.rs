@@ -1,8 +1,6 @@
 //! The ways of doing I/O. Each owns its loop, and drives the same [`Reactor`].
 
 mod epoll;
-#[cfg(feature = "sim")]
-pub mod sim;
 mod tasks;
 mod uring;
 

@@ -11,12 +11,12 @@ use std::{io, thread};
 use super::meter::{Clocks, Edge, Meter};
 use super::plan::Plan;
 use crate::backend::{Equipment, Socket};
-use crate::entry::Cue;
 use crate::host::{self, TaskClock};
 use crate::reactor::{
     Context, Counters, Network, Observer, Outbox, Reactor, Recorder, Shared, Streams,
 };
 use crate::sys::{file_table, process, socket, tcp};
+use crate::trial::ready::Control;
 use crate::{Error, Limits, Phase, Result, Setup, SocketId, UdpOptions, Worker, Workload, cpu};
 
 /// What a core tells the supervisor. It sends each at most once.
@@ -25,7 +25,7 @@ pub(super) enum Event<W> {
     Draining,
     Ended(usize, Result<Box<Finished<W>>>),
     /// From whoever runs the trial.
-    Cue(Cue),
+    Control(Control),
 }
 
 pub(super) struct Finished<W> {

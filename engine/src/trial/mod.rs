@@ -7,10 +7,13 @@ mod idle;
 mod lifeline;
 mod merge;
 mod meter;
-pub mod options;
 mod pair;
+mod peers;
 mod plan;
+mod processes;
+mod ready;
 mod seating;
+mod site;
 mod supervisor;
 
 use std::net::SocketAddr;
@@ -22,12 +25,15 @@ use lifeline::Lifeline;
 pub(crate) use lifeline::partition;
 pub(crate) use merge::{label, merge};
 pub(crate) use pair::combine;
+pub use peers::{PeerCounters, PeerGroup};
 use plan::Plan;
+pub use ready::{Ready, Role};
+pub use site::Site;
 
 use crate::backend::Backend;
 use crate::param::Params;
 use crate::reactor::Shared;
-use crate::{Mailer, Ready, Report, Result, Site, Workload};
+use crate::{Mailer, Report, Result, Workload};
 
 /// What a process is asked to play.
 pub(crate) struct Part<'a> {
@@ -51,7 +57,7 @@ pub(crate) fn run<W: Workload>(
     let shared = Arc::new(Shared::new(plan.seats.len(), plan.limits.streams)?);
     plan.workload.start(Mailer(Arc::clone(&shared)))?;
     let plan = Arc::new(plan);
-    let lifeline = Lifeline::new(part.site, *server, &plan.limits, &plan.party, &shared)?;
+    let lifeline = Lifeline::new(part.site, *server, &plan.limits, &plan.peer_group, &shared)?;
     let mut on_ready = Some(on_ready);
     let announce = |mut ready: Ready| {
         ready.addresses.extend(lifeline.address);

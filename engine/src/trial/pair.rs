@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::options::CLIENT_PREFIX;
 use crate::metric;
+use crate::options::CLIENT_PREFIX;
 use crate::{Report, Warning};
 
 /// Results are the generator's. Costs are those of the side under test, where ringlab ran that.

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
 use super::{Part, seating};
 use crate::backend::{Backend, Load};
 use crate::cpu::{self, Seat};
+use crate::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
 use crate::param::Params;
 use crate::sys::process;
 use crate::{
-    Error, Limits, Party, Report, Result, Role, Site, Trial, Warning, WarningKind, Workload, host,
+    Error, Limits, PeerGroup, Report, Result, Role, Site, Trial, Warning, WarningKind, Workload,
+    host,
 };
 
 /// What a core opens besides its sockets: a doorbell, a listener, a ring or epoll, a runtime's own, and clocks.
@@ -23,7 +24,7 @@ pub(super) struct Plan<W> {
     pub role: Role,
     /// Whether other processes count on its window being where they were told.
     pub shares_window: bool,
-    pub party: Arc<Party>,
+    pub peer_group: Arc<PeerGroup>,
     pub workload: W,
     pub limits: Limits,
     /// A workload that opens no socket has none.
@@ -38,11 +39,18 @@ pub(super) struct Plan<W> {
 impl<W: Workload> Plan<W> {
     /// Wrong usage is found first, as no other machine would mend it.
     pub fn new(&Part { point, site, seed, peers }: &Part<'_>, report: &mut Report) -> Result<Self> {
-        let (role, party) = (site.role, Arc::default());
+        let (role, peer_group) = (site.role, Arc::default());
         let (cores, seating) = seating::seat(point, site)?;
         let files_left = process::files_left().saturating_sub(FILES_PER_CORE * cores);
-        let workload =
-            W::new(&Trial { params: point, cores, seed, peers, site, party: &party, files_left })?;
+        let workload = W::new(&Trial {
+            params: point,
+            cores,
+            seed,
+            peers,
+            site,
+            peer_group: &peer_group,
+            files_left,
+        })?;
         let limits = workload.limits();
         limits.check()?;
         let load = Load {
@@ -70,8 +78,8 @@ impl<W: Workload> Plan<W> {
         }
         let plan = Self {
             role,
-            shares_window: role != Role::Main || site.of > 1,
-            party,
+            shares_window: role != Role::Main || site.group_size > 1,
+            peer_group,
             workload,
             limits,
             backend,

@@ -2,11 +2,11 @@
 
 use std::sync::OnceLock;
 
-use super::options::{
-    BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, CORES, CPUS, OVERSUBSCRIBE, PLACEMENT,
-};
 use crate::backend::Backend;
 use crate::cpu::{self, Placement, Request, Seating, Topology};
+use crate::options::{
+    BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, CORES, CPUS, OVERSUBSCRIBE, PLACEMENT,
+};
 use crate::param::{Param, Params};
 use crate::{BACKENDS, Error, Result, Role, Site};
 

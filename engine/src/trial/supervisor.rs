@@ -10,9 +10,9 @@ use std::time::Duration;
 use super::core_thread::{self, Event, Finished, Link};
 use super::meter::{Meter, Window};
 use super::plan::Plan;
-use crate::entry::{Cue, Cues};
 use crate::reactor::{Recorder, Schedule, Shared};
 use crate::sys::process;
+use crate::trial::ready::{Control, ControlSender};
 use crate::{
     Error, Limits, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host,
 };
@@ -90,13 +90,14 @@ pub(super) fn supervise<W: Workload>(
     if plan.role == Role::Server {
         supervisor.shared.hold();
     }
-    let cue = Cues(Arc::new(move |cue| core_thread::tell(&sender, Event::Cue(cue))));
+    let control =
+        ControlSender(Arc::new(move |control| core_thread::tell(&sender, Event::Control(control))));
     let lead = 2 * HOST_LEAD + 20_000 * cores as Nanos;
     on_ready(Ready {
         addresses: plan.workload.addresses(),
-        party: Arc::clone(&plan.party),
+        peer_group: Arc::clone(&plan.peer_group),
         warnings: supervisor.report.warnings.clone(),
-        cue,
+        control,
         lead,
     });
     let elapsed = supervisor.run(plan)?;
@@ -204,9 +205,9 @@ impl<W: Workload> Supervisor<'_, W> {
                 self.host_at_end = Some(sample.unwrap_or_default());
             }
             Event::Draining => {}
-            Event::Cue(Cue::Start(time)) => self.start = self.start.or(Some(time)),
-            Event::Cue(Cue::SendAlerts(sender)) => self.listener = Some((sender, 0)),
-            Event::Cue(Cue::Stop) => {
+            Event::Control(Control::Start(time)) => self.start = self.start.or(Some(time)),
+            Event::Control(Control::SendAlerts(sender)) => self.listener = Some((sender, 0)),
+            Event::Control(Control::Stop) => {
                 self.stopped = true;
                 self.shared.close_window(process::now());
                 self.shared.let_go();

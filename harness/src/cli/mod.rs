@@ -19,7 +19,7 @@ use std::{env, io};
 use clap::builder::{EnumValueParser, NonEmptyStringValueParser};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
-use ringlab_engine::{Entry, Verb};
+use ringlab_engine::{Entry, Subcommand};
 
 pub(crate) use compare::Compare;
 pub(crate) use exports::Exports;
@@ -52,7 +52,7 @@ pub(crate) enum Invocation {
     Resume(PathBuf, Options),
     Report(PathBuf, Options),
     Serve(Box<Entry>, Vec<Setting>),
-    Verb(&'static Verb, Vec<Setting>),
+    Verb(&'static Subcommand, Vec<Setting>),
     Compare(Compare),
     Doctor(Option<Setting>, Launch),
     Print(String),

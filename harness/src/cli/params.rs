@@ -44,7 +44,7 @@ pub(super) fn of_run(workloads: &[Entry]) -> Flags {
         workloads.iter().flat_map(Entry::params).any(|param| param.name == *name)
     });
     // Listing the twins would double the help and say nothing new.
-    let twins = BACKENDS.iter().flat_map(|info| info.params).filter_map(options::client_twin);
+    let twins = BACKENDS.iter().flat_map(|info| info.params).filter_map(options::client_option);
     flags.0.extend(twins.filter(|_| has_client).map(|twin| (twin.name, (None, twin))));
     flags
 }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use ringlab_engine::param::Params;
-use ringlab_engine::{Nanos, Report, Site, Tallies};
+use ringlab_engine::{Nanos, PeerCounters, Report, Site};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -68,7 +68,7 @@ pub(super) enum ToTrial {
 pub(super) enum Cue {
     /// A time on its own host's clock, and the addresses of each process of its role.
     Start(Nanos, Vec<Vec<SocketAddr>>),
-    Sums(Tallies),
+    Sums(PeerCounters),
     Stop,
 }
 
@@ -76,7 +76,7 @@ pub(super) enum Cue {
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromTrial {
     Ready(Vec<SocketAddr>),
-    Tallies(Tallies),
+    Tallies(PeerCounters),
     Ended(Fate),
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use ringlab_engine::{Entry, Error, Party, Ready, Report, Result, Role, Tallies};
+use ringlab_engine::{Entry, Error, PeerCounters, PeerGroup, Ready, Report, Result, Role};
 use rustix::process::{Signal, getppid, kill_process, set_parent_process_death_signal};
 use signal_hook::consts::SIGCONT;
 
@@ -62,16 +62,16 @@ fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result
     in_background(move || follower.follow_cues(input))?;
     in_background(move || watcher.watch_node())?;
     let mut teller = None;
-    let report = workload.play(&job.params, job.seed, *site, peers, |ready| {
+    let report = workload.run_role(&job.params, job.seed, *site, peers, |ready| {
         if *is_alone {
-            ready.party.meet(vec![ready.addresses.clone()]);
+            ready.peer_group.set_peers(vec![ready.addresses.clone()]);
             return match site.role {
                 Role::Main => ready.start_alone(),
                 // A generator can't move its window if it starts late, so it takes the longer lead.
                 _ => ready.start_at(Ready::start_time()),
             };
         }
-        let (own, party) = (Arc::clone(&stage), Arc::clone(&ready.party));
+        let (own, party) = (Arc::clone(&stage), Arc::clone(&ready.peer_group));
         let ready = stage.ready.get_or_init(|| ready);
         match teller.insert(thread::Builder::new().spawn(move || own.tell_tallies(&party))) {
             Ok(_) => tell(&FromTrial::Ready(ready.addresses.clone())),
@@ -81,7 +81,7 @@ fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result
     if let Some((teller, ready)) = teller.zip(stage.ready.get()) {
         let teller = teller.map_err(Error::os("start a thread"))?;
         stage.is_over.store(true, Ordering::SeqCst);
-        ready.party.add(Tallies::default());
+        ready.peer_group.add(PeerCounters::default());
         teller.join().expect("it only writes");
     }
     report
@@ -101,24 +101,24 @@ impl Stage {
             };
             match cue {
                 Cue::Start(time, party) => {
-                    ready.party.meet(party);
+                    ready.peer_group.set_peers(party);
                     ready.start_at(time);
                 }
-                Cue::Sums(sums) => ready.party.hear(sums),
+                Cue::Sums(sums) => ready.peer_group.set_sums(sums),
                 Cue::Stop => ready.stop(),
             }
         }
     }
 
     /// The partners may wait for the very last tallies, so those go out before the process ends.
-    fn tell_tallies(&self, party: &Party) {
-        let mut told = Tallies::default();
+    fn tell_tallies(&self, party: &PeerGroup) {
+        let mut told = PeerCounters::default();
         loop {
             let is_last = self.is_over.load(Ordering::SeqCst);
             if is_last {
-                party.add(Tallies::default());
+                party.add(PeerCounters::default());
             }
-            let tallies = party.next_tallies();
+            let tallies = party.wait_for_change();
             if std::mem::replace(&mut told, tallies) != tallies {
                 tell(&FromTrial::Tallies(tallies));
             }

@@ -32,7 +32,7 @@ pub(crate) fn forecast(
         let values: Vec<_> = first.point.iter().map(|(k, v)| (k.to_owned(), v.clone())).collect();
         let is_first =
             first.shared && !is_stored(slot, &first) && foreseen.insert((slot.experiment, values));
-        let effort = workload.calibration_effort(&point.params);
+        let effort = workload.calibration_count(&point.params);
         slot.calibrations = Forecast {
             trials: effort.each_round + if is_first { effort.shared } else { 0 },
             each: length_of(&first.point).unwrap_or_default(),

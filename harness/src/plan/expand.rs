@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, TARGET};
 use ringlab_engine::param::{Param, Params, Value};
-use ringlab_engine::{BACKENDS, Entry, Result, Use};
+use ringlab_engine::{BACKENDS, Entry, ParamRule, Result};
 
 use super::draft::{Draft, Setting, Settings};
 use crate::model::bounds::{self, MOST_TRIALS};
@@ -126,7 +126,10 @@ impl Sweep {
             for mut given in grid.combinations() {
                 let has_end = given.get(DURATION.name).is_some()
                     || count.is_some_and(|count| given.get(count.name).is_some());
-                if is_sweep && !has_end && self.workload.use_of(&DURATION, &given) == Use::Usual {
+                if is_sweep
+                    && !has_end
+                    && self.workload.rule_for(&DURATION, &given) == ParamRule::AsDeclared
+                {
                     given.set(DURATION.name, SWEEP_DURATION.into());
                 }
                 let params = self.workload.point(&given)?;

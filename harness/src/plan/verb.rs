@@ -1,11 +1,11 @@
 //! From the flags of a workload's subcommand to their values.
 
 use ringlab_engine::param::Params;
-use ringlab_engine::{Error, Result, Verb};
+use ringlab_engine::{Error, Result, Subcommand};
 
 use super::Setting;
 
-pub(crate) fn verb_params(verb: &Verb, settings: &[Setting]) -> Result<Params> {
+pub(crate) fn verb_params(verb: &Subcommand, settings: &[Setting]) -> Result<Params> {
     let mut params = Params::default();
     for param in verb.params() {
         let given = settings.iter().find(|setting| setting.name == param.name);

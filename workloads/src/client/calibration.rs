@@ -3,7 +3,7 @@
 use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{
-    Calibrate, Calibration, Decision, Effort, Error, Result, Warning, WarningKind,
+    Calibrate, Calibration, CalibrationCount, Decision, Error, Result, Warning, WarningKind,
 };
 
 use super::accounts::{FAILURES, OFFERED_RATE, REJECTED, REPLY_RATE};
@@ -21,11 +21,11 @@ const PRECISION: f64 = 1.05;
 /// How far a rate may be above any that was really offered or sustained, and still pass.
 const CHANCE: f64 = 1.03;
 
-pub(crate) fn effort(point: &Params) -> Effort {
+pub(crate) fn effort(point: &Params) -> CalibrationCount {
     match (point.text(&RATE), point.text(&SLO)) {
-        (Some(_), _) => Effort { shared: CAPACITY_TRIALS, each_round: 0 },
-        (_, Some(_)) => Effort { shared: 0, each_round: 7 },
-        _ => Effort::default(),
+        (Some(_), _) => CalibrationCount { shared: CAPACITY_TRIALS, each_round: 0 },
+        (_, Some(_)) => CalibrationCount { shared: 0, each_round: 7 },
+        _ => CalibrationCount::default(),
     }
 }
 
@@ -140,7 +140,7 @@ mod tests {
     /// A closed loop gets 10,000 a second. `model` gives an open one's p99, failures and replies.
     fn settle(point: &Params, model: impl Fn(f64) -> [f64; 3]) -> Result<f64> {
         let mut run = |calibration: &Calibration| {
-            assert_eq!(effort(&calibration.point), Effort::default());
+            assert_eq!(effort(&calibration.point), CalibrationCount::default());
             assert!(calibration.nth < 20);
             let rate = calibration.point.rate(&RATE);
             let [p99, failures, replies] = rate.map_or([1e5, 0.0, 10_000.0], &model);

@@ -29,15 +29,15 @@ use pacer::{Pacer, Share};
 pub(crate) use plan::Plan;
 pub(crate) use requests::RequestId;
 use requests::Requests;
-use ringlab_engine::{Context, Generating, Nanos};
+use ringlab_engine::{Context, GeneratorHooks, Nanos};
 use settings::Settings;
 
 /// Every generator finds a capacity, and shares its load among hosts, in this way.
-pub(crate) const GENERATING: Generating = Generating {
+pub(crate) const HOOKS: GeneratorHooks = GeneratorHooks {
     stands_alone: true,
     check_split: |point, generators| plan::check_split(point, None, generators),
     calibrate: calibration::calibrate,
-    effort: calibration::effort,
+    calibration_count: calibration::effort,
 };
 
 /// Bounds the work of a turn at a rate that can't be kept.

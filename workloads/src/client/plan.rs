@@ -35,7 +35,7 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(settings: Settings, &Trial { cores, seed, site, .. }: &Trial<'_>) -> Self {
-        Self::of_generator(settings, cores, seed, site.place, site.of)
+        Self::of_generator(settings, cores, seed, site.rank, site.group_size)
     }
 
     fn of_generator(settings: Settings, cores: usize, seed: u64, place: usize, of: usize) -> Self {

@@ -115,7 +115,7 @@ impl Settings {
         };
         Ok(Self {
             cores,
-            hosts: site.of,
+            hosts: site.group_size,
             participants: participants(params, &site, cores as u64)? as usize,
             layout: Layout::new(scramble, size),
             receives: params.number(&RECEIVES),
@@ -139,7 +139,7 @@ impl Settings {
 fn participants(params: &Params, site: &Site, cores: u64) -> Result<u64> {
     let participants = match params.number(&PARTICIPANTS_PER_CORE) {
         Some(each) => each * cores,
-        None if site.of == 1 => params.required(&PARTICIPANTS, Params::number)?,
+        None if site.group_size == 1 => params.required(&PARTICIPANTS, Params::number)?,
         None => hosts::share(params.required(&PARTICIPANTS, Params::number)?, site, cores)?,
     };
     if participants > MOST_PARTICIPANTS {

@@ -73,7 +73,7 @@ impl Completion {
 
 /// What the ring has had to do, since someone last took these counts.
 #[derive(Debug, Default)]
-pub(super) struct Effort {
+pub(super) struct CalibrationCount {
     pub syscalls: u64,
     pub sq_full: u64,
     pub cq_overflows: u64,
@@ -81,7 +81,7 @@ pub(super) struct Effort {
 
 pub(super) struct Ring {
     pub uring: IoUring,
-    pub effort: Effort,
+    pub calibration_count: CalibrationCount,
     /// What has been read from the completion queue, and not yet handled.
     pub completions: Vec<Completion>,
     sqpoll: bool,
@@ -114,7 +114,7 @@ impl Ring {
         wait_flags.set(EnterFlags::NO_IOWAIT, uring.params().is_feature_no_iowait());
         Ok(Self {
             uring,
-            effort: Effort::default(),
+            calibration_count: CalibrationCount::default(),
             completions: Vec::new(),
             sqpoll: modes.sqpoll,
             batch_submit: modes.batch_submit,

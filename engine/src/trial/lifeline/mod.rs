@@ -17,9 +17,9 @@ use probe::Probe;
 pub(crate) use verdict::partition;
 
 use super::Part;
-use crate::entry::Cues;
 use crate::reactor::Shared;
-use crate::{Error, Limits, Party, Ready, Report, Result, Role, Site, WarningKind};
+use crate::trial::ready::ControlSender;
+use crate::{Error, Limits, PeerGroup, Ready, Report, Result, Role, Site, WarningKind};
 
 const TICK: Duration = Duration::from_millis(100);
 const QUIET_BEFORE_PROBING: Duration = Duration::from_millis(500);
@@ -41,7 +41,7 @@ pub(super) fn split<'a>(part: &Part<'a>) -> (Part<'a>, Option<SocketAddr>) {
 pub(super) struct Lifeline {
     /// Where this process answers probes. It is the last of its addresses.
     pub address: Option<SocketAddr>,
-    party: Arc<Party>,
+    peer_group: Arc<PeerGroup>,
     /// Dropping the sender ends the watch.
     watch: Option<(Sender<()>, JoinHandle<Silences>)>,
 }
@@ -51,10 +51,10 @@ impl Lifeline {
         site: Site,
         server: Option<SocketAddr>,
         limits: &Limits,
-        party: &Arc<Party>,
+        peer_group: &Arc<PeerGroup>,
         shared: &Arc<Shared<M>>,
     ) -> Result<Self> {
-        let mut lifeline = Self { address: None, party: Arc::clone(party), watch: None };
+        let mut lifeline = Self { address: None, peer_group: Arc::clone(peer_group), watch: None };
         let Some(ip) = site.address.filter(|_| site.role != Role::Main) else {
             return Ok(lifeline);
         };
@@ -67,8 +67,8 @@ impl Lifeline {
             lifeline.address = Some(probe.answer(ip).map_err(Error::os("open a port for probes"))?);
         }
         if site.role == Role::Client {
-            let (party, shared) = (Arc::clone(party), Arc::clone(shared));
-            let watch = Watch { probe, ip, server, place: site.place, party, shared };
+            let (peer_group, shared) = (Arc::clone(peer_group), Arc::clone(shared));
+            let watch = Watch { probe, ip, server, place: site.rank, peer_group, shared };
             let (sender, end) = mpsc::channel();
             let thread = thread::Builder::new().name("lifeline".to_owned());
             let thread = thread.spawn(move || watch.keep(&end));
@@ -83,18 +83,25 @@ impl Lifeline {
         let (sender, thread) = self.watch?;
         drop(sender);
         let Silences { last, longest } = thread.join().expect("it only counts and probes");
-        let party = self.party;
+        let peer_group = self.peer_group;
         if last >= LONGEST_SILENCE {
             // Only in a trial that starts are all hosts heard, which it takes to tell who is cut off.
             if let Some(on_ready) = on_ready {
-                let (addresses, cue) = (Vec::from_iter(self.address), Cues(Arc::new(drop)));
+                let (addresses, control) =
+                    (Vec::from_iter(self.address), ControlSender(Arc::new(drop)));
                 let warnings = Vec::new();
-                on_ready(Ready { addresses, party: Arc::clone(&party), warnings, cue, lead: 0 });
-                wait_for(|| !party.addresses().is_empty());
+                on_ready(Ready {
+                    addresses,
+                    peer_group: Arc::clone(&peer_group),
+                    warnings,
+                    control,
+                    lead: 0,
+                });
+                wait_for(|| !peer_group.addresses().is_empty());
             }
-            party.add(std::array::from_fn(|tally| (tally == GIVEN_UP).into()));
-            wait_for(|| party.sum(GIVEN_UP) > 0);
-        } else if party.sum(GIVEN_UP) == 0 {
+            peer_group.add(std::array::from_fn(|tally| (tally == GIVEN_UP).into()));
+            wait_for(|| peer_group.sum(GIVEN_UP) > 0);
+        } else if peer_group.sum(GIVEN_UP) == 0 {
             if longest >= NOTABLE_SILENCE {
                 report.warn_as(WarningKind::NetworkSilence, format!(
                     "disturbed: for at least {:.1} s nothing came from other hosts, not even the \
@@ -127,7 +134,7 @@ struct Watch<M> {
     ip: IpAddr,
     server: Option<SocketAddr>,
     place: usize,
-    party: Arc<Party>,
+    peer_group: Arc<PeerGroup>,
     shared: Arc<Shared<M>>,
 }
 
@@ -137,10 +144,10 @@ impl<M> Watch<M> {
         let (mut silences, mut progress) = (Silences::default(), 0);
         for turn in 0.. {
             let has_ended = end.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
-            if self.party.sum(GIVEN_UP) > 0 || silences.last >= LONGEST_SILENCE {
+            if self.peer_group.sum(GIVEN_UP) > 0 || silences.last >= LONGEST_SILENCE {
                 if has_ended {
                     break;
-                } else if !self.party.addresses().is_empty() {
+                } else if !self.peer_group.addresses().is_empty() {
                     self.shared.abort();
                 }
                 continue;
@@ -170,7 +177,7 @@ impl<M> Watch<M> {
 
     /// The server, or else each other generator in turn, once they are known.
     fn other(&self, turn: usize) -> Option<SocketAddr> {
-        let all = self.party.addresses();
+        let all = self.peer_group.addresses();
         self.server.or_else(|| {
             let step = 1 + turn.checked_rem(all.len().checked_sub(1)?)?;
             all[(self.place + step) % all.len()].last().copied()

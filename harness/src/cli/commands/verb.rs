@@ -1,12 +1,12 @@
 //! A subcommand of a workload's own.
 
-use ringlab_engine::{Console, Result, Verb};
+use ringlab_engine::{Console, Result, Subcommand};
 use serde_json::Value;
 
 use crate::plan::{self, Setting};
 use crate::{Exit, console, report, text};
 
-pub(crate) fn verb(verb: &Verb, settings: &[Setting]) -> Result<Exit> {
+pub(crate) fn verb(verb: &Subcommand, settings: &[Setting]) -> Result<Exit> {
     (verb.run)(&plan::verb_params(verb, settings)?, &mut Stdout).map(|()| Exit::Done)
 }
 

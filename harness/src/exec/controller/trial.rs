@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ringlab_engine::{Entry, Error, Role, Site, Tallies};
+use ringlab_engine::{Entry, Error, PeerCounters, Role, Site};
 
 use super::outcome::Ending;
 use super::start::{self, Readings};
@@ -66,7 +66,7 @@ struct Process {
     state: State,
     /// They are there once it is ready.
     addresses: Option<Vec<SocketAddr>>,
-    tallies: Tallies,
+    tallies: PeerCounters,
     /// One that was ended from here has none.
     fate: Option<Fate>,
 }
@@ -95,7 +95,7 @@ impl<'a> Conductor<'a> {
             site,
             state: State::Unborn,
             addresses: None,
-            tallies: Tallies::default(),
+            tallies: PeerCounters::default(),
             fate: None,
         };
         Self {
@@ -185,7 +185,7 @@ impl<'a> Conductor<'a> {
         }
     }
 
-    fn on_tallies(&mut self, index: usize, tallies: Tallies) {
+    fn on_tallies(&mut self, index: usize, tallies: PeerCounters) {
         self.processes[index].tallies = tallies;
         let party = || self.of_role(self.processes[index].site.role);
         let sums = std::array::from_fn(|tally| party().map(|(_, own)| own.tallies[tally]).sum());

@@ -34,14 +34,14 @@ const MOST_CORES_IN_TEAM: usize = 65_535;
 /// How many of a team's `participants` are on this host.
 pub(super) fn share(participants: u64, site: &Site, cores: u64) -> Result<u64> {
     let [team, _] = roster::teams(site);
-    let (hosts, place) = (team.len() as u64, (site.place - team.start) as u64);
+    let (hosts, place) = (team.len() as u64, (site.rank - team.start) as u64);
     let share = participants / hosts + u64::from(place < participants % hosts);
     if share < cores {
         return Err(Error::Usage(format!(
             "team {} has too few participants for its cores: {participants} leave {share} for a \
              host that has {cores}; raise --participants to {}, or use --participants-per-core",
             roster::team_name(site),
-            cores * site.of.div_ceil(2) as u64
+            cores * site.group_size.div_ceil(2) as u64
         )));
     }
     Ok(share)
@@ -70,7 +70,7 @@ impl Host {
             sockets: (0..settings.participants + cores).map(|_| OnceLock::new()).collect(),
             card: roster::card(cores),
             roster: OnceLock::new(),
-            board: Board::new(Arc::clone(trial.party), site.of, cores),
+            board: Board::new(Arc::clone(trial.peer_group), site.group_size, cores),
         })
     }
 
@@ -98,7 +98,7 @@ impl Host {
         let own = own.collect::<Result<_>>()?;
         let probe_socket = open(participants + core, None)?;
 
-        let salt = fastrand::Rng::with_seed(((self.site.place as u64) << 32) | core as u64).u64(..);
+        let salt = fastrand::Rng::with_seed(((self.site.rank as u64) << 32) | core as u64).u64(..);
         let entropy = fastrand::Rng::with_seed(self.seed ^ salt);
         Ok(Player::new(Arc::clone(self), core, own, probe_socket, entropy))
     }
@@ -115,7 +115,7 @@ impl Host {
 
     /// From the first phase on.
     fn roster(&self) -> &Arc<Roster> {
-        let published = self.board.party().addresses();
+        let published = self.board.peer_group().addresses();
         self.roster.get_or_init(|| Arc::new(Roster::new(&self.site, published)))
     }
 

@@ -135,7 +135,7 @@ impl Player {
         let mut fresh = std::mem::take(&mut self.fresh);
         while self.owed > 0 && cx.can_send() {
             self.entropy.fill(fresh.as_flattened_mut());
-            let departure = Departure { host: self.host.site.place, time: cx.now() };
+            let departure = Departure { host: self.host.site.rank, time: cx.now() };
             let is_sent = self.send(self.participants[self.starter], &fresh, departure, cx);
             self.owed -= i64::from(is_sent);
             self.starter = (self.starter + 1) % self.participants.len();
@@ -152,7 +152,7 @@ impl Player {
             return;
         }
         self.books.received += 1;
-        let (board, place) = (&self.host.board, self.host.site.place);
+        let (board, place) = (&self.host.board, self.host.site.rank);
         board.heard[self.roster.other_cores[stamp.sender].host].datagram.raise();
         let is_counted = cx.is_in_window(now) && !board.closed.is_up();
         if is_counted {

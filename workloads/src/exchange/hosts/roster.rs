@@ -13,12 +13,12 @@ use sha2::{Digest, Sha256};
 
 /// The places of a host's team, and of the other one.
 pub(super) fn teams(site: &Site) -> [Range<usize>; 2] {
-    let (a, b) = (0..site.of / 2, site.of / 2..site.of);
-    if a.contains(&site.place) { [a, b] } else { [b, a] }
+    let (a, b) = (0..site.group_size / 2, site.group_size / 2..site.group_size);
+    if a.contains(&site.rank) { [a, b] } else { [b, a] }
 }
 
 pub(super) fn team_name(site: &Site) -> &'static str {
-    if site.place < site.of / 2 { "A" } else { "B" }
+    if site.rank < site.group_size / 2 { "A" } else { "B" }
 }
 
 /// Its chance doesn't come from the seed, as a rerun must not take this trial's datagrams for its own.
@@ -71,7 +71,7 @@ impl Roster {
             // Never 0, which is what a stranger most likely sends.
             tag: u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]]).max(1),
             team_size: count(team.clone()).0,
-            first_core: count(team.start..site.place).1,
+            first_core: count(team.start..site.rank).1,
             team,
             ..Self::default()
         };

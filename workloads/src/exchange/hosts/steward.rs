@@ -1,4 +1,4 @@
-//! How hosts agree on the count, and on the end, through their party's tallies.
+//! How hosts agree on the count, and on the end, through their peer group's counters.
 //!
 //! 1. Each host's window ends on its own. Its cores play on, so that no other host's window sees
 //!    less load for that.
@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
-use ringlab_engine::{Nanos, Party, Phase, Tallies};
+use ringlab_engine::{Nanos, PeerCounters, PeerGroup, Phase};
 
 use super::Cx;
 
@@ -74,7 +74,7 @@ impl Flag {
 
 /// What the cores of one host share.
 pub(super) struct Board {
-    party: Arc<Party>,
+    peer_group: Arc<PeerGroup>,
     hosts: u64,
     cores: usize,
     /// By the place of the host.
@@ -89,9 +89,9 @@ pub(super) struct Board {
 }
 
 impl Board {
-    pub fn new(party: Arc<Party>, hosts: usize, cores: usize) -> Self {
+    pub fn new(peer_group: Arc<PeerGroup>, hosts: usize, cores: usize) -> Self {
         Self {
-            party,
+            peer_group,
             hosts: hosts as u64,
             cores,
             heard: (0..hosts).map(|_| Heard::default()).collect(),
@@ -104,8 +104,8 @@ impl Board {
         }
     }
 
-    pub fn party(&self) -> &Party {
-        &self.party
+    pub fn peer_group(&self) -> &PeerGroup {
+        &self.peer_group
     }
 
     /// Ends the trial on all hosts.
@@ -115,7 +115,7 @@ impl Board {
     }
 
     pub fn has_any_failed(&self) -> bool {
-        self.failed.is_up() || self.party.sum(FAILED) > 0
+        self.failed.is_up() || self.peer_group.sum(FAILED) > 0
     }
 
     fn close(&self, cx: &mut Cx) {
@@ -124,7 +124,7 @@ impl Board {
     }
 
     fn is_time_to_stop(&self) -> bool {
-        self.has_any_failed() || self.party.sum(FINISHED) == self.hosts
+        self.has_any_failed() || self.peer_group.sum(FINISHED) == self.hosts
     }
 }
 
@@ -153,7 +153,7 @@ impl Drain {
 
     /// `passed` is the time since the last poll.
     pub fn poll(&mut self, board: &Board, sent: u64, settled: u64, passed: Nanos) {
-        let all_stopped = board.party.sum(STOPPED) == board.hosts;
+        let all_stopped = board.peer_group.sum(STOPPED) == board.hosts;
         if !all_stopped {
             self.waited += passed;
             self.is_over = self.was_left_waiting();
@@ -168,7 +168,7 @@ impl Drain {
             board.stopped.fetch_add(1, SeqCst);
         }
         if all_stopped {
-            let [sent, sum] = [SENT, SETTLED].map(|tally| board.party.sum(tally));
+            let [sent, sum] = [SENT, SETTLED].map(|tally| board.peer_group.sum(tally));
             // Sockets may also drop what strangers send, which must not prolong the wait.
             let has_changed = (sum != self.sum || earlier != Some(settled)) && sum <= sent;
             self.still_for = if has_changed { 0 } else { self.still_for + passed };
@@ -192,14 +192,14 @@ pub(super) struct Steward {
     target: Option<u64>,
     pub silences: Vec<Silence>,
     was_draining: bool,
-    told: Tallies,
+    told: PeerCounters,
     next_count: Nanos,
 }
 
 impl Steward {
     pub fn new(target: Option<u64>, others: Range<usize>) -> Self {
         let silences = others.map(|host| Silence { host, ..Silence::default() }).collect();
-        Self { target, silences, was_draining: false, told: Tallies::default(), next_count: 0 }
+        Self { target, silences, was_draining: false, told: PeerCounters::default(), next_count: 0 }
     }
 
     /// `passed` is the time since the last poll.
@@ -211,7 +211,7 @@ impl Steward {
         if phase != Phase::Drain && board.has_any_failed() {
             board.close(cx);
         } else if let Some(target) = self.target.filter(|_| phase == Phase::Measure) {
-            let (now, sum) = (cx.now(), board.party.sum(RECEIVES));
+            let (now, sum) = (cx.now(), board.peer_group.sum(RECEIVES));
             let elapsed = now - cx.window().start;
             if sum >= target && elapsed > 0 {
                 board.close(cx);
@@ -230,7 +230,7 @@ impl Steward {
             tallies[SETTLED] = board.settled.load(SeqCst);
         }
         if tallies != self.told {
-            board.party.add(std::array::from_fn(|tally| tallies[tally] - self.told[tally]));
+            board.peer_group.add(std::array::from_fn(|tally| tallies[tally] - self.told[tally]));
             self.told = tallies;
         }
     }

@@ -16,7 +16,7 @@ use pattern::{HEADER_SIZE, Pattern};
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions,
+    Client, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions,
     WarningKind, Workload, host,
 };
 pub use server::EchoServer;
@@ -145,7 +145,7 @@ impl Workload for Echo {
 impl Client for Echo {
     type Server = EchoServer;
 
-    const GENERATING: Generating = client::GENERATING;
+    const HOOKS: GeneratorHooks = client::HOOKS;
 
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         plan::judge(report, client, server);

@@ -10,8 +10,8 @@ use ringlab_engine::metric::Metric;
 use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Entry, Error, Generating, Info, Limits, Outcome, Report, Result, Setup, Shape, Trial,
-    Workload,
+    Client, Entry, Error, GeneratorHooks, Info, Limits, Outcome, PointRules, Report, Result, Setup,
+    Trial, Workload,
 };
 
 use scenario::Backpressure;
@@ -30,7 +30,7 @@ const DIFFERENT_CALLS: i64 = 251;
 const METRICS: &[Metric] = joined![metrics::ALL, &[scenario::STEPS]];
 
 pub(crate) const ENTRY: Entry =
-    Entry::of_pair::<Admission>().with_shape(Shape { use_of: settings::use_of, shows });
+    Entry::of_pair::<Admission>().with_rules(PointRules { rule_for: settings::rule_for, shows });
 
 /// The client of admission.
 pub struct Admission(Plot);
@@ -118,8 +118,8 @@ impl Workload for Admission {
 impl Client for Admission {
     type Server = GrpcServer;
 
-    const GENERATING: Generating =
-        Generating { check_split, calibrate: capacity::calibrate, ..client::GENERATING };
+    const HOOKS: GeneratorHooks =
+        GeneratorHooks { check_split, calibrate: capacity::calibrate, ..client::HOOKS };
 
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         if client.get(&scenario::STEPS).is_some() {

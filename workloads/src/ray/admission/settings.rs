@@ -1,6 +1,6 @@
 //! The parameters of admission, and which kind of point has a use for each.
 
-use ringlab_engine::Use;
+use ringlab_engine::ParamRule;
 use ringlab_engine::options::{CLIENT_CORES, DURATION, TARGET, WARMUP};
 use ringlab_engine::param::{Kind, Param, Params};
 
@@ -34,25 +34,25 @@ pub(super) fn is_backpressure(point: &Params) -> bool {
     point.text(&SCENARIO) == Some("backpressure")
 }
 
-pub(super) fn use_of(param: &Param, given: &Params) -> Use {
+pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
     const ONLY_LOAD: &str = "shapes a load, and --scenario backpressure makes a fixed set of calls";
     let is = |params: &[Param]| params.iter().any(|own| own.name == param.name);
     let (has_target, is_backpressure) = (given.get(TARGET.name).is_some(), is_backpressure(given));
     match (is_backpressure, has_target) {
-        (true, _) if is(&[TARGET]) => Use::None(
+        (true, _) if is(&[TARGET]) => ParamRule::Refused(
             "can't serve --scenario backpressure, which holds calls in a server of its own",
         ),
-        (_, false) if is(&OF_TARGET) => {
-            Use::None("needs --target, as ringlab's own server gets calls whose replies it checks")
-        }
+        (_, false) if is(&OF_TARGET) => ParamRule::Refused(
+            "needs --target, as ringlab's own server gets calls whose replies it checks",
+        ),
         (false, true) if is(terms::PARAMS) => {
-            Use::None("describes the server, and with --target only the generator runs")
+            ParamRule::Refused("describes the server, and with --target only the generator runs")
         }
-        (false, _) if is(&[BURST]) => Use::None("needs --scenario backpressure"),
-        (true, _) if is(&OF_LOAD) => Use::None(ONLY_LOAD),
-        (true, _) if is(&[WARMUP]) => Use::Fixed("0", ONLY_LOAD),
-        (true, _) if is(&[CLIENT_CORES]) => Use::Fixed("1", ONLY_LOAD),
-        (true, _) if is(&[MAX_ONGOING, MAX_QUEUED]) => Use::Default("1"),
-        _ => Use::Usual,
+        (false, _) if is(&[BURST]) => ParamRule::Refused("needs --scenario backpressure"),
+        (true, _) if is(&OF_LOAD) => ParamRule::Refused(ONLY_LOAD),
+        (true, _) if is(&[WARMUP]) => ParamRule::Fixed("0", ONLY_LOAD),
+        (true, _) if is(&[CLIENT_CORES]) => ParamRule::Fixed("1", ONLY_LOAD),
+        (true, _) if is(&[MAX_ONGOING, MAX_QUEUED]) => ParamRule::Default("1"),
+        _ => ParamRule::AsDeclared,
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use ringlab_engine::param::{Kind, Param, Params};
-use ringlab_engine::{Command, Console, Error, Result, Verb};
+use ringlab_engine::{Command, Console, Error, Result, Subcommand};
 use serde_json::{Value, json};
 
 use super::admin::Connection;
@@ -26,15 +26,15 @@ const fn verb(
     name: &'static str,
     about: &'static str,
     run: fn(&Params, &mut dyn Console) -> Result<()>,
-) -> Verb {
-    Verb { name, about, operand: None, required: &[STATE], optional: &[], examples: &[], run }
+) -> Subcommand {
+    Subcommand { name, about, operand: None, required: &[STATE], optional: &[], examples: &[], run }
 }
 
 pub(crate) const COMMAND: Command = Command {
     name: "endpoints",
     about: "Change and watch the endpoints of `ringlab serve grpc --state DIR`",
-    verbs: &[
-        Verb {
+    subcommands: &[
+        Subcommand {
             operand: Some(NAME),
             required: &[ROUTE, STATE],
             optional: terms::PARAMS,
@@ -44,31 +44,31 @@ pub(crate) const COMMAND: Command = Command {
             ],
             ..verb("set", "Add an endpoint, or replace all its values", set)
         },
-        Verb {
+        Subcommand {
             operand: Some(NAME),
             examples: &["ringlab endpoints delete shop --state lab"],
             ..verb("delete", "Remove an endpoint", delete)
         },
-        Verb {
+        Subcommand {
             optional: &[FORMAT],
             examples: &["ringlab endpoints list --format json --state lab"],
             ..verb("list", "Show the endpoints, and their calls if a server runs", list)
         },
-        Verb {
+        Subcommand {
             examples: &["ringlab endpoints watch --state lab"],
             ..verb("watch", "Print a server's table and then each change, as lines of JSON", watch)
         },
-        Verb {
+        Subcommand {
             operand: Some(NAME),
             examples: &["ringlab endpoints hold shop --state lab"],
             ..verb("hold", "Make an endpoint's admitted calls wait until it is released", hold)
         },
-        Verb {
+        Subcommand {
             operand: Some(NAME),
             examples: &["ringlab endpoints release shop --state lab"],
             ..verb("release", "Let the calls of a held endpoint go on", release)
         },
-        Verb {
+        Subcommand {
             examples: &["ringlab endpoints clear --state lab"],
             ..verb(
                 "clear",

@@ -15,8 +15,8 @@ use http::HeaderValue;
 use ringlab_engine::cpu::{parse_list, spell_list};
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Entry, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial, WarningKind,
-    Workload,
+    Client, Entry, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial,
+    WarningKind, Workload,
 };
 use serde_json::Value;
 use server::{CONTROL_CPUS, RoutesServer};
@@ -82,7 +82,7 @@ impl Workload for Routes {
 impl Client for Routes {
     type Server = RoutesServer;
 
-    const GENERATING: Generating = Generating { stands_alone: false, ..client::GENERATING };
+    const HOOKS: GeneratorHooks = GeneratorHooks { stands_alone: false, ..client::HOOKS };
 
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         plan::judge(report, client, server);

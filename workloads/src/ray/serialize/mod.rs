@@ -13,7 +13,7 @@ use alone::Alone;
 use batches::Batches;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Entry, Error, Generating, Info, Limits, Outcome, Report, Result, Setup, Trial,
+    Client, Entry, Error, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial,
     WarningKind, Workload,
 };
 use settings::Settings;
@@ -101,12 +101,12 @@ impl Workload for RoundTrip {
 impl Client for RoundTrip {
     type Server = server::Server;
 
-    const GENERATING: Generating = Generating {
+    const HOOKS: GeneratorHooks = GeneratorHooks {
         stands_alone: false,
         check_split: |point, generators| {
             plan::check_split(point, Some(&settings::BATCHES), generators)
         },
-        ..client::GENERATING
+        ..client::HOOKS
     };
 
     /// CPU time is what can be divided up, as under load most of a latency is waiting for others.

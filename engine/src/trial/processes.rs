@@ -4,11 +4,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::mpsc;
 use std::thread;
 
-use super::{Calibrate, Decision, Effort, Entry, Player, Ready, Role, Site};
+use crate::declare::ErasedWorkload;
 use crate::options::TARGET;
 use crate::param::Params;
 use crate::trial::{self, Part};
-use crate::{Error, Report, Result, metric};
+use crate::{
+    Calibrate, CalibrationCount, Decision, Entry, Error, Ready, Report, Result, Role, Site, metric,
+};
 
 #[doc(hidden)]
 impl Entry {
@@ -23,20 +25,20 @@ impl Entry {
         if hosts.len() < 2 {
             return Ok(roles.iter().copied().map(Site::local).collect());
         }
-        if roles == [Role::Main] && !self.player(point, Role::Main)?.spans_hosts {
+        if roles == [Role::Main] && !self.workload(point, Role::Main)?.spans_hosts {
             let name = self.info().name;
             return Err(Error::Usage(format!("here {name} is a single process; give one host")));
         }
         let servers = roles.len() - 1;
         let site = |(host, &address): (usize, &IpAddr)| {
-            let (place, of) =
+            let (rank, group_size) =
                 if host < servers { (0, 1) } else { (host - servers, hosts.len() - servers) };
-            Site { role: roles[host.min(servers)], host, place, of, address: Some(address) }
+            Site { role: roles[host.min(servers)], host, rank, group_size, address: Some(address) }
         };
         Ok(hosts.iter().enumerate().map(site).collect())
     }
 
-    fn player(&self, point: &Params, role: Role) -> Result<Player> {
+    fn workload(&self, point: &Params, role: Role) -> Result<ErasedWorkload> {
         match (role, self.pair(point)) {
             (Role::Server, Some(pair)) => Ok(pair.server),
             (Role::Client, Some(_)) | (Role::Main, None) => {
@@ -51,10 +53,10 @@ impl Entry {
     /// Call it from a thread that is not pinned.
     pub fn check(&self, point: &Params, sites: &[Site]) -> Result<()> {
         let check = |&site: &Site| {
-            if let Some(pair) = self.pair(point).filter(|_| site.of > 1) {
-                (pair.generating.check_split)(point, site.of)?;
+            if let Some(pair) = self.pair(point).filter(|_| site.group_size > 1) {
+                (pair.hooks.check_split)(point, site.group_size)?;
             }
-            (self.player(point, site.role)?.check)(&Part { point, site, seed: 0, peers: &[] })
+            (self.workload(point, site.role)?.check)(&Part { point, site, seed: 0, peers: &[] })
         };
         let errors = sites.iter().map(check).filter_map(Result::err);
         // Wrong usage comes first, as no other machine would mend it.
@@ -70,14 +72,14 @@ impl Entry {
         run: &mut Calibrate<'_>,
     ) -> Result<Decision> {
         match self.pair(point) {
-            Some(pair) => (pair.generating.calibrate)(point, baseline, run),
+            Some(pair) => (pair.hooks.calibrate)(point, baseline, run),
             None => Ok(Decision::Run(point.clone())),
         }
     }
 
     /// About how many trials [`Self::calibrate`] will ask for.
-    pub fn calibration_effort(&self, point: &Params) -> Effort {
-        self.pair(point).map(|pair| (pair.generating.effort)(point)).unwrap_or_default()
+    pub fn calibration_count(&self, point: &Params) -> CalibrationCount {
+        self.pair(point).map(|pair| (pair.hooks.calibration_count)(point)).unwrap_or_default()
     }
 
     /// Plays one role of a trial. CPU time and memory are the process's, so give it a fresh one.
@@ -87,7 +89,7 @@ impl Entry {
     ///
     /// An error means that there are no figures. A role that has figures and went wrong comes back
     /// as a report with a [`failure`](Report::failure).
-    pub fn play(
+    pub fn run_role(
         &self,
         point: &Params,
         seed: u64,
@@ -95,7 +97,10 @@ impl Entry {
         peers: &[SocketAddr],
         on_ready: impl FnOnce(Ready),
     ) -> Result<Report> {
-        (self.player(point, site.role)?.run)(&Part { point, site, seed, peers }, Box::new(on_ready))
+        (self.workload(point, site.role)?.run)(
+            &Part { point, site, seed, peers },
+            Box::new(on_ready),
+        )
     }
 
     /// The report of a whole trial, from that of each of its [sites](Self::sites), in their order.
@@ -108,11 +113,11 @@ impl Entry {
         let of_role = |role| {
             let own = reports.iter().filter(|(site, _)| site.role == role);
             let parts: Vec<_> = own.map(|(site, report)| trial::label(site, report)).collect();
-            let player = self.player(point, role).ok().filter(|_| !parts.is_empty())?;
-            let metrics = player.info.metrics.iter().copied().chain(metric::common());
+            let workload = self.workload(point, role).ok().filter(|_| !parts.is_empty())?;
+            let metrics = workload.info.metrics.iter().copied().chain(metric::common());
             let mut report = trial::merge(&parts, metrics);
             if parts.len() > 1 {
-                (player.conclude)(point, &parts, &mut report);
+                (workload.conclude)(point, &parts, &mut report);
             }
             Some(report)
         };
@@ -134,15 +139,17 @@ impl Entry {
     pub fn run(&self, point: &Params, seed: u64) -> Result<Report> {
         let start = |ready: Ready| ready.start_at(Ready::start_time());
         if let [site] = self.sites(point, &[])?[..] {
-            return Ok(self.combine(point, &[(site, self.play(point, seed, site, &[], start)?)]));
+            return Ok(
+                self.combine(point, &[(site, self.run_role(point, seed, site, &[], start)?)])
+            );
         }
         let sites = [Role::Server, Role::Client].map(Site::local);
         thread::scope(|scope| {
             let (tell, hear) = mpsc::channel();
             let announce = move |ready| drop(tell.send(ready));
-            let server = scope.spawn(|| self.play(point, seed, sites[0], &[], announce));
+            let server = scope.spawn(|| self.run_role(point, seed, sites[0], &[], announce));
             let client = hear.recv().map(|server: Ready| {
-                let client = self.play(point, seed, sites[1], &server.addresses, |client| {
+                let client = self.run_role(point, seed, sites[1], &server.addresses, |client| {
                     let time = Ready::start_time();
                     client.start_at(time);
                     server.start_at(time);

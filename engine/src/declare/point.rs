@@ -1,6 +1,6 @@
 //! Which parameters a workload has, and how those that were given become a whole point.
 
-use super::{Entry, Use};
+use super::{Entry, ParamRule};
 use crate::options::{
     self, BACKEND, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
     DURATION, SERVE, SETTLE, TARGET, WARMUP,
@@ -25,7 +25,7 @@ impl Entry {
         let client = CLIENT.iter().filter(move |param| {
             is_pair && (has_target || ![TARGET.name, SETTLE.name].contains(&param.name))
         });
-        let twins = all_backends_options().filter_map(options::client_twin);
+        let twins = all_backends_options().filter_map(options::client_option);
         let own = COMMON.iter().chain(client).chain(self.info().params);
         own.chain(all_backends_options()).chain(twins.filter(move |_| is_pair))
     }
@@ -45,11 +45,11 @@ impl Entry {
     }
 
     /// What becomes of a parameter in the point that `given` is completed to.
-    pub fn use_of(&self, param: &Param, given: &Params) -> Use {
+    pub fn rule_for(&self, param: &Param, given: &Params) -> ParamRule {
         if param.name == SETTLE.name && given.get(TARGET.name).is_none() {
-            return Use::None("needs --target, as each trial otherwise has a new server");
+            return ParamRule::Refused("needs --target, as each trial otherwise has a new server");
         }
-        self.shape.map_or(Use::Usual, |shape| (shape.use_of)(param, given))
+        self.rules.map_or(ParamRule::AsDeclared, |rules| (rules.rule_for)(param, given))
     }
 
     /// Completes `given` to a point: adds the defaults, and leaves out other backends' options.
@@ -59,14 +59,14 @@ impl Entry {
         params.extend(self.info().params.iter().chain(options_of(&BACKEND, given)?));
         if self.pair.is_some() {
             params.extend(
-                options_of(&CLIENT_BACKEND, given)?.iter().filter_map(options::client_twin),
+                options_of(&CLIENT_BACKEND, given)?.iter().filter_map(options::client_option),
             );
         }
         params.retain(|param| self.takes(param.name, given));
         if given.get(TARGET.name).is_some() {
             let mut asked = self.params().filter(|param| given.get(param.name).is_some());
             if let Some((param, twin)) =
-                asked.find_map(|param| Some((param, options::client_twin(param)?)))
+                asked.find_map(|param| Some((param, options::client_option(param)?)))
             {
                 return Err(Error::Usage(format!(
                     "--{} describes the server, and with --target only the generator runs; use --{}",
@@ -74,25 +74,25 @@ impl Entry {
                     twin.flag()
                 )));
             }
-            params.retain(|param| options::client_twin(param).is_none());
+            params.retain(|param| options::client_option(param).is_none());
         }
-        let mut shaped = given.clone();
+        let mut with_defaults = given.clone();
         for param in &params {
-            match (self.use_of(param, given), given.get(param.name)) {
-                (Use::Fixed(_, reason) | Use::None(reason), Some(_)) => {
+            match (self.rule_for(param, given), given.get(param.name)) {
+                (ParamRule::Fixed(_, reason) | ParamRule::Refused(reason), Some(_)) => {
                     return Err(Error::Usage(format!("--{} {reason}; leave it out", param.flag())));
                 }
-                (Use::Default(text) | Use::Fixed(text, _), None) => {
-                    shaped.set(param.name, param.parse(text).map_err(Error::Usage)?);
+                (ParamRule::Default(text) | ParamRule::Fixed(text, _), None) => {
+                    with_defaults.set(param.name, param.parse(text).map_err(Error::Usage)?);
                 }
                 _ => {}
             }
         }
-        params.retain(|param| !matches!(self.use_of(param, given), Use::None(_)));
-        self.complete(&params, &shaped)
+        params.retain(|param| !matches!(self.rule_for(param, given), ParamRule::Refused(_)));
+        self.complete(&params, &with_defaults)
     }
 
-    /// Completes `given` to a point whose [`Role::Server`](super::Role) serves until it is stopped.
+    /// Completes `given` to a point whose [`Role::Server`](crate::Role) serves until it is stopped.
     pub fn serve_point(&self, given: &Params) -> Result<Params> {
         let name = self.info().name;
         let own =

@@ -1,4 +1,4 @@
-//! Where a process stands among those of a trial.
+//! The role, host and rank of one process of a trial.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -12,12 +12,12 @@ use super::Role;
 pub struct Site {
     /// What it does.
     pub role: Role,
-    /// Its host, as a place in the list of hosts.
+    /// Its host, as an index into the list of hosts.
     pub host: usize,
     /// Its number among the processes of its role, from 0.
-    pub place: usize,
+    pub rank: usize,
     /// How many processes have its role.
-    pub of: usize,
+    pub group_size: usize,
     /// Where the trial's other hosts reach this one. A trial on one host has none.
     pub address: Option<IpAddr>,
 }
@@ -25,7 +25,7 @@ pub struct Site {
 impl Site {
     /// The only process of its role, in a trial on one host.
     pub const fn local(role: Role) -> Self {
-        Self { role, host: 0, place: 0, of: 1, address: None }
+        Self { role, host: 0, rank: 0, group_size: 1, address: None }
     }
 
     /// Where a server listens.

@@ -8,7 +8,7 @@ use super::core::Turns;
 use super::network::{World, lock};
 use super::{Faults, START, Side, Traffic};
 use crate::param::Params;
-use crate::{Entry, Nanos, Report, Result, Tallies, Workload};
+use crate::{Entry, Nanos, PeerCounters, Report, Result, Workload};
 
 /// One simulated host.
 #[derive(Debug, Clone, Copy, Default)]
@@ -64,14 +64,14 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
     let mut sides = places.iter().zip(hosts).map(side).collect::<Result<Vec<_>>>()?;
     let addresses: Vec<_> = sides.iter().map(|side| side.workload.addresses()).collect();
     for side in &sides {
-        side.party.meet(addresses.clone());
+        side.peer_group.set_peers(addresses.clone());
     }
     lock(&world).counted_length = Some(sides[0].workload.limits().datagram_size);
 
     let mut strangers = cluster.strangers.iter().peekable();
-    let mut told = vec![Tallies::default(); hosts.len()];
+    let mut told = vec![PeerCounters::default(); hosts.len()];
     // Each sum that there has been with its time, and how many of them each host has heard.
-    let (mut sums, mut heard) = (Vec::<(Nanos, Tallies)>::new(), vec![0; hosts.len()]);
+    let (mut sums, mut heard) = (Vec::<(Nanos, PeerCounters)>::new(), vec![0; hosts.len()]);
     loop {
         let mut locked = lock(&world);
         let turn = |(host, side): (usize, &Side<W>)| Some((side.next_turn(&locked)?, host));
@@ -87,14 +87,14 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
         drop(locked);
 
         let side = &mut sides[host];
-        let has_come = |(sent, _): &&(Nanos, Tallies)| sent + hosts[host].tally_delay <= now;
+        let has_come = |(sent, _): &&(Nanos, PeerCounters)| sent + hosts[host].tally_delay <= now;
         while let Some(&(_, sum)) = sums.get(heard[host]).filter(has_come) {
-            side.party.hear(sum);
+            side.peer_group.set_sums(sum);
             heard[host] += 1;
         }
         side.cores[core].turn(now)?;
         side.watch(now + hosts[host].clock)?;
-        if std::mem::replace(&mut told[host], side.party.tallies()) != told[host] {
+        if std::mem::replace(&mut told[host], side.peer_group.tallies()) != told[host] {
             sums.push((now, std::array::from_fn(|tally| told.iter().map(|own| own[tally]).sum())));
         }
     }

@@ -5,7 +5,7 @@ use crate::param::{Param, Params};
 
 /// What becomes of a parameter, given the others. A reason follows the flag's name in an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Use {
+pub enum ParamRule {
     /// It is as it was declared.
     Usual,
     /// It has this default in place of its own.
@@ -18,9 +18,9 @@ pub enum Use {
 
 /// For a workload whose points are of several kinds.
 #[derive(Debug, Clone, Copy)]
-pub struct Shape {
+pub struct PointRules {
     /// Takes any of the workload's parameters, and those that were given.
-    pub use_of: fn(&Param, &Params) -> Use,
+    pub rule_for: fn(&Param, &Params) -> ParamRule,
     /// Whether the default tables have a metric for a point. It stands in for [`Metric::shown`].
     pub shows: fn(&Metric, &Params) -> bool,
 }

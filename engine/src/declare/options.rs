@@ -124,7 +124,7 @@ pub const SERVE: &[Param] = &[LISTEN, BACKEND, CORES, CPUS, PLACEMENT, OVERSUBSC
 pub const CLIENT_PREFIX: &str = "client_";
 
 /// The parameter that means for the load generator what `param` means for the server.
-pub fn client_twin(param: &Param) -> Option<&'static Param> {
+pub fn client_option(param: &Param) -> Option<&'static Param> {
     static OF_BACKENDS: LazyLock<Vec<Param>> = LazyLock::new(|| {
         let twin = |param: &Param| Param {
             name: format!("{CLIENT_PREFIX}{}", param.name).leak(),

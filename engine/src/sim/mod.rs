@@ -21,7 +21,7 @@ use crate::options::{CLIENT_CORES, CORES, DURATION, WARMUP};
 use crate::param::Params;
 use crate::reactor::{Schedule, Shared};
 use crate::{
-    Error, Mailer, Nanos, Party, Report, Result, Role, Site, Trial, Worker, Workload, trial,
+    Error, Mailer, Nanos, PeerGroup, Report, Result, Role, Site, Trial, Worker, Workload, trial,
 };
 
 const START: Nanos = 1_000_000_000;
@@ -31,7 +31,7 @@ struct Side<W: Workload> {
     workload: W,
     shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
     cores: Vec<Core<W::Worker>>,
-    party: Arc<Party>,
+    peer_group: Arc<PeerGroup>,
     /// On its host's clock.
     schedule: Schedule,
     /// The cores' progress, and since when it has stood at that.
@@ -89,14 +89,15 @@ impl<W: Workload> Side<W> {
         peers: &[SocketAddr],
         world: &Arc<Mutex<World>>,
     ) -> Result<Self> {
-        let (cores, party, start) = (host.cores, Arc::default(), START + host.clock + host.lag);
+        let (cores, peer_group, start) =
+            (host.cores, Arc::default(), START + host.clock + host.lag);
         let mut workload = W::new(&Trial {
             params: point,
             cores,
             seed,
             peers,
             site,
-            party: &party,
+            peer_group: &peer_group,
             files_left: 1024,
         })?;
         let shared = Arc::new(Shared::new(cores, workload.limits().streams)?);
@@ -108,7 +109,15 @@ impl<W: Workload> Side<W> {
             .map(|core| Core::new(&workload, core, &shared, world, host))
             .collect::<Result<_>>()?;
         let progress = (0, START + host.clock);
-        Ok(Self { workload, shared, cores, party, schedule, progress, report: Report::default() })
+        Ok(Self {
+            workload,
+            shared,
+            cores,
+            peer_group,
+            schedule,
+            progress,
+            report: Report::default(),
+        })
     }
 
     /// Runs its cores, beside `others`, until they have all stopped.

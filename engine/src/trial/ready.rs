@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Sender};
 
 use serde::{Deserialize, Serialize};
 
-use super::Party;
+use super::PeerGroup;
 use crate::sys::process;
 use crate::{Nanos, Warning};
 
@@ -30,27 +30,27 @@ pub struct Ready {
     /// Where it can be reached. A server's addresses are its clients' peers.
     pub addresses: Vec<SocketAddr>,
     /// Its link to the other processes of its role.
-    pub party: Arc<Party>,
+    pub peer_group: Arc<PeerGroup>,
     /// The warnings of its set-up, with which those of its report will begin.
     pub warnings: Vec<Warning>,
-    pub(crate) cue: Cues,
+    pub(crate) control: ControlSender,
     /// How long its own cores need to hear of a start.
     pub(crate) lead: Nanos,
 }
 
 #[derive(Debug)]
-pub(crate) enum Cue {
+pub(crate) enum Control {
     Start(Nanos),
     SendAlerts(Sender<&'static str>),
     Stop,
 }
 
 #[derive(Clone)]
-pub(crate) struct Cues(pub Arc<dyn Fn(Cue) + Send + Sync>);
+pub(crate) struct ControlSender(pub Arc<dyn Fn(Control) + Send + Sync>);
 
-impl fmt::Debug for Cues {
+impl fmt::Debug for ControlSender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Cues")
+        f.write_str("ControlSender")
     }
 }
 
@@ -67,7 +67,7 @@ impl Ready {
 
     /// Begins the warm-up at `time`. Processes that are given one time share one window.
     pub fn start_at(&self, time: Nanos) {
-        (self.cue.0)(Cue::Start(time));
+        (self.control.0)(Control::Start(time));
     }
 
     /// Begins the warm-up as soon as it can, in a process that has no partner to wait for.
@@ -78,12 +78,12 @@ impl Ready {
     /// Waits for each alert of its cores, and ends when they have.
     pub fn alerts(&self) -> impl Iterator<Item = &'static str> + Send + use<> {
         let (sender, alerts) = mpsc::channel();
-        (self.cue.0)(Cue::SendAlerts(sender));
+        (self.control.0)(Control::SendAlerts(sender));
         alerts.into_iter()
     }
 
     /// Lets a server end, once its clients have. A window that is still open closes now.
     pub fn stop(&self) {
-        (self.cue.0)(Cue::Stop);
+        (self.control.0)(Control::Stop);
     }
 }

@@ -1,9 +1,9 @@
-//! A workload's own subcommands, declared as data.
+//! A workload's own commands, declared as data.
 
 use crate::Result;
 use crate::param::{Param, Params};
 
-/// `ringlab NAME VERB …`
+/// `ringlab NAME SUBCOMMAND …`
 #[derive(Debug, Clone, Copy)]
 pub struct Command {
     /// The word after `ringlab`, which none of its own commands may have.
@@ -11,17 +11,17 @@ pub struct Command {
     /// One line for `--help`.
     pub about: &'static str,
     /// What it can do.
-    pub verbs: &'static [Verb],
+    pub subcommands: &'static [Subcommand],
 }
 
 /// One thing that a [`Command`] does.
 #[derive(Debug, Clone, Copy)]
-pub struct Verb {
+pub struct Subcommand {
     /// The word after the command's.
     pub name: &'static str,
     /// One line for `--help`.
     pub about: &'static str,
-    /// A value that must follow the verb, with no flag.
+    /// A value that must follow the subcommand, with no flag.
     pub operand: Option<Param>,
     /// The flags that must be given.
     pub required: &'static [Param],
@@ -33,7 +33,7 @@ pub struct Verb {
     pub run: fn(&Params, &mut dyn Console) -> Result<()>,
 }
 
-impl Verb {
+impl Subcommand {
     /// Its operand, and then its flags.
     pub fn params(&self) -> impl Iterator<Item = &Param> {
         self.operand.iter().chain(self.required).chain(self.optional)

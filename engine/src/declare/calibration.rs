@@ -29,7 +29,7 @@ pub enum Decision {
 
 /// About how many calibrations a point takes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Effort {
+pub struct CalibrationCount {
     /// Those that it shares with all points of the same baseline.
     pub shared: u32,
     /// Those in each round, beyond the one trial that every point has.

@@ -1,43 +1,26 @@
 //! A workload with its type erased, which is all that the harness knows of it.
 
-mod calibration;
-mod command;
-mod party;
-mod play;
-mod point;
-mod roles;
-mod scheme;
-mod shape;
-mod site;
-
-pub use calibration::{Calibrate, Calibration, Decision, Effort};
-pub use command::{Command, Console, Verb};
-pub use party::{Party, Tallies};
-pub(crate) use roles::{Cue, Cues};
-pub use roles::{Ready, Role};
-pub use shape::{Shape, Use};
-pub use site::Site;
-
+use super::{Command, PointRules};
 use crate::metric::{self, Metric};
 use crate::param::{Param, Params};
 use crate::trial::{self, Part};
-use crate::{Client, Generating, Info, Report, Result, Workload};
+use crate::{Client, GeneratorHooks, Info, Ready, Report, Result, Workload};
 
 type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
 
-/// One process's workload.
+/// The declarations and functions of one [`Workload`] type.
 #[derive(Debug, Clone, Copy)]
-struct Player {
-    info: &'static Info,
+pub(crate) struct ErasedWorkload {
+    pub info: &'static Info,
     /// A thin pointer, as entries are copied.
     examples: &'static &'static [&'static str],
-    spans_hosts: bool,
-    check: fn(&Part<'_>) -> Result<()>,
-    run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
-    conclude: fn(&Params, &[Report], &mut Report),
+    pub spans_hosts: bool,
+    pub check: fn(&Part<'_>) -> Result<()>,
+    pub run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
+    pub conclude: fn(&Params, &[Report], &mut Report),
 }
 
-impl Player {
+impl ErasedWorkload {
     const fn of<W: Workload>() -> Self {
         Self {
             info: &W::INFO,
@@ -52,16 +35,16 @@ impl Player {
 
 /// What only a client-and-server workload has.
 #[derive(Debug, Clone, Copy)]
-struct Pair {
-    server: Player,
-    judge: fn(&mut Report, &Report, Option<&Report>),
-    generating: Generating,
+pub(crate) struct Pair {
+    pub server: ErasedWorkload,
+    pub judge: fn(&mut Report, &Report, Option<&Report>),
+    pub hooks: GeneratorHooks,
 }
 
 /// One process that stands in for the pair, unless a parameter has a certain value.
 #[derive(Debug, Clone, Copy)]
 struct Alone {
-    player: Player,
+    workload: ErasedWorkload,
     mode: &'static Param,
     paired: &'static str,
 }
@@ -72,26 +55,26 @@ type Dump = fn(&Params) -> Result<Vec<u8>>;
 #[derive(Debug, Clone, Copy)]
 pub struct Entry {
     /// The only process, or the client.
-    main: Player,
-    pair: Option<Pair>,
+    pub(crate) main: ErasedWorkload,
+    pub(super) pair: Option<Pair>,
     alone: Option<Alone>,
     dump: Option<Dump>,
     commands: &'static [Command],
-    shape: Option<Shape>,
+    pub(super) rules: Option<PointRules>,
     /// A thin pointer, as entries are copied.
-    schemes: &'static &'static [&'static str],
+    pub(super) schemes: &'static &'static [&'static str],
 }
 
 impl Entry {
     /// The entry for a workload that is one process.
     pub const fn of<W: Workload>() -> Self {
         Self {
-            main: Player::of::<W>(),
+            main: ErasedWorkload::of::<W>(),
             pair: None,
             alone: None,
             dump: None,
             commands: &[],
-            shape: None,
+            rules: None,
             schemes: &(&[] as &[&str]),
         }
     }
@@ -99,7 +82,7 @@ impl Entry {
     /// The entry for a load generator and its server.
     pub const fn of_pair<C: Client>() -> Self {
         let pair =
-            Pair { server: Player::of::<C::Server>(), judge: C::judge, generating: C::GENERATING };
+            Pair { server: ErasedWorkload::of::<C::Server>(), judge: C::judge, hooks: C::HOOKS };
         Self { pair: Some(pair), ..Self::of::<C>() }
     }
 }
@@ -109,7 +92,7 @@ impl Entry {
     /// Lets `W` run in place of the pair unless `mode` is `paired`. It opens no socket, and so has
     /// no backend. Its parameters and metrics must be among the pair's.
     pub const fn or_alone<W: Workload>(self, mode: &'static Param, paired: &'static str) -> Self {
-        Self { alone: Some(Alone { player: Player::of::<W>(), mode, paired }), ..self }
+        Self { alone: Some(Alone { workload: ErasedWorkload::of::<W>(), mode, paired }), ..self }
     }
 
     /// Gives it `--dump`, which writes what `dump` makes of a point.
@@ -128,8 +111,8 @@ impl Entry {
     }
 
     /// Lets its parameters and tables depend on the point.
-    pub const fn with_shape(self, shape: Shape) -> Self {
-        Self { shape: Some(shape), ..self }
+    pub const fn with_rules(self, rules: PointRules) -> Self {
+        Self { rules: Some(rules), ..self }
     }
 
     /// Lets its addresses start with these, as in `grpc://lab:9000`.
@@ -148,14 +131,14 @@ impl Entry {
     }
 
     /// What runs in place of the pair, given these parameters.
-    fn alone(&self, given: &Params) -> Option<Player> {
+    pub(crate) fn alone(&self, given: &Params) -> Option<ErasedWorkload> {
         let is_chosen =
             |alone: &Alone| given.text(alone.mode).or(alone.mode.default) != Some(alone.paired);
-        self.alone.filter(is_chosen).map(|alone| alone.player)
+        self.alone.filter(is_chosen).map(|alone| alone.workload)
     }
 
     /// The pair, unless this point has none.
-    fn pair(&self, point: &Params) -> Option<Pair> {
+    pub(crate) fn pair(&self, point: &Params) -> Option<Pair> {
         self.pair.filter(|_| self.alone(point).is_none())
     }
 
@@ -166,7 +149,7 @@ impl Entry {
 
     /// The same of its server, as `ringlab serve` offers that.
     pub fn server_info(&self) -> Option<&Info> {
-        self.pair.as_ref().filter(|pair| pair.generating.stands_alone).map(|pair| pair.server.info)
+        self.pair.as_ref().filter(|pair| pair.hooks.stands_alone).map(|pair| pair.server.info)
     }
 
     /// The workload's [examples](Workload::EXAMPLES).
@@ -187,8 +170,8 @@ impl Entry {
 
     /// Whether the default tables have a metric for a point.
     pub fn shows(&self, point: &Params, metric: &Metric) -> bool {
-        if let Some(shape) = self.shape {
-            return (shape.shows)(metric, point);
+        if let Some(rules) = self.rules {
+            return (rules.shows)(metric, point);
         }
         let is_headline = self.metrics().next().is_some_and(|first| first.name == metric.name);
         is_headline || (metric.shown && self.measures(point, metric))
