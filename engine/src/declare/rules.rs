@@ -7,13 +7,13 @@ use crate::param::{Param, Params};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ParamRule {
     /// It is as it was declared.
-    Usual,
+    AsDeclared,
     /// It has this default in place of its own.
     Default(&'static str),
     /// It has this value, and giving one is refused for this reason.
     Fixed(&'static str, &'static str),
     /// The point lacks it, and giving it is refused for this reason.
-    None(&'static str),
+    Refused(&'static str),
 }
 
 /// For a workload whose points are of several kinds.

@@ -370,7 +370,7 @@ mod tests {
         parts[2].fail("broken");
         let all = merge(&parts, metric::common());
         assert_eq!(
-            Vec::from_iter(all.warnings.iter().map(|own| &own.message)),
+            all.warnings.iter().map(|own| &own.message).collect::<Vec<_>>(),
             ["noisy (on a, c)", "slow (on b)", "lost 7 (on b; with other figures on c)"]
         );
         assert_eq!(all.failure.unwrap(), "cut off (on a); also broken (on c)");

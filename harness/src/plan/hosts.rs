@@ -9,7 +9,7 @@ use ringlab_engine::{Entry, Error, Result, Role};
 
 use super::hostlist::{self, MOST_HOSTS};
 use super::{Setting, find_workload};
-use crate::model::Plan;
+use crate::model::{Host, Plan};
 
 /// The option that gives each core a kernel thread, which needs a CPU of its own.
 const POLLERS: &str = "uring_sqpoll";

@@ -83,11 +83,11 @@ impl<W: Worker> EventLoop<'_, W> {
                 timeout = 0;
             }
             self.ring.turn(timeout).map_err(Error::os("enter the ring"))?;
-            let (effort, counters) =
-                (mem::take(&mut self.ring.effort), &mut self.reactor.cx.counters);
-            counters.add(Count::Syscalls, effort.syscalls);
-            counters.add(Count::SqFull, effort.sq_full);
-            counters.add(Count::CqOverflows, effort.cq_overflows);
+            let (counts, counters) =
+                (mem::take(&mut self.ring.counts), &mut self.reactor.cx.counters);
+            counters.add(Count::Syscalls, counts.syscalls);
+            counters.add(Count::SqFull, counts.sq_full);
+            counters.add(Count::CqOverflows, counts.cq_overflows);
             counters.add(Count::BusyPolls, self.busy_polls.into());
         }
     }
@@ -99,7 +99,7 @@ impl<W: Worker> EventLoop<'_, W> {
         self.streams.start(core, connections)?;
         self.arm_doorbell()?;
         self.ring.turn(0)?;
-        mem::take(&mut self.ring.effort);
+        mem::take(&mut self.ring.counts);
         Ok(())
     }
 
@@ -115,7 +115,7 @@ impl<W: Worker> EventLoop<'_, W> {
         self.completions.clear();
         mem::swap(&mut self.completions, &mut self.ring.completions);
         if let Some(search) = &mut self.napi_search
-            && !search.look(&self.completions, &self.files, &mut self.ring.effort.syscalls)?
+            && !search.look(&self.completions, &self.files, &mut self.ring.counts.syscalls)?
         {
             self.napi_search = None;
         }

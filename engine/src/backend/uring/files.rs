@@ -67,7 +67,7 @@ impl Files {
         let place = self.first_stream + index;
         self.descriptors[place] = fd.map_or(EMPTY, AsRawFd::as_raw_fd);
         if !self.flags.is_empty() {
-            ring.effort.syscalls += 1;
+            ring.counts.syscalls += 1;
             ring.uring
                 .submitter()
                 .register_files_update(place as u32, &[self.descriptors[place]])?;
@@ -83,10 +83,10 @@ impl Files {
         fd: OwnedFd,
         reset: bool,
     ) -> io::Result<()> {
-        ring.effort.syscalls += 1 + u64::from(reset);
+        ring.counts.syscalls += 1 + u64::from(reset);
         if self.closes_late {
             // The kernel will keep the socket open, so this does what its close would.
-            ring.effort.syscalls += 2 * u64::from(!reset);
+            ring.counts.syscalls += 2 * u64::from(!reset);
             let resets = reset || ioctl_fionread(&fd)? > 0;
             match if resets { connect_unspec(&fd) } else { shutdown(&fd, Shutdown::Both) } {
                 Ok(()) | Err(Errno::NOTCONN) => {}

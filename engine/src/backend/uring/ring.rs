@@ -73,7 +73,7 @@ impl Completion {
 
 /// What the ring has had to do, since someone last took these counts.
 #[derive(Debug, Default)]
-pub(super) struct CalibrationCount {
+pub(super) struct RingCounts {
     pub syscalls: u64,
     pub sq_full: u64,
     pub cq_overflows: u64,
@@ -81,7 +81,7 @@ pub(super) struct CalibrationCount {
 
 pub(super) struct Ring {
     pub uring: IoUring,
-    pub calibration_count: CalibrationCount,
+    pub counts: RingCounts,
     /// What has been read from the completion queue, and not yet handled.
     pub completions: Vec<Completion>,
     sqpoll: bool,
@@ -114,7 +114,7 @@ impl Ring {
         wait_flags.set(EnterFlags::NO_IOWAIT, uring.params().is_feature_no_iowait());
         Ok(Self {
             uring,
-            calibration_count: CalibrationCount::default(),
+            counts: RingCounts::default(),
             completions: Vec::new(),
             sqpoll: modes.sqpoll,
             batch_submit: modes.batch_submit,
@@ -166,7 +166,7 @@ impl Ring {
 
     #[cold]
     fn make_room(&mut self) -> io::Result<()> {
-        self.effort.sq_full += 1;
+        self.counts.sq_full += 1;
         self.enter(if self.sqpoll { EnterFlags::SQ_WAIT } else { EnterFlags::empty() }, 0)
     }
 
@@ -192,7 +192,7 @@ impl Ring {
     /// The kernel keeps what doesn't fit, and hands it over at the next enter.
     #[cold]
     fn collect_overflow(&mut self) -> io::Result<()> {
-        self.effort.cq_overflows += 1;
+        self.counts.cq_overflows += 1;
         while self.uring.submission().cq_overflow() {
             self.enter(EnterFlags::GETEVENTS, 0)?;
             self.collect();
@@ -240,7 +240,7 @@ impl Ring {
         if flags.is_empty() && (self.sqpoll || queued == 0) {
             return Ok(());
         }
-        self.effort.syscalls += 1;
+        self.counts.syscalls += 1;
         let timespec = Timespec::from(Duration::from_nanos(timeout));
         let args = SubmitArgs::new().timespec(&timespec);
         let args = flags.contains(EnterFlags::EXT_ARG).then_some(&args);

@@ -257,7 +257,7 @@ impl Streams {
     }
 
     fn connect<W: Worker>(&mut self, core: &mut Core<'_, W>, index: usize) -> io::Result<()> {
-        core.ring.effort.syscalls += tcp::CALLS_TO_OPEN;
+        core.ring.counts.syscalls += tcp::CALLS_TO_OPEN;
         let socket = tcp::open((*core.reactor.cx.streams.peer(index)).into(), false)?;
         self.install(core, index, socket.into())?;
         self.table[index].connecting = true;
@@ -287,7 +287,7 @@ impl Streams {
     fn shut_down<W: Worker>(&mut self, core: &mut Core<'_, W>, index: usize) {
         let fd = self.table[index].fd.as_ref().expect("an open stream has its socket");
         // The ring would give this to a worker thread.
-        core.ring.effort.syscalls += 1;
+        core.ring.counts.syscalls += 1;
         core.reactor.cx.streams.mark_shut(index);
         if let Err(error) = net::shutdown(fd, Shutdown::Write) {
             core.reactor.stream_failed(index, error.into());

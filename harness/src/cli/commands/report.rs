@@ -49,7 +49,7 @@ pub(super) fn judge(run: &Run, strict: bool) -> Exit {
         _ if !strict => return Exit::Done,
         (.., skipped @ 1..) => format!("--strict: the run skipped {}", trials(skipped)),
         _ if warned > 0 => format!("--strict: {} had a warning", trials(warned)),
-        _ if !run.missing().is_empty() => "--strict: the run is unfinished".to_owned(),
+        _ if run.missing() > 0 => "--strict: the run is unfinished".to_owned(),
         _ => return Exit::Done,
     };
     console::error(&fault);

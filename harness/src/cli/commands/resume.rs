@@ -10,7 +10,7 @@ use super::run::measure;
 use crate::cli::Options;
 use crate::exec::{Fleet, machine_change};
 use crate::model::{Build, Host, Launch, Manifest, Plan, Run, Slot, TimeEstimate};
-use crate::plan::{self, calibration, find_workload};
+use crate::plan::{self, calibration, find_workload, schedule};
 use crate::run::Sitting;
 use crate::store::{self, Journal};
 use crate::{BUILT_IN, COMMIT, Exit, VERSION, console};

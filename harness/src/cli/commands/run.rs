@@ -63,7 +63,7 @@ pub(super) fn measure(
     upload::announce_obstacle(options);
     // It is no trial's warning, as those fail a strict run.
     if cfg!(debug_assertions) && !sitting.slots.is_empty() {
-        console::warning(&format!("this is {}; build it with --release", DEBUG_CAVEAT));
+        console::warning(&format!("this is {DEBUG_CAVEAT}; build it with --release"));
     }
     let ending = run::execute(sitting, fleet, calibrations, &mut journal);
     drop(journal);

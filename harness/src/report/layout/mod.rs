@@ -34,7 +34,7 @@ pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
 }
 
 pub(super) fn debug_note(manifest: &Manifest, run: &str) -> Option<String> {
-    manifest.build.is_debug().then(|| format!("{run} was made by {}.", DEBUG_CAVEAT))
+    manifest.build.is_debug().then(|| format!("{run} was made by {DEBUG_CAVEAT}."))
 }
 
 pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> Vec<Block> {
