@@ -147,7 +147,7 @@ fn sleeps(server: Pid) -> u64 {
     let tasks = fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten();
     let mut tasks =
         tasks.filter_map(|task| Pid::from_raw(task.file_name().to_str()?.parse().ok()?));
-    let core = tasks.find(|&task| status_field(task, "Name").unwrap() == "ringlab-0").unwrap();
+    let core = tasks.find(|&task| status_field(task, "Name").unwrap() == "ringlab-srv0").unwrap();
     status_field(core, "voluntary_ctxt_switches").unwrap().parse().unwrap()
 }
 

@@ -17,7 +17,9 @@ use crate::reactor::{
 };
 use crate::sys::{file_table, process, socket, tcp};
 use crate::trial::ready::Control;
-use crate::{Error, Limits, Phase, Result, Setup, SocketId, UdpOptions, Worker, Workload, cpu};
+use crate::{
+    Error, Limits, Phase, Result, Role, Setup, SocketId, UdpOptions, Worker, Workload, cpu,
+};
 
 /// What a core tells the supervisor. It sends each at most once.
 pub(super) enum Event<W> {
@@ -49,7 +51,13 @@ pub(super) fn spawn<W: Workload>(link: Link<W>) -> Result<()> {
     if link.core == 0 {
         reserve_files(&link)?;
     }
-    let builder = thread::Builder::new().name(format!("ringlab-{}", link.core));
+    // `perf` and `top` show 15 bytes of a name, which leaves four digits for the core.
+    let role = match link.plan.role {
+        Role::Main => "",
+        Role::Server => "srv",
+        Role::Client => "gen",
+    };
+    let builder = thread::Builder::new().name(format!("ringlab-{role}{}", link.core));
     let spawned = builder.spawn(move || {
         let ended = panic::catch_unwind(AssertUnwindSafe(|| run(&link))).unwrap_or_else(|cause| {
             let text = cause.downcast_ref::<String>().map(String::as_str);

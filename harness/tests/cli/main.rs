@@ -27,3 +27,4 @@ mod s3;
 mod serialize;
 mod shells;
 mod support;
+mod threads;

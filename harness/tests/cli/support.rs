@@ -266,12 +266,12 @@ pub fn cpu_ticks(pid: Pid) -> u64 {
     fields.skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum()
 }
 
-/// The thread of a process's first core.
+/// The thread of a server's first core.
 pub fn first_core(pid: Pid) -> Pid {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
     let mut ids =
         threads.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    ids.find(|&id| status_field(id, "Name").is_some_and(|name| name == "ringlab-0")).unwrap()
+    ids.find(|&id| status_field(id, "Name").is_some_and(|name| name == "ringlab-srv0")).unwrap()
 }
 
 /// Until a thread has nothing to do. One that only waits for a CPU is not asleep.

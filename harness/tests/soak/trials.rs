@@ -59,8 +59,9 @@ fn await_trial(run: &Process, args: &str) -> Option<[Vec<Pid>; 2]> {
     let count = if args.starts_with("run exchange --participants") { 1 } else { 2 };
     let has_cores = |pid: &Pid| {
         let mut tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        tasks
-            .any(|task| fs::read(task.path().join("comm")).is_ok_and(|name| name == b"ringlab-0\n"))
+        tasks.any(|task| {
+            fs::read(task.path().join("comm")).is_ok_and(|name| name.starts_with(b"ringlab-"))
+        })
     };
     await_some("the trial's processes", || {
         let [_, nodes, trials] = run.generations();
