@@ -10,8 +10,10 @@ mod backend;
 mod client;
 mod declare;
 mod error;
+mod peers;
 mod reactor;
 mod report;
+mod site;
 mod sys;
 mod trial;
 mod warning;
@@ -53,9 +55,11 @@ pub use {
         Calibrate, Calibration, CalibrationCount, Command, Console, Decision, ParamRule,
         PointRules, Subcommand, metric, options, param,
     },
+    peers::{Announcement, PeerCounters, PeerGroup},
     reactor::Mailer,
-    report::{Interval, Span},
+    report::{CoreFigures, CpuFigures, Interval, PinnedThread, Span, ThreadKind},
+    site::{Role, Site},
     sys::{CountingAllocator, allocations},
-    trial::{PeerCounters, PeerGroup, Ready, Role, Site},
+    trial::Ready,
     warning::{Warning, WarningKind},
 };

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::histogram::{self, Histogram};
 use crate::metric::Metric;
-use crate::{Nanos, Warning, WarningKind};
+use crate::{Nanos, Role, Warning, WarningKind};
 
 /// The figures of one trial, and what was in effect while they were taken.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,10 +30,13 @@ pub struct Report {
     pub effective: Map<String, Value>,
     /// Each core's own figures.
     #[doc(hidden)]
-    pub cores: Vec<Map<String, Value>>,
+    pub cores: Vec<CoreFigures>,
+    /// Where its threads ran.
+    #[doc(hidden)]
+    pub threads: Vec<PinnedThread>,
     /// Where each of the host's CPUs spent the window, whoever was charged for it.
     #[doc(hidden)]
-    pub host_cpus: Vec<Map<String, Value>>,
+    pub host_cpus: Vec<CpuFigures>,
     /// Histograms by name, as [`crate::histogram::encode`] writes them.
     #[doc(hidden)]
     pub histograms: IndexMap<String, String>,
@@ -53,6 +57,65 @@ pub struct Report {
     pub(crate) kernel: Option<String>,
     /// The part and the whole of each ratio, which add up over hosts as the ratios don't.
     pub(crate) fractions: IndexMap<String, [f64; 2]>,
+    /// Whether it is a generator's that ended with no answer from other hosts.
+    pub(crate) is_cut_off: bool,
+    /// See [`Self::attach`].
+    pub(crate) attachment: Value,
+}
+
+/// One core's share of the window. The fields are those of records.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CoreFigures {
+    pub core: usize,
+    pub cpu: usize,
+    pub operations: u64,
+    pub work_share: Option<f64>,
+    /// The streams that it ever had.
+    pub connections: u64,
+    pub idle_ns: Option<Nanos>,
+    pub idle_share: Option<f64>,
+    pub cpu_ns: Nanos,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+}
+
+/// Where one CPU spent the window.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CpuFigures {
+    pub cpu: usize,
+    pub elapsed_ns: Nanos,
+    pub busy_ns: Nanos,
+    pub irq_ns: Nanos,
+    pub softirq_ns: Nanos,
+    pub steal_ns: Nanos,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+}
+
+/// One of a core's threads, with its CPU and NUMA node.
+#[doc(hidden)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PinnedThread {
+    pub kind: ThreadKind,
+    pub core: usize,
+    pub cpu: usize,
+    pub node: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+}
+
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadKind {
+    Worker,
+    Sqpoll,
 }
 
 /// What [`Report::set`] takes: a number, or an `Option` of one. Whole numbers stay exact.
@@ -125,44 +188,68 @@ impl Report {
         metric.among(&self.metrics)
     }
 
-    /// The same of a whole number, which stays exact.
-    #[doc(hidden)]
-    pub fn count(&self, metric: &Metric) -> Option<u64> {
-        self.metrics.get(metric.name)?.as_u64()
-    }
-
     /// Sets a metric to exactly what it is in another report, such as the server's.
     pub fn copy(&mut self, metric: &Metric, from: &Self) {
         self.set(metric, Figure(from.metrics.get(metric.name).cloned().unwrap_or_default()));
     }
 
+    /// Adds a warning, which says what a reader must know before using the figures.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warn_as(WarningKind::Workload, warning);
+    }
+
+    /// Fails the trial. The first cause is kept, as later ones tend to follow from it.
+    pub fn fail(&mut self, cause: impl Into<String>) {
+        self.failure.get_or_insert_with(|| cause.into());
+    }
+}
+
+#[doc(hidden)]
+impl Report {
+    /// Like [`Self::get`] for a whole number, which stays exact.
+    pub fn count(&self, metric: &Metric) -> Option<u64> {
+        self.metrics.get(metric.name)?.as_u64()
+    }
+
+    /// Hands a struct of the workload's to its [`conclude`](crate::Workload::conclude). No record
+    /// has it.
+    pub fn attach(&mut self, findings: &impl Serialize) {
+        self.attachment = serde_json::to_value(findings).expect("plain data has a JSON form");
+    }
+
+    /// What was [attached](Self::attach), if anything.
+    pub fn attached<T: DeserializeOwned>(&self) -> Option<T> {
+        T::deserialize(&self.attachment).ok()
+    }
+
+    /// Records list the threads among the effective values.
+    pub(crate) fn with_threads_in_effect(mut self) -> Self {
+        self.set_effective("threads", serde_json::json!(self.threads));
+        self
+    }
+
     /// Sets a metric to `part / whole`, and keeps both for merging it over hosts.
-    #[doc(hidden)]
     pub fn set_ratio(&mut self, metric: &Metric, part: f64, whole: f64) {
         self.set(metric, part / whole);
         self.keep_fraction(metric.name, part, whole);
     }
 
     /// Keeps a ratio that is no metric, for [`Workload::conclude`](crate::Workload::conclude).
-    #[doc(hidden)]
     pub fn keep_fraction(&mut self, name: &str, part: f64, whole: f64) {
         self.fractions.insert(name.to_owned(), [part, whole]);
     }
 
     /// A ratio that was kept, over all hosts in a merged report.
-    #[doc(hidden)]
     pub fn fraction(&self, name: &str) -> Option<f64> {
         self.fractions.get(name).map(|[part, whole]| part / whole).filter(|ratio| ratio.is_finite())
     }
 
     /// The two sums that were kept under a name, over all hosts in a merged report.
-    #[doc(hidden)]
     pub fn sums(&self, name: &str) -> Option<[f64; 2]> {
         self.fractions.get(name).copied()
     }
 
     /// Stores a histogram unless it is empty, and sets those of `metrics` that are read off it.
-    #[doc(hidden)]
     pub fn set_histogram(&mut self, name: &str, samples: &Histogram, metrics: &[Metric]) {
         for metric in metrics {
             if let Some((_, quantile)) = metric.percentile.filter(|&(own, _)| own == name) {
@@ -175,24 +262,12 @@ impl Report {
     }
 
     /// Notes what was really in effect.
-    #[doc(hidden)]
     pub fn set_effective(&mut self, name: &str, value: impl Into<Value>) {
         self.effective.insert(name.to_owned(), value.into());
     }
 
-    /// Adds a warning, which says what a reader must know before using the figures.
-    pub fn warn(&mut self, warning: impl Into<String>) {
-        self.warn_as(WarningKind::Workload, warning);
-    }
-
     /// Adds a warning of a particular kind.
-    #[doc(hidden)]
     pub fn warn_as(&mut self, kind: WarningKind, message: impl Into<String>) {
         self.warnings.push(Warning::new(kind, message));
-    }
-
-    /// Fails the trial. The first cause is kept, as later ones tend to follow from it.
-    pub fn fail(&mut self, cause: impl Into<String>) {
-        self.failure.get_or_insert_with(|| cause.into());
     }
 }

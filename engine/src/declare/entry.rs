@@ -3,7 +3,7 @@
 use super::{Command, PointRules};
 use crate::metric::{self, Metric};
 use crate::param::{Param, Params};
-use crate::trial::{self, Part};
+use crate::trial::{self, Job};
 use crate::{Client, GeneratorHooks, Info, Ready, Report, Result, Workload};
 
 type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
@@ -15,8 +15,8 @@ pub(crate) struct ErasedWorkload {
     /// A thin pointer, as entries are copied.
     examples: &'static &'static [&'static str],
     pub spans_hosts: bool,
-    pub check: fn(&Part<'_>) -> Result<()>,
-    pub run: fn(&Part<'_>, OnReady<'_>) -> Result<Report>,
+    pub check: fn(&Job<'_>) -> Result<()>,
+    pub run: fn(&Job<'_>, OnReady<'_>) -> Result<Report>,
     pub conclude: fn(&Params, &[Report], &mut Report),
 }
 

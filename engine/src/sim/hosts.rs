@@ -8,7 +8,7 @@ use super::core::Turns;
 use super::network::{World, lock};
 use super::{Faults, START, Side, Traffic};
 use crate::param::Params;
-use crate::{Entry, Nanos, PeerCounters, Report, Result, Workload};
+use crate::{Announcement, Entry, Nanos, PeerCounters, Report, Result, Workload};
 
 /// One simulated host.
 #[derive(Debug, Clone, Copy, Default)]
@@ -62,9 +62,10 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
     let world = Arc::new(Mutex::new(World::new(cluster.faults, seed)));
     let side = |(&site, host)| Side::<W>::on_host(point, site, host, seed, &[], &world);
     let mut sides = places.iter().zip(hosts).map(side).collect::<Result<Vec<_>>>()?;
-    let addresses: Vec<_> = sides.iter().map(|side| side.workload.addresses()).collect();
+    let announce = |side: &Side<W>| Announcement::new(side.workload.addresses(), side.cores.len());
+    let peers: Vec<_> = sides.iter().map(announce).collect();
     for side in &sides {
-        side.peer_group.set_peers(addresses.clone());
+        side.peer_group.set_peers(peers.clone());
     }
     lock(&world).counted_length = Some(sides[0].workload.limits().datagram_size);
 
@@ -94,7 +95,7 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
         }
         side.cores[core].turn(now)?;
         side.watch(now + hosts[host].clock)?;
-        if std::mem::replace(&mut told[host], side.peer_group.tallies()) != told[host] {
+        if std::mem::replace(&mut told[host], side.peer_group.own().0) != told[host] {
             sums.push((now, std::array::from_fn(|tally| told.iter().map(|own| own[tally]).sum())));
         }
     }

@@ -21,7 +21,8 @@ use crate::options::{CLIENT_CORES, CORES, DURATION, WARMUP};
 use crate::param::Params;
 use crate::reactor::{Schedule, Shared};
 use crate::{
-    Error, Mailer, Nanos, PeerGroup, Report, Result, Role, Site, Trial, Worker, Workload, trial,
+    CoreFigures, Error, Mailer, Nanos, PeerGroup, Report, Result, Role, Site, Trial, Worker,
+    Workload, trial,
 };
 
 const START: Nanos = 1_000_000_000;
@@ -172,10 +173,11 @@ impl<W: Workload> Side<W> {
 
     fn into_report(mut self) -> Report {
         let elapsed = self.shared.window_end().saturating_sub(self.schedule.measure);
-        let connections =
-            |core: &Core<_>| [("connections".to_owned(), core.reactor.cx.streams.opened.into())];
-        self.report.cores =
-            self.cores.iter().map(|core| connections(core).into_iter().collect()).collect();
+        let figures = |core: &Core<_>| CoreFigures {
+            connections: core.reactor.cx.streams.opened,
+            ..CoreFigures::default()
+        };
+        self.report.cores = self.cores.iter().map(figures).collect();
         let ended =
             self.cores.into_iter().map(|core| (core.reactor.worker, core.reactor.cx.recorder));
         let (workers, recorders): (Vec<_>, Vec<_>) = ended.unzip();

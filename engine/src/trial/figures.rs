@@ -1,13 +1,11 @@
 //! From readings to the metrics of a report.
 
-use serde_json::{Map, Value, json};
-
 use super::idle::idle_time;
 use super::meter::Window;
 use crate::host::CpuTime;
 use crate::metric::{self, Cost};
 use crate::reactor::{Count, Recorder};
-use crate::{Nanos, Outcome, Report, WarningKind, histogram};
+use crate::{CoreFigures, CpuFigures, Nanos, Outcome, Report, WarningKind, histogram};
 
 /// Reports what the workers recorded.
 pub(crate) fn report_operations(
@@ -109,39 +107,30 @@ fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
             .filter(|_| is_known);
         (all_idle, all_time) =
             (all_idle.zip(idle).map(|(all, idle)| all + idle), all_time + core.time);
-        report.cores.push(object(json!({
-            "core": index,
-            "cpu": seat.cpu.id,
-            "operations": operations,
-            "work_share": ratio(operations, outcome.operations),
-            "connections": connections,
-            "idle_ns": idle,
-            "idle_share": idle.and_then(|idle| ratio(idle, core.time)),
-            "cpu_ns": core.cpu_time,
-        })));
+        report.cores.push(CoreFigures {
+            core: index,
+            cpu: seat.cpu.id,
+            operations,
+            work_share: ratio(operations, outcome.operations),
+            connections,
+            idle_ns: idle,
+            idle_share: idle.and_then(|idle| ratio(idle, core.time)),
+            cpu_ns: core.cpu_time,
+            host: None,
+        });
     }
     if let Some(idle) = all_idle {
         report.set_ratio(&metric::IDLE, idle as f64, all_time as f64);
     }
 }
 
-fn host_cpu(time: &CpuTime) -> Map<String, Value> {
-    object(json!({
-        "cpu": time.cpu,
-        "elapsed_ns": time.elapsed,
-        "busy_ns": time.busy(),
-        "irq_ns": time.irq,
-        "softirq_ns": time.softirq,
-        "steal_ns": time.steal,
-    }))
+fn host_cpu(time: &CpuTime) -> CpuFigures {
+    let CpuTime { cpu, elapsed: elapsed_ns, irq: irq_ns, softirq: softirq_ns, steal, .. } = *time;
+    let busy_ns = time.busy();
+    CpuFigures { cpu, elapsed_ns, busy_ns, irq_ns, softirq_ns, steal_ns: steal, host: None }
 }
 
-fn object(value: Value) -> Map<String, Value> {
-    let Value::Object(fields) = value else { unreachable!("only objects are passed") };
-    fields
-}
-
-fn ratio(part: u64, whole: u64) -> Option<f64> {
+pub(super) fn ratio(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
 

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
+use super::figures::ratio;
 use crate::histogram::{self, Histogram};
 use crate::metric::{self, Merge, Metric};
 use crate::warning::without_digits;
@@ -15,10 +16,10 @@ pub(crate) fn label(site: &Site, report: &Report) -> Report {
     let mut report = report.clone();
     let Some(address) = site.address else { return report };
     let name = report.host.get_or_insert_with(|| address.to_string()).clone();
-    let threads = report.effective.get_mut("threads").and_then(Value::as_array_mut);
-    let threads = threads.into_iter().flatten().filter_map(Value::as_object_mut);
-    for fields in threads.chain(&mut report.cores).chain(&mut report.host_cpus) {
-        fields.insert("host".to_owned(), name.clone().into());
+    let threads = report.threads.iter_mut().map(|thread| &mut thread.host);
+    let cores = report.cores.iter_mut().map(|core| &mut core.host);
+    for host in threads.chain(cores).chain(report.host_cpus.iter_mut().map(|cpu| &mut cpu.host)) {
+        *host = Some(name.clone());
     }
     report
 }
@@ -117,7 +118,12 @@ fn figures(parts: &[Report], metrics: impl Iterator<Item = Metric>) -> Report {
     let encode = |(name, own): (&&str, _)| ((*name).to_owned(), histogram::encode(own));
     all.histograms = histograms.iter().map(encode).collect();
     all.effective = effective(parts);
-    all.cores = cores(parts);
+    all.threads = parts.iter().flat_map(|part| part.threads.clone()).collect();
+    all.cores = parts.iter().flat_map(|part| part.cores.clone()).collect();
+    let operations = all.cores.iter().map(|core| core.operations).sum();
+    for core in &mut all.cores {
+        core.work_share = ratio(core.operations, operations);
+    }
     all.host_cpus = parts.iter().flat_map(|part| part.host_cpus.clone()).collect();
     all
 }
@@ -220,10 +226,7 @@ fn effective(parts: &[Report]) -> Map<String, Value> {
     for name in names {
         let own = |part: &Report| part.effective.get(name).cloned().unwrap_or_default();
         let mut values: Vec<Value> = parts.iter().map(own).collect();
-        if name == "threads" {
-            let threads = values.iter().filter_map(Value::as_array).flatten().cloned();
-            all.insert(name.clone(), threads.collect());
-        } else if values.iter().all(|value| *value == values[0]) {
+        if values.iter().all(|value| *value == values[0]) {
             all.insert(name.clone(), values.swap_remove(0));
         } else {
             all.insert(name.clone(), Value::Null);
@@ -231,16 +234,6 @@ fn effective(parts: &[Report]) -> Map<String, Value> {
         }
     }
     all
-}
-
-fn cores(parts: &[Report]) -> Vec<Map<String, Value>> {
-    let mut cores: Vec<_> = parts.iter().flat_map(|part| part.cores.clone()).collect();
-    let operations = |core: &Map<String, Value>| core.get("operations")?.as_f64();
-    let all: f64 = cores.iter().filter_map(operations).sum();
-    for core in &mut cores {
-        core.insert("work_share".to_owned(), operations(core).map(|own| own / all).into());
-    }
-    cores
 }
 
 #[cfg(test)]

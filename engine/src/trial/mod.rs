@@ -4,74 +4,69 @@ mod core_thread;
 mod disturbance;
 mod figures;
 mod idle;
-mod lifeline;
 mod merge;
 mod meter;
 mod pair;
-mod peers;
 mod plan;
 mod processes;
+mod reachability;
 mod ready;
 mod seating;
-mod site;
 mod supervisor;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 #[cfg(feature = "sim")]
 pub(crate) use figures::report_operations;
-use lifeline::Lifeline;
-pub(crate) use lifeline::partition;
 pub(crate) use merge::{label, merge};
 pub(crate) use pair::combine;
-pub use peers::{PeerCounters, PeerGroup};
 use plan::Plan;
-pub use ready::{Ready, Role};
-pub use site::Site;
+use reachability::Reachability;
+pub(crate) use reachability::describe_partition;
+pub use ready::Ready;
 
 use crate::backend::Backend;
 use crate::param::Params;
 use crate::reactor::Shared;
-use crate::{Mailer, Report, Result, Workload};
+use crate::{Announcement, Mailer, Report, Result, Site, Workload};
 
-/// What a process is asked to play.
-pub(crate) struct Part<'a> {
+/// What one process is asked to run.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
     pub point: &'a Params,
     pub site: Site,
     pub seed: u64,
-    pub peers: &'a [SocketAddr],
+    /// A generator's server, if ringlab runs one.
+    pub server: Option<&'a Announcement>,
 }
 
-pub(crate) fn check<W: Workload>(part: &Part<'_>) -> Result<()> {
-    Plan::<W>::new(part, &mut Report::default()).map(drop)
+pub(crate) fn check<W: Workload>(job: &Job<'_>) -> Result<()> {
+    Plan::<W>::new(job, &mut Report::default()).map(drop)
 }
 
 pub(crate) fn run<W: Workload>(
-    part: &Part<'_>,
+    job: &Job<'_>,
     on_ready: Box<dyn FnOnce(Ready) + '_>,
 ) -> Result<Report> {
     let mut report = Report::default();
-    let (part, server) = &lifeline::split(part);
-    let mut plan = Plan::<W>::new(part, &mut report)?;
+    let mut plan = Plan::<W>::new(job, &mut report)?;
     let shared = Arc::new(Shared::new(plan.seats.len(), plan.limits.streams)?);
     plan.workload.start(Mailer(Arc::clone(&shared)))?;
     let plan = Arc::new(plan);
-    let lifeline = Lifeline::new(part.site, *server, &plan.limits, &plan.peer_group, &shared)?;
+    let reachability = Reachability::start(job, &plan.limits, &plan.peer_group, &shared)?;
+    let ready = Ready::new(&plan.peer_group, plan.seats.len(), reachability.address);
     let mut on_ready = Some(on_ready);
-    let announce = |mut ready: Ready| {
-        ready.addresses.extend(lifeline.address);
-        on_ready.take().expect("a process gets ready once")(ready);
-    };
-    let ended = supervisor::supervise(&plan, shared, announce, &mut report);
-    if let Some(unmeasured) = lifeline.end(on_ready, &mut report) {
+    let announce = |ready| on_ready.take().expect("a process gets ready once")(ready);
+    let ended = supervisor::supervise(&plan, shared, ready.clone(), announce, &mut report);
+    let announce = on_ready.map(|on_ready| || on_ready(ready));
+    if let Some(unmeasured) = reachability.end(announce, &mut report) {
         return Ok(unmeasured);
     }
     let ended = ended?;
     let outcome =
         figures::report_operations(ended.recorders.into_iter(), ended.elapsed, &mut report);
     plan.workload.report(&ended.workers, &outcome, &mut report);
-    report.kernel = part.site.address.and_then(|_| crate::host::boot_id());
+    report.kernel = job.site.address.and_then(|_| crate::host::boot_id());
     let own = report.warnings.len();
     figures::report_costs(
         &ended.window,
@@ -84,7 +79,7 @@ pub(crate) fn run<W: Workload>(
         backend.report(&mut report);
     }
     for warning in &mut report.warnings[own..] {
-        warning.message = seating::reword(&warning.message, part.site.role);
+        warning.message = seating::reword(&warning.message, job.site.role);
     }
     // In the order of their declarations, so that the headline comes first.
     let declared = W::INFO.metrics.iter().copied().chain(crate::metric::common());

@@ -1,10 +1,8 @@
 //! One report from those of a load generator and its server.
 
-use serde_json::Value;
-
 use crate::metric;
 use crate::options::CLIENT_PREFIX;
-use crate::{Report, Warning};
+use crate::{PinnedThread, Report, Role, Warning};
 
 /// Results are the generator's. Costs are those of the side under test, where ringlab ran that.
 /// `client` is all `generators` together.
@@ -25,22 +23,18 @@ pub(crate) fn combine(client: &Report, generators: &[&Report], server: Option<&R
     report.cores.clone_from(&tested.cores);
 
     report.effective = server.map(|server| server.effective.clone()).unwrap_or_default();
-    let mut threads = Vec::new();
-    for (role, side) in [("server", server), ("client", Some(client))] {
-        let own = side.and_then(|side| side.effective.get("threads")?.as_array().cloned());
-        threads.extend(own.into_iter().flatten().map(|mut thread| {
-            thread["role"] = role.into();
-            thread
-        }));
-    }
-    for (name, value) in client.effective.iter().filter(|(name, _)| *name != "threads") {
+    for (name, value) in &client.effective {
         report.set_effective(&format!("{CLIENT_PREFIX}{name}"), value.clone());
     }
-    report.set_effective("threads", Value::Array(threads));
+    report.threads.clear();
+    for (role, side) in [(Role::Server, server), (Role::Client, Some(client))] {
+        let own = side.into_iter().flat_map(|side| side.threads.clone());
+        report.threads.extend(own.map(|thread| PinnedThread { role: Some(role), ..thread }));
+    }
 
     if let Some(server) = server {
         // On one host both sides saw the same CPUs.
-        let elsewhere = server.host_cpus.iter().filter(|cpu| cpu.contains_key("host"));
+        let elsewhere = server.host_cpus.iter().filter(|cpu| cpu.host.is_some());
         report.host_cpus.splice(..0, elsewhere.cloned());
         // What went wrong in the server is the cause of what the generator then saw.
         let failure = server.failure.as_ref().map(|cause| format!("server: {cause}"));

@@ -4,13 +4,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use serde_json::json;
-
-use super::{Part, seating};
+use super::{Job, seating};
 use crate::backend::{Backend, Load};
 use crate::cpu::{self, Seat};
 use crate::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
 use crate::param::Params;
+use crate::report::{PinnedThread, ThreadKind};
 use crate::sys::process;
 use crate::{
     Error, Limits, PeerGroup, Report, Result, Role, Site, Trial, Warning, WarningKind, Workload,
@@ -38,7 +37,7 @@ pub(super) struct Plan<W> {
 
 impl<W: Workload> Plan<W> {
     /// Wrong usage is found first, as no other machine would mend it.
-    pub fn new(&Part { point, site, seed, peers }: &Part<'_>, report: &mut Report) -> Result<Self> {
+    pub fn new(&Job { point, site, seed, server }: &Job<'_>, report: &mut Report) -> Result<Self> {
         let (role, peer_group) = (site.role, Arc::default());
         let (cores, seating) = seating::seat(point, site)?;
         let files_left = process::files_left().saturating_sub(FILES_PER_CORE * cores);
@@ -46,7 +45,7 @@ impl<W: Workload> Plan<W> {
             params: point,
             cores,
             seed,
-            peers,
+            peers: server.map_or(&[], |server| &server.addresses),
             site,
             peer_group: &peer_group,
             files_left,
@@ -72,7 +71,7 @@ impl<W: Workload> Plan<W> {
         let seating = seating?;
         process::allow_open_files(limits.sockets + limits.streams + FILES_PER_CORE * cores)?;
 
-        report.set_effective("threads", threads(&seating.seats));
+        report.threads = threads(&seating.seats);
         if let Some(shortage) = &seating.shortage {
             report.warn_as(WarningKind::Oversubscribed, format!("oversubscribed: {shortage}"));
         }
@@ -140,12 +139,18 @@ fn loopback_warning(point: &Params, site: Site) -> Result<Option<Warning>> {
     }))
 }
 
-fn threads(seats: &[Seat]) -> Vec<serde_json::Value> {
+fn threads(seats: &[Seat]) -> Vec<PinnedThread> {
     let threads = seats.iter().enumerate().flat_map(|(core, seat)| {
-        let thread = |kind, cpu: cpu::Cpu| {
-            json!({"kind": kind, "core": core, "cpu": cpu.id, "node": cpu.node})
+        let thread = |kind, cpu::Cpu { id: cpu, node, .. }| PinnedThread {
+            kind,
+            core,
+            cpu,
+            node,
+            host: None,
+            role: None,
         };
-        [Some(thread("worker", seat.cpu)), seat.poller.map(|cpu| thread("sqpoll", cpu))]
+        let poller = seat.poller.map(|cpu| thread(ThreadKind::Sqpoll, cpu));
+        [Some(thread(ThreadKind::Worker, seat.cpu)), poller]
     });
     threads.flatten().collect()
 }

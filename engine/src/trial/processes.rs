@@ -1,15 +1,16 @@
 //! A point's processes: which there are, checking and playing them, and joining their reports.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::mpsc;
 use std::thread;
 
 use crate::declare::ErasedWorkload;
 use crate::options::TARGET;
 use crate::param::Params;
-use crate::trial::{self, Part};
+use crate::trial::{self, Job};
 use crate::{
-    Calibrate, CalibrationCount, Decision, Entry, Error, Ready, Report, Result, Role, Site, metric,
+    Announcement, Calibrate, CalibrationCount, Decision, Entry, Error, Ready, Report, Result, Role,
+    Site, metric,
 };
 
 #[doc(hidden)]
@@ -56,7 +57,7 @@ impl Entry {
             if let Some(pair) = self.pair(point).filter(|_| site.group_size > 1) {
                 (pair.hooks.check_split)(point, site.group_size)?;
             }
-            (self.workload(point, site.role)?.check)(&Part { point, site, seed: 0, peers: &[] })
+            (self.workload(point, site.role)?.check)(&Job { point, site, seed: 0, server: None })
         };
         let errors = sites.iter().map(check).filter_map(Result::err);
         // Wrong usage comes first, as no other machine would mend it.
@@ -94,20 +95,18 @@ impl Entry {
         point: &Params,
         seed: u64,
         site: Site,
-        peers: &[SocketAddr],
+        server: Option<&Announcement>,
         on_ready: impl FnOnce(Ready),
     ) -> Result<Report> {
-        (self.workload(point, site.role)?.run)(
-            &Part { point, site, seed, peers },
-            Box::new(on_ready),
-        )
+        let run = self.workload(point, site.role)?.run;
+        run(&Job { point, site, seed, server }, Box::new(on_ready))
     }
 
     /// The report of a whole trial, from that of each of its [sites](Self::sites), in their order.
     /// Set each one's [`host`](Report::host) first, and messages will name it.
     pub fn combine(&self, point: &Params, reports: &[(Site, Report)]) -> Report {
         let failed = |cause| Report { failure: Some(cause), ..Report::default() };
-        if let Some(cause) = trial::partition(reports) {
+        if let Some(cause) = trial::describe_partition(reports) {
             return failed(cause);
         }
         let of_role = |role| {
@@ -124,12 +123,12 @@ impl Entry {
         let Some(client) = &of_role(Role::Main).or_else(|| of_role(Role::Client)) else {
             return failed("no process of the trial had figures".to_owned());
         };
-        let Some(pair) = self.pair(point) else { return client.clone() };
+        let Some(pair) = self.pair(point) else { return client.clone().with_threads_in_effect() };
         let server = of_role(Role::Server);
         let server = server.as_ref();
         let generators = reports.iter().filter(|(site, _)| site.role == Role::Client);
         let generators: Vec<_> = generators.map(|(_, report)| report).collect();
-        let mut report = trial::combine(client, &generators, server);
+        let mut report = trial::combine(client, &generators, server).with_threads_in_effect();
         (pair.judge)(&mut report, client, server);
         report
     }
@@ -139,17 +138,17 @@ impl Entry {
     pub fn run(&self, point: &Params, seed: u64) -> Result<Report> {
         let start = |ready: Ready| ready.start_at(Ready::start_time());
         if let [site] = self.sites(point, &[])?[..] {
-            return Ok(
-                self.combine(point, &[(site, self.run_role(point, seed, site, &[], start)?)])
-            );
+            let report = self.run_role(point, seed, site, None, start)?;
+            return Ok(self.combine(point, &[(site, report)]));
         }
         let sites = [Role::Server, Role::Client].map(Site::local);
         thread::scope(|scope| {
             let (tell, hear) = mpsc::channel();
             let announce = move |ready| drop(tell.send(ready));
-            let server = scope.spawn(|| self.run_role(point, seed, sites[0], &[], announce));
+            let server = scope.spawn(|| self.run_role(point, seed, sites[0], None, announce));
             let client = hear.recv().map(|server: Ready| {
-                let client = self.run_role(point, seed, sites[1], &server.addresses, |client| {
+                let announced = server.announcement();
+                let client = self.run_role(point, seed, sites[1], Some(&announced), |client| {
                     let time = Ready::start_time();
                     client.start_at(time);
                     server.start_at(time);

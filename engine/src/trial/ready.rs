@@ -1,31 +1,17 @@
-//! A trial's processes, and how whoever runs them keeps them in step.
+//! The ready phase, through which the harness keeps a trial's processes in step.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
-use serde::{Deserialize, Serialize};
-
-use super::PeerGroup;
 use crate::sys::process;
-use crate::{Nanos, Warning};
+use crate::{Announcement, Nanos, PeerGroup, Warning};
 
-/// What one process does in a trial.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Role {
-    /// All of a workload that has no server and client.
-    Main,
-    /// The side under test. It serves from when it is ready until it is stopped.
-    Server,
-    /// The load generator.
-    Client,
-}
+/// The host's counters are read this long before the window opens, so as not to disturb it.
+pub(super) const HOST_LEAD: Nanos = 1_000_000;
 
 /// A process whose sockets are all open, and which waits to be told when to start.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Ready {
     /// Where it can be reached. A server's addresses are its clients' peers.
     pub addresses: Vec<SocketAddr>,
@@ -33,28 +19,37 @@ pub struct Ready {
     pub peer_group: Arc<PeerGroup>,
     /// The warnings of its set-up, with which those of its report will begin.
     pub warnings: Vec<Warning>,
-    pub(crate) control: ControlSender,
-    /// How long its own cores need to hear of a start.
-    pub(crate) lead: Nanos,
+    pub(super) control: Arc<dyn Fn(Control) + Send + Sync>,
+    cores: usize,
+    probe_address: Option<SocketAddr>,
 }
 
-#[derive(Debug)]
-pub(crate) enum Control {
+pub(super) enum Control {
     Start(Nanos),
     SendAlerts(Sender<&'static str>),
     Stop,
 }
 
-#[derive(Clone)]
-pub(crate) struct ControlSender(pub Arc<dyn Fn(Control) + Send + Sync>);
-
-impl fmt::Debug for ControlSender {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ControlSender")
-    }
-}
-
 impl Ready {
+    /// One with no addresses, which ignores all commands.
+    pub(super) fn new(group: &Arc<PeerGroup>, cores: usize, probes: Option<SocketAddr>) -> Self {
+        let (addresses, warnings, peer_group) = (Vec::new(), Vec::new(), Arc::clone(group));
+        Self {
+            addresses,
+            peer_group,
+            warnings,
+            control: Arc::new(drop),
+            cores,
+            probe_address: probes,
+        }
+    }
+
+    /// What to pass on to the trial's other processes. Each call draws a new nonce.
+    pub fn announcement(&self) -> Announcement {
+        let announcement = Announcement::new(self.addresses.clone(), self.cores);
+        Announcement { probe_address: self.probe_address, ..announcement }
+    }
+
     /// A time on this host's clock that leaves room to pass it on to all its processes.
     pub fn start_time() -> Nanos {
         process::now() + 20_000_000
@@ -67,23 +62,23 @@ impl Ready {
 
     /// Begins the warm-up at `time`. Processes that are given one time share one window.
     pub fn start_at(&self, time: Nanos) {
-        (self.control.0)(Control::Start(time));
+        (self.control)(Control::Start(time));
     }
 
-    /// Begins the warm-up as soon as it can, in a process that has no partner to wait for.
+    /// Begins the warm-up as soon as all cores can hear of it, in a process that has no partner.
     pub fn start_alone(&self) {
-        self.start_at(process::now() + self.lead);
+        self.start_at(process::now() + 2 * HOST_LEAD + 20_000 * self.cores as Nanos);
     }
 
     /// Waits for each alert of its cores, and ends when they have.
     pub fn alerts(&self) -> impl Iterator<Item = &'static str> + Send + use<> {
         let (sender, alerts) = mpsc::channel();
-        (self.control.0)(Control::SendAlerts(sender));
+        (self.control)(Control::SendAlerts(sender));
         alerts.into_iter()
     }
 
     /// Lets a server end, once its clients have. A window that is still open closes now.
     pub fn stop(&self) {
-        (self.control.0)(Control::Stop);
+        (self.control)(Control::Stop);
     }
 }

@@ -10,9 +10,9 @@ use std::time::Duration;
 use super::core_thread::{self, Event, Finished, Link};
 use super::meter::{Meter, Window};
 use super::plan::Plan;
+use super::ready::{Control, HOST_LEAD};
 use crate::reactor::{Recorder, Schedule, Shared};
 use crate::sys::process;
-use crate::trial::ready::{Control, ControlSender};
 use crate::{
     Error, Limits, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host,
 };
@@ -22,9 +22,6 @@ const LONGEST_SETUP: Duration = Duration::from_secs(60);
 
 /// A tick that is later than this was not merely waiting for a CPU.
 const STANDSTILL: Nanos = 250_000_000;
-
-/// The host is read this long before the window opens, so as not to disturb it.
-const HOST_LEAD: Nanos = 1_000_000;
 
 pub(super) struct Ended<W> {
     pub workers: Vec<W>,
@@ -56,6 +53,7 @@ struct Supervisor<'a, W: Workload> {
 pub(super) fn supervise<W: Workload>(
     plan: &Arc<Plan<W>>,
     shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
+    mut ready: Ready,
     on_ready: impl FnOnce(Ready),
     report: &mut Report,
 ) -> Result<Ended<W::Worker>> {
@@ -90,16 +88,10 @@ pub(super) fn supervise<W: Workload>(
     if plan.role == Role::Server {
         supervisor.shared.hold();
     }
-    let control =
-        ControlSender(Arc::new(move |control| core_thread::tell(&sender, Event::Control(control))));
-    let lead = 2 * HOST_LEAD + 20_000 * cores as Nanos;
-    on_ready(Ready {
-        addresses: plan.workload.addresses(),
-        peer_group: Arc::clone(&plan.peer_group),
-        warnings: supervisor.report.warnings.clone(),
-        control,
-        lead,
-    });
+    ready.control = Arc::new(move |control| core_thread::tell(&sender, Event::Control(control)));
+    ready.addresses = plan.workload.addresses();
+    ready.warnings.clone_from(&supervisor.report.warnings);
+    on_ready(ready);
     let elapsed = supervisor.run(plan)?;
     if supervisor.shared.is_aborted() {
         return Err(Error::Failed("the trial was given up".to_owned()));

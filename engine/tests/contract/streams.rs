@@ -389,7 +389,7 @@ pub fn connections_are_spread_evenly_and_the_excess_is_closed(backend: Backend) 
     }
     let Some(report) = converse::<Crowd, Greeter<40>>(backend) else { return };
     if let Backend::Real(_) = backend {
-        assert!(report.cores.iter().all(|core| core["connections"] == 20), "{:?}", report.cores);
+        assert!(report.cores.iter().all(|core| core.connections == 20), "{:?}", report.cores);
     }
 }
 

@@ -7,7 +7,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use flate2::read::ZlibDecoder;
 use ringlab_engine::param::{Params, Value};
-use ringlab_engine::{Report, Role, Site, histogram};
+use ringlab_engine::{Announcement, Report, Role, Site, histogram};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -26,12 +26,13 @@ fn seed(listener: u8, message: &impl Serialize) -> Vec<u8> {
 
 /// Each kind of message after a banner and a heartbeat, and the bytes of a report's histogram.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let (site, peers) = (Site::local(Role::Client), vec![([127, 0, 0, 1], 7).into()]);
+    let site = Site::local(Role::Client);
+    let peer = Announcement::new(vec![([127, 0, 0, 1], 7).into()], 1);
     let mut params = Params::default();
     params.set("cores", Value::Number(2));
     params.set("metadata", Value::List(vec!["a=b".into()]));
     let job = Job { workload: "echo".into(), params: params.clone(), seed: 1 };
-    let order = || Order { job: job.clone(), site, peers: peers.clone(), is_alone: false };
+    let order = || Order { job: job.clone(), site, server: Some(peer.clone()), is_alone: false };
     let check = Question::Check { workload: "echo".into(), points: vec![(params, vec![site])] };
     let mut latency = histogram::empty(1);
     latency.record_n(1000, 3).expect("it is in range");
@@ -44,12 +45,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
     ZlibDecoder::new(&deflated[8..]).read_to_end(&mut plain).expect("it is deflated");
     vec![
         seed(0, &ToNode::Begin(0, order())),
-        seed(0, &ToNode::Cue(1, Cue::Start(5, vec![peers.clone()]))),
+        seed(0, &ToNode::Cue(1, Cue::Start(5, vec![peer.clone()]))),
         seed(0, &ToNode::ReadClock),
         seed(0, &ToNode::Ask(check)),
         seed(1, &FromNode::Hello(Hello::default())),
         seed(1, &FromNode::Process(0, measured)),
-        seed(1, &FromNode::Process(0, FromTrial::Ready(peers.clone()))),
+        seed(1, &FromNode::Process(0, FromTrial::Ready(peer.clone()))),
         seed(1, &FromNode::Answer(Ok(serde_json::json!([{ "a": 1.5 }])))),
         seed(2, &ToTrial::Play { order: order(), node_pid: 1 }),
         seed(2, &ToTrial::Cue(Cue::Sums([1; 8]))),

@@ -1,9 +1,7 @@
 //! What the processes say to each other. A trial's processes go by their places among its sites.
 
-use std::net::SocketAddr;
-
 use ringlab_engine::param::Params;
-use ringlab_engine::{Nanos, PeerCounters, Report, Site};
+use ringlab_engine::{Announcement, Nanos, PeerCounters, Report, Site};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +9,7 @@ use super::hello::Hello;
 use super::question::Question;
 
 /// Changes whenever a message does.
-pub(super) const PROTOCOL: u32 = 2;
+pub(super) const PROTOCOL: u32 = 3;
 
 /// One trial to run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,8 +24,8 @@ pub(crate) struct Job {
 pub(super) struct Order {
     pub(super) job: Job,
     pub(super) site: Site,
-    /// The addresses of a client's server.
-    pub(super) peers: Vec<SocketAddr>,
+    /// What a client's server has announced.
+    pub(super) server: Option<Announcement>,
     /// A process without partners starts by itself.
     pub(super) is_alone: bool,
 }
@@ -66,8 +64,8 @@ pub(super) enum ToTrial {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Cue {
-    /// A time on its own host's clock, and the addresses of each process of its role.
-    Start(Nanos, Vec<Vec<SocketAddr>>),
+    /// A time on its own host's clock, and the announcement of each process of its role.
+    Start(Nanos, Vec<Announcement>),
     Sums(PeerCounters),
     Stop,
 }
@@ -75,7 +73,7 @@ pub(super) enum Cue {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromTrial {
-    Ready(Vec<SocketAddr>),
+    Ready(Announcement),
     Tallies(PeerCounters),
     Ended(Fate),
 }

@@ -56,15 +56,15 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
 }
 
 fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result<Report> {
-    let Order { job, site, peers, is_alone } = order;
+    let Order { job, site, server, is_alone } = order;
     let stage = Arc::new(Stage::default());
     let [follower, watcher] = [(); 2].map(|()| Arc::clone(&stage));
     in_background(move || follower.follow_cues(input))?;
     in_background(move || watcher.watch_node())?;
     let mut teller = None;
-    let report = workload.run_role(&job.params, job.seed, *site, peers, |ready| {
+    let report = workload.run_role(&job.params, job.seed, *site, server.as_ref(), |ready| {
         if *is_alone {
-            ready.peer_group.set_peers(vec![ready.addresses.clone()]);
+            ready.peer_group.set_peers(vec![ready.announcement()]);
             return match site.role {
                 Role::Main => ready.start_alone(),
                 // A generator can't move its window if it starts late, so it takes the longer lead.
@@ -74,7 +74,7 @@ fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result
         let (own, party) = (Arc::clone(&stage), Arc::clone(&ready.peer_group));
         let ready = stage.ready.get_or_init(|| ready);
         match teller.insert(thread::Builder::new().spawn(move || own.tell_tallies(&party))) {
-            Ok(_) => tell(&FromTrial::Ready(ready.addresses.clone())),
+            Ok(_) => tell(&FromTrial::Ready(ready.announcement())),
             Err(_) => ready.stop(),
         }
     });

@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use ringlab_engine::param::{self, Params};
-use ringlab_engine::{Calibration, Interval, Report, Role, Site};
+use ringlab_engine::{Calibration, CoreFigures, CpuFigures, Interval, Report, Role, Site};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -53,13 +53,13 @@ struct Process {
     role: Role,
     host: String,
     metrics: Figures,
-    cores: Vec<Figures>,
+    cores: Vec<CoreFigures>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Host {
     host: String,
-    cpus: Vec<Figures>,
+    cpus: Vec<CpuFigures>,
 }
 
 /// What marks a record as that of a calibration.
@@ -109,7 +109,7 @@ impl Record {
             }
         };
         let host =
-            |name: &String, cpus: &[Figures]| Host { host: name.clone(), cpus: cpus.to_vec() };
+            |name: &String, cpus: &[CpuFigures]| Host { host: name.clone(), cpus: cpus.to_vec() };
         let hosts = match names {
             [name] if !processes.is_empty() => vec![host(name, &report.host_cpus)],
             _ => processes

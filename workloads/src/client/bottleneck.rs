@@ -3,7 +3,6 @@
 use indexmap::IndexSet;
 use ringlab_engine::metric::Metrics;
 use ringlab_engine::{Report, WarningKind};
-use serde_json::Value;
 
 use super::warnings::is_lagging;
 
@@ -12,15 +11,14 @@ const SATURATED: f64 = 0.05;
 
 /// The idle share of a side's busiest core.
 fn least_idle(side: &Report) -> Option<f64> {
-    side.cores.iter().filter_map(|core| core.get("idle_share")?.as_f64()).reduce(f64::min)
+    side.cores.iter().filter_map(|core| core.idle_share).reduce(f64::min)
 }
 
 /// Where the saturated cores are, if the trial has several hosts.
 fn whereabouts(side: &Report) -> String {
-    let saturated = side.cores.iter().filter(|core| {
-        core.get("idle_share").and_then(Value::as_f64).is_some_and(|idle| idle < SATURATED)
-    });
-    let hosts: IndexSet<&str> = saturated.filter_map(|core| core.get("host")?.as_str()).collect();
+    let saturated =
+        side.cores.iter().filter(|core| core.idle_share.is_some_and(|idle| idle < SATURATED));
+    let hosts: IndexSet<&str> = saturated.filter_map(|core| core.host.as_deref()).collect();
     if hosts.is_empty() {
         String::new()
     } else {
@@ -69,7 +67,10 @@ mod tests {
         let mut side = Report::default();
         side.cores = idle
             .iter()
-            .map(|&idle| [("idle_share".into(), idle.into())].into_iter().collect())
+            .map(|&idle| ringlab_engine::CoreFigures {
+                idle_share: Some(idle),
+                ..Default::default()
+            })
             .collect();
         side
     }
@@ -93,7 +94,7 @@ mod tests {
     fn one_of_several_generators_is_named() {
         let (mut generators, mut report) = (side(&[0.9, 0.01, 0.9]), Report::default());
         for (core, host) in generators.cores.iter_mut().zip(["b", "c", "d"]) {
-            core.insert("host".into(), host.into());
+            core.host = Some(host.into());
         }
         warn(&mut report, &generators, None);
         assert!(

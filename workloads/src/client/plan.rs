@@ -108,9 +108,8 @@ pub(crate) fn judge(report: &mut Report, client: &Report, server: Option<&Report
     if let Some(rate) = report.effective.shift_remove("client_rate") {
         report.set_effective("rate", rate);
     }
-    let by_core = |side: &Report| -> Vec<u64> {
-        side.cores.iter().filter_map(|core| core.get("connections")?.as_u64()).collect()
-    };
+    let by_core =
+        |side: &Report| -> Vec<u64> { side.cores.iter().map(|core| core.connections).collect() };
     let opened = Some(by_core(client).iter().sum::<u64>()).filter(|&opened| opened > 0);
     let accepted = server.filter(|_| opened.is_some()).map(by_core).unwrap_or_default();
     let extremes = accepted.iter().max().zip(accepted.iter().min());

@@ -51,7 +51,7 @@ fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
     watch().map_err(Error::os("watch the server"))?;
 
     let mut printed = 0;
-    let report = workload.run_role(point, 0, Site::local(Role::Server), &[], |server| {
+    let report = workload.run_role(point, 0, Site::local(Role::Server), None, |server| {
         let start = Ready::start_time();
         server.start_at(start);
         server.warnings.iter().for_each(|warning| console::warning(&warning.message));

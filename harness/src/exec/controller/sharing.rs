@@ -65,9 +65,7 @@ impl Fleet {
     pub(super) fn shared_cpus(&self, processes: &[(Site, Report)]) -> Option<String> {
         let pinned = processes.iter().flat_map(|(site, report)| {
             let machine = self.identity(site.host).boot_id.as_ref();
-            let threads = report.effective.get("threads").and_then(|own| own.as_array());
-            let cpus = threads.into_iter().flatten().filter_map(|thread| thread["cpu"].as_u64());
-            cpus.filter_map(move |cpu| Some((site.host, (machine?, cpu))))
+            report.threads.iter().filter_map(move |own| Some((site.host, (machine?, own.cpu))))
         });
         let sharing = with_a_common_key(pinned);
         (!sharing.is_empty()).then(|| {

@@ -1,10 +1,9 @@
 //! One trial over its nodes: its processes started in turn, given one start, and ended together.
 
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ringlab_engine::{Entry, Error, PeerCounters, Role, Site};
+use ringlab_engine::{Announcement, Entry, Error, PeerCounters, Role, Site};
 
 use super::outcome::Ending;
 use super::start::{self, Readings};
@@ -65,7 +64,7 @@ struct Process {
     site: Site,
     state: State,
     /// They are there once it is ready.
-    addresses: Option<Vec<SocketAddr>>,
+    announcement: Option<Announcement>,
     tallies: PeerCounters,
     /// One that was ended from here has none.
     fate: Option<Fate>,
@@ -94,7 +93,7 @@ impl<'a> Conductor<'a> {
         let process = |&site| Process {
             site,
             state: State::Unborn,
-            addresses: None,
+            announcement: None,
             tallies: PeerCounters::default(),
             fate: None,
         };
@@ -115,7 +114,7 @@ impl<'a> Conductor<'a> {
 
     /// When it returns, no process of the trial is left on any host that still answers.
     fn conduct(mut self, mut on_beat: impl FnMut()) -> Going<Ending> {
-        self.begin(self.processes[0].site.role, &[]);
+        self.begin(self.processes[0].site.role, None);
         while !self.is_closing || self.clearing.iter().any(|&left| left > 0) {
             match self.fleet.next(self.dismissal)? {
                 News::Said(_, FromNode::Process(index, news), _) => self.hear(index, news),
@@ -132,13 +131,14 @@ impl<'a> Conductor<'a> {
         Ok(Ending { fates: fates.collect(), has_started, skew, loss })
     }
 
-    fn begin(&mut self, role: Role, peers: &[SocketAddr]) {
+    fn begin(&mut self, role: Role, server: Option<&Announcement>) {
         let is_alone = self.processes.len() == 1;
         for (index, process) in self.processes.iter_mut().enumerate() {
             let site = process.site;
             if site.role == role {
                 process.state = State::Running;
-                let order = Order { job: self.job.clone(), site, peers: peers.to_vec(), is_alone };
+                let order =
+                    Order { job: self.job.clone(), site, server: server.cloned(), is_alone };
                 self.fleet.send(site.host, &ToNode::Begin(index, order));
             }
         }
@@ -148,17 +148,17 @@ impl<'a> Conductor<'a> {
         match news {
             FromTrial::Ended(fate) => self.on_end(index, fate),
             _ if self.has_gone_wrong && !self.has_started => {}
-            FromTrial::Ready(addresses) => self.on_ready(index, addresses),
+            FromTrial::Ready(announcement) => self.on_ready(index, announcement),
             FromTrial::Tallies(tallies) => self.on_tallies(index, tallies),
         }
     }
 
-    fn on_ready(&mut self, index: usize, addresses: Vec<SocketAddr>) {
+    fn on_ready(&mut self, index: usize, announcement: Announcement) {
         if self.processes[index].site.role == Role::Server {
-            self.begin(Role::Client, &addresses);
+            self.begin(Role::Client, Some(&announcement));
         }
-        self.processes[index].addresses = Some(addresses);
-        if self.processes.iter().all(|process| process.addresses.is_some()) {
+        self.processes[index].announcement = Some(announcement);
+        if self.processes.iter().all(|process| process.announcement.is_some()) {
             let hosts = self.clearing.len();
             for host in 0..hosts {
                 self.clocks.push(Readings::new(Instant::now(), hosts));
@@ -178,7 +178,7 @@ impl<'a> Conductor<'a> {
             let (times, skew) = start::agree(&self.clocks, Instant::now());
             (self.has_started, self.skew) = (true, skew);
             for (index, Process { site, .. }) in self.processes.iter().enumerate() {
-                let party = self.of_role(site.role).filter_map(|(_, own)| own.addresses.clone());
+                let party = self.of_role(site.role).filter_map(|(_, own)| own.announcement.clone());
                 let cue = Cue::Start(times[site.host], party.collect());
                 self.fleet.send(site.host, &ToNode::Cue(index, cue));
             }

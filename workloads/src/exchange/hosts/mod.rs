@@ -54,7 +54,6 @@ pub(super) struct Host {
     seed: u64,
     /// The participants' sockets, and then each core's for probes.
     sockets: Box<[OnceLock<UdpSocketInfo>]>,
-    card: SocketAddr,
     roster: OnceLock<Arc<Roster>>,
     board: Board,
 }
@@ -68,7 +67,6 @@ impl Host {
             site,
             seed,
             sockets: (0..settings.participants + cores).map(|_| OnceLock::new()).collect(),
-            card: roster::card(cores),
             roster: OnceLock::new(),
             board: Board::new(Arc::clone(trial.peer_group), site.group_size, cores),
         })
@@ -104,8 +102,7 @@ impl Host {
     }
 
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        let sockets = self.sockets.iter().filter_map(OnceLock::get);
-        sockets.map(|socket| socket.address).chain([self.card]).collect()
+        self.sockets.iter().filter_map(OnceLock::get).map(|socket| socket.address).collect()
     }
 
     /// What the kernel made of a participant's buffer.
@@ -115,7 +112,7 @@ impl Host {
 
     /// From the first phase on.
     fn roster(&self) -> &Arc<Roster> {
-        let published = self.board.peer_group().addresses();
+        let published = self.board.peer_group().peers();
         self.roster.get_or_init(|| Arc::new(Roster::new(&self.site, published)))
     }
 
@@ -138,14 +135,13 @@ impl Host {
         report.set_histogram(books::ROUND_TRIP, &round_trips, books::METRICS);
         report.set_effective("participants", self.roster().team_size);
         report.set_effective("team", roster::team_name(&self.site));
-        report.set_effective(verdict::SOCKETS, self.settings.participants);
+        report.set_effective("sockets", self.settings.participants);
 
         if let Some(cause) = &books.spoilt {
             report.fail(format!("{cause}; check what filters or alters UDP between the hosts"));
         }
-        for steward in players.iter().filter_map(|player| player.steward.as_ref()) {
-            verdict::note_silences(&steward.silences, report);
-        }
+        let steward = players[0].steward.as_ref().expect("the first core has it");
+        verdict::attach_findings(self.settings.participants, &steward.silences, report);
         if players.iter().any(|player| player.drain.was_left_waiting()) {
             report.fail(format!(
                 "not all hosts had stopped sending {:?} after the window; check that none hangs",

@@ -6,34 +6,49 @@ use indexmap::IndexMap;
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Params;
 use ringlab_engine::{Report, WarningKind, histogram};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::steward::{SILENCE, Silence};
 use crate::exchange::{books, settings};
 
-/// Among a host's effective values: its participants.
-pub(super) const SOCKETS: &str = "sockets";
-
-/// The same: the places of the hosts from which nothing came, and from which only probes did.
-const UNHEARD: &str = "unheard_hosts";
-const ONLY_PROBES: &str = "hosts_heard_only_by_probes";
+/// What a host attaches to its report, for [`conclude`].
+#[derive(Default, Serialize, Deserialize)]
+struct Findings {
+    participants: u64,
+    /// Whether it ended the trial because a host was silent.
+    has_stalled: bool,
+    /// The ranks of the hosts from which nothing came, and from which only probes did.
+    unheard: Vec<usize>,
+    only_probes: Vec<usize>,
+}
 
 /// With less of the load in flight than this, the rate says more of the losses than of the hosts.
 const MOST_OF_THE_LOAD: f64 = 0.9;
 
-/// The first host to run out of patience ends the trial, so shorter silences count too.
-pub(super) fn note_silences(silences: &[Silence], report: &mut Report) {
+/// The first host to time out ends the trial for all, so shorter silences count too.
+pub(super) fn attach_findings(participants: usize, silences: &[Silence], report: &mut Report) {
     let silent = silences.iter().filter(|silence| silence.of_datagrams >= SILENCE / 2);
-    for (name, is_total) in [(UNHEARD, true), (ONLY_PROBES, false)] {
+    let [unheard, only_probes]: [Vec<_>; 2] = [true, false].map(|is_total| {
         let own = silent.clone().filter(|silence| (silence.of_all >= SILENCE / 2) == is_total);
-        let hosts: Vec<usize> = own.map(|silence| silence.host).collect();
+        own.map(|silence| silence.host).collect()
+    });
+    for (name, hosts) in [("unheard_hosts", &unheard), ("hosts_heard_only_by_probes", &only_probes)]
+    {
         if !hosts.is_empty() {
-            report.set_effective(name, hosts);
+            report.set_effective(name, hosts.clone());
         }
     }
-    if silences.iter().any(|silence| silence.of_datagrams >= SILENCE) {
+    let has_stalled =
+        report.failure.is_none() && silences.iter().any(|own| own.of_datagrams >= SILENCE);
+    if has_stalled {
         report.fail(stalled());
     }
+    report.attach(&Findings {
+        participants: participants as u64,
+        has_stalled,
+        unheard,
+        only_probes,
+    });
 }
 
 fn stalled() -> String {
@@ -41,8 +56,10 @@ fn stalled() -> String {
 }
 
 pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &mut Report) {
-    if parts.iter().any(|part| part.failure == Some(stalled())) {
-        report.failure = Some(format!("{}: {}", stalled(), partition(parts)));
+    let findings: Vec<Findings> =
+        parts.iter().map(|own| own.attached().unwrap_or_default()).collect();
+    if findings.iter().any(|host| host.has_stalled) {
+        report.failure = Some(format!("{}: {}", stalled(), partition(&findings, parts)));
     }
     let receives = count(report, &books::RECEIVES);
     if receives == 0 {
@@ -59,7 +76,7 @@ pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &m
     let in_flight =
         rate.zip(round_trips.and_then(Result::ok)).map(|(rate, trips)| rate * trips.mean() / 2e9);
     report.set(&books::IN_FLIGHT, in_flight);
-    let sockets: u64 = parts.iter().filter_map(|part| part.effective.get(SOCKETS)?.as_u64()).sum();
+    let sockets: u64 = findings.iter().map(|host| host.participants).sum();
     let load = sockets * point.number(&settings::IN_FLIGHT).unwrap_or(1);
     if let Some(in_flight) = in_flight
         && missing > 0
@@ -111,21 +128,17 @@ fn balance(report: &mut Report) -> u64 {
 }
 
 /// Says between which hosts nothing gets through.
-fn partition(parts: &[Report]) -> String {
-    let links = |name: &str| -> Vec<[usize; 2]> {
-        let silent = |to: usize| parts[to].effective.get(name).and_then(Value::as_array);
-        let into = |to| {
-            let hosts = silent(to).into_iter().flatten().filter_map(Value::as_u64);
-            hosts.map(move |from| [from as usize, to])
-        };
-        (0..parts.len()).flat_map(into).collect()
+fn partition(findings: &[Findings], parts: &[Report]) -> String {
+    let links = |silent: fn(&Findings) -> &[usize]| -> Vec<[usize; 2]> {
+        let into = |to| silent(&findings[to]).iter().map(move |&from| [from, to]);
+        (0..findings.len()).flat_map(into).collect()
     };
-    let dead = links(UNHEARD);
+    let dead = links(|host| &host.unheard);
     if dead.is_empty() {
         return format!(
             "probes got through, but {}; check that the path's MTU fits --payload-size, and that \
              no filter drops fragments",
-            spell(&links(ONLY_PROBES), "no datagram", parts)
+            spell(&links(|host| &host.only_probes), "no datagram", parts)
         );
     }
     let in_all = (0..parts.len()).filter(|host| dead.iter().all(|link| link.contains(host)));

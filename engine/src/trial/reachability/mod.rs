@@ -4,8 +4,8 @@
 //! come for a while probes the server's host, at a port of its own that no load can reach. With
 //! `--target` it probes the other generators. While replies come, no probe is sent.
 
+mod partition;
 mod probe;
-mod verdict;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -13,93 +13,74 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+pub(crate) use partition::describe_partition;
 use probe::Probe;
-pub(crate) use verdict::partition;
 
-use super::Part;
+use super::Job;
 use crate::reactor::Shared;
-use crate::trial::ready::ControlSender;
-use crate::{Error, Limits, PeerGroup, Ready, Report, Result, Role, Site, WarningKind};
+use crate::{Error, Limits, PeerGroup, Report, Result, Role, WarningKind};
 
 const TICK: Duration = Duration::from_millis(100);
 const QUIET_BEFORE_PROBING: Duration = Duration::from_millis(500);
 const NOTABLE_SILENCE: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 
-/// The tally of the generators that have given up. Their workloads use none.
+/// The peer counter of the generators that have given up. Their workloads use no counter.
 const GIVEN_UP: usize = 7;
 
-/// Takes from a generator's peers the last, which is where its server answers probes.
-pub(super) fn split<'a>(part: &Part<'a>) -> (Part<'a>, Option<SocketAddr>) {
-    match part.peers.split_last().filter(|_| part.site.address.is_some()) {
-        Some((&server, peers)) => (Part { peers, ..*part }, Some(server)),
-        None => (Part { ..*part }, None),
-    }
-}
-
-/// One process's end of it. On one host, and in a workload of one role, it does nothing.
-pub(super) struct Lifeline {
-    /// Where this process answers probes. It is the last of its addresses.
+/// One process's prober and responder. On one host, and in a workload of one role, it has neither.
+pub(super) struct Reachability {
+    /// Where this process answers probes.
     pub address: Option<SocketAddr>,
     peer_group: Arc<PeerGroup>,
-    /// Dropping the sender ends the watch.
-    watch: Option<(Sender<()>, JoinHandle<Silences>)>,
+    /// Dropping the sender ends the monitor's thread.
+    monitor: Option<(Sender<()>, JoinHandle<Silences>)>,
 }
 
-impl Lifeline {
-    pub fn new<M: Send + 'static>(
-        site: Site,
-        server: Option<SocketAddr>,
+impl Reachability {
+    pub fn start<M: Send + 'static>(
+        &Job { site, server, .. }: &Job<'_>,
         limits: &Limits,
         peer_group: &Arc<PeerGroup>,
         shared: &Arc<Shared<M>>,
     ) -> Result<Self> {
-        let mut lifeline = Self { address: None, peer_group: Arc::clone(peer_group), watch: None };
-        let Some(ip) = site.address.filter(|_| site.role != Role::Main) else {
-            return Ok(lifeline);
-        };
+        let mut own = Self { address: None, peer_group: Arc::clone(peer_group), monitor: None };
+        let Some(ip) = site.address.filter(|_| site.role != Role::Main) else { return Ok(own) };
+        let server = server.and_then(|server| server.probe_address);
         let probe = match (site.role, server) {
             (Role::Client, None) => Probe::ConnectionOrRefusal,
             _ if limits.sockets > 0 => Probe::Datagram,
             _ => Probe::Connection,
         };
         if server.is_none() {
-            lifeline.address = Some(probe.answer(ip).map_err(Error::os("open a port for probes"))?);
+            own.address = Some(probe.answer(ip).map_err(Error::os("open a port for probes"))?);
         }
         if site.role == Role::Client {
             let (peer_group, shared) = (Arc::clone(peer_group), Arc::clone(shared));
-            let watch = Watch { probe, ip, server, place: site.rank, peer_group, shared };
+            let monitor = Monitor { probe, ip, server, rank: site.rank, peer_group, shared };
             let (sender, end) = mpsc::channel();
-            let thread = thread::Builder::new().name("lifeline".to_owned());
-            let thread = thread.spawn(move || watch.keep(&end));
-            lifeline.watch = Some((sender, thread.map_err(Error::os("start a thread"))?));
+            let thread = thread::Builder::new().name("probe-send".to_owned());
+            let thread = thread.spawn(move || monitor.run(&end));
+            own.monitor = Some((sender, thread.map_err(Error::os("start a thread"))?));
         }
-        Ok(lifeline)
+        Ok(own)
     }
 
-    /// Comes after the cores have ended. If a generator is cut off, it gives what stands in for
-    /// this one's report. `on_ready` is left if the set-up failed, as it does without a network.
-    pub fn end(self, on_ready: Option<impl FnOnce(Ready)>, report: &mut Report) -> Option<Report> {
-        let (sender, thread) = self.watch?;
+    /// Call it after the cores have ended. If a generator is cut off, it returns the report that
+    /// replaces this process's. `announce` is given if the set-up failed before the ready phase, as
+    /// it does without a network.
+    pub fn end(self, announce: Option<impl FnOnce()>, report: &mut Report) -> Option<Report> {
+        let (sender, thread) = self.monitor?;
         drop(sender);
         let Silences { last, longest } = thread.join().expect("it only counts and probes");
         let peer_group = self.peer_group;
         if last >= LONGEST_SILENCE {
-            // Only in a trial that starts are all hosts heard, which it takes to tell who is cut off.
-            if let Some(on_ready) = on_ready {
-                let (addresses, control) =
-                    (Vec::from_iter(self.address), ControlSender(Arc::new(drop)));
-                let warnings = Vec::new();
-                on_ready(Ready {
-                    addresses,
-                    peer_group: Arc::clone(&peer_group),
-                    warnings,
-                    control,
-                    lead: 0,
-                });
-                wait_for(|| !peer_group.addresses().is_empty());
+            // To tell who is cut off takes every host's report, and so the trial has to start.
+            if let Some(announce) = announce {
+                announce();
+                wait_for(|| !peer_group.peers().is_empty());
             }
-            peer_group.add(std::array::from_fn(|tally| (tally == GIVEN_UP).into()));
+            peer_group.add(std::array::from_fn(|counter| (counter == GIVEN_UP).into()));
             wait_for(|| peer_group.sum(GIVEN_UP) > 0);
         } else if peer_group.sum(GIVEN_UP) == 0 {
             if longest >= NOTABLE_SILENCE {
@@ -111,11 +92,11 @@ impl Lifeline {
             }
             return None;
         }
-        Some(verdict::unmeasured(last))
+        Some(partition::unmeasured(last))
     }
 }
 
-/// Without the news the trial fails all the same, with a cause that says less.
+/// After a timeout the trial fails all the same, with a cause that says less.
 fn wait_for(has_come: impl Fn() -> bool) {
     let start = Instant::now();
     while !has_come() && start.elapsed() < 3 * LONGEST_SILENCE {
@@ -129,33 +110,33 @@ struct Silences {
     longest: Duration,
 }
 
-struct Watch<M> {
+struct Monitor<M> {
     probe: Probe,
     ip: IpAddr,
     server: Option<SocketAddr>,
-    place: usize,
+    rank: usize,
     peer_group: Arc<PeerGroup>,
     shared: Arc<Shared<M>>,
 }
 
-impl<M> Watch<M> {
+impl<M> Monitor<M> {
     /// Time is added up in bounded steps, so that a process that stood still doesn't give up.
-    fn keep(&self, end: &Receiver<()>) -> Silences {
+    fn run(&self, end: &Receiver<()>) -> Silences {
         let (mut silences, mut progress) = (Silences::default(), 0);
         for turn in 0.. {
             let has_ended = end.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
             if self.peer_group.sum(GIVEN_UP) > 0 || silences.last >= LONGEST_SILENCE {
                 if has_ended {
                     break;
-                } else if !self.peer_group.addresses().is_empty() {
+                } else if !self.peer_group.peers().is_empty() {
                     self.shared.abort();
                 }
                 continue;
             }
-            let has_news = std::mem::replace(&mut progress, self.shared.progress()) != progress;
-            silences.last = if has_news { Duration::ZERO } else { silences.last + TICK };
+            let has_progress = std::mem::replace(&mut progress, self.shared.progress()) != progress;
+            silences.last = if has_progress { Duration::ZERO } else { silences.last + TICK };
             // A last probe keeps a cut from hiding behind the end of a short window.
-            let needs_last = has_ended && (self.server.is_some() || !has_news);
+            let needs_last = has_ended && (self.server.is_some() || !has_progress);
             if needs_last || silences.last >= QUIET_BEFORE_PROBING {
                 let start = Instant::now();
                 if self.other(turn).is_some_and(|to| !self.probe.reaches(self.ip, to)) {
@@ -177,10 +158,10 @@ impl<M> Watch<M> {
 
     /// The server, or else each other generator in turn, once they are known.
     fn other(&self, turn: usize) -> Option<SocketAddr> {
-        let all = self.peer_group.addresses();
+        let all = self.peer_group.peers();
         self.server.or_else(|| {
             let step = 1 + turn.checked_rem(all.len().checked_sub(1)?)?;
-            all[(self.place + step) % all.len()].last().copied()
+            all[(self.rank + step) % all.len()].probe_address
         })
     }
 }

@@ -4,7 +4,18 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
-use super::Role;
+/// What one process does in a trial.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// All of a workload that has no server and client.
+    Main,
+    /// The side under test. It serves from when it is ready until it is stopped.
+    Server,
+    /// The load generator.
+    Client,
+}
 
 /// One process of a trial: what it does, and on which host.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

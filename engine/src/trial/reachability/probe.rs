@@ -21,7 +21,7 @@ pub(super) enum Probe {
 impl Probe {
     /// Answers such probes at the address that it gives, for as long as the process lives.
     pub fn answer(self, ip: IpAddr) -> io::Result<SocketAddr> {
-        let thread = thread::Builder::new().name("lifeline".to_owned());
+        let thread = thread::Builder::new().name("probe-answer".to_owned());
         if let Self::Datagram = self {
             let socket = UdpSocket::bind((ip, 0))?;
             let address = socket.local_addr()?;
