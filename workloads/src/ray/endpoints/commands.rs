@@ -1,4 +1,4 @@
-//! `ringlab endpoints`
+//! `ringlab endpoints`. A request goes to the running server, or to the store if none runs.
 
 use std::io;
 use std::ops::ControlFlow::Continue;
@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use super::admin::Connection;
 use super::admin::protocol::{Listed, Reply, Request};
-use super::dispatch::{ask, no_server};
-use super::keeper::Update;
-use super::{Change, Endpoint, STATE, Terms, terms};
+use super::endpoint::Update;
+use super::folder::Folder;
+use super::store::Store;
+use super::{Change, Endpoint, STATE, Table, Terms, terms};
 
 const NAME: Param =
     Param::new("name", Kind::Text("NAME"), "The endpoint, as a call's `application` names it");
@@ -47,7 +48,9 @@ pub(crate) const COMMAND: Command = Command {
         Subcommand {
             operand: Some(NAME),
             examples: &["ringlab endpoints delete shop --state lab"],
-            ..verb("delete", "Remove an endpoint", delete)
+            ..verb("delete", "Remove an endpoint", |params, console| {
+                execute(&Request::Delete(name(params)?), params, console)
+            })
         },
         Subcommand {
             optional: &[FORMAT],
@@ -61,19 +64,25 @@ pub(crate) const COMMAND: Command = Command {
         Subcommand {
             operand: Some(NAME),
             examples: &["ringlab endpoints hold shop --state lab"],
-            ..verb("hold", "Make an endpoint's admitted calls wait until it is released", hold)
+            ..verb(
+                "hold",
+                "Make an endpoint's admitted calls wait until it is released",
+                |params, console| execute(&Request::Hold(name(params)?), params, console),
+            )
         },
         Subcommand {
             operand: Some(NAME),
             examples: &["ringlab endpoints release shop --state lab"],
-            ..verb("release", "Let the calls of a held endpoint go on", release)
+            ..verb("release", "Let the calls of a held endpoint go on", |params, console| {
+                execute(&Request::Release(name(params)?), params, console)
+            })
         },
         Subcommand {
             examples: &["ringlab endpoints clear --state lab"],
             ..verb(
                 "clear",
                 "Delete the store; a running server serves on and refuses changes",
-                clear,
+                |params, console| execute(&Request::Clear, params, console),
             )
         },
     ],
@@ -83,63 +92,86 @@ fn state(params: &Params) -> Result<&Path> {
     params.required(&STATE, Params::text).map(Path::new)
 }
 
-fn set(params: &Params, console: &mut dyn Console) -> Result<()> {
-    let [name, route] = [NAME, ROUTE].map(|param| params.required(&param, Params::text));
-    let (name, route) = (name?, route?);
-    let endpoint = Endpoint { name: name.into(), route: route.into(), terms: Terms::read(params)? };
-    let Reply::Updated(Update { existed, change }) = ask(state(params)?, Request::Set(endpoint))?
-    else {
-        return Err(Connection::surprise());
+fn name(params: &Params) -> Result<String> {
+    params.required(&NAME, Params::text).map(str::to_owned)
+}
+
+fn ask(dir: &Path, request: &Request) -> Result<Reply> {
+    request.check()?;
+    // Only a request that has something to store makes the folder.
+    let folder = match request {
+        Request::Set(_) => Some(Folder::make(dir)?),
+        _ => Folder::find(dir)?,
     };
-    let did = if existed { "changed" } else { "added" };
-    console.line(&match change {
-        None => format!("'{name}' has these values already; nothing was written"),
-        Some(Change { removed: None, .. }) => format!("{did} '{name}' at {route}"),
-        Some(Change { removed: Some(loser), .. }) => {
-            format!("{did} '{name}' at {route}, and removed '{loser}', which had that route")
+    if let Some(folder) = &folder
+        && let Some(mut server) = Connection::open_or_lock(folder)?
+    {
+        return server.ask(request);
+    }
+    Ok(match (request, folder) {
+        (Request::Set(new), Some(folder)) => Reply::Updated(Store::load(folder)?.set(new.clone())?),
+        (Request::Delete(name), Some(folder)) => Reply::Updated(Store::load(folder)?.delete(name)?),
+        (Request::List, Some(folder)) => {
+            let store = Store::load(folder)?;
+            Reply::Listed(store.table.endpoints().map(|own| Listed::new(own, None)).collect())
         }
+        // The store is not read, as this is also the way out of a damaged one.
+        (Request::Clear, Some(folder)) => {
+            let existed = Store::new(Table::default(), folder).clear()?;
+            Reply::Cleared { existed, is_served: false }
+        }
+        (Request::Delete(_), None) => Reply::Updated(Update::default()),
+        (Request::List, None) => Reply::Listed(Vec::new()),
+        (Request::Clear, None) => Reply::Cleared { existed: false, is_served: false },
+        _ => return Err(no_server(dir)),
     })
 }
 
-fn delete(params: &Params, console: &mut dyn Console) -> Result<()> {
-    let name = params.required(&NAME, Params::text)?;
-    console.line(&match ask(state(params)?, Request::Delete(name.into()))? {
-        Reply::Updated(Update { existed: true, .. }) => format!("deleted '{name}'"),
-        Reply::Updated(_) => format!("there is no endpoint '{name}'; nothing was written"),
-        _ => return Err(Connection::surprise()),
-    })
+fn no_server(dir: &Path) -> Error {
+    Error::Failed(format!(
+        "no server is running on {}; start `ringlab serve grpc` with this --state",
+        dir.display()
+    ))
 }
 
-fn hold(params: &Params, console: &mut dyn Console) -> Result<()> {
-    let name = params.required(&NAME, Params::text)?;
-    console.line(&match ask(state(params)?, Request::Hold(name.into()))? {
-        Reply::Held { before: false } => format!("holding '{name}'"),
-        Reply::Held { before: true } => format!("'{name}' is held already"),
-        _ => return Err(Connection::surprise()),
-    })
-}
-
-fn release(params: &Params, console: &mut dyn Console) -> Result<()> {
-    let name = params.required(&NAME, Params::text)?;
-    console.line(&match ask(state(params)?, Request::Release(name.into()))? {
-        Reply::Held { before: true } => format!("released '{name}'"),
-        Reply::Held { before: false } => format!("'{name}' was not held"),
-        _ => return Err(Connection::surprise()),
-    })
-}
-
-fn clear(params: &Params, console: &mut dyn Console) -> Result<()> {
+/// Makes the request, and says in one line what came of it.
+fn execute(request: &Request, params: &Params, console: &mut dyn Console) -> Result<()> {
     let dir = state(params)?;
-    let Reply::Cleared { existed, is_served } = ask(dir, Request::Clear)? else {
-        return Err(Connection::surprise());
-    };
-    let did = if existed { "deleted the store" } else { "there was no store" };
-    let server = "; its server goes on serving, and refuses changes until it restarts";
-    console.line(&format!("{did} in {}{}", dir.display(), if is_served { server } else { "" }))
+    console.line(&match (request, ask(dir, request)?) {
+        (Request::Set(Endpoint { name, route, .. }), Reply::Updated(update)) => {
+            let did = if update.existed { "changed" } else { "added" };
+            match update.change {
+                None => format!("'{name}' has these values already; nothing was written"),
+                Some(Change { removed: None, .. }) => format!("{did} '{name}' at {route}"),
+                Some(Change { removed: Some(old), .. }) => {
+                    format!("{did} '{name}' at {route}, and removed '{old}', which had that route")
+                }
+            }
+        }
+        (Request::Delete(name), Reply::Updated(it)) if it.existed => format!("deleted '{name}'"),
+        (Request::Delete(name), Reply::Updated(_)) => {
+            format!("there is no endpoint '{name}'; nothing was written")
+        }
+        (Request::Hold(name), Reply::Held { before: false }) => format!("holding '{name}'"),
+        (Request::Hold(name), Reply::Held { before: true }) => format!("'{name}' is held already"),
+        (Request::Release(name), Reply::Held { before: true }) => format!("released '{name}'"),
+        (Request::Release(name), Reply::Held { before: false }) => format!("'{name}' was not held"),
+        (Request::Clear, Reply::Cleared { existed, is_served }) => {
+            let did = if existed { "deleted the store" } else { "there was no store" };
+            let server = "; its server goes on serving, and refuses changes until it restarts";
+            format!("{did} in {}{}", dir.display(), if is_served { server } else { "" })
+        }
+        _ => return Err(Connection::surprise()),
+    })
+}
+
+fn set(params: &Params, console: &mut dyn Console) -> Result<()> {
+    let (name, route) = (name(params)?, params.required(&ROUTE, Params::text)?.to_owned());
+    execute(&Request::Set(Endpoint { name, route, terms: Terms::read(params)? }), params, console)
 }
 
 fn list(params: &Params, console: &mut dyn Console) -> Result<()> {
-    let Reply::Listed(endpoints) = ask(state(params)?, Request::List)? else {
+    let Reply::Listed(endpoints) = ask(state(params)?, &Request::List)? else {
         return Err(Connection::surprise());
     };
     if params.text(&FORMAT) == Some("json") {
@@ -176,11 +208,15 @@ fn cells(Listed { endpoint, ongoing, queued, held }: Listed) -> Vec<String> {
     ]
 }
 
+fn change_line((Change { removed, set }, version): (Change, u64)) -> Value {
+    json!({"version": version, "removed": removed, "set": set})
+}
+
 fn watch(params: &Params, console: &mut dyn Console) -> Result<()> {
     let dir = state(params)?;
     let mut server = Connection::open(dir)?.ok_or_else(|| no_server(dir))?;
     let mut seen = None;
-    while let Continue(reply) = server.try_ask_for(&Request::Poll(seen), io::stdout())? {
+    while let Continue(reply) = server.try_ask_while_read(&Request::Poll(seen), io::stdout())? {
         let lines = match reply {
             Some(Reply::Table { version, endpoints }) => {
                 seen = Some(version);
@@ -188,9 +224,8 @@ fn watch(params: &Params, console: &mut dyn Console) -> Result<()> {
             }
             Some(Reply::Changes { version, changes }) => {
                 seen = Some(version);
-                let versions = (version + 1).saturating_sub(changes.len() as u64)..;
-                let line = |(version, Change { removed, set })| json!({"version": version, "removed": removed, "set": set});
-                versions.zip(changes).map(line).collect()
+                let first = (version + 1).saturating_sub(changes.len() as u64);
+                changes.into_iter().zip(first..).map(change_line).collect()
             }
             Some(Reply::TimedOut) => continue,
             Some(_) => return Err(Connection::surprise()),

@@ -1,8 +1,12 @@
-//! An endpoint, a change to the table, and what a server does with one.
+//! An endpoint, the rules that it must meet, and changes to a table of them.
 
+use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Terms;
+
+const LONGEST_NAME: usize = 255;
+const LONGEST_ROUTE: usize = 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Endpoint {
@@ -14,13 +18,22 @@ pub(crate) struct Endpoint {
     pub terms: Terms,
 }
 
-/// One step of the table. No core or watcher ever sees half of it.
+/// An atomic change to the table: no core or watcher ever sees half of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Change {
     /// The endpoint that was deleted, or whose route was taken over.
     pub removed: Option<String>,
-    /// A new endpoint, which goes last in the table, or new values for one that keeps its place.
+    /// A new endpoint, which goes last in the table, or new values for one that keeps its position.
     pub set: Option<Endpoint>,
+}
+
+/// The outcome of setting or deleting an endpoint.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Update {
+    /// Whether the table had an endpoint of that name.
+    pub existed: bool,
+    /// `None` if the table was already as asked.
+    pub change: Option<Change>,
 }
 
 /// The calls that an endpoint has at one moment, on all cores.
@@ -36,9 +49,52 @@ pub(crate) trait Live: Send + 'static {
     /// Passes on a change that is on disk, and returns once every core has it or has stopped.
     fn apply(&mut self, change: &Change);
 
-    /// Makes the admitted calls of an endpoint of the table wait, or lets them go on.
+    /// Makes an existing endpoint's admitted calls wait, or lets them go on.
     fn hold(&mut self, name: &str, held: bool);
 
-    /// Of an endpoint of the table.
+    /// The current calls of an existing endpoint.
     fn occupancy(&self, name: &str) -> Occupancy;
+}
+
+impl Endpoint {
+    /// Every endpoint passes this, whether it comes from flags, the admin socket or the store.
+    pub(super) fn check(&self) -> Result<()> {
+        check_name(&self.name)?;
+        check_route(&self.route)?;
+        self.terms.check()
+    }
+}
+
+/// A name must be valid as the value of a call's `application` metadata.
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let cause = if name.is_empty() || name.len() > LONGEST_NAME {
+        format!("an endpoint's name has 1 to {LONGEST_NAME} bytes, and this has {}", name.len())
+    } else if name.trim() != name || !name.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        format!(
+            "the name '{name}' can't travel in gRPC metadata; use printable ASCII, with no space \
+             at either end"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::Usage(cause))
+}
+
+/// Apart from the length, the rules and their texts are Ray's.
+fn check_route(route: &str) -> Result<()> {
+    let rule = if route.len() > LONGEST_ROUTE {
+        return Err(Error::Usage(format!(
+            "a route has at most {LONGEST_ROUTE} bytes, and this has {}",
+            route.len()
+        )));
+    } else if !route.starts_with('/') {
+        "must start with a forward slash ('/')."
+    } else if route != "/" && route.ends_with('/') {
+        "may not end with a trailing '/'."
+    } else if route.contains(['{', '}']) {
+        "may not contain wildcards."
+    } else {
+        return Ok(());
+    };
+    Err(Error::Usage(format!("Invalid route_prefix '{route}', {rule}")))
 }

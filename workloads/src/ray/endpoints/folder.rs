@@ -1,7 +1,7 @@
-//! The state folder, and whose turn it is to use the store in it.
+//! The state folder, and the locks that give one process at a time the store in it.
 //!
-//! Whoever uses the store holds a lock on the folder itself: a command for a moment, and a server
-//! for its life. A server also locks a file, which tells a second one not to wait for its turn.
+//! A process that uses the store holds a lock on the folder itself: a command briefly, and a server
+//! for its life. A server also locks `server.lock`, so that a second server fails and does not wait.
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::os::fd::AsRawFd;
@@ -21,20 +21,20 @@ const SOCKET: &str = "admin.sock";
 /// The longest path that a `sockaddr_un` holds.
 const LONGEST_ADDRESS: usize = 107;
 
-/// How long anyone waits for a turn.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a command or a server waits for the folder's lock.
+pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A server that was killed a moment ago has its lock until the kernel has taken it apart.
-const LAST_BREATH: Duration = Duration::from_millis(500);
+/// A server that was killed a moment ago keeps its lock until the kernel has closed its files.
+const SERVER_LOCK_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct Folder {
-    path: PathBuf,
+    pub path: PathBuf,
     handle: File,
     server_lock: Option<File>,
 }
 
 impl Folder {
-    /// Opens it, if it is there.
+    /// Opens the folder, if it exists.
     pub fn find(path: &Path) -> Result<Option<Self>> {
         match rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
             Ok(fd) => Ok(Some(Self { path: path.into(), handle: fd.into(), server_lock: None })),
@@ -46,7 +46,7 @@ impl Folder {
         }
     }
 
-    /// Opens it, and first makes it if need be.
+    /// Opens the folder, and first makes it if need be.
     pub fn make(path: &Path) -> Result<Self> {
         if let Some(folder) = Self::find(path)? {
             return Ok(folder);
@@ -56,11 +56,7 @@ impl Folder {
         Self::find(path)?.ok_or_else(|| could_not("open", path)(io::ErrorKind::NotFound))
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The admin socket's path. Where that is too long, it leads through this open folder.
+    /// The admin socket's path. If that is too long, it goes through the folder's descriptor.
     pub fn socket(&self) -> PathBuf {
         let plain = self.path.join(SOCKET);
         if plain.as_os_str().len() <= LONGEST_ADDRESS {
@@ -69,28 +65,28 @@ impl Folder {
         format!("/proc/self/fd/{}/{SOCKET}", self.handle.as_raw_fd()).into()
     }
 
-    /// From this very folder, as its path may by now be that of another server's.
+    /// Unlinks through the descriptor, as the path may by now name another server's folder.
     pub fn remove_socket(&self) -> io::Result<()> {
         Ok(rustix::fs::unlinkat(&self.handle, SOCKET, AtFlags::empty())?)
     }
 
-    /// Takes the store until this is dropped, unless another has it.
-    pub fn try_take(&self) -> Result<bool> {
+    /// Locks the store until this is dropped, unless another process has the lock.
+    pub fn try_lock_store(&self) -> Result<bool> {
         self.try_lock(&self.handle)
     }
 
-    /// Takes the store for a server, which waits for commands and not for another server.
-    pub fn take_for_server(&mut self) -> Result<()> {
+    /// Locks the store for a server, which waits for commands and not for another server.
+    pub fn lock_for_server(&mut self) -> Result<()> {
         let (path, dir) = (self.path.join(SERVER_LOCK), self.path.display());
         let lock = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
         let lock = lock.map_err(could_not("open", &path))?;
-        keep_trying(LAST_BREATH, || Ok(self.try_lock(&lock)?.then_some(())))?.ok_or_else(|| {
+        retry(SERVER_LOCK_TIMEOUT, || Ok(self.try_lock(&lock)?.then_some(())))?.ok_or_else(|| {
             Error::Failed(format!(
                 "another server is already running on {dir}; stop it, or give this one its own --state"
             ))
         })?;
         self.server_lock = Some(lock);
-        keep_trying(PATIENCE, || Ok(self.try_take()?.then_some(())))?.ok_or_else(|| self.busy())
+        retry(LOCK_TIMEOUT, || Ok(self.try_lock_store()?.then_some(())))?.ok_or_else(|| self.busy())
     }
 
     pub fn busy(&self) -> Error {
@@ -98,11 +94,11 @@ impl Folder {
             "{} has been in use for {} s by a process that does not answer or has too many \
              clients; try again, or end that process",
             self.path.display(),
-            PATIENCE.as_secs()
+            LOCK_TIMEOUT.as_secs()
         ))
     }
 
-    /// Puts its entries on disk, and those that lead to it, as it may be new itself.
+    /// Syncs the folder and its ancestors, as the folder itself may be new.
     pub fn sync(&self) -> io::Result<()> {
         self.handle.sync_all()?;
         let device = rustix::fs::fstat(&self.handle)?.st_dev;
@@ -110,7 +106,7 @@ impl Folder {
             match File::open(parent) {
                 Ok(parent) if rustix::fs::fstat(&parent)?.st_dev == device => parent.sync_all()?,
                 Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
-                // What we made is ours to read, and on the same file system.
+                // Any ancestor that we made is readable, and on the same file system.
                 _ => break,
             }
         }
@@ -126,12 +122,12 @@ impl Folder {
     }
 }
 
-/// Repeats `attempt` until it has something, or `patience` is used up.
-pub(super) fn keep_trying<T>(
-    patience: Duration,
+/// Repeats `attempt` until it gives a value, or `timeout` has passed.
+pub(super) fn retry<T>(
+    timeout: Duration,
     mut attempt: impl FnMut() -> Result<Option<T>>,
 ) -> Result<Option<T>> {
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + timeout;
     loop {
         match attempt()? {
             None if Instant::now() < deadline => thread::sleep(Duration::from_millis(5)),

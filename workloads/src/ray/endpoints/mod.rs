@@ -1,14 +1,11 @@
-//! The table of endpoints: what one is, the store that keeps them, and the commands that change them.
+//! The table of endpoints: its store on disk, its admin socket, and the commands that change it.
 //!
-//! It knows no protocol. A server learns of changes by being a [`Live`] table.
+//! Nothing here knows gRPC. A server implements [`Live`] to be told of each change.
 
 pub(crate) mod admin;
 mod commands;
-mod dispatch;
 mod endpoint;
 mod folder;
-mod keeper;
-mod rules;
 mod store;
 mod table;
 pub(crate) mod terms;
@@ -16,13 +13,12 @@ pub(crate) mod terms;
 use std::io;
 use std::path::Path;
 
-pub(crate) use admin::Running;
+pub(crate) use admin::AdminServer as Running;
 pub(crate) use commands::COMMAND;
 pub(crate) use endpoint::{Change, Endpoint, Live, Occupancy};
-pub(crate) use keeper::Keeper;
 use ringlab_engine::Error;
 use ringlab_engine::param::{Kind, Param};
-pub(crate) use store::stored;
+pub(crate) use store::{Store as Keeper, stored};
 pub(crate) use table::{MOST_ENDPOINTS, Table};
 pub(crate) use terms::Terms;
 

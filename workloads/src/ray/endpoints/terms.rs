@@ -1,9 +1,10 @@
-//! The terms on which an endpoint takes calls: its limits, its queue and its work.
+//! How an endpoint serves calls: its concurrency limit, its queue and its simulated work.
 
 use std::time::Duration;
 
 use ringlab_engine::param::{Kind, Param, Params, Value};
 use ringlab_engine::{Error, Nanos, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 const MOST_CALLS: u64 = 1_000_000;
@@ -15,7 +16,7 @@ pub(crate) const MAX_ONGOING: Param =
 pub(crate) const MAX_QUEUED: Param = Param::new(
     "max_queued_requests",
     Kind::Custom(parse_queue_limit, "a whole number from 1 to 1000000, or -1 for no limit"),
-    "Calls that wait for a place; -1 is no limit",
+    "Calls that wait for their turn; -1 is no limit",
 )
 .default("-1");
 
@@ -60,23 +61,23 @@ fn parse_queue_limit(text: &str) -> Option<Value> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum QueuePolicy {
-    Fifo,
-    Lifo,
-    Codel,
+    Fifo = 0,
+    Lifo = 1,
+    Codel = 2,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Distribution {
-    Fixed,
-    Exponential,
+    Fixed = 0,
+    Exponential = 1,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
-    Wait,
-    Burn,
+    Wait = 0,
+    Burn = 1,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,7 +93,6 @@ pub(crate) struct Terms {
 
 impl Terms {
     pub fn read(params: &Params) -> Result<Self> {
-        let choice = |param| params.required(param, Params::text);
         let is_instant = params.duration(&SERVICE_TIME) == Some(Duration::ZERO);
         for param in [&SERVICE_WORK, &SERVICE_DISTRIBUTION] {
             if is_instant && params.text(param) != param.default {
@@ -100,27 +100,45 @@ impl Terms {
                     "--{} {} does nothing while the service time is 0; give --service-time, or \
                      leave it out",
                     param.flag(),
-                    choice(param)?
+                    params.required(param, Params::text)?
                 )));
             }
         }
         Ok(Self {
             max_ongoing_requests: params.required(&MAX_ONGOING, Params::number)? as u32,
             max_queued_requests: params.number(&MAX_QUEUED).map_or(-1, |limit| limit as i32),
-            queue_policy: match choice(&QUEUE_POLICY)? {
-                "lifo" => QueuePolicy::Lifo,
-                "codel" => QueuePolicy::Codel,
-                _ => QueuePolicy::Fifo,
-            },
+            queue_policy: choice(params, &QUEUE_POLICY)?,
             service_time_ns: params.required(&SERVICE_TIME, Params::duration)?.as_nanos() as Nanos,
-            service_distribution: match choice(&SERVICE_DISTRIBUTION)? {
-                "exponential" => Distribution::Exponential,
-                _ => Distribution::Fixed,
-            },
-            service_work: match choice(&SERVICE_WORK)? {
-                "burn" => Work::Burn,
-                _ => Work::Wait,
-            },
+            service_distribution: choice(params, &SERVICE_DISTRIBUTION)?,
+            service_work: choice(params, &SERVICE_WORK)?,
         })
     }
+
+    /// Holds values from the admin socket or the store to the ranges of their flags.
+    pub(super) fn check(&self) -> Result<()> {
+        for (param, text) in [
+            (MAX_ONGOING, self.max_ongoing_requests.to_string()),
+            (MAX_QUEUED, self.max_queued_requests.to_string()),
+            (SERVICE_TIME, format!("{}ns", self.service_time_ns)),
+        ] {
+            param.parse(&text).map_err(|cause| Error::Usage(format!("{}: {cause}", param.name)))?;
+        }
+        Ok(())
+    }
 }
+
+/// A flag's choices are spelled as the enum's variants are in JSON.
+fn choice<T: DeserializeOwned>(params: &Params, param: &Param) -> Result<T> {
+    serde_json::from_value(params.required(param, Params::text)?.into())
+        .map_err(|cause| Error::Usage(format!("--{}: {cause}", param.flag())))
+}
+
+#[cfg(any(test, fuzzing))]
+pub(super) const SAMPLE: Terms = Terms {
+    max_ongoing_requests: 7,
+    max_queued_requests: -1,
+    queue_policy: QueuePolicy::Codel,
+    service_time_ns: 5_000_000,
+    service_distribution: Distribution::Exponential,
+    service_work: Work::Wait,
+};

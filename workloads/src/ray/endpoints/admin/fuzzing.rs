@@ -1,4 +1,4 @@
-//! The admin conversation under a fuzzer. An input's first byte is the size of each read.
+//! The admin protocol under a fuzzer. An input's first byte is the size of each read.
 
 use std::io::{BufRead, BufReader};
 use std::iter;
@@ -6,9 +6,9 @@ use std::iter;
 use serde::Serialize;
 
 use super::protocol::{self, LONGEST_REQUEST, Listed, PROTOCOL, Reply, Request};
-use crate::ray::endpoints::keeper::Update;
-use crate::ray::endpoints::terms::{Distribution, QueuePolicy, Work};
-use crate::ray::endpoints::{Change, Endpoint, Table, Terms};
+use crate::ray::endpoints::endpoint::Update;
+use crate::ray::endpoints::terms::SAMPLE;
+use crate::ray::endpoints::{Change, Endpoint, Table};
 
 fn line(message: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::new();
@@ -18,15 +18,7 @@ fn line(message: &impl Serialize) -> Vec<u8> {
 
 /// Each kind of request and reply, and a conversation in which a route is taken over.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let terms = Terms {
-        max_ongoing_requests: 5,
-        max_queued_requests: -1,
-        queue_policy: QueuePolicy::Codel,
-        service_time_ns: 1000,
-        service_distribution: Distribution::Exponential,
-        service_work: Work::Burn,
-    };
-    let at = |name: &str, route: &str| Endpoint { name: name.into(), route: route.into(), terms };
+    let at = |name: &str, to: &str| Endpoint { name: name.into(), route: to.into(), terms: SAMPLE };
     let change = Change { removed: Some("b".into()), set: Some(at("a", "/")) };
     let listed =
         Listed { endpoint: at("a", "/"), ongoing: Some(1), queued: None, held: Some(true) };

@@ -1,20 +1,21 @@
 //! The Unix socket over which commands and watchers reach a running server.
 
+mod change_log;
 mod client;
-mod desk;
-mod feed;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod listener;
+mod handler;
 pub(crate) mod protocol;
+mod server;
 mod session;
 
 pub(crate) use client::Connection;
-pub(super) use client::{Reached, reach};
-pub(crate) use listener::Running;
-pub(crate) use session::MOST_WATCHERS;
+pub(crate) use server::AdminServer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Fewer than there may be clients, so that watchers can't lock out the commands.
+pub(crate) const MOST_WATCHERS: usize = 256;
 
 /// A panic has been reported on its own thread, and must not spread to the server's shutdown.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,4 +1,4 @@
-//! The conversation: a greeting, and then one reply to each request. Each is one line of JSON.
+//! The admin protocol: a greeting, and then one reply to each request. Each is one line of JSON.
 
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::ray::endpoints::keeper::Update;
-use crate::ray::endpoints::{Change, Endpoint, rules};
+use crate::ray::endpoints::endpoint::{Update, check_name};
+use crate::ray::endpoints::{Change, Endpoint, Occupancy};
 
 pub(super) const PROTOCOL: u32 = 1;
 
@@ -17,7 +17,7 @@ pub(super) const LONGEST_REQUEST: usize = 16 << 10;
 pub(super) const LONGEST_REPLY: usize = 1 << 30;
 
 /// How long a poll waits for a change.
-pub(super) const POLL_TIME: Duration = Duration::from_secs(30);
+pub(super) const POLL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Rises by one with each change. Each server starts at a random one.
 pub(crate) type Version = u64;
@@ -35,30 +35,17 @@ pub(crate) enum Request {
     Poll(Option<Version>),
 }
 
+/// A `version` is that of the table once the whole reply has been applied.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Reply {
-    Hello {
-        protocol: u32,
-    },
+    Hello { protocol: u32 },
     Updated(Update),
-    Held {
-        before: bool,
-    },
+    Held { before: bool },
     Listed(Vec<Listed>),
-    Cleared {
-        existed: bool,
-        is_served: bool,
-    },
-    Table {
-        version: Version,
-        endpoints: Vec<Endpoint>,
-    },
-    /// `version` is that of the table after the last of them.
-    Changes {
-        version: Version,
-        changes: Vec<Change>,
-    },
+    Cleared { existed: bool, is_served: bool },
+    Table { version: Version, endpoints: Vec<Endpoint> },
+    Changes { version: Version, changes: Vec<Change> },
     TimedOut,
     Invalid(String),
     Failed(String),
@@ -74,8 +61,15 @@ pub(crate) struct Listed {
     pub held: Option<bool>,
 }
 
+impl Listed {
+    pub fn new(endpoint: &Endpoint, calls: Option<Occupancy>) -> Self {
+        let (ongoing, queued) = calls.map(|calls| (calls.ongoing, calls.queued)).unzip();
+        Self { endpoint: endpoint.clone(), ongoing, queued, held: calls.map(|calls| calls.held) }
+    }
+}
+
 impl Request {
-    /// Reads any bytes, and gives only a request that is valid.
+    /// Parses and validates a line from an untrusted client.
     pub fn parse(line: &[u8]) -> Result<Self> {
         let request: Self = serde_json::from_slice(line)
             .map_err(|error| Error::Usage(format!("that is no request: {error}")))?;
@@ -84,8 +78,8 @@ impl Request {
 
     pub fn check(&self) -> Result<()> {
         match self {
-            Self::Set(endpoint) => rules::check(endpoint),
-            Self::Delete(name) | Self::Hold(name) | Self::Release(name) => rules::check_name(name),
+            Self::Set(endpoint) => endpoint.check(),
+            Self::Delete(name) | Self::Hold(name) | Self::Release(name) => check_name(name),
             Self::List | Self::Clear | Self::Poll(_) => Ok(()),
         }
     }

@@ -1,45 +1,40 @@
-//! One client's conversation, on a thread of its own.
+//! One client's connection, on a thread of its own.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use ringlab_engine::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::desk::Desk;
-use super::feed::News;
-use super::protocol::{self, LONGEST_REQUEST, POLL_TIME, PROTOCOL, Reply, Request, Version};
-
-/// Fewer than there may be clients, so that watchers can't lock out the commands.
-pub(crate) const MOST_WATCHERS: usize = 256;
+use super::MOST_WATCHERS;
+use super::handler::Handler;
+use super::protocol::{self, LONGEST_REQUEST, POLL_TIMEOUT, PROTOCOL, Reply, Request};
 
 /// How long a client has to send a whole request, or to take a whole reply.
-const PATIENCE: Duration = Duration::from_secs(10);
+const IO_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How soon a waiting poll notices that its watcher has gone.
-const GLANCE: Duration = Duration::from_millis(500);
+/// Serves a client until it leaves or times out. Its errors concern no other client.
+pub(super) fn serve(stream: &UnixStream, handler: &Handler, watchers: &AtomicUsize) {
+    let mut session = Session { stream, handler, watchers, is_watcher: false };
+    drop(session.run());
+    watchers.fetch_sub(session.is_watcher.into(), Ordering::Relaxed);
+}
 
-pub(super) struct Session<'a> {
+struct Session<'a> {
     stream: &'a UnixStream,
-    desk: &'a Desk,
+    handler: &'a Handler,
     watchers: &'a AtomicUsize,
     is_watcher: bool,
 }
 
-impl<'a> Session<'a> {
-    pub fn new(stream: &'a UnixStream, desk: &'a Desk, watchers: &'a AtomicUsize) -> Self {
-        Self { stream, desk, watchers, is_watcher: false }
-    }
-
-    /// Ends with the error that says how the client left, or why it was dropped.
-    pub fn converse(mut self) -> io::Result<()> {
-        let mut reader = BufReader::new(Timed::new(self.stream));
+impl Session<'_> {
+    fn run(&mut self) -> io::Result<()> {
+        let mut reader = BufReader::new(WithDeadline::new(self.stream));
         self.send(&Reply::Hello { protocol: PROTOCOL })?;
         loop {
-            *reader.get_mut() = Timed::new(self.stream);
+            *reader.get_mut() = WithDeadline::new(self.stream);
             let line = match protocol::receive(&mut reader, LONGEST_REQUEST) {
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
                     let cause = format!("a request has at most {LONGEST_REQUEST} bytes");
@@ -53,47 +48,34 @@ impl<'a> Session<'a> {
     }
 
     fn send(&self, reply: &Reply) -> io::Result<()> {
-        protocol::send(Timed::new(self.stream), reply)
+        protocol::send(WithDeadline::new(self.stream), reply)
     }
 
     fn answer(&mut self, request: Request) -> Result<Reply> {
-        match request {
-            Request::Set(endpoint) => self.desk.update(|keeper| keeper.set(endpoint)),
-            Request::Delete(name) => self.desk.update(|keeper| keeper.delete(&name)),
-            Request::Hold(name) => self.desk.hold(&name, true),
-            Request::Release(name) => self.desk.hold(&name, false),
-            Request::List => Ok(self.desk.list()),
-            Request::Clear => self.desk.clear(),
-            Request::Poll(seen) => {
-                self.become_watcher()?;
-                Ok(seen.map_or_else(|| self.desk.table(), |seen| self.await_news(seen)))
+        if let Request::Poll(seen) = request {
+            self.become_watcher()?;
+            let deadline = Instant::now() + POLL_TIMEOUT;
+            let gives_up = || Instant::now() >= deadline || self.has_hung_up();
+            if let Some(reply) = seen.and_then(|seen| self.handler.log.since(seen, gives_up)) {
+                return Ok(reply);
             }
         }
+        self.handler.handle(request)
     }
 
     fn become_watcher(&mut self) -> Result<()> {
-        let join = |count| (count < MOST_WATCHERS).then_some(count + 1);
-        self.is_watcher = self.is_watcher
-            || self.watchers.fetch_update(Ordering::Relaxed, Ordering::Relaxed, join).is_ok();
-        if self.is_watcher {
-            return Ok(());
+        if !self.is_watcher {
+            let join = |count| (count < MOST_WATCHERS).then_some(count + 1);
+            self.watchers.fetch_update(Ordering::Relaxed, Ordering::Relaxed, join).map_err(
+                |_| {
+                    Error::Failed(format!(
+                        "the server has {MOST_WATCHERS} watchers already; end one"
+                    ))
+                },
+            )?;
+            self.is_watcher = true;
         }
-        Err(Error::Failed(format!("the server has {MOST_WATCHERS} watchers already; end one")))
-    }
-
-    fn await_news(&self, seen: Version) -> Reply {
-        let deadline = Instant::now() + POLL_TIME;
-        loop {
-            match self.desk.feed.since(seen, GLANCE) {
-                News::Changes(version, changes) => {
-                    let changes = changes.into_iter().map(Arc::unwrap_or_clone).collect();
-                    return Reply::Changes { version, changes };
-                }
-                News::Unknown => return self.desk.table(),
-                News::Nothing if Instant::now() < deadline && !self.has_hung_up() => {}
-                News::Nothing | News::Closed => return Reply::TimedOut,
-            }
-        }
+        Ok(())
     }
 
     fn has_hung_up(&self) -> bool {
@@ -102,21 +84,15 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Drop for Session<'_> {
-    fn drop(&mut self) {
-        self.watchers.fetch_sub(self.is_watcher.into(), Ordering::Relaxed);
-    }
-}
-
-/// A stream with one deadline for all its calls, which a trickle of bytes doesn't put off.
-struct Timed<'a> {
+/// A stream with one deadline for all its calls, so that a trickle of bytes can't extend it.
+struct WithDeadline<'a> {
     stream: &'a UnixStream,
     deadline: Instant,
 }
 
-impl<'a> Timed<'a> {
+impl<'a> WithDeadline<'a> {
     fn new(stream: &'a UnixStream) -> Self {
-        Self { stream, deadline: Instant::now() + PATIENCE }
+        Self { stream, deadline: Instant::now() + IO_TIMEOUT }
     }
 
     fn time_left(&self) -> io::Result<Duration> {
@@ -125,14 +101,14 @@ impl<'a> Timed<'a> {
     }
 }
 
-impl Read for Timed<'_> {
+impl Read for WithDeadline<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         self.stream.set_read_timeout(Some(self.time_left()?))?;
         self.stream.read(bytes)
     }
 }
 
-impl Write for Timed<'_> {
+impl Write for WithDeadline<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.stream.set_write_timeout(Some(self.time_left()?))?;
         self.stream.write(bytes)

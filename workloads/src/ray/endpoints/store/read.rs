@@ -1,12 +1,12 @@
-//! Reads a store without trusting it or touching it.
+//! Reads a store that may be damaged, without writing to it.
 //!
 //! redb writes to every file that it opens, repairs what it can, and may panic on the rest. So it
 //! gets a copy in memory, and sees the file itself only once that copy has proved sound.
 
 use std::cell::Cell;
 use std::fs;
-use std::io::ErrorKind;
-use std::panic::{self, UnwindSafe};
+use std::io::{self, ErrorKind};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Once;
 
@@ -41,8 +41,7 @@ pub(super) fn table(path: &Path) -> Result<Option<Table>> {
             // A writer that was killed may have left a change that is not on disk yet.
             fs::File::open(path).and_then(|file| file.sync_data()).map_err(unreadable)?;
             let bytes = fs::read(path).map_err(unreadable)?;
-            without_panic(|| parse(bytes))
-                .unwrap_or_else(|| Err("it is cut short or garbled".into()))
+            catch_panic(|| parse(bytes)).unwrap_or_else(|error| Err(error.into()))
         }
     };
     match contents {
@@ -59,7 +58,7 @@ pub(super) fn table(path: &Path) -> Result<Option<Table>> {
 }
 
 fn parse(mut bytes: Vec<u8>) -> std::result::Result<Contents, Damage> {
-    demand_checksums(&mut bytes)?;
+    force_checksums(&mut bytes)?;
     let copy = InMemoryBackend::new();
     copy.set_len(bytes.len() as u64)?;
     copy.write(0, &bytes)?;
@@ -73,18 +72,18 @@ fn parse(mut bytes: Vec<u8>) -> std::result::Result<Contents, Damage> {
     }
     let mut rows = Vec::new();
     for entry in transaction.open_table(ROWS)?.iter()? {
-        let (place, bytes) = entry?;
-        let endpoint = row::decode(bytes.value()).filter(|_| place.value() < u64::MAX / 2);
-        rows.push((place.value(), endpoint.ok_or("a row is no endpoint")?));
+        let (key, bytes) = entry?;
+        let endpoint = row::decode(bytes.value()).filter(|_| key.value() < u64::MAX / 2);
+        rows.push((key.value(), endpoint.ok_or("a row is no endpoint")?));
     }
-    Ok(Contents::Table(Table::of(rows)?))
+    Ok(Contents::Table(Table::from_rows(rows)?))
 }
 
 /// Makes the copy's header say that its writer crashed in a one-phase commit, with no earlier
 /// commit to fall back on. Only then does redb verify every page before it follows a pointer in it,
 /// and a flipped bit in a pointer can ask for terabytes. The offsets are those of redb's file
 /// format 3.
-fn demand_checksums(file: &mut [u8]) -> std::result::Result<(), Damage> {
+fn force_checksums(file: &mut [u8]) -> std::result::Result<(), Damage> {
     const VERSION: u8 = 3;
     const FLAGS: usize = 9;
     const RECOVERY_REQUIRED: u8 = 2;
@@ -106,8 +105,8 @@ fn demand_checksums(file: &mut [u8]) -> std::result::Result<(), Damage> {
     Ok(())
 }
 
-/// Runs `work`, and turns a panic in it into nothing, with no word on standard error.
-pub(super) fn without_panic<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
+/// Runs `work`, and turns a panic of redb's into an error, printing nothing.
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> T) -> io::Result<T> {
     thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -119,7 +118,7 @@ pub(super) fn without_panic<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<
         }));
     });
     IS_EXPECTED.set(true);
-    let outcome = panic::catch_unwind(work);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_EXPECTED.set(false);
-    outcome.ok()
+    outcome.map_err(|_| io::Error::other("the file is cut short or garbled"))
 }

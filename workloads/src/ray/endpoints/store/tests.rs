@@ -1,80 +1,75 @@
-//! What the command line can't bring about: a commit that fails late, and damage in every place.
+//! What the command line can't bring about: a commit that fails late, and damage to any byte.
 
 use tempfile::TempDir;
 
 use super::*;
-use crate::ray::endpoints::terms::{Distribution, QueuePolicy, Work};
-use crate::ray::endpoints::{Endpoint, Terms};
+use crate::ray::endpoints::terms::SAMPLE;
 
-fn adding(name: &str) -> Change {
-    let terms = Terms {
-        max_ongoing_requests: 5,
-        max_queued_requests: -1,
-        queue_policy: QueuePolicy::Fifo,
-        service_time_ns: 0,
-        service_distribution: Distribution::Fixed,
-        service_work: Work::Wait,
-    };
-    let endpoint = Endpoint { name: name.into(), route: format!("/{name}"), terms };
-    Change { removed: None, set: Some(endpoint) }
+fn endpoint(name: &str) -> Endpoint {
+    Endpoint { name: name.into(), route: format!("/{name}"), terms: SAMPLE }
 }
 
-fn store_in(dir: &TempDir) -> Store {
-    Store::new(Folder::make(dir.path()).unwrap())
-}
-
-fn add(store: &mut Store, table: &mut Table, name: &str) {
-    store.write(table, &adding(name)).unwrap();
-    table.apply(&adding(name));
+fn empty_store(dir: &TempDir) -> Store {
+    Store::new(Table::default(), Folder::make(dir.path()).unwrap())
 }
 
 #[test]
-fn a_failed_commit_that_reached_the_disk_is_taken_back() {
-    let (dir, mut table) = (TempDir::new().unwrap(), Table::default());
-    let mut store = store_in(&dir);
-    add(&mut store, &mut table, "kept");
-    store.write(&table, &adding("refused")).unwrap();
-    (store.open, store.in_doubt) = (None, true);
-    store.settle(&table).unwrap();
-    assert_eq!(store.read().unwrap(), table);
-    add(&mut store, &mut table, "refused");
-    assert_eq!(store.read().unwrap(), table);
+fn a_row_of_format_1_keeps_its_meaning() {
+    let row = b"\x07\0\0\0\xff\xff\xff\xff\x40\x4b\x4c\0\0\0\0\0\x02\x01\x00\x03app/a/b";
+    let endpoint = Endpoint { route: "/a/b".into(), ..endpoint("app") };
+    assert_eq!(row::encode(&endpoint), row);
+    assert_eq!(row::decode(row), Some(endpoint));
+    assert!((0..23).all(|length| row::decode(&row[..length]).is_none()));
+}
+
+#[test]
+fn a_failed_commit_that_reached_the_disk_is_rolled_back() {
+    let dir = TempDir::new().unwrap();
+    let mut store = empty_store(&dir);
+    store.set(endpoint("kept")).unwrap();
+    store.set(endpoint("refused")).unwrap();
+    store.table = Table::in_order(vec![endpoint("kept")]).unwrap();
+    (store.file, store.in_doubt) = (None, true);
+    store.roll_back().unwrap();
+    assert_eq!(stored(dir.path()).unwrap(), store.table);
+    store.set(endpoint("refused")).unwrap();
+    assert_eq!(stored(dir.path()).unwrap(), store.table);
 }
 
 #[test]
 fn a_file_that_is_deleted_comes_back_whole_and_one_that_is_replaced_is_left_alone() {
-    let (dir, mut table) = (TempDir::new().unwrap(), Table::default());
-    let (mut store, older) = (store_in(&dir), dir.path().join("older"));
-    add(&mut store, &mut table, "a");
+    let dir = TempDir::new().unwrap();
+    let (mut store, older) = (empty_store(&dir), dir.path().join("older"));
+    store.set(endpoint("a")).unwrap();
     fs::rename(&store.path, &older).unwrap();
-    add(&mut store, &mut table, "b");
-    assert_eq!(store.read().unwrap(), table);
+    store.set(endpoint("b")).unwrap();
+    assert_eq!(stored(dir.path()).unwrap(), store.table);
 
     fs::rename(&older, &store.path).unwrap();
-    let error = store.write(&table, &adding("c")).unwrap_err();
+    let error = store.set(endpoint("c")).unwrap_err();
     assert!(error.to_string().contains("another program has changed"), "{error}");
-    assert_eq!(store.read().unwrap().endpoints().count(), 1);
+    assert_eq!(stored(dir.path()).unwrap().endpoints().count(), 1);
 }
 
 #[test]
 fn a_newer_format_is_refused_by_name() {
     let dir = TempDir::new().unwrap();
-    let store = store_in(&dir);
-    let database = Database::create(&store.path).unwrap();
+    let database = Database::create(dir.path().join(FILE)).unwrap();
     let transaction = database.begin_write().unwrap();
     transaction.open_table(META).unwrap().insert(FORMAT_KEY, 2).unwrap();
     transaction.commit().unwrap();
-    let error = store.read().unwrap_err().to_string();
+    let error = stored(dir.path()).unwrap_err().to_string();
     assert!(error.contains("has format 2") && error.contains("newer ringlab"), "{error}");
 }
 
 #[test]
 fn a_flipped_bit_is_reported_unless_it_is_harmless() {
-    let (dir, mut table) = (TempDir::new().unwrap(), Table::default());
-    let mut store = store_in(&dir);
-    for name in ["a", "b", "c"] {
-        add(&mut store, &mut table, name);
+    let (dir, endpoints) = (TempDir::new().unwrap(), ["a", "b", "c"].map(endpoint));
+    let mut store = empty_store(&dir);
+    for endpoint in &endpoints {
+        store.set(endpoint.clone()).unwrap();
     }
+    let table = Table::in_order(endpoints.into()).unwrap();
     let (path, killed) = (store.path.clone(), fs::read(&store.path).unwrap());
     drop(store);
     let closed = fs::read(&path).unwrap();
@@ -88,15 +83,14 @@ fn a_flipped_bit_is_reported_unless_it_is_harmless() {
             let (mut flipped, bit) = (sound.clone(), random.u8(0..8));
             flipped[at] ^= 1 << bit;
             fs::write(&path, &flipped).unwrap();
-            let mut store = store_in(&dir);
-            match store.read() {
-                Ok(mut read) => {
+            match stored(dir.path()) {
+                Ok(read) => {
                     assert_eq!(read, table, "bit {bit} of byte {at}");
-                    add(&mut store, &mut read, "d");
+                    Store::new(read, Folder::make(dir.path()).unwrap()).set(endpoint("d")).unwrap();
                 }
                 Err(error) => {
                     assert!(error.to_string().contains("is damaged"), "{error}");
-                    assert!(store.write(&table, &adding("d")).is_err());
+                    assert!(empty_store(&dir).set(endpoint("d")).is_err());
                     assert!(fs::read(&path).unwrap() == flipped, "bit {bit} of byte {at}");
                     reported += 1;
                 }

@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -14,45 +14,46 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, fchmod};
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::desk::Desk;
-use super::session::{MOST_WATCHERS, Session};
-use crate::ray::endpoints::store::remove_if_there;
-use crate::ray::endpoints::{Keeper, Live, could_not};
+use super::change_log::ChangeLog;
+use super::handler::Handler;
+use super::{MOST_WATCHERS, lock, session};
+use crate::ray::endpoints::store::{Store, remove_if_there};
+use crate::ray::endpoints::{Live, could_not};
 
-/// More are closed ungreeted, which tells them to try again.
+/// Further clients are closed without a greeting, which tells them to try again.
 const MOST_CLIENTS: usize = MOST_WATCHERS + 64;
 
 /// How long the last replies have to leave, once the server ends.
-const FAREWELL: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-const PAUSE: Duration = Duration::from_millis(2);
+const RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
-/// An open admin socket. Dropping it ends its threads, removes it, and gives up the folder.
-pub(crate) struct Running {
+/// An open admin socket. Dropping it ends its threads, removes it, and unlocks the folder.
+pub(crate) struct AdminServer {
     /// Closing it tells the control thread to end.
-    lifeline: Option<UnixStream>,
+    stop: Option<UnixStream>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Running {
-    pub(in crate::ray::endpoints) fn start(keeper: Keeper, live: Box<dyn Live>) -> Result<Self> {
-        let (path, dir) = (keeper.folder().socket(), keeper.folder().path().to_owned());
-        // The folder is ours, so a socket in it is that of a server that was killed.
+impl AdminServer {
+    pub(in crate::ray::endpoints) fn start(store: Store, live: Box<dyn Live>) -> Result<Self> {
+        let (path, dir) = (store.folder.socket(), store.folder.path.clone());
+        // We hold the lock, so any socket in the folder is that of a server that was killed.
         remove_if_there(&path)?;
         let start = || {
-            let (listener, (lifeline, end)) = (listen(&path)?, UnixStream::pair()?);
-            let thread = thread::Builder::new().name("control".into()).spawn(move || {
-                serve(listener, &end, &Desk::new(keeper, live));
-            })?;
-            io::Result::Ok(Self { lifeline: Some(lifeline), thread: Some(thread) })
+            let (listener, (stop, end)) = (listen(&path)?, UnixStream::pair()?);
+            let handler = Handler { tables: Mutex::new((store, live)), log: ChangeLog::new() };
+            let control = move || serve(listener, &end, &handler);
+            let thread = thread::Builder::new().name("control".into()).spawn(control)?;
+            io::Result::Ok(Self { stop: Some(stop), thread: Some(thread) })
         };
         start().map_err(could_not("open the admin socket in", &dir))
     }
 }
 
-impl Drop for Running {
+impl Drop for AdminServer {
     fn drop(&mut self) {
-        self.lifeline = None;
+        self.stop = None;
         // A panic there has been reported already.
         drop(self.thread.take().map(JoinHandle::join));
     }
@@ -68,7 +69,7 @@ fn listen(path: &Path) -> io::Result<UnixListener> {
     Ok(socket.into())
 }
 
-fn serve(listener: UnixListener, end: &UnixStream, desk: &Desk) {
+fn serve(listener: UnixListener, end: &UnixStream, handler: &Handler) {
     let watchers = &AtomicUsize::new(0);
     thread::scope(|scope| {
         let mut clients: Vec<Weak<UnixStream>> = Vec::new();
@@ -77,16 +78,16 @@ fn serve(listener: UnixListener, end: &UnixStream, desk: &Desk) {
             if clients.len() < MOST_CLIENTS {
                 let stream = Arc::new(stream);
                 clients.push(Arc::downgrade(&stream));
-                // How a client leaves is its own affair, and one that gets no thread tries again.
-                let converse = move || drop(Session::new(&stream, desk, watchers).converse());
-                drop(thread::Builder::new().name("admin".into()).spawn_scoped(scope, converse));
+                // A client that gets no thread is closed without a greeting, and retries.
+                let session = move || session::serve(&stream, handler, watchers);
+                drop(thread::Builder::new().name("admin".into()).spawn_scoped(scope, session));
             }
         }
         // A socket that stays is stale, which the next command or server copes with.
-        drop(desk.remove_socket());
+        drop(lock(&handler.tables).0.folder.remove_socket());
         drop(listener);
-        desk.feed.close();
-        dismiss(&clients);
+        handler.log.close();
+        drain(&clients);
     });
 }
 
@@ -101,20 +102,20 @@ fn accept(listener: &UnixListener, end: &UnixStream) -> Option<UnixStream> {
             Ok((stream, _)) => return Some(stream),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             // Files or memory have run out, and the client waits in the backlog.
-            Err(_) => thread::sleep(10 * PAUSE),
+            Err(_) => thread::sleep(10 * RETRY_INTERVAL),
         }
     }
 }
 
 /// Lets a change that is under way be acknowledged, and then cuts off whoever doesn't read.
-fn dismiss(clients: &[Weak<UnixStream>]) {
+fn drain(clients: &[Weak<UnixStream>]) {
     let open = || clients.iter().filter_map(Weak::upgrade);
     // This fails only where the client has gone.
     let shut = |how| open().for_each(|client| drop(client.shutdown(how)));
     shut(Shutdown::Read);
-    let deadline = Instant::now() + FAREWELL;
+    let deadline = Instant::now() + DRAIN_TIMEOUT;
     while open().next().is_some() && Instant::now() < deadline {
-        thread::sleep(PAUSE);
+        thread::sleep(RETRY_INTERVAL);
     }
     shut(Shutdown::Both);
 }
