@@ -2,7 +2,7 @@
 //! if any bytes break a rule.
 
 pub use crate::protocol::grpc::wire::fuzzing as grpc;
-pub use crate::ray::codec::fuzzing::{pickle, ray};
+pub use crate::ray::codec::fuzzing::{Formats, PICKLE, RAY};
 pub use crate::ray::endpoints::admin::fuzzing as admin;
 
 #[test]
@@ -13,8 +13,8 @@ fn the_checks_hold_for_every_seed_and_its_first_half() {
             check(&seed[..seed.len() / 2]);
         }
     };
-    run(pickle::seeds(), pickle::check);
-    run(ray::seeds(), ray::check);
+    run(PICKLE.seeds(), |data| PICKLE.check(data));
+    run(RAY.seeds(), |data| RAY.check(data));
     run(grpc::seeds(), grpc::check);
     run(admin::seeds(), admin::check);
 }

@@ -1,5 +1,5 @@
 #![no_main]
 
-use ringlab_workloads::fuzzing::pickle::{check, seeds};
+use ringlab_workloads::fuzzing::PICKLE;
 
-libfuzzer_sys::fuzz_target!(init: ringlab_fuzz::sow("pickle", seeds()), |data: &[u8]| check(data));
+libfuzzer_sys::fuzz_target!(init: ringlab_fuzz::sow("pickle", PICKLE.seeds()), |data: &[u8]| PICKLE.check(data));

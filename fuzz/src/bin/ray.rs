@@ -1,5 +1,5 @@
 #![no_main]
 
-use ringlab_workloads::fuzzing::ray::{check, seeds};
+use ringlab_workloads::fuzzing::RAY;
 
-libfuzzer_sys::fuzz_target!(init: ringlab_fuzz::sow("ray", seeds()), |data: &[u8]| check(data));
+libfuzzer_sys::fuzz_target!(init: ringlab_fuzz::sow("ray", RAY.seeds()), |data: &[u8]| RAY.check(data));

@@ -96,6 +96,8 @@ fn deep_nesting_is_refused() {
     assert_refused("pickle", "dict", &deep(b"\x80\x04]}(\x8c\x04ints", b"]("), "expected a number");
     assert_refused("plain-msgpack", "dict", &deep(b"\x91\x81\xa4ints", b"\x91"), "an integer");
     assert_refused("json", "dict", &deep(b"[{\"ints\":", b"["), "expected i64");
+    assert_refused("json", "dict", &deep(b"", b"["), "expected an array with an object");
+    assert_refused("json", "dict", &deep(b"", b"{"), "expected an array with an object");
     // A record of 2^20 bytes, each of which opens a group of the unknown field 9.
     assert_refused("protobuf", "dict", &deep(b"\x0a\x80\x80\x40", b"\x4b"), "recursion limit");
 }

@@ -18,7 +18,7 @@ pub fn all_fit(bits: u32, ints: &[i64]) -> bool {
     ints.iter().fold(0, |all, int| all | int) >> bits == 0
 }
 
-/// Moves up to `most` leading items of `N` bytes to `list`, for as long as their first byte fits.
+/// Moves up to `most` leading items of `N` bytes to `list`, for as long as `fits` takes their tag.
 #[inline]
 pub fn read_run<T, const N: usize>(
     input: &mut &[u8],

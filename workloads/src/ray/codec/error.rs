@@ -5,7 +5,7 @@ use std::fmt;
 /// A message may quote the input, which may be huge.
 const LONGEST_MESSAGE: usize = 240;
 
-/// Says why bytes are no batch.
+/// Why the input is not a valid batch.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DecodeError(Box<str>);
 

@@ -13,30 +13,13 @@ pub fn encode(batch: &[Record], out: &mut Vec<u8>) {
 
 pub fn decode(input: &[u8], batch: &mut Refill) -> Result<(), DecodeError> {
     let mut json = serde_json::Deserializer::from_slice(input);
-    json.deserialize_seq(Records(batch))
+    json.deserialize_seq(batch)
         .and_then(|()| json.end())
         .map_err(|cause| DecodeError::new(format_args!("JSON: {cause}")))
 }
 
-/// Counts records as they come, which a derived `Vec` would not.
-struct Records<'a, 'b>(&'a mut Refill<'b>);
-
-impl<'de> Visitor<'de> for Records<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an array of records")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(NextRecord(self.0))?.is_some() {}
-        Ok(())
-    }
-}
-
-struct NextRecord<'a, 'b>(&'a mut Refill<'b>);
-
-impl<'de> DeserializeSeed<'de> for NextRecord<'_, '_> {
+/// Reads one record of the array.
+impl<'de> DeserializeSeed<'de> for &mut Refill<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
@@ -44,15 +27,22 @@ impl<'de> DeserializeSeed<'de> for NextRecord<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for NextRecord<'_, '_> {
+/// Counts records as they come, which a derived `Vec` would not. `serde_json` visits only the type
+/// that was asked for, so a record can't be an array, nor the batch an object.
+impl<'de> Visitor<'de> for &mut Refill<'_> {
     type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a record")
+        formatter.write_str("an array with an object for each record")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(&mut *self)?.is_some() {}
+        Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        let record = self.0.next_record().map_err(Error::custom)?;
+        let record = self.next_record().map_err(Error::custom)?;
         let mut seen = Seen::default();
         while let Some(field) = object.next_key()? {
             match seen.add(field).map_err(Error::custom)? {
@@ -68,7 +58,7 @@ impl<'de> Visitor<'de> for NextRecord<'_, '_> {
     }
 }
 
-/// Reads an optional field into the memory that it has.
+/// Reads an optional field into its existing buffer.
 struct InPlace<'a, T>(&'a mut Option<T>);
 
 impl<'de, T: Deserialize<'de> + Default> DeserializeSeed<'de> for InPlace<'_, T> {

@@ -1,4 +1,4 @@
-//! Ray's serializers and their rivals, for the record of Ray's serialization benchmark.
+//! Ray's serializers and some alternatives, for the record of Ray's serialization benchmark.
 //!
 //! Each decoder follows the shape of a batch and refuses anything else, so input can't nest.
 
@@ -34,9 +34,7 @@ pub const LARGEST_INPUT: usize = 16 << 20;
 
 /// The encoder and decoder of one serializer and payload type.
 #[derive(Debug)]
-pub struct Codec {
-    format: Format,
-}
+pub struct Codec(Format);
 
 #[derive(Debug)]
 enum Format {
@@ -73,12 +71,12 @@ impl Codec {
             "json" => Format::Json,
             _ => return Err(unknown("--serializer", serializer, &SERIALIZERS)),
         };
-        Ok(Self { format })
+        Ok(Self(format))
     }
 
     /// Appends the batch to `out`. JSON has no NaN or infinity, and writes `null` for them.
     pub fn encode(&mut self, batch: &[Record], out: &mut Vec<u8>) {
-        match &mut self.format {
+        match &mut self.0 {
             Format::Ray { form, .. } => ray::encode(*form, batch, out),
             Format::Pickle { protocol, form, .. } => pickle::encode(*protocol, *form, batch, out),
             Format::Msgpack => msgpack::encode(batch, out),
@@ -90,25 +88,23 @@ impl Codec {
     /// Replaces the records of `batch` with those in `bytes`. An error leaves it empty.
     pub fn decode(&mut self, bytes: &[u8], batch: &mut Vec<Record>) -> Result<(), DecodeError> {
         let mut refill = Refill::new(batch);
-        let outcome = self.format.decode(bytes, &mut refill);
+        let outcome = self.refill(bytes, &mut refill);
         refill.finish();
         outcome.inspect_err(|_| batch.clear())
     }
-}
 
-impl Format {
-    fn decode(&mut self, bytes: &[u8], batch: &mut Refill) -> Result<(), DecodeError> {
+    fn refill(&mut self, bytes: &[u8], batch: &mut Refill) -> Result<(), DecodeError> {
         ensure!(
             bytes.len() <= LARGEST_INPUT,
             "the input has {} bytes, and the limit is {LARGEST_INPUT}",
             bytes.len()
         );
-        match self {
-            Self::Ray { form, memo } => ray::decode(*form, memo, bytes, batch),
-            Self::Pickle { form, memo, .. } => pickle::decode(*form, memo, bytes, batch),
-            Self::Msgpack => msgpack::decode(bytes, batch),
-            Self::Protobuf(_) => protobuf::decode(bytes, batch),
-            Self::Json => json::decode(bytes, batch),
+        match &mut self.0 {
+            Format::Ray { form, memo } => ray::decode(*form, memo, bytes, batch),
+            Format::Pickle { form, memo, .. } => pickle::decode(*form, memo, bytes, batch),
+            Format::Msgpack => msgpack::decode(bytes, batch),
+            Format::Protobuf(_) => protobuf::decode(bytes, batch),
+            Format::Json => json::decode(bytes, batch),
         }
     }
 }

@@ -5,7 +5,7 @@ use rmp::{Marker, decode as read, encode as write};
 
 use super::bulk;
 use super::error::{DecodeError, expect_end, take};
-use super::record::{Field, Record, Refill, Seen, emptied, set_text};
+use super::record::{Field, Record, Refill, Seen, cleared, set_text};
 
 /// Lends `out` as the buffer whose writes `rmp` knows can't fail.
 #[inline]
@@ -102,8 +102,8 @@ fn read_record(input: &mut &[u8], record: &mut Record) -> Result<(), DecodeError
         }
         match field {
             Field::Text => set_text(&mut record.text, read_text(input)?)?,
-            Field::Floats => read_floats(input, emptied(&mut record.floats))?,
-            Field::Ints => read_ints(input, emptied(&mut record.ints))?,
+            Field::Floats => read_floats(input, cleared(&mut record.floats))?,
+            Field::Ints => read_ints(input, cleared(&mut record.ints))?,
             Field::Ts => record.ts = Some(read_float(input)?),
             Field::Reason => set_text(&mut record.reason, read_text(input)?)?,
         }

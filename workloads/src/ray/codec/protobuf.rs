@@ -1,11 +1,11 @@
 //! Protocol Buffers, by the schema in `batch.proto`.
 
-use std::mem::take as lend;
+use std::mem;
 
 use prost::Message;
 
 use super::error::{DecodeError, ensure, take, take_array};
-use super::record::{Record, Refill, emptied};
+use super::record::{Record, Refill, cleared};
 
 /// Field 1 of `Batch`, with a length. Records are framed here so that they can be counted.
 const RECORD_KEY: u8 = 1 << 3 | 2;
@@ -54,7 +54,7 @@ pub fn encode(scratch: &mut Scratch, batch: &[Record], out: &mut Vec<u8>) {
 /// `spare` keeps the buffer while the field is `None`.
 fn copy_text(text: Option<&str>, field: &mut Option<String>, spare: &mut String) {
     if let Some(text) = text {
-        text.clone_into(field.get_or_insert_with(|| lend(spare)));
+        text.clone_into(field.get_or_insert_with(|| mem::take(spare)));
     } else if let Some(buffer) = field.take() {
         *spare = buffer;
     }
@@ -72,8 +72,8 @@ pub fn decode(mut input: &[u8], batch: &mut Refill) -> Result<(), DecodeError> {
 
 fn read_record(message: &[u8], record: &mut Record) -> Result<(), DecodeError> {
     let mut payload = Payload {
-        floats: lend(emptied(&mut record.floats)),
-        ints: lend(emptied(&mut record.ints)),
+        floats: mem::take(cleared(&mut record.floats)),
+        ints: mem::take(cleared(&mut record.ints)),
         ..Payload::default()
     };
     payload.merge(message).map_err(DecodeError::new)?;

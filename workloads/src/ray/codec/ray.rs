@@ -78,7 +78,7 @@ pub fn decode(
     if count > 0 {
         pickle::decode(form, memo, take_pickle(&mut input)?, batch)?;
     }
-    let pickled = batch.filled();
+    let pickled = batch.filled;
     ensure!(pickled == count, "Ray's envelope lists {count} objects, and its pickle has {pickled}");
     expect_end(input)
 }

@@ -3,7 +3,7 @@
 use super::LARGEST_BATCH;
 use super::error::{DecodeError, ensure};
 
-/// The items that a field may keep room for, whatever it holds.
+/// The capacity that a field may keep, however little it holds.
 const SPARE_ITEMS: usize = 128;
 
 /// The fields of Ray's `PayloadPydantic` and `PayloadDataclass`.
@@ -110,16 +110,12 @@ impl Seen {
 /// Hands out the records of a batch to be overwritten, so that their buffers are used again.
 pub(super) struct Refill<'a> {
     batch: &'a mut Vec<Record>,
-    filled: usize,
+    pub filled: usize,
 }
 
 impl<'a> Refill<'a> {
     pub fn new(batch: &'a mut Vec<Record>) -> Self {
         Self { batch, filled: 0 }
-    }
-
-    pub fn filled(&self) -> usize {
-        self.filled
     }
 
     pub fn next_record(&mut self) -> Result<&mut Record, DecodeError> {
@@ -137,8 +133,8 @@ impl<'a> Refill<'a> {
     }
 }
 
-/// Makes the field an empty list, in the memory that it has.
-pub(super) fn emptied<T>(field: &mut Option<Vec<T>>) -> &mut Vec<T> {
+/// Makes the field an empty list, keeping its buffer.
+pub(super) fn cleared<T>(field: &mut Option<Vec<T>>) -> &mut Vec<T> {
     let list = field.get_or_insert_default();
     list.clear();
     list

@@ -1,12 +1,10 @@
-//! Reads a pickle as the grammar of a batch. It has no stack machine, and calls nothing.
+//! A recursive-descent parser for the pickle of a batch. It has no stack machine, and calls nothing.
 
-use super::stream::{Kind, Memo, Slot, Stream};
+use super::stream::{Kind, Memo, Read, Slot, Stream};
 use super::{Form, Global, STATE_KEYS, VALIDATE, op};
-use crate::ray::codec::error::{DecodeError, ensure};
-use crate::ray::codec::msgpack;
-use crate::ray::codec::record::{Field, Record, Refill, Seen, emptied, excerpt, set_text};
-
-type Read = Result<(), DecodeError>;
+use crate::ray::codec::error::ensure;
+use crate::ray::codec::record::{Field, Record, Refill, Seen, cleared, excerpt, set_text};
+use crate::ray::codec::{bulk, msgpack};
 
 pub fn decode(form: Form, memo: &mut Memo, input: &[u8], batch: &mut Refill) -> Read {
     let mut stream = Stream::open(input, memo)?;
@@ -146,12 +144,8 @@ fn field(stream: &mut Stream, seen: &mut Seen, record: &mut Record) -> Read {
     }
     match field {
         Field::Text => set_text(&mut record.text, stream.text()?),
-        Field::Floats => {
-            numbers(stream, emptied(&mut record.floats), Stream::run_of_floats, Stream::float)
-        }
-        Field::Ints => {
-            numbers(stream, emptied(&mut record.ints), Stream::run_of_small_ints, Stream::int)
-        }
+        Field::Floats => numbers(stream, cleared(&mut record.floats), float_run, Stream::float),
+        Field::Ints => numbers(stream, cleared(&mut record.ints), small_int_run, Stream::int),
         Field::Ts => {
             record.ts = Some(stream.float()?.ok_or_else(|| stream.expected("a float"))?);
             Ok(())
@@ -160,19 +154,27 @@ fn field(stream: &mut Stream, seen: &mut Seen, record: &mut Record) -> Read {
     }
 }
 
-/// `run` is a quick way through the commonest items, and `one` reads any.
+fn float_run(input: &mut &[u8], floats: &mut Vec<f64>) {
+    bulk::read_floats(op::BINFLOAT, input, usize::MAX, floats);
+}
+
+fn small_int_run(input: &mut &[u8], ints: &mut Vec<i64>) {
+    bulk::read_run(input, usize::MAX, ints, |tag| tag == op::BININT1, |[_, int]| i64::from(int));
+}
+
+/// `run` is a fast path for the commonest items, and `one` reads any.
 fn numbers<'a, T>(
     stream: &mut Stream<'a>,
     list: &mut Vec<T>,
-    run: impl Fn(&mut Stream<'a>, &mut Vec<T>),
-    one: impl Fn(&mut Stream<'a>) -> Result<Option<T>, DecodeError>,
+    run: impl Fn(&mut &[u8], &mut Vec<T>),
+    one: impl Fn(&mut Stream<'a>) -> Read<Option<T>>,
 ) -> Read {
     stream.shared(Kind::Numbers, |stream, slot| {
         stream.expect(op::EMPTY_LIST, "a list of numbers")?;
         stream.memoize(slot)?;
         loop {
             if stream.accept(op::MARK)? {
-                run(stream, list);
+                run(&mut stream.rest, list);
                 while let Some(number) = one(stream)? {
                     list.push(number);
                 }

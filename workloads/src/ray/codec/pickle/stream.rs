@@ -1,27 +1,20 @@
 //! A pickle's opcodes, scalars and memo, for a reader that knows what comes next.
 //!
-//! The memo holds places in the input and no values. A reference is followed by reading that
-//! place again, and the bytes read again are limited, which bounds both time and memory.
+//! The memo holds positions in the input, not values. A reference is followed by parsing from its
+//! position again. The total of such re-read bytes is limited, which bounds both time and memory.
 
 use super::{Global, op};
+use crate::ray::codec::LARGEST_INPUT;
 use crate::ray::codec::error::{DecodeError, ensure, expect_end, take, take_array};
-use crate::ray::codec::{LARGEST_INPUT, bulk};
 
-/// What a slot of the memo holds. A place is the number of bytes from there to the end.
+/// What a slot of the memo holds. A position counts the bytes from there to the end of the input.
+/// `Validator` is the method `model_validate`, and `Unshared` is whatever no batch refers to again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Slot {
-    Text {
-        place: u32,
-        length: u32,
-    },
-    Value {
-        kind: Kind,
-        place: u32,
-    },
+    Text { position: u32, length: u32 },
+    Value { kind: Kind, position: u32 },
     Global(Global),
-    /// The method `PayloadPydantic.model_validate`.
     Validator,
-    /// Something that no batch refers to again.
     Unshared,
 }
 
@@ -37,11 +30,11 @@ pub(super) enum Kind {
 #[derive(Debug, Default)]
 pub struct Memo(Vec<Slot>);
 
-type Read<T = ()> = Result<T, DecodeError>;
+pub(super) type Read<T = ()> = Result<T, DecodeError>;
 
 pub(super) struct Stream<'a> {
     whole: &'a [u8],
-    rest: &'a [u8],
+    pub rest: &'a [u8],
     memo: &'a mut Vec<Slot>,
     following_reference: bool,
     read_again: usize,
@@ -140,24 +133,24 @@ impl<'a> Stream<'a> {
     #[inline]
     pub fn shared(&mut self, kind: Kind, read: impl FnOnce(&mut Self, Slot) -> Read) -> Read {
         let resume = match self.peek_reference()? {
-            Some((Slot::Value { kind: found, place }, width)) if found == kind => {
+            Some((Slot::Value { kind: found, position }, width)) if found == kind => {
                 let resume = (&self.rest[width..], self.following_reference);
-                (self.rest, self.following_reference) = (self.at(place), true);
+                (self.rest, self.following_reference) = (self.at(position), true);
                 Some(resume)
             }
             _ => None,
         };
-        let place = self.rest.len();
-        read(self, Slot::Value { kind, place: place as u32 })?;
+        let position = self.rest.len();
+        read(self, Slot::Value { kind, position: position as u32 })?;
         if let Some(resume) = resume {
-            self.charge(place - self.rest.len())?;
+            self.charge(position - self.rest.len())?;
             (self.rest, self.following_reference) = resume;
         }
         Ok(())
     }
 
-    fn at(&self, place: u32) -> &'a [u8] {
-        &self.whole[self.whole.len() - place as usize..]
+    fn at(&self, position: u32) -> &'a [u8] {
+        &self.whole[self.whole.len() - position as usize..]
     }
 
     #[inline]
@@ -178,14 +171,14 @@ impl<'a> Stream<'a> {
     /// A string's bytes, which may not be UTF-8.
     #[inline]
     pub fn text(&mut self) -> Read<&'a [u8]> {
-        if let Some((Slot::Text { place, length }, width)) = self.peek_reference()? {
+        if let Some((Slot::Text { position, length }, width)) = self.peek_reference()? {
             self.rest = &self.rest[width..];
             self.charge(length as usize)?;
-            return Ok(&self.at(place)[..length as usize]);
+            return Ok(&self.at(position)[..length as usize]);
         }
         let text = self.counted(op::SHORT_BINUNICODE, op::BINUNICODE, "a string")?;
-        let place = (self.rest.len() + text.len()) as u32;
-        self.memoize(Slot::Text { place, length: text.len() as u32 })?;
+        let position = (self.rest.len() + text.len()) as u32;
+        self.memoize(Slot::Text { position, length: text.len() as u32 })?;
         Ok(text)
     }
 
@@ -225,14 +218,5 @@ impl<'a> Stream<'a> {
             }
             _ => return Ok(None),
         }))
-    }
-
-    pub fn run_of_floats(&mut self, floats: &mut Vec<f64>) {
-        bulk::read_floats(op::BINFLOAT, &mut self.rest, usize::MAX, floats);
-    }
-
-    pub fn run_of_small_ints(&mut self, ints: &mut Vec<i64>) {
-        let is_small = |opcode| opcode == op::BININT1;
-        bulk::read_run(&mut self.rest, usize::MAX, ints, is_small, |[_, int]| i64::from(int));
     }
 }

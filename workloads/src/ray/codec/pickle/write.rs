@@ -10,7 +10,7 @@ const FRAME_HEADER: usize = 9;
 const FRAME_TARGET: usize = 64 << 10;
 const SMALLEST_FRAME: usize = 4;
 
-/// The strings that recur. Each has a place in [`Writer::names`].
+/// The strings that recur. Each has an index in [`Writer::names`].
 #[derive(Clone, Copy)]
 enum Name {
     Key(Field),
@@ -59,23 +59,17 @@ impl<'a> Writer<'a> {
     fn record(&mut self, form: Form, record: &'a Record) {
         match form {
             Form::Dict => self.fields(record),
-            Form::Dataclass => {
-                self.new_instance(Global::Dataclass);
-                self.fields(record);
-                self.put([op::BUILD]);
-            }
-            Form::Pydantic => {
-                self.new_instance(Global::Pydantic);
-                self.model_state(record);
-                self.put([op::BUILD]);
-            }
+            Form::Dataclass => self.instance(Global::Dataclass, |own| own.fields(record)),
+            Form::Pydantic => self.instance(Global::Pydantic, |own| own.model_state(record)),
             Form::Packed => self.packed(record),
         }
     }
 
-    fn new_instance(&mut self, class: Global) {
+    fn instance(&mut self, class: Global, state: impl FnOnce(&mut Self)) {
         self.global(class);
         self.put_memoized([op::EMPTY_TUPLE, op::NEWOBJ, op::MEMOIZE]);
+        state(self);
+        self.put([op::BUILD]);
     }
 
     fn model_state(&mut self, record: &'a Record) {
@@ -190,14 +184,14 @@ impl<'a> Writer<'a> {
 
     #[inline]
     fn name(&mut self, name: Name) {
-        let (place, text) = match name {
+        let (index, text) = match name {
             Name::Key(field) => (field as usize, field.name()),
             Name::StateKey(key) => (Field::ALL.len() + key, STATE_KEYS[key]),
             Name::Validate => (self.names.len() - 1, VALIDATE),
         };
-        match self.names[place] {
+        match self.names[index] {
             Some(slot) => self.refer_to(slot),
-            None => self.names[place] = Some(self.text(text)),
+            None => self.names[index] = Some(self.text(text)),
         }
     }
 
