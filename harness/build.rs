@@ -1,10 +1,15 @@
-//! Stamps the binary with the commit that it was built from.
+//! Stamps the binary with the last commit that changed its sources, and notes the `quick` profile.
+//!
+//! Cargo recompiles the crate whenever this script reruns. So the script watches the sources and
+//! not `HEAD`, and a commit of anything else relinks nothing.
 
+use std::env;
 use std::path::Path;
 use std::process::Command;
 
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 9] = [
     "src",
+    "build.rs",
     "Cargo.toml",
     "../engine/src",
     "../engine/Cargo.toml",
@@ -15,28 +20,38 @@ const SOURCES: [&str; 8] = [
 ];
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+    watch("build.rs");
+    // Cargo names a custom profile only in the path of its output.
+    let out = env::var("OUT_DIR").expect("Cargo sets OUT_DIR");
+    if out.rsplit_once("/build/").is_some_and(|(profile, _)| profile.ends_with("/quick")) {
+        println!("cargo::rustc-env=RINGLAB_PROFILE=quick");
+    }
     // A copy inside somebody else's repository must not take that repository's commit.
     if !Path::new("../.git").exists() {
         return;
     }
-    let reflog = git(&["rev-parse", "--git-path", "logs/HEAD"]);
-    for path in SOURCES.into_iter().chain(reflog.as_deref()) {
-        if Path::new(path).exists() {
-            println!("cargo::rerun-if-changed={path}");
-        }
+    SOURCES.into_iter().for_each(watch);
+    let commit = git("rev-list -1 --abbrev-commit --abbrev=12 HEAD --", &SOURCES);
+    let changes = git("--no-optional-locks status --porcelain --", &SOURCES);
+    let is_clean = changes.is_some_and(|changes| changes.is_empty());
+    // Committing edited sources changes the stamp and touches no source file.
+    if !is_clean && let Some(reflog) = git("rev-parse --git-path", &["logs/HEAD"]) {
+        watch(&reflog);
     }
-    if let Some(commit) = git(&["rev-parse", "--short=12", "HEAD"]) {
-        let status = [&["--no-optional-locks", "status", "--porcelain", "--"], &SOURCES[..]];
-        let is_clean = git(&status.concat()).is_some_and(|changes| changes.is_empty());
-        println!(
-            "cargo::rustc-env=RINGLAB_COMMIT={commit}{}",
-            if is_clean { "" } else { "-dirty" }
-        );
+    if let Some(commit) = commit.filter(|commit| !commit.is_empty()) {
+        let suffix = if is_clean { "" } else { "-dirty" };
+        println!("cargo::rustc-env=RINGLAB_COMMIT={commit}{suffix}");
     }
 }
 
-fn git(args: &[&str]) -> Option<String> {
-    let output = Command::new("git").args(args).output().ok()?;
+/// A path that is missing would rerun the script on every build.
+fn watch(path: &str) {
+    if Path::new(path).exists() {
+        println!("cargo::rerun-if-changed={path}");
+    }
+}
+
+fn git(command: &str, paths: &[&str]) -> Option<String> {
+    let output = Command::new("git").args(command.split(' ')).args(paths).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

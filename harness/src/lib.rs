@@ -115,6 +115,11 @@ pub const BUILT_IN: &[Entry] = ringlab_workloads::ALL;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const COMMIT: Option<&str> = option_env!("RINGLAB_COMMIT");
+const PROFILE: &str = match option_env!("RINGLAB_PROFILE") {
+    _ if cfg!(debug_assertions) => "debug",
+    Some(profile) => profile,
+    None => "release",
+};
 
 /// How the process ends. Scripts rely on the numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::protocol::PROTOCOL;
-use crate::{COMMIT, VERSION, machine};
+use crate::{COMMIT, PROFILE, VERSION, machine};
 
 /// Every version must be able to read every other's, so fields are only ever added.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -37,6 +37,7 @@ pub(super) struct Build {
     commit: Option<String>,
     protocol: u32,
     is_debug: bool,
+    is_quick: bool,
     workloads: Vec<String>,
 }
 
@@ -59,7 +60,8 @@ impl Build {
             version: VERSION.to_owned(),
             commit: COMMIT.map(str::to_owned),
             protocol: PROTOCOL,
-            is_debug: cfg!(debug_assertions),
+            is_debug: PROFILE == "debug",
+            is_quick: PROFILE == "quick",
             workloads: workloads.iter().map(|entry| entry.info().name.to_owned()).collect(),
         }
     }
@@ -68,10 +70,11 @@ impl Build {
     pub(super) fn objection(&self, own: &Self) -> Option<String> {
         let facts = |build: &Self| {
             let commit = build.commit.as_deref().unwrap_or("no commit");
+            let optimised = if build.is_quick { "quick" } else { "release" };
             [
                 format!("version {} ({commit})", build.version),
                 format!("protocol {}", build.protocol),
-                format!("the {} profile", if build.is_debug { "debug" } else { "release" }),
+                format!("the {} profile", if build.is_debug { "debug" } else { optimised }),
                 format!("the workloads {}", build.workloads.join(", ")),
             ]
         };

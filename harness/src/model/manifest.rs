@@ -64,6 +64,10 @@ impl Build {
     pub(crate) fn is_debug(&self) -> bool {
         self.profile.as_deref() == Some("debug")
     }
+
+    pub(crate) fn is_not_release(&self) -> bool {
+        self.profile.as_deref().is_some_and(|profile| profile != "release")
+    }
 }
 
 impl Launch {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::fs::{self, File};
 use std::io::Read;
 
+use crate::PROFILE;
 use crate::model::Build;
 
 const EXECUTABLE: &str = "/proc/self/exe";
@@ -15,8 +16,7 @@ const NOTE_OWNER: &[u8] = b"GNU\0";
 
 impl Build {
     pub(crate) fn own() -> Self {
-        let profile = if cfg!(debug_assertions) { "debug" } else { "release" };
-        Self { profile: Some(profile.to_owned()), build_id: linkers_id().or_else(checksum) }
+        Self { profile: Some(PROFILE.to_owned()), build_id: linkers_id().or_else(checksum) }
     }
 }
 

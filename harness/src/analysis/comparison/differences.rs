@@ -48,13 +48,13 @@ pub(super) fn of_machines(base: &Side<'_>, other: &Side<'_>) -> Vec<Difference> 
     let count = |input: &Input| input.run.manifest.hosts.len().max(1);
     // A host that one side lacks is one difference, and not one for each of its facts.
     let shared = base.inputs.iter().chain(other.inputs).map(count).min().unwrap_or(1);
-    let has_debug_build =
-        base.inputs.iter().chain(other.inputs).any(|own| own.run.manifest.build.is_debug());
+    let has_other_build =
+        base.inputs.iter().chain(other.inputs).any(|own| own.run.manifest.build.is_not_release());
     let of_run = |input: &Input| {
         let mut all = Facts::from([("number of hosts".to_owned(), count(input).to_string())]);
         all.extend(facts(&input.run.manifest, shared));
-        // Older runs don't have it, which is no difference unless a debug build is in play.
-        if !has_debug_build {
+        // Older runs don't have it, which is no difference unless a debug or quick build is in play.
+        if !has_other_build {
             all.shift_remove(PROFILE);
         }
         all

@@ -25,6 +25,8 @@ fn a_debug_build_is_recorded_and_warned_of_but_fails_no_strict_run() {
     let against_fixture = || finish(lab.command("compare run").arg(FIXTURE)).exits(0);
     with_profile("release");
     against_fixture().prints("Nothing that ringlab records.");
+    with_profile("quick");
+    against_fixture().prints("ringlab profile: quick → none");
     with_profile("debug");
     against_fixture()
         .prints("ringlab profile: debug → none")
