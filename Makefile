@@ -1,13 +1,19 @@
 CARGO ?= cargo
-BINARY := $(or $(CARGO_TARGET_DIR),target)/release/ringlab
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+BINARY := $(TARGET)/release/ringlab
 
 # One core, half and all, up to the eight that the default load keeps busy.
 CORES ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); n=$$((n > 8 ? 8 : n)); \
 	printf '%s\n' 1 $$((n > 1 ? n / 2 : 1)) $$n | uniq | paste -sd,)
 
-# What Debian doesn't have is installed here.
-TOOLS := $(abspath $(or $(CARGO_TARGET_DIR),target))/tools
-export PATH := $(TOOLS)/python/bin:$(PATH):$(TOOLS)/conda/bin:$(TOOLS)/cargo/bin
+# What Debian doesn't have is installed here, at the versions below. Debian's release pins the rest.
+TOOLS := $(abspath $(TARGET))/tools
+LINTERS := ruff==0.16.9 mypy==2.3.0
+CONDA_PEERS := seaweedfs=4.18 rclone=1.73.3 grpcurl=1.9.3
+HDRH := hdrhistogram==0.10.8
+GRPCIO := grpcio==1.86.0 grpcio-health-checking==1.86.0 grpcio-reflection==1.86.0 protobuf==7.37.1
+CARGO_FUZZ := cargo-fuzz@0.13.2
+export PATH := $(TOOLS)/python/bin:$(TOOLS)/peers/bin:$(TOOLS)/cargo/bin:$(PATH)
 
 PROFILE := release
 RUST_VERSION := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
@@ -22,13 +28,16 @@ FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))
 FUZZ_BUILD := --sanitizer none --codegen-units 16 --target-dir $(dir $(TOOLS))fuzz
 
 .PHONY: help build bench bench-peers test test-namespaces test-asan soak interop lint install results
-.PHONY: dist check-install check-portable fuzz test-kernels
+.PHONY: quick check reports check-binary dist check-install check-portable fuzz test-kernels
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build the release binary
 	$(CARGO) build --release --locked
+
+quick: ## Build an optimised binary that rebuilds fast, in target/quick
+	$(CARGO) build --profile quick --locked
 
 bench: build ## Print epoll against io_uring over up to three core counts (or CORES=1,2,4)
 	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --duration 1s --warmup 250ms
@@ -37,9 +46,16 @@ bench-peers: build ## Measure beside sockperf, iperf3, Python and tonic, which i
 	scripts/bench-peers $(BINARY) $(PARTS)
 
 results: build ## Run the shipped experiments and rewrite results/reference; takes half an hour
-	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram
+	scripts/need-python $(TOOLS)/python $(HDRH)
 	$(TOOLS)/python/bin/python3 -B scripts/results $(BINARY) \
-		$(or $(CARGO_TARGET_DIR),target)/results/$$(git describe --always --dirty) $(ARGS)
+		$(TARGET)/results/$$(git describe --always --dirty) $(ARGS)
+
+check: lint test ## Lint and test; this needs no root
+
+reports: ## Redraw the tables and charts of results/reference from its stored runs
+	$(CARGO) build --locked
+	scripts/need-python $(TOOLS)/python $(HDRH)
+	$(TOOLS)/python/bin/python3 -B scripts/results $(TARGET)/debug/ringlab
 
 test: ## Run the tests; they need no root
 	$(CARGO) test --workspace --locked --no-fail-fast
@@ -58,18 +74,17 @@ test-asan: ## Run the engine's tests under AddressSanitizer
 	LSAN_OPTIONS=suppressions=$(abspath engine/tests/leaks.supp) \
 		RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=-Zsanitizer=address $(CARGO) test --locked \
 		-p ringlab-engine --lib --tests --target $$(rustc --print host-tuple) \
-		--target-dir $(or $(CARGO_TARGET_DIR),target)/asan
+		--target-dir $(TARGET)/asan
 
-soak: build ## Ill-treat every workload on every backend for 8 minutes (or SOAK_SECONDS=3600)
+soak: build ## Run every workload on every backend under injected faults for 8 minutes (or SOAK_SECONDS=3600)
 	SOAK_BINARY=$(abspath $(BINARY)) $(CARGO) test --locked -p ringlab --test soak -- \
 		--test-threads 1 --nocapture $(PARTS)
 
 interop: ## Test against programs that others wrote, which it installs; needs root
 	scripts/need socat chromium openssl h2load=nghttp2-client ip=iproute2 nft=nftables ethtool \
 		ssh=openssh-client sshd=openssh-server munged=munge slurmctld slurmd srun=slurm-client
-	scripts/need-conda $(TOOLS)/conda weed=seaweedfs rclone grpcurl
-	scripts/need-python $(TOOLS)/python hdrh=hdrhistogram grpc=grpcio \
-		grpc_health=grpcio-health-checking grpc_reflection=grpcio-reflection
+	scripts/need-conda $(TOOLS)/peers $(CONDA_PEERS)
+	scripts/need-python $(TOOLS)/python $(HDRH) $(GRPCIO)
 	scripts/need-ray $(TOOLS)/ray
 	RAY_PYTHON=$(TOOLS)/ray/bin/python3 $(CARGO) test --workspace --locked --test interop
 
@@ -79,38 +94,44 @@ fuzz/Cargo.lock: Cargo.lock
 
 fuzz: fuzz/Cargo.lock ## Fuzz each parser for five minutes (or FUZZ_SECONDS=20); installs cargo-fuzz
 	scripts/need c++=g++
-	command -v cargo-fuzz || $(CARGO) install --locked --root $(TOOLS)/cargo cargo-fuzz
+	$(CARGO) install --locked --root $(TOOLS)/cargo $(CARGO_FUZZ)
 	$(CARGO) fuzz build $(FUZZ_BUILD)
 	for target in $(FUZZ_TARGETS); do \
 		$(CARGO) fuzz run $(FUZZ_BUILD) $$target -- -max_total_time=$(FUZZ_SECONDS) \
 			-timeout=10 -rss_limit_mb=1024 -verbosity=0 -print_final_stats=1 || exit; \
 	done
 
-lint: fuzz/Cargo.lock ## Check formatting and lints; needs shellcheck, ruff and mypy
+lint: fuzz/Cargo.lock ## Check formatting and lints; needs shellcheck and Python, and fetches ruff and mypy
+	scripts/need-python $(TOOLS)/linters $(LINTERS)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test namespaces --test interop --test soak \
 		-- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --locked --no-deps
-	scripts/check-api $(or $(CARGO_TARGET_DIR),target)/doc
+	scripts/check-api $(TARGET)/doc
 	$(CARGO) fmt $(TONIC_PEER) --check
 	$(CARGO) clippy $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic -- -D warnings
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --manifest-path fuzz/Cargo.toml \
 		--target-dir $(TOOLS)/fuzz-lint -- -D warnings
 	shellcheck .ci/run $$(find scripts -type f ! -name '*.py') harness/tests/interop/hosts/*.sh
-	ruff check --no-cache && ruff format --no-cache --check harness workloads scripts
-	mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache workloads/peers scripts/results
+	$(TOOLS)/linters/bin/ruff check --no-cache
+	$(TOOLS)/linters/bin/ruff format --no-cache --check harness workloads scripts
+	$(TOOLS)/linters/bin/mypy --strict --ignore-missing-imports --cache-dir $(TOOLS)/mypy-cache \
+		workloads/peers scripts/results
 
 dist: ## Make and check an archive with a static binary, in target/dist (or PROFILE=dev)
 	CARGO="$(CARGO)" scripts/dist $(PROFILE)
+
+check-binary: build ## Run the release binary briefly, with every workload on every backend
+	scripts/check-binary $(BINARY)
 
 check-install: ## Check the crates' packages, and `cargo install --git` of the last commit
 	CARGO="$(CARGO)" scripts/check-install
 
 check-portable: ## Check that the oldest Rust compiles it for aarch64; installs both, so needs root
 	scripts/need aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc=libc6-dev-arm64-cross
-	scripts/need-conda $(OLDEST) $(OLDEST)/bin/cargo=rust=$(RUST_VERSION) \
-		$(OLDEST)/bin/cargo=rust-std-aarch64-unknown-linux-gnu=$(RUST_VERSION)
+	scripts/need-conda $(OLDEST) rust=$(RUST_VERSION) \
+		rust-std-aarch64-unknown-linux-gnu=$(RUST_VERSION)
 	PATH=$(OLDEST)/bin:$$PATH cargo check --workspace --locked \
 		--target aarch64-unknown-linux-gnu --target-dir $(OLDEST)-target
 

@@ -1,7 +1,8 @@
 """Runs the shipped experiments, and rewrites results/reference and the README's headline.
 
-Usage, from the checkout: python3 scripts/results RINGLAB WORK_FOLDER [OPTION OF ringlab run]...
+Usage, from the checkout: python3 scripts/results RINGLAB [WORK_FOLDER [OPTION OF ringlab run]...]
 The whole runs stay in WORK_FOLDER. Whatever is there is resumed, so remove it to measure afresh.
+Without WORK_FOLDER nothing is measured, and the pages are made again from the stored runs.
 """
 
 import gzip
@@ -50,9 +51,8 @@ def measure(experiment: Path, run: Path) -> bool:
     return status == 0
 
 
-def publish(run: Path, to: Path) -> pages.Report:
+def publish(to: Path) -> pages.Report:
     """The tables and charts come from the slim copy, so that anyone can make them again."""
-    slim.copy(run, to, is_headline=run.name == pages.HEADLINE_RUN)
     tables = ringlab("report", to, "--format", "markdown", "--plots", to)
     for chart in sorted(to.glob("*.svg")):
         if MINOR_CHART.search(chart.name):
@@ -65,14 +65,14 @@ def publish(run: Path, to: Path) -> pages.Report:
     return report
 
 
-def check(folder: Path, work: Path) -> None:
+def check(folder: Path) -> None:
     files = [path for path in folder.rglob("*") if path.is_file()]
     size = sum(path.stat().st_size for path in files)
     if size >= MOST_BYTES:
         sys.exit(
             f"error: the results take {size:,} bytes, which is over 2 MiB; run fewer rounds"
         )
-    private = [f"{Path.cwd()}/", str(work.resolve())]
+    private = [f"{Path.cwd()}/", *(str(Path(own).resolve()) for own in sys.argv[2:3])]
     if (host := socket.gethostname()) != slim.HOST:
         # A host may be called "server", so its name counts only where ringlab would put one.
         private += [f'"host":"{host}"', f'"hostname":"{host}"', f"\n{host}, "]
@@ -90,22 +90,30 @@ def check(folder: Path, work: Path) -> None:
         )
 
 
-def main() -> None:
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    work = Path(sys.argv[2])
-    experiments = sorted(EXPERIMENTS.glob("*.toml"))
+def measure_all(experiments: list[Path], work: Path, draft: Path) -> None:
     runs = {own: work / own.stem for own in experiments}
     if failed := [str(run) for own, run in runs.items() if not measure(own, run)]:
         sys.exit(
             f"error: trials failed in {', '.join(failed)}; remove those to measure them afresh"
         )
+    for run in runs.values():
+        slim.copy(run, draft / run.name, is_headline=run.name == pages.HEADLINE_RUN)
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    experiments = sorted(EXPERIMENTS.glob("*.toml"))
     # The old results stay until all of the new ones are good.
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch) / "reference"
-        reports = {run.name: publish(run, draft / run.name) for run in runs.values()}
+        if len(sys.argv) > 2:
+            measure_all(experiments, Path(sys.argv[2]), draft)
+        else:
+            shutil.copytree(REFERENCE, draft, ignore=shutil.ignore_patterns("*.svg"))
+        reports = {own.stem: publish(draft / own.stem) for own in experiments}
         (draft / "README.md").write_text(pages.index(reports))
-        check(draft, work)
+        check(draft)
         readme = pages.with_headline(README.read_text(), reports[pages.HEADLINE_RUN])
         if REFERENCE.exists():
             shutil.rmtree(REFERENCE)
