@@ -15,6 +15,7 @@ mod grpc;
 mod hosts;
 mod interruptions;
 mod limits;
+mod manual;
 mod merging;
 mod overload;
 mod pictures;
