@@ -1,43 +1,22 @@
 //! Standard output for results, and standard error for everything else.
 
-use std::env;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 use ringlab_engine::{Error, Result};
 
-use crate::text;
+use crate::text::printable;
 
-/// What a piece of text means, which a terminal shows as colour.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Tone {
-    #[default]
-    Plain,
-    Strong,
-    Good,
-    Doubtful,
-    Bad,
+pub(crate) fn has_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
 }
 
-impl Tone {
-    pub(crate) fn paint(self, text: &str, colour: bool) -> String {
-        let code = match self {
-            Self::Strong if colour => 1,
-            Self::Good if colour => 32,
-            Self::Doubtful if colour => 33,
-            Self::Bad if colour => 31,
-            _ => return text.to_owned(),
-        };
-        format!("\x1b[{code}m{text}\x1b[0m")
-    }
-}
-
-/// Whether `stream` is a terminal that understands escape sequences.
-pub(crate) fn is_interactive(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
-}
-
-pub(crate) fn has_colour(stream: &impl IsTerminal) -> bool {
-    is_interactive(stream) && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+/// The number of columns, if standard output is a terminal that knows its size.
+pub(crate) fn width() -> Option<u16> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+    (size.ws_col > 0).then_some(size.ws_col)
 }
 
 /// Prints results. A reader that has seen enough and closed the pipe is no error.
@@ -47,6 +26,7 @@ pub(crate) fn print(results: &str) -> Result<()> {
 
 /// Prints results, and says whether there is still a reader.
 pub(crate) fn offer(results: &str) -> Result<bool> {
+    // Not through anstream, which would also strip a DEL from users' text in JSON.
     let mut stdout = io::stdout().lock();
     match stdout.write_all(results.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -56,24 +36,22 @@ pub(crate) fn offer(results: &str) -> Result<bool> {
     }
 }
 
-/// Writes to standard error as is. A failure there has nowhere to go, and must not end a run.
-pub(crate) fn emit(raw: &str) {
-    let _ = io::stderr().write_all(raw.as_bytes());
-}
-
 pub(crate) fn note(message: &str) {
-    emit(&format!("{}\n", text::printable(message)));
+    say(Style::new(), "", message);
 }
 
 pub(crate) fn warning(message: &str) {
-    labelled("warning:", Tone::Doubtful, message);
+    say(AnsiColor::Yellow.on_default(), "warning: ", message);
 }
 
 pub(crate) fn error(message: &str) {
-    labelled("error:", Tone::Bad, message);
+    say(AnsiColor::Red.on_default(), "error: ", message);
 }
 
-fn labelled(label: &str, tone: Tone, message: &str) {
-    let label = tone.paint(label, has_colour(&io::stderr()));
-    emit(&format!("{label} {}\n", text::printable(message)));
+fn say(style: Style, label: &str, message: &str) {
+    // One write, so that the lines of several processes don't mix.
+    let style = if has_colour(&io::stderr()) { style } else { Style::new() };
+    let line = format!("{style}{label}{style:#}{}\n", printable(message));
+    // A failure here can't be reported anywhere, and must not end a run.
+    let _ = io::stderr().write_all(line.as_bytes());
 }

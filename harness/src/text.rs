@@ -1,28 +1,57 @@
 //! Wording that messages and tables share.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
-/// Spells out the characters that a terminal would obey instead of showing, and those that XML
+use textwrap::WordSplitter;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// The width of text that doesn't go to a terminal.
+pub(crate) const PIPED_WIDTH: usize = 100;
+
+/// Escapes the characters that a terminal would obey instead of showing, and those that XML
 /// forbids.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    spell_commands(text, |c| c.escape_default().to_string())
+    escape_controls(text, |c| c.escape_default().to_string())
 }
 
 /// The same for one line of JSON, which keeps its meaning.
 pub(crate) fn printable_json(line: &str) -> Cow<'_, str> {
-    spell_commands(line, |c| format!("\\u{:04x}", u32::from(c)))
+    escape_controls(line, |c| format!("\\u{:04x}", u32::from(c)))
 }
 
-fn spell_commands(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
-    let is_command = |c: char| {
+fn escape_controls(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
+    let is_control = |c: char| {
         c.is_control()
             || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
-    if !text.contains(is_command) {
+    if !text.contains(is_control) {
         return text.into();
     }
-    let spell = |c: char| if is_command(c) { escape(c) } else { c.into() };
+    let spell = |c: char| if is_control(c) { escape(c) } else { c.into() };
     text.chars().map(spell).collect::<String>().into()
+}
+
+/// Printable lines of at most `width` columns. All but the first start with `indent`.
+pub(crate) fn wrap(text: &str, indent: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width).subsequent_indent(indent);
+    // Flags and paths have hyphens, and must stay whole.
+    let lines =
+        textwrap::fill(&printable(text), options.word_splitter(WordSplitter::NoHyphenation));
+    format!("{}\n", lines.trim_end())
+}
+
+/// Cuts a text to `width` columns, and marks the cut.
+pub(crate) fn shorten(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
 }
 
 /// A name as records spell it, from any spelling that a user may type.
@@ -33,19 +62,19 @@ pub(crate) fn snake_case(name: &str) -> String {
 /// The remedy for an unknown name: the nearest valid one, and all of them if few or none is near.
 pub(crate) fn suggest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
-    // Likeness takes time and memory by the product of two lengths.
+    // Comparing two names takes time and memory by the product of their lengths.
     let start = |name: &str| snake_case(name).chars().take(64).collect::<String>();
     let unknown = start(unknown);
-    let likeness = |name: &str| {
+    let similarity = |name: &str| {
         let name = start(name);
-        // Edit distance finds slips of the finger, and shared pairs of letters find missing words.
+        // Edit distance finds typos, and shared pairs of letters find missing words.
         strsim::normalized_damerau_levenshtein(&unknown, &name)
             + strsim::sorensen_dice(&unknown, &name)
     };
-    match valid.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    match valid.iter().rev().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
         None => "there is none to choose from".to_owned(),
         Some(nearest) if valid.len() == 1 => format!("the only one is '{nearest}'"),
-        Some(nearest) if likeness(nearest) < 0.5 => format!("there are: {}", valid.join(", ")),
+        Some(nearest) if similarity(nearest) < 0.5 => format!("there are: {}", valid.join(", ")),
         Some(nearest) if valid.len() <= 8 => {
             format!("did you mean '{nearest}'? There are: {}", valid.join(", "))
         }
@@ -81,6 +110,39 @@ pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
     }
 }
 
+/// A run's name as a part of a file's.
+pub(crate) fn file_name(name: &str) -> String {
+    safe_name(name, 48)
+}
+
+/// The words of a name, in a form that needs no quoting and can't leave its folder.
+fn safe_name(name: &str, most_bytes: usize) -> String {
+    let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let mut joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    while joined.len() > most_bytes {
+        joined.pop();
+    }
+    if joined.is_empty() { "run".to_owned() } else { joined }
+}
+
+/// Hands out names for files or folders that are safe, and distinct even where case is ignored.
+#[derive(Default)]
+pub(crate) struct FileNames(HashSet<String>);
+
+impl FileNames {
+    pub(crate) fn claim(&mut self, text: &str) -> String {
+        // This leaves room for a number and an extension in the 255 bytes of a file's name.
+        let stem = safe_name(&text.replace('→', "to").replace('%', "pct"), 160);
+        let mut names = numbered_names(&stem);
+        names.find(|name| self.0.insert(name.to_lowercase())).expect("they have no end")
+    }
+}
+
+/// `stem`, `stem-2`, `stem-3` and so on.
+pub(crate) fn numbered_names(stem: &str) -> impl Iterator<Item = String> {
+    (1_u64..).map(move |n| if n == 1 { stem.to_owned() } else { format!("{stem}-{n}") })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -98,6 +160,14 @@ mod tests {
             assert!(remedy.starts_with(&format!("did you mean '{meant}")), "{typed}: {remedy}");
         }
         assert!(suggest("seed", valid).starts_with("there are: cores, cpus"));
+    }
+
+    #[test]
+    fn file_names_stay_in_their_folder_and_apart() {
+        let mut names = FileNames::default();
+        let claimed = ["../a b", "A/B", "..", "a → b, rate 50%"].map(|text| names.claim(text));
+        assert_eq!(claimed, ["a-b", "A-B-2", "run", "a-to-b-rate-50pct"]);
+        assert!(names.claim(&"語".repeat(300)).len() <= 160);
     }
 
     #[test]

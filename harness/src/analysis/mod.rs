@@ -12,7 +12,7 @@ mod verdict;
 
 use ringlab_engine::Result;
 
-pub(crate) use compare::{Comparison, Contest, Scaling};
+pub(crate) use compare::{Contest, Scaling};
 pub(crate) use costs::{CostOwner, GeneratorCosts};
 pub(crate) use failures::Failures;
 pub(crate) use pool::{Pool, merged_latency};

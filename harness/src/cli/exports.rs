@@ -3,14 +3,38 @@
 use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches};
+use ringlab_engine::Result;
 
 use super::path;
+use crate::console;
+use crate::report::Page;
 
 #[derive(Default)]
 pub(crate) struct Exports {
     pub(crate) html: Option<PathBuf>,
     pub(crate) plots: Option<PathBuf>,
     pub(crate) hlog: Option<PathBuf>,
+}
+
+impl Exports {
+    /// The path and text of each file of `--plots` and `--html`. The page is made only for those.
+    pub(crate) fn files(&self, page: impl Fn() -> Result<Page>) -> Result<Vec<(PathBuf, String)>> {
+        let mut files = Vec::new();
+        if self.html.is_none() && self.plots.is_none() {
+            return Ok(files);
+        }
+        let page = page()?;
+        if let Some(folder) = &self.plots {
+            files.extend(page.plots()?.into_iter().map(|(name, svg)| (folder.join(name), svg)));
+            if files.is_empty() {
+                console::warning("--plots: no point has a figure, so there is no chart");
+            }
+        }
+        if let Some(path) = &self.html {
+            files.push((path.clone(), page.html()?));
+        }
+        Ok(files)
+    }
 }
 
 pub(super) fn pictures() -> [Arg; 2] {

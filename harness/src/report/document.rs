@@ -1,71 +1,116 @@
 //! Headings, paragraphs and tables, in no format yet. All text is raw, for each format to escape.
 
-use crate::console::Tone;
+use crate::analysis::{Judgement, Verdict, Withheld};
 
 pub(super) enum Block {
     Heading(String),
     /// Statements that each start a line.
     Lines(Vec<String>),
     Table(Table),
+    /// A summary, and blocks that are hidden until a click on it. A terminal shows the blocks.
+    Folded(&'static str, Vec<Block>),
+    /// A command line to copy.
+    Command(String),
 }
 
 pub(super) struct Table {
-    pub(super) title: Option<String>,
+    pub title: Option<String>,
     /// The columns that name a row. They are repeated if the table has to be split.
-    pub(super) keys: Vec<Column>,
+    pub keys: Vec<Column>,
     /// The other columns, in groups that a split keeps together.
-    pub(super) groups: Vec<Vec<Column>>,
+    pub groups: Vec<Vec<Column>>,
 }
 
 #[derive(Clone)]
 pub(super) struct Column {
-    pub(super) heading: String,
-    pub(super) align: Align,
-    pub(super) cells: Vec<Cell>,
+    pub heading: String,
+    pub is_right_aligned: bool,
+    pub cells: Vec<Cell>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Align {
-    Left,
-    Right,
+#[derive(Clone)]
+pub(super) struct Cell(pub String, pub Tone);
+
+/// What a cell means, which shows as its colour.
+#[derive(Clone, Copy)]
+pub(super) enum Tone {
+    Plain,
+    Good,
+    Doubtful,
+    Bad,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Cell {
-    pub(super) text: String,
-    pub(super) tone: Tone,
+impl From<Table> for Block {
+    fn from(table: Table) -> Self {
+        Self::Table(table)
+    }
 }
 
 impl Table {
-    /// All columns, for a format that never splits a table.
-    pub(super) fn columns(&self) -> Vec<&Column> {
-        self.keys.iter().chain(self.groups.iter().flatten()).collect()
+    /// A table that may be split between any two of `columns`.
+    pub fn new(keys: Vec<Column>, columns: impl IntoIterator<Item = Column>) -> Self {
+        Self { title: None, keys, groups: columns.into_iter().map(|own| vec![own]).collect() }
+    }
+
+    /// Adds columns that stay together.
+    pub fn with_group(mut self, columns: Vec<Column>) -> Self {
+        self.groups.push(columns);
+        self
+    }
+
+    pub fn titled(self, title: &str) -> Self {
+        Self { title: Some(title.to_owned()), ..self }
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.keys.iter().chain(self.groups.iter().flatten())
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.columns().next().map_or(0, |column| column.cells.len())
     }
 }
 
 impl Column {
-    pub(super) fn new<C: Into<Cell>>(
-        heading: &str,
-        align: Align,
-        cells: impl IntoIterator<Item = C>,
-    ) -> Self {
-        Self { heading: heading.to_owned(), align, cells: cells.into_iter().map(C::into).collect() }
+    pub fn left(heading: &str, cells: impl IntoIterator<Item: Into<Cell>>) -> Self {
+        let cells = cells.into_iter().map(Into::into).collect();
+        Self { heading: heading.to_owned(), is_right_aligned: false, cells }
+    }
+
+    pub fn right(heading: &str, cells: impl IntoIterator<Item: Into<Cell>>) -> Self {
+        Self { is_right_aligned: true, ..Self::left(heading, cells) }
     }
 
     /// The column, unless all its cells are empty.
-    pub(super) fn if_used(self) -> Option<Self> {
-        self.cells.iter().any(|cell| !cell.text.is_empty()).then_some(self)
-    }
-}
-
-impl Cell {
-    pub(super) fn toned(text: &str, tone: Tone) -> Self {
-        Self { text: text.to_owned(), tone }
+    pub fn if_used(self) -> Option<Self> {
+        self.cells.iter().any(|Cell(text, _)| !text.is_empty()).then_some(self)
     }
 }
 
 impl From<String> for Cell {
     fn from(text: String) -> Self {
-        Self { text, tone: Tone::Plain }
+        Self(text, Tone::Plain)
+    }
+}
+
+/// `None` is an empty cell.
+impl<T: Into<Cell>> From<Option<T>> for Cell {
+    fn from(content: Option<T>) -> Self {
+        content.map_or(String::new().into(), T::into)
+    }
+}
+
+impl From<Judgement> for Cell {
+    fn from(judgement: Judgement) -> Self {
+        let (text, tone) = match (judgement.verdict, judgement.withheld) {
+            _ if judgement.vetoed => ("more failures", Tone::Doubtful),
+            (Some(Verdict::Better), _) => ("better", Tone::Good),
+            (Some(Verdict::Worse), _) => ("worse", Tone::Bad),
+            (Some(Verdict::NoDifferenceShown), _) => ("no difference shown", Tone::Plain),
+            (None, Some(Withheld::NothingSucceeded)) => ("nothing succeeded", Tone::Bad),
+            (None, Some(Withheld::GeneratorAgainstServer)) => ("not comparable", Tone::Doubtful),
+            (None, None) => ("", Tone::Plain),
+        };
+        Self(text.to_owned(), tone)
     }
 }

@@ -1,31 +1,29 @@
-//! Results as text. Tables for people are laid out once, as a document that two formats draw.
+//! Results as text. Nothing here prints or writes a file.
+//!
+//! `results` (of one run) and `comparison` (of several) each lay out a [`document`] for people,
+//! which `render` turns into terminal text, Markdown or HTML. A [`Page`] adds charts to it. CSV and
+//! JSON are for programs, so they have every figure unrounded, and come straight from `analysis`.
 
 mod charts;
 mod comparison;
-mod csv;
 mod document;
-pub(crate) mod files;
-mod hlog;
-mod json;
-mod layout;
-mod markdown;
 mod page;
-pub(crate) mod terminal;
+mod render;
+mod results;
 pub(crate) mod units;
-
-use std::io;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
+pub(crate) use comparison::csv::{LUDWIG_FOLDERS, ludwig_files};
 pub(crate) use comparison::figures::describe as describe_change;
-pub(crate) use comparison::{LUDWIG_FOLDERS, ludwig_files};
-pub(crate) use hlog::write_logs;
-pub(crate) use page::{comparison_pictures, run_pictures};
+pub(crate) use page::Page;
+pub(crate) use results::hlog::each_interval_log;
 
-use self::document::{Align, Block, Column, Table};
+use self::document::{Column, Table};
+use self::render::{markdown, terminal};
 use crate::analysis::Results;
-use crate::console;
+use crate::analysis::comparison::{Comparison, Outcome};
 use crate::model::{Plan, TimeEstimate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,24 +37,29 @@ pub(crate) enum Format {
 impl Format {
     pub(crate) fn results(self, results: &Results<'_>) -> String {
         match self {
-            Self::Table => {
-                terminal::draw(&layout::results(results), console::has_colour(&io::stdout()))
-            }
-            Self::Markdown => markdown::draw(&layout::results(results)),
-            Self::Csv => csv::results(results),
-            Self::Json => json::results(results),
+            Self::Table => terminal::render(&results::document(results)),
+            Self::Markdown => markdown::render(&results::document(results)),
+            Self::Csv => results::csv::results(results),
+            Self::Json => results::json::results(results),
         }
     }
 
     /// What `--dry-run` prints.
     pub(crate) fn plan(self, plan: &Plan, estimate: &TimeEstimate) -> String {
         match self {
-            Self::Table => {
-                terminal::draw(&layout::plan(plan, estimate), console::has_colour(&io::stdout()))
-            }
-            Self::Markdown => markdown::draw(&layout::plan(plan, estimate)),
-            Self::Csv => csv::plan(plan),
-            Self::Json => json::plan(plan, estimate),
+            Self::Table => terminal::render(&results::plan(plan, estimate)),
+            Self::Markdown => markdown::render(&results::plan(plan, estimate)),
+            Self::Csv => results::csv::plan(plan),
+            Self::Json => results::json::plan(plan, estimate),
+        }
+    }
+
+    pub(crate) fn comparison(self, runs: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> String {
+        match self {
+            Self::Table => terminal::render(&comparison::document(runs, gate, self)),
+            Self::Markdown => markdown::render(&comparison::document(runs, gate, self)),
+            Self::Csv => comparison::csv::flat(runs),
+            Self::Json => comparison::json::comparison(runs, gate),
         }
     }
 }
@@ -78,9 +81,7 @@ impl ValueEnum for Format {
 
 /// A table of texts, for the terminal.
 pub(crate) fn plain_table(headings: &[&str], rows: &[Vec<String>]) -> String {
-    let column = |(index, heading): (usize, &&str)| {
-        Column::new(heading, Align::Left, rows.iter().map(|row| row[index].clone()))
-    };
-    let keys = headings.iter().enumerate().map(column).collect();
-    terminal::draw(&[Block::Table(Table { title: None, keys, groups: Vec::new() })], false)
+    let column =
+        |index: usize| Column::left(headings[index], rows.iter().map(|row| row[index].clone()));
+    terminal::render(&[Table::new((0..headings.len()).map(column).collect(), []).into()])
 }

@@ -3,6 +3,7 @@
 use std::iter;
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use ringlab_engine::metric::Unit;
 
 use crate::analysis::GeneratorCosts;
@@ -12,7 +13,7 @@ use crate::text;
 /// Stands for a figure that is undefined.
 pub(super) const NONE: &str = "-";
 
-/// A metric's label. It holds the unit of a rate, whose figures are bare.
+/// A metric's label. A rate's unit stands here, and not after each figure.
 pub(crate) fn heading(metric: &Metric) -> String {
     let lacks_unit = metric.unit == Unit::PerS && !metric.label.ends_with("/s");
     format!("{}{}", metric.label, if lacks_unit { "/s" } else { "" })
@@ -28,7 +29,7 @@ pub(crate) fn owned_heading(metric: &Metric, generators: GeneratorCosts) -> Stri
     format!("{owner}{}", heading(metric))
 }
 
-/// What stands near any cost of a run with `--target`.
+/// The note beside any cost of a run with `--target`.
 pub(crate) const GENERATOR_COSTS: &str =
     "With --target, costs are the load generator's, and say nothing of the server.";
 
@@ -48,7 +49,7 @@ pub(super) fn change([from, to]: [f64; 2], unit: Unit) -> String {
     format!("{} → {}", figure(Some(from), unit), figure(Some(to), unit))
 }
 
-/// A share that is not zero never looks like it.
+/// A share above zero is never shown as `0.0%`.
 pub(super) fn percent(share: f64) -> String {
     if share > 0.0 && share < 0.0005 {
         "<0.1%".to_owned()
@@ -65,20 +66,21 @@ pub(super) fn time(time: Duration) -> String {
     figure(Some(time.as_nanos() as f64), Unit::Ns)
 }
 
-/// An end of an interval. On which side of 1 it lies is the verdict, so rounding never hides that.
-pub(super) fn bound(value: f64) -> String {
+/// The interval of a ratio, such as `0.950–1.050`.
+pub(super) fn interval((low, high): (f64, f64)) -> String {
+    format!("{}–{}", bound(low), bound(high))
+}
+
+/// The verdict depends on which side of 1 an interval ends, so an end is never rounded to 1.
+fn bound(value: f64) -> String {
     let finer = (4..9).map(|decimals| format!("{value:.decimals$}"));
     let is_one = |text: &String| text.trim_end_matches('0') == "1.";
     iter::once(ratio(value)).chain(finer).find(|text| !is_one(text)).unwrap_or_else(|| ratio(value))
 }
 
-/// A time to wait, such as `3 min 20 s`.
+/// A time to wait, such as `3m 20s`.
 pub(crate) fn rough_time(time: Duration) -> String {
-    match time.as_secs_f64().ceil() as u64 {
-        seconds @ ..60 => format!("{seconds} s"),
-        seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
-    }
+    format!("{:#}", SignedDuration::from_secs(time.as_secs_f64().ceil() as i64))
 }
 
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {

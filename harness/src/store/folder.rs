@@ -5,14 +5,18 @@ use std::{fs, io};
 
 use ringlab_engine::{Error, Result};
 
-use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, PACKED_JOURNAL_FILE};
+use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, PACKED_JOURNAL_FILE, Warn};
 use crate::model::Manifest;
+use crate::text::{file_name, numbered_names};
 
 const RESULTS: &str = "results";
-const LONGEST_NAME: usize = 48;
 
 /// Starts a run in `out`, or in a new folder under `results`.
-pub(crate) fn create(out: Option<&Path>, manifest: &Manifest) -> Result<(PathBuf, Journal)> {
+pub(crate) fn create(
+    out: Option<&Path>,
+    manifest: &Manifest,
+    warn: Warn,
+) -> Result<(PathBuf, Journal)> {
     let folder = if let Some(out) = out {
         require_free(out)?;
         fs::create_dir_all(out).map_err(|error| unusable(out, &error))?;
@@ -20,7 +24,7 @@ pub(crate) fn create(out: Option<&Path>, manifest: &Manifest) -> Result<(PathBuf
     } else {
         fresh_folder(manifest).map_err(|error| unusable(Path::new(RESULTS), &error))?
     };
-    let journal = Journal::create(&folder)?;
+    let journal = Journal::create(&folder, warn)?;
     if let Err(error) = manifest.write(&folder) {
         // An empty folder can be used again. The first error is the one to report.
         let _ = fs::remove_file(folder.join(JOURNAL_FILE));
@@ -39,15 +43,14 @@ pub(crate) fn require_free(out: &Path) -> Result<()> {
         Ok(true) => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) => Err(unusable(out, &error)),
-        Ok(false) => Err(Error::Usage(format!(
-            "{} is not empty, and a run overwrites nothing; choose another folder with --out{}",
-            out.display(),
-            if out.join(MANIFEST_FILE).exists() {
-                ", or finish that run with --resume"
-            } else {
-                ""
-            }
-        ))),
+        Ok(false) => {
+            let is_run = out.join(MANIFEST_FILE).exists();
+            Err(Error::Usage(format!(
+                "{} is not empty, and a run overwrites nothing; choose another folder with --out{}",
+                out.display(),
+                if is_run { ", or finish that run with --resume" } else { "" }
+            )))
+        }
     }
 }
 
@@ -59,11 +62,9 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     }
 }
 
-pub(crate) fn is_own_file(path: &Path) -> bool {
-    path.is_file()
-        && [MANIFEST_FILE, JOURNAL_FILE, PACKED_JOURNAL_FILE]
-            .iter()
-            .any(|name| path.ends_with(name))
+pub(super) fn is_own_file(path: &Path) -> bool {
+    let names = [MANIFEST_FILE, JOURNAL_FILE, PACKED_JOURNAL_FILE];
+    path.is_file() && names.iter().any(|name| path.ends_with(name))
 }
 
 fn unusable(folder: &Path, error: &io::Error) -> Error {
@@ -77,29 +78,12 @@ fn fresh_folder(manifest: &Manifest) -> io::Result<PathBuf> {
     fs::create_dir_all(RESULTS)?;
     let time = manifest.started_at.replace(['-', ':', 'Z'], "").replace('T', "-");
     let stem = format!("{time}-{}", file_name(&manifest.plan.name));
-    let mut folder = Path::new(RESULTS).join(&stem);
-    for attempt in 2_u64.. {
+    let mut folders = numbered_names(&stem).map(|name| Path::new(RESULTS).join(name));
+    loop {
+        let folder = folders.next().expect("they have no end");
         match fs::create_dir(&folder) {
-            Ok(()) => break,
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                folder.set_file_name(format!("{stem}-{attempt}"));
-            }
-            Err(error) => return Err(error),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| folder),
         }
     }
-    Ok(folder)
-}
-
-pub(crate) fn file_name(name: &str) -> String {
-    safe_name(name, LONGEST_NAME)
-}
-
-/// The words of a name, in a form that needs no quoting and can't leave its folder.
-pub(crate) fn safe_name(name: &str, most_bytes: usize) -> String {
-    let words =
-        name.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    let joined = words.collect::<Vec<_>>().join("-");
-    let fits = |&(start, c): &(usize, char)| start + c.len_utf8() <= most_bytes;
-    let joined: String = joined.char_indices().take_while(fits).map(|(_, c)| c).collect();
-    if joined.is_empty() { "run".to_owned() } else { joined }
 }

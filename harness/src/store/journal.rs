@@ -9,8 +9,7 @@ use std::sync::Arc;
 use ringlab_engine::{Error, Report, Result, Site};
 use signal_hook::consts::SIGXFSZ;
 
-use super::{JOURNAL_FILE, lines};
-use crate::console;
+use super::{JOURNAL_FILE, Warn, lines};
 use crate::model::{Record, Status};
 
 pub(crate) struct Journal {
@@ -20,20 +19,20 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Fails if the folder already has one, so that of two runs only one can claim it.
-    pub(super) fn create(folder: &Path) -> Result<Self> {
-        Self::open(folder, OpenOptions::new().create_new(true))
+    pub(super) fn create(folder: &Path, warn: Warn) -> Result<Self> {
+        Self::open(folder, OpenOptions::new().create_new(true), warn)
     }
 
-    pub(crate) fn reopen(folder: &Path) -> Result<Self> {
+    pub(crate) fn reopen(folder: &Path, warn: Warn) -> Result<Self> {
         let path = lines::path_in(folder);
         if !path.ends_with(JOURNAL_FILE) {
             let shown = path.display();
             return Err(Error::Usage(format!("{shown} can't be added to; run gunzip on it first")));
         }
-        Self::open(folder, &mut OpenOptions::new())
+        Self::open(folder, &mut OpenOptions::new(), warn)
     }
 
-    fn open(folder: &Path, options: &mut OpenOptions) -> Result<Self> {
+    fn open(folder: &Path, options: &mut OpenOptions, warn: Warn) -> Result<Self> {
         let path = folder.join(JOURNAL_FILE);
         let shown = path.display();
         // With this signal caught, a limit on file size is an error like any other full disk.
@@ -47,7 +46,7 @@ impl Journal {
                 return Err(Error::Usage(format!("another ringlab is writing {shown}; {remedy}")));
             }
             // Some network file systems have no locks.
-            Err(TryLockError::Error(error)) => console::warning(&format!(
+            Err(TryLockError::Error(error)) => warn(&format!(
                 "could not lock {shown} ({error}), so see that no second ringlab resumes this run"
             )),
         }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::collections::btree_map::Entry;
-use std::io::{BufRead, Read};
 use std::path::Path;
 
 use indexmap::IndexSet;
@@ -12,11 +11,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Calibrations, JOURNAL_FILE, LARGEST_JSON, lines, refuse_newer, without_bom};
+use super::{Calibrations, JOURNAL_FILE, Warn, lines, refuse_newer, without_bom};
 use crate::model::figure::{self, Figure};
 use crate::model::processes::{self, Process};
 use crate::model::{Experiment, FORMAT, Manifest, Run, Status, Trial, Trials};
-use crate::{console, text};
+use crate::text;
 
 type OnDamage<'a> = dyn FnMut(Error) -> Result<()> + 'a;
 
@@ -51,43 +50,43 @@ struct Effective {
 }
 
 impl Run {
-    pub(crate) fn load(folder: &Path) -> Result<Self> {
-        Self::read(folder, &mut Err)
+    pub(crate) fn load(folder: &Path, warn: Warn) -> Result<Self> {
+        Self::read(folder, warn, &mut Err)
     }
 
     /// Reads on past damaged lines, and says what is wrong with each.
-    pub(crate) fn salvage(folder: &Path) -> Result<(Self, Vec<Error>)> {
+    pub(crate) fn salvage(folder: &Path, warn: Warn) -> Result<(Self, Vec<Error>)> {
         let mut damage = Vec::new();
-        let run = Self::read(folder, &mut |fault| {
+        let run = Self::read(folder, warn, &mut |fault| {
             damage.push(fault);
             Ok(())
         })?;
         Ok((run, damage))
     }
 
-    fn read(folder: &Path, damaged: &mut OnDamage<'_>) -> Result<Self> {
+    fn read(folder: &Path, warn: Warn, damaged: &mut OnDamage<'_>) -> Result<Self> {
         let manifest = Manifest::read(folder)?;
         let experiments = &manifest.plan.experiments;
-        let finders: Vec<Finder<'_>> = experiments.iter().map(Finder::new).collect();
+        let indexes: Vec<PointIndex<'_>> = experiments.iter().map(PointIndex::new).collect();
         let no_trials =
             |experiment: &Experiment| experiment.points.iter().map(|_| Trials::new()).collect();
         let mut trials: Vec<Vec<Trials>> = experiments.iter().map(no_trials).collect();
-        let (mut strays, mut repeats) = (Vec::new(), Vec::new());
-        let mut calibration_lines = Vec::new();
+        let (mut strays, mut repeats, mut calibration_lines) = (Vec::new(), Vec::new(), Vec::new());
 
         let path = lines::path_in(folder);
-        let intact_length = read_lines(&path, damaged, |number, line, json| {
+        let intact_length = read_records(&path, warn, damaged, |number, line, json| {
             if line.calibration.is_some() {
                 return calibration_lines.push((number, json.to_vec()));
             }
-            let mut places = finders.iter().enumerate();
-            let found = places.find_map(|(index, finder)| Some((index, finder.find(&line)?)));
+            let found = indexes
+                .iter()
+                .zip(0..)
+                .find_map(|(own, at): (_, usize)| Some((at, own.find(&line)?)));
             let Some((experiment, point)) = found else { return strays.push(number) };
-            match trials[experiment][point].entry(line.round) {
-                Entry::Vacant(free) => {
-                    free.insert(line.into_trial(number, &experiments[experiment]));
-                }
-                Entry::Occupied(_) => repeats.push(number),
+            if let Entry::Vacant(free) = trials[experiment][point].entry(line.round) {
+                free.insert(line.into_trial(number, &experiments[experiment]));
+            } else {
+                repeats.push(number);
             }
         })?;
         for (lines, fault) in
@@ -95,10 +94,7 @@ impl Run {
         {
             if let Some(first) = lines.first() {
                 let count = text::counted(lines.len(), "such line");
-                console::warning(&format!(
-                    "{}, line {first} {fault}; {count} left out",
-                    path.display()
-                ));
+                warn(&format!("{}, line {first} {fault}; {count} left out", path.display()));
             }
         }
         Ok(Self { folder: folder.to_owned(), manifest, trials, intact_length, calibration_lines })
@@ -118,33 +114,20 @@ impl Run {
     }
 }
 
-/// Hands over each record with its line's number and text, and returns the length of the intact lines.
-fn read_lines(
+/// Hands `take` each record with its line's number and text. Returns the length without a torn end.
+fn read_records(
     path: &Path,
+    warn: Warn,
     damaged: &mut OnDamage<'_>,
     mut take: impl FnMut(usize, Line, &[u8]),
 ) -> Result<u64> {
-    let unreadable = lines::unreadable(path);
-    let mut reader = lines::open(path).map_err(unreadable)?;
-    let (mut bytes, mut length) = (Vec::new(), 0);
-    let mut damage = None;
-    for number in 1.. {
-        bytes.clear();
-        if (&mut reader).take(LARGEST_JSON + 1).read_until(b'\n', &mut bytes).map_err(unreadable)?
-            == 0
-        {
-            break;
-        }
-        let json = without_bom(&bytes).trim_ascii();
+    // Broken JSON is a torn record if it is the last one, and damage otherwise.
+    let (mut length, mut broken) = (0, None);
+    lines::each(path, |number, bytes| {
+        let json = without_bom(bytes).trim_ascii();
         let place = || format!("{}, line {number}", path.display());
-        if bytes.len() as u64 > LARGEST_JSON {
-            let most = LARGEST_JSON >> 20;
-            return Err(Error::Usage(format!("{} has over {most} MiB; delete that line", place())));
-        }
         if !json.is_empty() {
-            if let Some(earlier) = damage.take() {
-                damaged(earlier)?;
-            }
+            broken.take().map_or(Ok(()), &mut *damaged)?;
             match serde_json::from_slice::<Line>(json) {
                 Ok(line) if line.format <= FORMAT => take(number, line, json),
                 Ok(_) => refuse_newer(json, &place())?,
@@ -154,21 +137,17 @@ fn read_lines(
                         "{} is no trial's record ({error}); mend or delete that line",
                         place()
                     ));
-                    // Only broken JSON can be a record whose writing was cut off.
-                    if error.is_data() {
-                        damaged(fault)?;
-                    } else {
-                        damage = Some(fault);
-                    }
+                    if error.is_data() { damaged(fault)? } else { broken = Some(fault) }
                 }
             }
         }
-        if damage.is_none() {
+        if broken.is_none() {
             length += bytes.len() as u64;
         }
-    }
-    if damage.is_some() {
-        console::warning(&format!("the last line of {} is torn, and is left out", path.display()));
+        Ok(())
+    })?;
+    if broken.is_some() {
+        warn(&format!("the last line of {} is torn, and is left out", path.display()));
     }
     Ok(length)
 }
@@ -176,7 +155,7 @@ fn read_lines(
 impl Line {
     fn into_trial(self, line: usize, experiment: &Experiment) -> Trial {
         let figure = |name| self.metrics.get(name).and_then(|figure: &Figure| figure.0);
-        // What is no text may be a later version's, and is damage only once a metric needs it.
+        // A later version may store another type here, so that is damage only if a metric needs it.
         let text = |(name, value)| match value {
             Value::Null => None,
             Value::String(text) => Some((name, text)),
@@ -199,13 +178,13 @@ impl Line {
 }
 
 /// Finds a record's point by its variant and the parameters that the plan knows.
-struct Finder<'a> {
+struct PointIndex<'a> {
     experiment: &'a Experiment,
     names: IndexSet<&'a str>,
     points: HashMap<Vec<Option<param::Value>>, usize>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> PointIndex<'a> {
     fn new(experiment: &'a Experiment) -> Self {
         let all = || experiment.points.iter();
         let names: IndexSet<&str> =

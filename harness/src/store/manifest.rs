@@ -1,7 +1,7 @@
 //! Making, reading and writing `run.json`.
 
 use std::env;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use ringlab_engine::{Error, Result};
 use serde_json::Value;
 
-use super::{LARGEST_JSON, MANIFEST_FILE, refuse_newer, without_bom};
+use super::{LARGEST_JSON, MANIFEST_FILE, files, refuse_newer, without_bom};
 use crate::model::{Build, FORMAT, Host, Launch, Manifest, Plan};
 use crate::{COMMIT, VERSION};
 
@@ -51,20 +51,13 @@ impl Manifest {
         self.plan.flaw().map_or(Ok(()), |flaw| Err(format!("its plan has {flaw}")))
     }
 
-    /// Writes the whole file or none of it.
     pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
         let json = serde_json::to_string_pretty(self)? + "\n";
         // What could not be read afterwards is better refused before any trial.
         self.check_plan().and_then(|()| check_size(json.as_bytes())).map_err(io::Error::other)?;
-        let draft = folder.join(format!("{MANIFEST_FILE}.new"));
-        let write = || {
-            let mut file = File::create_new(&draft)?;
-            file.write_all(json.as_bytes())?;
-            file.sync_data()?;
-            fs::rename(&draft, folder.join(MANIFEST_FILE))
-        };
-        // The first error is the one to report.
-        write().inspect_err(|_| drop(fs::remove_file(&draft)))
+        files::replace(&folder.join(MANIFEST_FILE), |mut file| {
+            file.write_all(json.as_bytes()).and_then(|()| file.sync_data())
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod build;
 mod calibrations;
-mod detail;
+mod files;
 mod folder;
 mod journal;
 mod lines;
@@ -15,19 +15,22 @@ use ringlab_engine::{Error, Result};
 use serde::Deserialize;
 
 pub(crate) use calibrations::Calibrations;
-pub(crate) use folder::{create, file_name, folder_of, is_own_file, require_free, safe_name};
+pub(crate) use files::{export, make_folder};
+pub(crate) use folder::{create, folder_of, require_free};
 pub(crate) use journal::Journal;
-pub(crate) use trace::paths_in as traces_in;
 
 use crate::model::FORMAT;
 
-pub(crate) const MANIFEST_FILE: &str = "run.json";
-pub(crate) const JOURNAL_FILE: &str = "trials.jsonl";
+const MANIFEST_FILE: &str = "run.json";
+const JOURNAL_FILE: &str = "trials.jsonl";
 /// What `gzip` makes of the journal. It can be read, and not continued.
 const PACKED_JOURNAL_FILE: &str = "trials.jsonl.gz";
 
 /// The most bytes of `run.json`, and of one line of `trials.jsonl`.
 const LARGEST_JSON: u64 = 256 << 20;
+
+/// Shows the user a warning.
+type Warn = fn(&str);
 
 /// Refuses a JSON object that says it has a newer format, whatever else is in it.
 fn refuse_newer(json: &[u8], place: &str) -> Result<()> {

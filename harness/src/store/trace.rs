@@ -30,7 +30,7 @@ pub(super) fn write(run: &Path, processes: &[(Site, Report)]) -> io::Result<Stri
 }
 
 /// The paths of a run's traces, from its folder.
-pub(crate) fn paths_in(run: &Path) -> io::Result<Vec<String>> {
+pub(super) fn paths_in(run: &Path) -> io::Result<Vec<String>> {
     let entries = match fs::read_dir(run.join(FOLDER)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,

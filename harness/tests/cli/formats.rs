@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 
 use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Winsize, tcsetwinsize};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
@@ -38,11 +39,13 @@ fn assert_fits(table: &str) {
 }
 
 /// What a terminal gets from both of ringlab's outputs.
-fn on_terminal(lab: &Lab, args: &str, no_colour: &str) -> String {
+fn on_terminal(lab: &Lab, args: &str, columns: u16, no_colour: &str) -> String {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let screen = pty::openpt(flags).unwrap();
     pty::unlockpt(&screen).unwrap();
     let terminal = pty::ioctl_tiocgptpeer(&screen, flags).unwrap();
+    let size = Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    tcsetwinsize(&terminal, size).unwrap();
     let mut command = lab.command(args);
     command.env("TERM", "xterm").env("NO_COLOR", no_colour);
     let mut child = command.stdout(terminal.try_clone().unwrap()).stderr(terminal).spawn().unwrap();
@@ -109,11 +112,22 @@ fn points_with_many_swept_parameters_get_numbers() {
 #[test]
 fn a_terminal_gets_a_bar_and_colour_unless_told_otherwise() {
     let lab = Lab::new();
-    let shown = on_terminal(&lab, &format!("{BRIEF} --backend epoll --repeat 2"), "");
+    let shown = on_terminal(&lab, &format!("{BRIEF} --backend epoll --repeat 2"), 0, "");
     assert!(
         shown.contains("\r\x1b[2K[##########----------] 1/2") && shown.contains("left"),
         "{shown}"
     );
     assert!(shown.contains("\x1b[1m"), "{shown}");
-    assert!(!on_terminal(&lab, "report run", "1").contains('\x1b'));
+    assert!(!on_terminal(&lab, "report run", 0, "1").contains('\x1b'));
+}
+
+#[test]
+fn tables_are_as_wide_as_the_terminal() {
+    let lab = Lab::with_stored_run();
+    let widest = |columns| {
+        let shown = on_terminal(&lab, "report run --metrics all", columns, "1");
+        shown.lines().map(UnicodeWidthStr::width).max().unwrap()
+    };
+    assert!(widest(60) <= 60);
+    assert!((101..=160).contains(&widest(160)));
 }

@@ -50,7 +50,7 @@ fn a_sweep_runs_for_a_time_and_a_point_to_its_count() {
 fn a_dry_run_lists_points_and_time_and_writes_nothing() {
     let lab = Lab::new();
     let dry = lab.run("run exchange --backend epoll,tokio --in-flight 1-3 --dry-run").exits(0);
-    dry.prints("3 tokio 2.50 s").prints("36 trials to run. Expected time: about 1 min 30 s.");
+    dry.prints("3 tokio 2.50 s").prints("36 trials to run. Expected time: about 1m 30s.");
     assert!(lab.is_empty());
 }
 

@@ -8,8 +8,8 @@ use ringlab_engine::{Entry, Error, Result};
 use crate::analysis::comparison::{Comparison, Input, Measured, Outcome, State};
 use crate::cli::Compare;
 use crate::model::Run;
-use crate::report::{self, Format, files};
-use crate::store::s3::Source;
+use crate::report::{self, Format, Page};
+use crate::store::{self, s3::Source};
 use crate::{Exit, console, text};
 
 pub(crate) fn compare(workloads: &[Entry], request: &Compare) -> Result<Exit> {
@@ -33,7 +33,7 @@ pub(crate) fn compare(workloads: &[Entry], request: &Compare) -> Result<Exit> {
         let sheets = report::ludwig_files(&comparison).into_iter();
         written.extend(sheets.map(|(path, text)| (out.join(path), text)));
     }
-    written.extend(report::comparison_pictures(&comparison, gate.as_ref(), &request.exports)?);
+    written.extend(request.exports.files(|| Ok(Page::of_comparison(&comparison, gate.as_ref())))?);
     let is_inside = |path: &Path| folders.iter().any(|folder| resolve(path).starts_with(folder));
     if let Some(path) =
         made.iter().chain(written.iter().map(|(path, _)| path)).find(|path| is_inside(path))
@@ -45,8 +45,8 @@ pub(crate) fn compare(workloads: &[Entry], request: &Compare) -> Result<Exit> {
     }
     let printed = console::print(&request.format.comparison(&comparison, gate.as_ref()));
     let saved = printed
-        .and(made.iter().try_for_each(|path| files::make_folder(path)))
-        .and(written.iter().try_for_each(|(path, text)| files::write(path, text)));
+        .and(made.iter().try_for_each(|path| store::make_folder(path)))
+        .and(written.iter().try_for_each(|(path, text)| store::export(path, text)));
     match (judge(&comparison, gate.as_ref()), saved) {
         // A job that looks for a regression must hear of it, whatever else went wrong.
         (Exit::Regression, Err(error)) => {
@@ -88,9 +88,9 @@ fn sides(request: &Compare) -> Result<[Vec<PathBuf>; 2]> {
 fn load(places: &[PathBuf], request: &Compare) -> Result<Vec<Input>> {
     let mut seen = HashSet::new();
     let load = |place: &PathBuf| {
-        let source = Source::open(place)?;
-        let (mut run, damage) =
-            Run::salvage(source.folder()).map_err(|error| source.explain(&error))?;
+        let source = Source::open(place, console::warning)?;
+        let (mut run, damage) = Run::salvage(source.folder(), console::warning)
+            .map_err(|error| source.explain(&error))?;
         let fingerprint = run.fingerprint()?;
         if !seen.insert(fingerprint) {
             return Err(Error::Usage(format!(

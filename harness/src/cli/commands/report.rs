@@ -7,26 +7,28 @@ use ringlab_engine::Result;
 use crate::analysis::Results;
 use crate::cli::Options;
 use crate::model::{Run, Status};
-use crate::report::{self, files};
-use crate::store::s3::Source;
+use crate::report::{self, Page};
+use crate::store::{self, s3::Source};
 use crate::{Exit, console, text};
 
 pub(crate) fn report(path: &Path, options: &Options) -> Result<Exit> {
-    let source = Source::open(path)?;
+    let source = Source::open(path, console::warning)?;
     let run = print(&source, options).map_err(|error| source.explain(&error))?;
     Ok(if options.strict { judge(&run, true) } else { Exit::Done })
 }
 
 /// Prints a run from its folder alone, so that a report shows what the run itself did.
 pub(super) fn print(source: &Source, options: &Options) -> Result<Run> {
-    let mut run = Run::load(source.folder())?;
+    let mut run = Run::load(source.folder(), console::warning)?;
     options.view.apply(&mut run.manifest.plan.experiments)?;
     let results = Results { place: source.place(), ..Results::of(&run)? };
     console::print(&options.format.results(&results))?;
-    for (path, text) in report::run_pictures(&results, &options.exports)? {
-        files::write(&path, &text)?;
+    for (path, text) in options.exports.files(|| Page::of_run(&results))? {
+        store::export(&path, &text)?;
     }
-    options.exports.hlog.as_ref().map(|folder| report::write_logs(&run, folder)).transpose()?;
+    if let Some(folder) = &options.exports.hlog {
+        report::each_interval_log(&run, |name, text| store::export(&folder.join(name), text))?;
+    }
     if let (Source::Local(folder), 1..) = (source, results.missing) {
         console::warning(&format!(
             "the run lacks {}; finish it with: ringlab run --resume {}{}",

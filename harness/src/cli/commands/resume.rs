@@ -21,8 +21,9 @@ pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Res
     let mut viewed = Manifest::read(folder)?;
     // The view is for the report alone: calibrations keep to the baselines that the run began with.
     options.view.apply(&mut viewed.plan.experiments)?;
-    let journal = (!options.dry_run).then(|| Journal::reopen(folder)).transpose()?;
-    let run = Run::load(folder)?;
+    let journal =
+        (!options.dry_run).then(|| Journal::reopen(folder, console::warning)).transpose()?;
+    let run = Run::load(folder, console::warning)?;
     let (manifest, mut slots, calibrations) =
         (&run.manifest, schedule::missing(&run), run.calibrations()?);
     let (fleet, mut caveats) = if slots.is_empty() {

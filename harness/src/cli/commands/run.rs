@@ -44,7 +44,7 @@ pub(crate) fn run(workloads: &[Entry], request: &Request, options: &Options) -> 
     let hosts = if fleet.is_remote() { fleet.hosts().to_vec() } else { Vec::new() };
     let manifest =
         Manifest::new(plan, fleet.hosts()[0].machine.clone(), hosts, options.launch.clone());
-    let (folder, journal) = store::create(options.out.as_deref(), &manifest)?;
+    let (folder, journal) = store::create(options.out.as_deref(), &manifest, console::warning)?;
     dump.map(Dump::write).transpose()?;
     let caveats = fleet.loopback().into_iter().collect();
     let sitting = Sitting { workloads, manifest: &manifest, slots, caveats, quiet: options.quiet };

@@ -9,7 +9,7 @@ use crate::{Exit, console};
 
 /// Says at the start what is bound to fail at the end.
 pub(super) fn announce_obstacle(options: &Options) {
-    if let Some(Err(cause)) = options.upload.as_ref().map(s3::check) {
+    if let Some(Err(cause)) = options.upload.as_ref().map(|to| s3::check(to, console::warning)) {
         console::warning(&format!("the upload will fail: {cause}"));
     }
 }
@@ -26,7 +26,7 @@ pub(super) fn after_run(folder: &Path, options: &Options, exit: Exit) -> Exit {
         console::warning(&format!("nothing was uploaded; to finish and upload: {again}"));
         return exit;
     }
-    if let Err(cause) = s3::upload(folder, address) {
+    if let Err(cause) = s3::upload(folder, address, console::warning) {
         console::error(&format!("could not upload to {address}: {cause}"));
         console::note(&format!(
             "The run is saved. Repeat the upload, there or elsewhere, with: {again}"

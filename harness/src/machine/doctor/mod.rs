@@ -4,7 +4,6 @@ mod card;
 mod hosts;
 mod reach;
 
-use std::fmt::Write as _;
 use std::time::Duration;
 
 pub(crate) use hosts::Errand;
@@ -14,10 +13,9 @@ use ringlab_engine::{BACKENDS, Entry, Result, host};
 use crate::machine::Machine;
 use crate::model::Launch;
 use crate::plan::Setting;
-use crate::text::{counted, printable};
+use crate::text::{PIPED_WIDTH, counted, printable, wrap};
 use crate::{Exit, console};
 
-const WIDTH: usize = 100;
 const NAME_WIDTH: usize = 26;
 
 /// A CPU that is busier than this, while nothing of ours runs, has another tenant.
@@ -42,7 +40,7 @@ struct Finding {
 
 impl Finding {
     fn new(verdict: &'static str, name: &str, detail: &str) -> Self {
-        Self { verdict, name: name.to_owned(), detail: printable(detail).into_owned() }
+        Self { verdict, name: name.to_owned(), detail: detail.to_owned() }
     }
 
     fn feature(name: &str, missing: Option<&str>) -> Self {
@@ -210,18 +208,10 @@ fn limit_checks(machine: &Machine, features: &[Finding]) -> Vec<Finding> {
 
 /// Writes findings in columns, folding long details.
 fn section(text: &mut String, title: &str, findings: Vec<Finding>) {
-    write!(text, "\n{title}\n").expect("a String takes any write");
+    text.extend(["\n", title, "\n"]);
     for Finding { verdict, name, detail } in findings {
-        let mut line = format!("  {verdict:8} {name:NAME_WIDTH$}");
-        let indent = line.len();
-        for word in detail.split(' ') {
-            if line.len() > indent && line.len() + 1 + word.len() > WIDTH {
-                *text += &(std::mem::replace(&mut line, " ".repeat(indent)) + "\n");
-            }
-            line = line + " " + word;
-        }
-        *text += line.trim_end();
-        text.push('\n');
+        let head = format!("  {verdict:8} {name:NAME_WIDTH$} ");
+        *text += &wrap(&format!("{head}{detail}"), &" ".repeat(head.len()), PIPED_WIDTH);
     }
 }
 

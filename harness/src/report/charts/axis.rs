@@ -6,48 +6,42 @@ use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
 use ringlab_engine::metric::Unit;
 use unicode_width::UnicodeWidthStr;
 
-use crate::report::{terminal, units};
+use crate::report::units;
+use crate::text::shorten;
 
-const LONGEST_NAME: usize = 46;
+pub(super) const LONGEST_NAME: usize = 46;
 /// About how many characters fit along the horizontal axis.
 const ROOM: usize = 72;
 
 #[derive(Clone)]
 pub(super) struct Axis {
-    pub(super) title: String,
-    pub(super) range: Range<f64>,
-    pub(super) ticks: Vec<(f64, String)>,
+    pub title: String,
+    pub range: Range<f64>,
+    pub ticks: Vec<(f64, String)>,
     /// Whether its names would touch if they stood side by side.
-    pub(super) is_crowded: bool,
+    pub is_crowded: bool,
     is_logarithmic: bool,
 }
 
 impl Axis {
-    pub(super) fn new(title: &str, range: Range<f64>, ticks: Vec<(f64, String)>) -> Self {
+    pub fn new(title: &str, range: Range<f64>, ticks: Vec<(f64, String)>) -> Self {
         Self { title: title.to_owned(), range, ticks, is_crowded: false, is_logarithmic: false }
     }
 
-    /// It includes zero, so that lengths in the picture are as the figures are.
-    pub(super) fn linear(
-        title: &str,
-        values: impl Iterator<Item = f64>,
-        spell: impl Fn(f64) -> String,
-    ) -> Self {
+    /// It includes zero, so that lengths in the chart are proportional to the figures.
+    pub fn linear(title: &str, values: impl Iterator<Item = f64>, unit: Unit) -> Self {
         let (low, high) = extent(values.chain([0.0]));
         let span = if high > low { high - low } else { 1.0 };
         let power = 10_f64.powf((span / 6.0).log10().floor());
-        let step = [1.0, 2.0, 5.0, 10.0]
-            .map(|own| own * power)
-            .into_iter()
-            .find(|step| span / step <= 7.0);
-        let step = step.unwrap_or(span);
+        let mut steps = [1.0, 2.0, 5.0, 10.0].into_iter().map(|own| own * power);
+        let step = steps.find(|step| span / step <= 7.0).unwrap_or(span);
         let (first, last) =
             ((low / step).floor() as i64, ((low + span) / step - 1e-9).ceil() as i64);
-        let ticks = (first..=last).map(|index| index as f64 * step).map(|at| (at, spell(at)));
+        let ticks = (first..=last).map(|index| index as f64 * step).map(|at| (at, tick(at, unit)));
         Self::new(title, first as f64 * step..last as f64 * step, ticks.collect())
     }
 
-    pub(super) fn logarithmic(title: &str, values: impl Iterator<Item = f64>, unit: Unit) -> Self {
+    pub fn logarithmic(title: &str, values: impl Iterator<Item = f64>, unit: Unit) -> Self {
         let (low, high) = extent(values.filter(|&value| value > 0.0));
         let (low, high) = if low <= high { (low, high) } else { (1.0, 10.0) };
         let steps: &[f64] = if high / low > 1000.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
@@ -61,10 +55,10 @@ impl Axis {
     }
 
     /// Ticks at the values of a swept number, on a logarithmic scale if they grow by factors.
-    pub(super) fn of_numbers(title: &str, mut ticks: Vec<(f64, String)>) -> Self {
+    pub fn of_numbers(title: &str, mut ticks: Vec<(f64, String)>) -> Option<Self> {
         ticks.sort_by(|one, two| one.0.total_cmp(&two.0));
         let (low, high) = extent(ticks.iter().map(|tick| tick.0));
-        let median = ticks[(ticks.len() - 1) / 2].0;
+        let median = ticks[ticks.len().checked_sub(1)? / 2].0;
         let is_logarithmic =
             low > 0.0 && high / low >= 16.0 && ticks.len() > 2 && median < high / 3.0;
         let room = 0.5 / ticks.len().clamp(2, 12) as f64;
@@ -76,35 +70,33 @@ impl Axis {
             low - margin..high + margin
         };
         let title = format!("{title}{}", if is_logarithmic { " (logarithmic)" } else { "" });
-        let mut axis = Self { title, range, ticks: Vec::new(), is_crowded: false, is_logarithmic };
+        let mut axis = Self { is_logarithmic, ..Self::new(&title, range, Vec::new()) };
         for (at, label) in ticks {
-            let is_clear = |last: &(f64, String)| axis.share(at) - axis.share(last.0) >= 0.08;
+            let is_clear = |last: &(f64, String)| axis.fraction(at) - axis.fraction(last.0) >= 0.08;
             if axis.ticks.last().is_none_or(is_clear) {
                 axis.ticks.push((at, label));
             }
         }
-        axis
+        Some(axis)
     }
 
     /// Names side by side, at 0, 1, 2 and so on.
-    pub(super) fn of_names(title: &str, names: &[String]) -> Self {
-        let ticks = names.iter().enumerate();
-        let ticks =
-            ticks.map(|(index, name)| (index as f64, terminal::shorten(name, LONGEST_NAME)));
+    pub fn of_names(title: &str, names: &[String]) -> Self {
+        let ticks = (0..).zip(names).map(|(at, name)| (f64::from(at), shorten(name, LONGEST_NAME)));
         let mut axis = Self::new(title, -0.5..names.len() as f64 - 0.5, ticks.collect());
         let widest = axis.ticks.iter().map(|tick| tick.1.width() + 1).max().unwrap_or(0);
         axis.is_crowded = widest * names.len() > ROOM;
         axis
     }
 
-    /// The same names from the top down, for places whose sign is changed.
-    pub(super) fn downwards(self) -> Self {
+    /// The same names from the top down, for coordinates that have been negated.
+    pub fn downwards(self) -> Self {
         let ticks = self.ticks.into_iter().map(|(at, name)| (-at, name)).collect();
         Self::new(&self.title, -self.range.end..-self.range.start, ticks)
     }
 
     /// How far along the axis a value lies, from 0 to 1.
-    pub(super) fn share(&self, value: f64) -> f64 {
+    pub fn fraction(&self, value: f64) -> f64 {
         let scaled = |value: f64| {
             if self.is_logarithmic { value.max(f64::MIN_POSITIVE).ln() } else { value }
         };
@@ -112,17 +104,17 @@ impl Axis {
         (scaled(value) - start) / (end - start)
     }
 
-    /// The value that lies `share` of the axis beyond `value`.
-    pub(super) fn beside(&self, value: f64, share: f64) -> f64 {
+    /// The value that lies `fraction` of the axis beyond `value`.
+    pub fn offset(&self, value: f64, fraction: f64) -> f64 {
         let Range { start, end } = self.range;
         if self.is_logarithmic {
-            value * (end / start).powf(share)
+            value * (end / start).powf(fraction)
         } else {
-            value + (end - start) * share
+            value + (end - start) * fraction
         }
     }
 
-    pub(super) fn label(&self, at: f64) -> String {
+    pub fn label(&self, at: f64) -> String {
         let tick = self.ticks.iter().find(|tick| tick.0.total_cmp(&at).is_eq());
         tick.map(|(_, label)| label.clone()).unwrap_or_default()
     }
@@ -133,7 +125,7 @@ impl Ranged for Axis {
     type ValueType = f64;
 
     fn map(&self, value: &f64, (start, end): (i32, i32)) -> i32 {
-        start + (f64::from(end - start) * self.share(*value).clamp(0.0, 1.0)).round() as i32
+        start + (f64::from(end - start) * self.fraction(*value).clamp(0.0, 1.0)).round() as i32
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
@@ -147,7 +139,7 @@ impl Ranged for Axis {
 }
 
 /// A round figure, without the zeros that a table would pad it with.
-pub(super) fn tick(value: f64, unit: Unit) -> String {
+fn tick(value: f64, unit: Unit) -> String {
     let text = units::figure(Some(value), unit);
     let (number, rest) = text.split_at(text.find([' ', '%', 'e']).unwrap_or(text.len()));
     match number {
@@ -175,7 +167,7 @@ mod tests {
 
     #[test]
     fn ticks_are_round_and_enclose_the_figures() {
-        let linear = Axis::linear("", [2300.0, 900.0].into_iter(), |at| tick(at, Unit::Ns));
+        let linear = Axis::linear("", [2300.0, 900.0].into_iter(), Unit::Ns);
         assert_eq!(labels(&linear), "0|500 ns|1 µs|1.5 µs|2 µs|2.5 µs");
         let logarithmic = Axis::logarithmic("", [3e4, 4e5].into_iter(), Unit::Ns);
         assert_eq!(labels(&logarithmic), "20 µs|50 µs|100 µs|200 µs|500 µs");

@@ -8,8 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::style::{INK, Style};
 use super::{Axis, Chart, Series};
-use crate::report::terminal::shorten;
-use crate::text::printable;
+use crate::text::{printable, shorten};
 
 const WIDTH: i32 = 720;
 const PLOT_HEIGHT: i32 = 330;
@@ -28,20 +27,18 @@ type Plot<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Axis, Axis>>;
 type Drawn = std::result::Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 impl Chart {
-    pub(crate) fn svg(&self) -> Result<String> {
+    pub fn svg(&self) -> Result<String> {
         let legend = self.legend();
         let head = legend.last().map_or(MARGIN + LINE, |&(_, _, (_, y))| y + LINE / 2);
         let mut svg = String::new();
         let rows = self.y.ticks.len() as i32;
         let size = (WIDTH as u32, (head + PLOT_HEIGHT.max((rows + 4) * LINE)) as u32);
-        let drawn =
-            self.draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area(), &legend, head);
-        drawn
+        self.draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area(), &legend, head)
             .map_err(|error| Error::Failed(format!("could not draw '{}': {error}", self.title)))?;
         Ok(svg)
     }
 
-    /// Each entry's series, text and place, in rows above the plot so that it hides nothing.
+    /// Each entry's series, text and position, in rows above the plot so that it hides nothing.
     fn legend<'c>(&'c self) -> Vec<(&'c Series, String, (i32, i32))> {
         let (mut x, mut y) = (MARGIN, MARGIN + LINE + LINE / 2);
         let entry = |series: &'c Series| {
@@ -92,12 +89,11 @@ impl Chart {
 
 fn draw_series(plot: &mut Plot<'_, '_>, series: &Series) -> Drawn {
     let Style { colour, symbol, dash } = series.style;
-    plot.draw_series(
-        series.columns.iter().map(|&at| Rectangle::new(at, colour.mix(0.2).filled())),
-    )?;
+    let column = |&corners| Rectangle::new(corners, colour.mix(0.2).filled());
+    plot.draw_series(series.columns.iter().map(column))?;
     plot.draw_series(series.dots.iter().map(|&at| Circle::new(at, 3, colour.mix(0.45).filled())))?;
-    plot.draw_series(series.bars.iter().map(|&bar| PathElement::new(bar, colour)))?;
-    for &[from, to] in &series.bars {
+    plot.draw_series(series.whiskers.iter().map(|&bar| PathElement::new(bar, colour)))?;
+    for &[from, to] in &series.whiskers {
         let is_upright = from.0.total_cmp(&to.0).is_eq();
         let cap = if is_upright { [(-4, 0), (4, 0)] } else { [(0, -4), (0, 4)] };
         let (xs, ys) = (plot.x_range(), plot.y_range());
@@ -105,12 +101,12 @@ fn draw_series(plot: &mut Plot<'_, '_>, series: &Series) -> Drawn {
         plot.draw_series(ends.map(|at| EmptyElement::at(at) + PathElement::new(cap, colour)))?;
     }
     for line in series.lines.iter().filter(|line| line.len() > 1) {
-        let (places, stroke) = (line.iter().copied(), colour.stroke_width(2));
+        let (coords, stroke) = (line.iter().copied(), colour.stroke_width(2));
         match dash {
             Some((length, gap)) => {
-                plot.draw_series(DashedLineSeries::new(places, length, gap, stroke))?
+                plot.draw_series(DashedLineSeries::new(coords, length, gap, stroke))?
             }
-            None => plot.draw_series(LineSeries::new(places, stroke))?,
+            None => plot.draw_series(LineSeries::new(coords, stroke))?,
         };
     }
     // In a long sweep, symbols of the full size would hide the trials.

@@ -7,7 +7,7 @@ use ringlab_engine::Result;
 use ringlab_engine::options::BACKEND;
 use ringlab_engine::param::Value;
 
-use super::Place;
+use super::Coord;
 use super::style::Style;
 use super::within_trials::by_percentile;
 use crate::analysis::comparison::{Comparison, Measured, State};
@@ -20,34 +20,35 @@ const SIDE: &str = "run";
 const MOST_SERIES: usize = 8;
 
 /// The points that share charts.
-pub(crate) struct Sweep<'a> {
-    pub(crate) name: &'a str,
-    pub(super) experiment: &'a Experiment,
+pub(super) struct Sweep<'a> {
+    pub name: &'a str,
+    pub experiment: &'a Experiment,
     /// The parameters that tell the marks apart.
-    pub(super) swept: Vec<String>,
-    pub(super) marks: Vec<Mark<'a>>,
+    pub swept: Vec<String>,
+    pub marks: Vec<Mark<'a>>,
 }
 
+/// One point of the plan, with all that charts show of it.
 pub(super) struct Mark<'a> {
-    pub(super) point: &'a Point,
+    pub point: &'a Point,
     side: Option<Value>,
     /// For each metric of the sweep, the figure of the tables and those of the good trials.
-    pub(super) figures: Vec<(Option<f64>, Vec<f64>)>,
+    pub figures: Vec<(Option<f64>, Vec<f64>)>,
     /// The line of its percentiles, which is a hundredth of their histogram's size.
-    pub(super) latency: Option<Vec<Place>>,
-    pub(super) details: Vec<&'a Detail>,
+    pub latency: Option<Vec<Coord>>,
+    pub details: Vec<&'a Detail>,
     /// The tables' speed-up, where they have one.
-    pub(super) speedup: Option<f64>,
+    pub speedup: Option<f64>,
 }
 
 /// Marks that are drawn as one line.
 pub(super) struct Group<'s> {
-    pub(super) name: String,
-    pub(super) style: Style,
-    pub(super) marks: Vec<&'s Mark<'s>>,
+    pub name: String,
+    pub style: Style,
+    pub marks: Vec<&'s Mark<'s>>,
 }
 
-pub(crate) fn of_run<'a>(
+pub(super) fn of_run<'a>(
     findings: &Findings<'a>,
     trials: &[Trials],
     details: &'a Details,
@@ -56,10 +57,8 @@ pub(crate) fn of_run<'a>(
     let mark = |index: usize| {
         let good: Vec<&Trial> =
             trials[index].values().filter(|own| own.status == Status::Ok).collect();
-        let figures =
-            findings.summaries[index].figures.iter().enumerate().map(|(metric, &figure)| {
-                (figure, good.iter().filter_map(|trial| trial.figures[metric]).collect())
-            });
+        let of_trials = |metric: usize| good.iter().filter_map(|own| own.figures[metric]).collect();
+        let figures = findings.summaries[index].figures.iter().copied().zip((0..).map(of_trials));
         let details = good.iter().filter_map(|trial| details.get(&trial.line));
         Ok(Mark {
             point: &experiment.points[index],
@@ -77,7 +76,7 @@ pub(crate) fn of_run<'a>(
 }
 
 /// The matched points of each experiment, with the side as one more swept parameter.
-pub(crate) fn of_comparison<'a>(comparison: &Comparison<'a>) -> Vec<Sweep<'a>> {
+pub(super) fn of_comparison<'a>(comparison: &Comparison<'a>) -> Vec<Sweep<'a>> {
     let (mut sweeps, mut seen) = (IndexMap::new(), HashSet::new());
     for pair in &comparison.pairs {
         let [base, other] = comparison.points(pair);
@@ -104,25 +103,21 @@ pub(crate) fn of_comparison<'a>(comparison: &Comparison<'a>) -> Vec<Sweep<'a>> {
 
 impl<'a> Mark<'a> {
     fn of_side(own: &Measured<'a>, side: &str, experiment: &Experiment) -> Self {
-        let is_ok = own.state == State::Ok;
-        let figures = experiment.metrics.iter().map(|metric| {
-            if is_ok {
-                (own.figure(metric), own.figures(&metric.name).concat())
-            } else {
-                (None, Vec::new())
-            }
+        let figures = experiment.metrics.iter().map(|metric| match own.state {
+            State::Ok => (own.figure(metric), own.figures(&metric.name).concat()),
+            _ => (None, Vec::new()),
         });
         Self {
             point: own.point,
             side: Some(side.into()),
             figures: figures.collect(),
             latency: own.latency().as_ref().map(by_percentile),
-            details: own.details().filter(|_| is_ok).collect(),
+            details: own.details().filter(|_| own.state == State::Ok).collect(),
             speedup: None,
         }
     }
 
-    pub(super) fn value(&self, name: &str) -> Option<&Value> {
+    pub fn value(&self, name: &str) -> Option<&Value> {
         self.side.as_ref().filter(|_| name == SIDE).or_else(|| self.point.value(name))
     }
 
@@ -141,7 +136,7 @@ impl<'a> Mark<'a> {
 
 impl Sweep<'_> {
     /// What the horizontal axis has: the parameter with the most values that every point has.
-    pub(super) fn along(&self) -> Option<&str> {
+    pub fn along(&self) -> Option<&str> {
         let names = self.swept.iter().rev().map(String::as_str);
         let common = names.filter(|name| self.marks.iter().all(|mark| mark.value(name).is_some()));
         common.max_by_key(|name| {
@@ -149,9 +144,9 @@ impl Sweep<'_> {
         })
     }
 
-    /// The marks as lines over `along`, dealt out to as many charts as it takes. Each chart comes
+    /// The marks as lines over `along`, split over as many charts as it takes. Each chart comes
     /// with the words that its lines have in common.
-    pub(super) fn panels(&self, along: Option<&str>) -> Vec<(String, Vec<Group<'_>>)> {
+    pub fn panels(&self, along: Option<&str>) -> Vec<(String, Vec<Group<'_>>)> {
         let names = self.swept.iter().map(String::as_str);
         let mut of_lines: Vec<&str> =
             names.filter(|&name| Some(name) != along || name == SIDE).collect();
@@ -180,12 +175,12 @@ impl Sweep<'_> {
             let lines = Vec::from_iter(split(marks.into_iter(), &of_lines));
             let parts = lines.len().div_ceil(MOST_SERIES);
             for (part, number) in lines.chunks(lines.len().div_ceil(parts)).zip(1..) {
-                let count = (parts > 1).then(|| format!("{number} of {parts}"));
-                let words = [Some(words.clone()).filter(|own| !own.is_empty()), count];
-                panels.push((
-                    words.into_iter().flatten().collect::<Vec<_>>().join(", "),
-                    self.groups(part),
-                ));
+                let words = match parts {
+                    1 => words.clone(),
+                    _ if words.is_empty() => format!("{number} of {parts}"),
+                    _ => format!("{words}, {number} of {parts}"),
+                };
+                panels.push((words, self.groups(part)));
             }
         }
         panels
@@ -202,7 +197,7 @@ impl Sweep<'_> {
     }
 }
 
-/// Whether the values of a parameter are contenders, and not steps along an axis.
+/// Whether the values of a parameter are alternatives to compare, and not steps along an axis.
 fn names_a_line(name: &str) -> bool {
     [BACKEND.name, VARIANT, SIDE].contains(&name)
 }

@@ -1,4 +1,4 @@
-//! Figures as pictures. Points become [`Mark`]s, marks become [`Chart`]s, and plotters draws those.
+//! Charts. Points become [`Mark`]s, marks become [`Chart`]s, and plotters draws those.
 
 mod axis;
 mod changes;
@@ -8,20 +8,22 @@ mod over_sweep;
 mod style;
 mod within_trials;
 
-pub(crate) use changes::of_changes;
-pub(crate) use marks::{Sweep, of_comparison, of_run};
+use ringlab_engine::Result;
 
+use crate::analysis::Results;
+use crate::analysis::comparison::Comparison;
 use axis::Axis;
+use marks::Sweep;
 use style::Style;
 
-type Place = (f64, f64);
+type Coord = (f64, f64);
 
-pub(crate) struct Chart {
+pub(super) struct Chart {
     /// The charts of one topic stand together on a page.
-    pub(crate) topic: &'static str,
-    pub(crate) title: String,
+    pub topic: &'static str,
+    pub title: String,
     /// How to read it, and what it lacks.
-    pub(crate) caption: String,
+    pub caption: String,
     x: Axis,
     y: Axis,
     series: Vec<Series>,
@@ -32,67 +34,73 @@ struct Series {
     /// Its entry in the legend, unless that is empty.
     name: String,
     style: Style,
-    lines: Vec<Vec<Place>>,
+    lines: Vec<Vec<Coord>>,
     /// Figures, each of which gets the style's symbol.
-    symbols: Vec<Place>,
+    symbols: Vec<Coord>,
     /// Single trials.
-    dots: Vec<Place>,
-    /// Intervals, each from one end to the other.
-    bars: Vec<[Place; 2]>,
-    /// Under figures that no line joins, each by two corners.
-    columns: Vec<[Place; 2]>,
+    dots: Vec<Coord>,
+    /// Intervals, each given by its ends.
+    whiskers: Vec<[Coord; 2]>,
+    /// The bars under figures that no line joins, each given by two corners.
+    columns: Vec<[Coord; 2]>,
     /// Where points have no figure.
-    crosses: Vec<Place>,
+    crosses: Vec<Coord>,
 }
 
-impl Sweep<'_> {
-    /// Every chart that its figures allow, in the order of a page.
-    pub(crate) fn charts(&self) -> Vec<Chart> {
-        if self.experiment.is_check {
-            return Vec::new();
-        }
-        let mut charts = [
-            over_sweep::throughput(self),
-            over_sweep::scaling(self),
-            within_trials::percentiles(self),
-            over_sweep::latency_against_load(self),
-            over_sweep::costs(self),
-            within_trials::over_time(self),
-        ]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>();
-        charts.retain(|chart| chart.series.iter().any(Series::has_figures));
-        charts
-            .into_iter()
-            .map(|chart| if chart.x.is_crowded { chart.turned() } else { chart })
-            .collect()
-    }
+/// The charts of each experiment, under its name.
+pub(super) fn of_run(results: &Results<'_>) -> Result<Vec<(String, Vec<Chart>)>> {
+    let details = results.run.details()?;
+    let experiments = results.experiments.iter().zip(&results.run.trials);
+    experiments.map(|(own, trials)| Ok(of_sweep(&marks::of_run(own, trials, &details)?))).collect()
+}
+
+/// The same, after the charts of the changes, which have no name.
+pub(super) fn of_comparison(comparison: &Comparison<'_>) -> Vec<(String, Vec<Chart>)> {
+    let mut charts = vec![(String::new(), changes::charts(comparison))];
+    charts.extend(marks::of_comparison(comparison).iter().map(of_sweep));
+    charts
+}
+
+/// Every chart that its figures allow, in the order of a page.
+fn of_sweep(sweep: &Sweep<'_>) -> (String, Vec<Chart>) {
+    let kinds = [
+        over_sweep::throughput,
+        over_sweep::scaling,
+        within_trials::percentiles,
+        over_sweep::latency_against_load,
+        over_sweep::costs,
+        within_trials::over_time,
+    ];
+    let charts = kinds.iter().filter(|_| !sweep.experiment.is_check).flat_map(|kind| kind(sweep));
+    let charts = charts.filter(|chart| chart.series.iter().any(Series::has_figures));
+    let charts = charts.map(|chart| if chart.x.is_crowded { chart.transposed() } else { chart });
+    (sweep.name.to_owned(), charts.collect())
 }
 
 impl Chart {
-    /// On its side, where each name has a row to itself.
-    fn turned(mut self) -> Self {
-        for Series { lines, symbols, dots, bars, columns, crosses, .. } in &mut self.series {
-            let pairs = bars.iter_mut().chain(columns).flatten();
-            for at in
-                lines.iter_mut().flatten().chain(pairs).chain(symbols).chain(dots).chain(crosses)
-            {
-                *at = (at.1, -at.0);
-            }
+    /// Swaps the axes, so that each name on the horizontal one gets a row to itself.
+    fn transposed(mut self) -> Self {
+        for Series { lines, symbols, dots, whiskers, columns, crosses, .. } in &mut self.series {
+            let pairs = whiskers.iter_mut().chain(columns).flatten();
+            let singles = lines.iter_mut().flatten().chain(symbols).chain(dots).chain(crosses);
+            pairs.chain(singles).for_each(|at| *at = (at.1, -at.0));
         }
         Self { x: self.y, y: self.x.downwards(), ..self }
     }
 }
 
 impl Series {
+    fn new(name: &str, style: Style) -> Self {
+        Self { name: name.to_owned(), style, ..Self::default() }
+    }
+
     fn has_figures(&self) -> bool {
         !self.name.is_empty()
             && (!self.symbols.is_empty() || self.lines.iter().any(|line| !line.is_empty()))
     }
 
-    fn places(&self) -> impl Iterator<Item = Place> {
-        let lines = self.lines.iter().flatten().chain(self.bars.iter().flatten());
-        lines.chain(&self.symbols).chain(&self.dots).copied()
+    /// Where it has a measured figure.
+    fn coords(&self) -> impl Iterator<Item = Coord> {
+        self.lines.iter().flatten().chain(&self.symbols).chain(&self.dots).copied()
     }
 }

@@ -6,7 +6,7 @@ use ringlab_engine::param::Value;
 
 use super::marks::{self, Group, Mark, Sweep, titled};
 use super::style::Style;
-use super::{Axis, Chart, Series, axis};
+use super::{Axis, Chart, Series};
 use crate::analysis::{CostOwner, GeneratorCosts};
 use crate::model::RATE;
 use crate::report::units;
@@ -17,12 +17,12 @@ const HEADLINE: usize = 0;
 const COLUMN: f64 = 0.08;
 const LOAD_QUANTILES: [f64; 2] = [0.5, 0.99];
 
-type Placer<'s> = dyn Fn(&Mark<'_>) -> Option<f64> + 's;
+type Position<'s> = dyn Fn(&Mark<'_>) -> Option<f64> + 's;
 
 /// Where the marks stand on the horizontal axis.
 struct Steps<'s> {
     axis: Axis,
-    place: Box<Placer<'s>>,
+    position: Box<Position<'s>>,
     /// Whether there is anything between two steps, so that a line may join them.
     is_continuous: bool,
     /// How far apart the lines stand at one step, at most, as a share of the axis.
@@ -59,22 +59,14 @@ fn over_steps(sweep: &Sweep<'_>, topic: &'static str, index: usize) -> Vec<Chart
     let owners = sweep.marks.iter().map(|mark| CostOwner::of(sweep.experiment, mark.point, metric));
     let generators = GeneratorCosts::among(owners);
     // The title names the chart's file, so it is the axis that says whose a cost is.
-    let y = Axis::linear(&units::owned_heading(metric, generators), all, |at| {
-        axis::tick(at, metric.unit)
-    });
+    let y = Axis::linear(&units::owned_heading(metric, generators), all, metric.unit);
     let chart = |(panel, series): (String, Vec<Series>)| {
         let mut caption = caption(&series, "the median", metric.better);
         if generators != GeneratorCosts::None {
             caption = format!("{caption} {}", units::GENERATOR_COSTS);
         }
-        Chart {
-            topic,
-            title: titled(&title, &panel),
-            caption,
-            x: steps.axis.clone(),
-            y: y.clone(),
-            series,
-        }
+        let (title, x) = (titled(&title, &panel), steps.axis.clone());
+        Chart { topic, title, caption, x, y: y.clone(), series }
     };
     panels.into_iter().map(chart).collect()
 }
@@ -115,40 +107,31 @@ pub(super) fn scaling(sweep: &Sweep<'_>) -> Vec<Chart> {
         let &(_, first, _) = known.first().filter(|first| known.len() > 1 && first.1 > 0.0)?;
         let of_medians =
             |own: f64| if headline.better == Better::Lower { first / own } else { own / first };
-        let places =
-            known.iter().map(|&(cores, own, paired)| (cores, paired.unwrap_or(of_medians(own))));
-        let symbols: Vec<_> = places.collect();
-        Some(Series { lines: vec![symbols.clone()], symbols, ..group.series() })
+        let symbols: Vec<_> = known
+            .iter()
+            .map(|&(cores, own, paired)| (cores, paired.unwrap_or(of_medians(own))))
+            .collect();
+        Some(Series {
+            lines: vec![symbols.clone()],
+            symbols,
+            ..Series::new(&group.name, group.style)
+        })
     };
     let chart = |(panel, groups): (String, Vec<Group<'_>>)| {
         let mut series: Vec<Series> = groups.iter().filter_map(line).collect();
-        let ticks =
-            series.iter().flat_map(Series::places).map(|(cores, _)| (cores, cores.to_string()));
-        let x = Axis::of_numbers(
-            CORES.name,
-            Some(ticks.collect::<Vec<_>>()).filter(|own| !own.is_empty())?,
-        );
+        let ticks = series.iter().flat_map(Series::coords).map(|at| (at.0, at.0.to_string()));
+        let x = Axis::of_numbers(CORES.name, ticks.collect())?;
         let ideal =
             |own: &Series| own.symbols.iter().map(|at| (at.0, at.0 / own.symbols[0].0)).collect();
         let mut lines: Vec<Vec<_>> = series.iter().map(ideal).collect();
         lines.dedup();
-        series.insert(
-            0,
-            Series { name: "ideal".to_owned(), style: Style::guide(), lines, ..Series::default() },
-        );
-        Some(Chart {
-            topic: "Scaling",
-            title: titled("Speed-up against the ideal", &panel),
-            caption: format!(
-                "{} as a multiple of that on the fewest cores.",
-                units::heading(headline)
-            ),
-            x,
-            y: Axis::linear("speed-up", heights(&series), |at| {
-                format!("{}×", axis::tick(at, Unit::Count))
-            }),
-            series,
-        })
+        series.insert(0, Series { lines, ..Series::new("ideal", Style::guide()) });
+        let mut y = Axis::linear("speed-up", heights(&series), Unit::Count);
+        y.ticks.iter_mut().for_each(|tick| tick.1.push('×'));
+        let title = titled("Speed-up against the ideal", &panel);
+        let heading = units::heading(headline);
+        let caption = format!("{heading} as a multiple of that on the fewest cores.");
+        Some(Chart { topic: "Scaling", title, caption, x, y, series })
     };
     let is_swept = sweep.swept.iter().any(|name| name == CORES.name);
     let panels = if is_swept { sweep.panels(Some(CORES.name)) } else { Vec::new() };
@@ -157,39 +140,25 @@ pub(super) fn scaling(sweep: &Sweep<'_>) -> Vec<Chart> {
 
 impl<'s> Steps<'s> {
     fn of(sweep: &'s Sweep<'_>, along: Option<&'s str>) -> Self {
-        let Some(along) = along else {
-            let axis = Axis::of_names("", &[sweep.name.to_owned()]);
-            return Self {
-                axis,
-                place: Box::new(|_| Some(0.0)),
-                is_continuous: false,
-                dodge: COLUMN,
-            };
+        let named = |axis, position| Self { axis, position, is_continuous: false, dodge: COLUMN };
+        let along = match along {
+            None => {
+                return named(Axis::of_names("", &[sweep.name.into()]), Box::new(|_| Some(0.0)));
+            }
+            Some(RATE) => return Self::of_load(sweep, 0.008),
+            Some(along) => along,
         };
-        if along == RATE {
-            return Self::of_load(sweep, 0.008);
-        }
         let values = marks::values(&sweep.marks, along);
-        let tick = |value: &&Value| number(value).map(|at| (at, step_label(at)));
-        if let Some(ticks) =
-            values.iter().map(tick).collect::<Option<Vec<_>>>().filter(|own| !own.is_empty())
+        let ticks = values.iter().map(|value| number(value).map(|at| (at, step_label(at))));
+        if let Some(axis) =
+            ticks.collect::<Option<_>>().and_then(|all| Axis::of_numbers(along, all))
         {
-            let place = Box::new(move |mark: &Mark<'_>| number(mark.value(along)?));
-            return Self {
-                axis: Axis::of_numbers(along, ticks),
-                place,
-                is_continuous: true,
-                dodge: 0.016,
-            };
+            let position = Box::new(move |mark: &Mark<'_>| number(mark.value(along)?));
+            return Self { axis, position, is_continuous: true, dodge: 0.016 };
         }
-        let names: Vec<String> = values.iter().map(ToString::to_string).collect();
-        let place = move |mark: &Mark<'_>| Some(values.get_index_of(mark.value(along)?)? as f64);
-        Self {
-            axis: Axis::of_names(along, &names),
-            place: Box::new(place),
-            is_continuous: false,
-            dodge: COLUMN,
-        }
+        let labels: Vec<String> = values.iter().map(ToString::to_string).collect();
+        let index = move |mark: &Mark<'_>| Some(values.get_index_of(mark.value(along)?)? as f64);
+        named(Axis::of_names(along, &labels), Box::new(index))
     }
 
     /// The rates that really ran, which may have been given as shares of a capacity.
@@ -200,32 +169,35 @@ impl<'s> Steps<'s> {
             stats::median(rates).or(asked)
         };
         let loads = sweep.marks.iter().filter_map(offered);
-        let mut axis =
-            Axis::linear("offered load, requests/s", loads, |at| axis::tick(at, Unit::PerS));
+        let mut axis = Axis::linear("offered load, requests/s", loads, Unit::PerS);
         axis.range.end *= 1.03;
-        Self { axis, place: Box::new(offered), is_continuous: true, dodge }
+        Self { axis, position: Box::new(offered), is_continuous: true, dodge }
     }
 
     fn series(&self, groups: &[Group<'_>], metric: usize) -> Vec<Series> {
-        let placed = |group: &'_ Group<'_>| -> Vec<(f64, usize)> {
-            let places =
-                group.marks.iter().enumerate().filter_map(|(n, own)| Some(((self.place)(own)?, n)));
-            let mut places: Vec<_> = places.collect();
-            places.sort_by(|one, two| one.0.total_cmp(&two.0));
-            places
+        let positions = |group: &'_ Group<'_>| -> Vec<(f64, usize)> {
+            let all = group
+                .marks
+                .iter()
+                .enumerate()
+                .filter_map(|(n, own)| Some(((self.position)(own)?, n)));
+            let mut all: Vec<_> = all.collect();
+            all.sort_by(|one, two| one.0.total_cmp(&two.0));
+            all
         };
-        let placed: Vec<_> = groups.iter().map(placed).collect();
-        let steps = placed.iter().map(Vec::len).max().unwrap_or(1);
+        let positions: Vec<_> = groups.iter().map(positions).collect();
+        let steps = positions.iter().map(Vec::len).max().unwrap_or(1);
         let used = if self.is_continuous { 0.4 } else { 0.75 };
         let dodge = self.dodge.min(used / (steps * groups.len()) as f64);
         let one = |(index, group): (usize, &Group<'_>)| {
-            let mut series = Series { lines: vec![Vec::new()], ..group.series() };
-            for &(step, mark) in &placed[index] {
+            let mut series =
+                Series { lines: vec![Vec::new()], ..Series::new(&group.name, group.style) };
+            for &(step, mark) in &positions[index] {
                 let stands_here =
                     |own: &&Vec<(f64, usize)>| own.iter().any(|at| at.0.total_cmp(&step).is_eq());
-                let [before, all] = [&placed[..index], &placed]
+                let [before, all] = [&positions[..index], &positions]
                     .map(|own| own.iter().filter(stands_here).count() as f64);
-                let x = self.axis.beside(step, dodge * (before - (all - 1.0) / 2.0));
+                let x = self.axis.offset(step, dodge * (before - (all - 1.0) / 2.0));
                 let (Some(figure), trials) = &group.marks[mark].figures[metric] else {
                     // A cross for what a backend merely can't count would pass for a zero.
                     series.crosses.extend(group.marks[mark].details.is_empty().then_some((x, 0.0)));
@@ -234,13 +206,12 @@ impl<'s> Steps<'s> {
                 };
                 series.symbols.push((x, *figure));
                 if !self.is_continuous {
-                    let [left, right] = [-0.42, 0.42].map(|side| self.axis.beside(x, side * dodge));
+                    let [left, right] = [-0.42, 0.42].map(|side| self.axis.offset(x, side * dodge));
                     series.columns.push([(left, *figure), (right, 0.0)]);
                 }
                 series.dots.extend(trials.iter().map(|&trial| (x, trial)));
-                series
-                    .bars
-                    .extend(stats::interval_of(trials).map(|(low, high)| [(x, low), (x, high)]));
+                let interval = stats::interval_of(trials);
+                series.whiskers.extend(interval.map(|(low, high)| [(x, low), (x, high)]));
                 if let Some(line) = series.lines.last_mut().filter(|_| self.is_continuous) {
                     line.push((x, *figure));
                 }
@@ -254,38 +225,29 @@ impl<'s> Steps<'s> {
     }
 }
 
-impl Group<'_> {
-    pub(super) fn series(&self) -> Series {
-        Series { name: self.name.clone(), style: self.style, ..Series::default() }
-    }
-}
-
 /// What the vertical axis must hold. An interval that reaches far beyond every trial is cut off,
 /// or it would flatten the rest.
-pub(super) fn heights(series: &[Series]) -> impl Iterator<Item = f64> {
-    let figures = || {
-        series
-            .iter()
-            .flat_map(|own| own.symbols.iter().chain(&own.dots).chain(own.lines.iter().flatten()))
-    };
-    let (least, most) =
-        figures().fold((f64::MAX, 0.0_f64), |(least, most), at| (least.min(at.1), most.max(at.1)));
-    series.iter().flat_map(Series::places).map(move |at| at.1.min(most * 1.5).max(least / 1.5))
+fn heights(series: &[Series]) -> impl Iterator<Item = f64> {
+    let figures = series.iter().flat_map(Series::coords).map(|at| at.1);
+    let (least, most) = figures.fold((f64::MAX, 0.0), |(a, b), own| (own.min(a), own.max(b)));
+    let ends = series.iter().flat_map(|own| own.whiskers.iter().flatten().copied());
+    let all = series.iter().flat_map(Series::coords).chain(ends);
+    all.map(move |at| at.1.min(most * 1.5).max(least / 1.5))
 }
 
 fn caption(series: &[Series], figure: &str, better: Better) -> String {
-    let has = |test: fn(&Series) -> bool| series.iter().any(test);
-    let parts = [
-        (true, format!("A symbol is {figure}, and a dot is a trial.")),
-        (
-            has(|own| !own.bars.is_empty()),
-            "A whisker is the 95% interval of the trials' geometric mean; an end without a cap is cut off.".to_owned(),
-        ),
-        (has(|own| !own.crosses.is_empty()), "A cross is a point without a good trial.".to_owned()),
-        (better == Better::Higher, "Higher is better.".to_owned()),
-        (better == Better::Lower, "Lower is better.".to_owned()),
-    ];
-    parts.into_iter().filter(|part| part.0).map(|part| part.1).collect::<Vec<_>>().join(" ")
+    let mut caption = format!("A symbol is {figure}, and a dot is a trial.");
+    if series.iter().any(|own| !own.whiskers.is_empty()) {
+        caption += " A whisker is the 95% interval of the trials' geometric mean; an end without a cap is cut off.";
+    }
+    if series.iter().any(|own| !own.crosses.is_empty()) {
+        caption += " A cross is a point without a good trial.";
+    }
+    match better {
+        Better::Higher => caption + " Higher is better.",
+        Better::Lower => caption + " Lower is better.",
+        _ => caption,
+    }
 }
 
 /// A negative value stands for no limit, which has no place on an axis of numbers.

@@ -17,6 +17,9 @@ const BACKENDS: [(&str, RGBColor, Symbol); 4] = [
 ];
 const SYMBOLS: [Symbol; 5] =
     [Symbol::Circle, Symbol::Square, Symbol::Triangle, Symbol::Diamond, Symbol::Wedge];
+/// The grey level that a colour is mixed with, and its share of the mix.
+const SHADES: [(f64, f64); 6] =
+    [(0.0, 0.0), (0.0, 0.5), (255.0, 0.45), (0.0, 0.8), (255.0, 0.22), (0.0, 0.25)];
 /// A dash and the gap after it, in pixels.
 const DASHES: [Option<(u32, u32)>; 4] = [None, Some((8, 5)), Some((2, 4)), Some((14, 5))];
 
@@ -30,38 +33,25 @@ pub(super) enum Symbol {
     Wedge,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Style {
     pub(super) colour: RGBColor,
     pub(super) symbol: Symbol,
     pub(super) dash: Option<(u32, u32)>,
 }
 
-impl Default for Style {
-    fn default() -> Self {
-        Self::plain(GREY)
-    }
-}
-
 impl Style {
-    pub(super) fn plain(colour: RGBColor) -> Self {
-        Self { colour, symbol: Symbol::Circle, dash: None }
-    }
-
     /// For what was not measured, such as the ideal.
     pub(super) fn guide() -> Self {
-        Self { dash: Some((4, 4)), ..Self::default() }
+        Self { colour: GREY, symbol: Symbol::Circle, dash: Some((4, 4)) }
     }
 
-    /// The `nth` series of one backend in a chart. The first has the backend's very colour, and
+    /// The `nth` series of one backend in a chart. The first has the backend's own colour, and
     /// the others are darker or lighter.
     pub(super) fn of(backend: Option<&str>, nth: usize) -> Self {
         let known = BACKENDS.iter().find(|(name, ..)| Some(*name) == backend);
-        let (colour, symbol) =
-            known.map_or((GREY, Symbol::Circle), |&(_, colour, symbol)| (colour, symbol));
-        let (target, share) =
-            [(0.0, 0.0), (0.0, 0.5), (255.0, 0.45), (0.0, 0.8), (255.0, 0.22), (0.0, 0.25)]
-                [nth % 6];
+        let &(_, colour, symbol) = known.unwrap_or(&("", GREY, Symbol::Circle));
+        let (target, share) = SHADES[nth % SHADES.len()];
         let mix = |channel: u8| (f64::from(channel) * (1.0 - share) + target * share) as u8;
         let first = SYMBOLS.iter().position(|&own| own == symbol).unwrap_or(0);
         Self {

@@ -1,11 +1,11 @@
-//! Charts with a line for each point: its latencies, and the course of one of its trials.
+//! Charts with a line for each point: its latencies, and its throughput during one trial.
 
 use ringlab_engine::Interval;
 use ringlab_engine::histogram::Histogram;
 use ringlab_engine::metric::Unit;
 
 use super::marks::{Group, Mark, Sweep, titled};
-use super::{Axis, Chart, Place, Series, axis};
+use super::{Axis, Chart, Coord, Series};
 
 /// The axis of percentiles counts nines: 1 is 90%, and 3 is 99.9%.
 const MOST_NINES: f64 = 6.0;
@@ -14,8 +14,8 @@ const STEPS_PER_NINE: f64 = 16.0;
 pub(super) fn percentiles(sweep: &Sweep<'_>) -> Vec<Chart> {
     let chart = |(panel, groups): (String, Vec<Group<'_>>)| {
         let series = lines(&groups, |mark| mark.latency.clone());
-        let places = || series.iter().flat_map(Series::places);
-        let nines = places().map(|at| at.0).fold(1.0, f64::max);
+        let coords = || series.iter().flat_map(Series::coords);
+        let nines = coords().map(|at| at.0).fold(1.0, f64::max);
         let label = |nines: usize| {
             format!("{:.*}%", nines.saturating_sub(2), 100.0 - 100.0 * 0.1_f64.powi(nines as i32))
         };
@@ -27,7 +27,7 @@ pub(super) fn percentiles(sweep: &Sweep<'_>) -> Vec<Chart> {
             caption: "All good trials together. A line ends where its samples do. Lower is better."
                 .to_owned(),
             x: Axis::new("percentile", 0.0..nines, ticks.chain([median]).collect()),
-            y: Axis::logarithmic("latency (logarithmic)", places().map(|at| at.1), Unit::Ns),
+            y: Axis::logarithmic("latency (logarithmic)", coords().map(|at| at.1), Unit::Ns),
             series,
         }
     };
@@ -36,39 +36,37 @@ pub(super) fn percentiles(sweep: &Sweep<'_>) -> Vec<Chart> {
 
 pub(super) fn over_time(sweep: &Sweep<'_>) -> Vec<Chart> {
     let chart = |(panel, groups): (String, Vec<Group<'_>>)| {
-        let series = lines(&groups, |mark| median_trial(mark).map(course));
-        let places = || series.iter().flat_map(Series::places);
+        let series = lines(&groups, |mark| median_trial(mark).map(throughput_steps));
+        let coords = || series.iter().flat_map(Series::coords);
         Chart {
             topic: "Throughput over time",
             title: titled("Throughput within a trial", &panel),
             caption: "Each point's median trial, from the end of its warm-up.".to_owned(),
-            x: Axis::linear("time", places().map(|at| at.0), |at| axis::tick(at, Unit::Ns)),
-            y: Axis::linear("operations/s", places().map(|at| at.1), |at| {
-                axis::tick(at, Unit::PerS)
-            }),
+            x: Axis::linear("time", coords().map(|at| at.0), Unit::Ns),
+            y: Axis::linear("operations/s", coords().map(|at| at.1), Unit::PerS),
             series,
         }
     };
     sweep.panels(None).into_iter().map(chart).collect()
 }
 
-fn lines(groups: &[Group<'_>], line: impl Fn(&Mark<'_>) -> Option<Vec<Place>>) -> Vec<Series> {
+fn lines(groups: &[Group<'_>], line: impl Fn(&Mark<'_>) -> Option<Vec<Coord>>) -> Vec<Series> {
     let series = groups.iter().map(|group| Series {
         lines: group.marks.iter().filter_map(|mark| line(mark)).collect(),
-        ..group.series()
+        ..Series::new(&group.name, group.style)
     });
     series.filter(Series::has_figures).collect()
 }
 
-pub(super) fn by_percentile(latency: &Histogram) -> Vec<Place> {
+pub(super) fn by_percentile(latency: &Histogram) -> Vec<Coord> {
     if latency.is_empty() {
         return Vec::new();
     }
     let last = (latency.len() as f64).log10().clamp(1.0 / STEPS_PER_NINE, MOST_NINES);
     let steps =
         (0..(last * STEPS_PER_NINE).ceil() as u32).map(|step| f64::from(step) / STEPS_PER_NINE);
-    let place = |nines: f64| (nines, latency.value_at_quantile(1.0 - 0.1_f64.powf(nines)) as f64);
-    steps.chain([last]).map(place).collect()
+    let coord = |nines: f64| (nines, latency.value_at_quantile(1.0 - 0.1_f64.powf(nines)) as f64);
+    steps.chain([last]).map(coord).collect()
 }
 
 fn median_trial<'m>(mark: &Mark<'m>) -> Option<&'m [Interval]> {
@@ -83,7 +81,7 @@ fn median_trial<'m>(mark: &Mark<'m>) -> Option<&'m [Interval]> {
 }
 
 /// A step for each interval, since nothing is known of what happened inside one.
-fn course(intervals: &[Interval]) -> Vec<Place> {
+fn throughput_steps(intervals: &[Interval]) -> Vec<Coord> {
     let step = |interval: &Interval| {
         let (start, length) = (interval.start_ns as f64, interval.elapsed_ns as f64);
         let rate = interval.completed.unwrap_or(interval.count) as f64 * 1e9 / length;
@@ -114,7 +112,7 @@ mod tests {
             completed: None,
             latency: None,
         };
-        let line = course(&[part(0, 100_000_000, 50), part(100_000_000, 20_000_000, 10)]);
+        let line = throughput_steps(&[part(0, 100_000_000, 50), part(100_000_000, 20_000_000, 10)]);
         assert_eq!(line, [(0.0, 500.0), (1e8, 500.0), (1e8, 500.0), (1.2e8, 500.0)]);
     }
 }

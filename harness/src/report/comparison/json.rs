@@ -2,23 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::layout;
 use crate::analysis::CostOwner;
 use crate::analysis::comparison::{Change, Comparison, Measured, Outcome, Pair, Side, Unmatched};
 use crate::model::FORMAT;
-use crate::report::json::number;
+use crate::report::results::json::number;
 
-pub(super) fn comparison(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> String {
-    let mut overall = Vec::new();
-    let mut of_processes = Vec::new();
+pub(in crate::report) fn comparison(
+    comparison: &Comparison<'_>,
+    gate: Option<&Outcome<'_>>,
+) -> String {
+    let (mut overall, mut of_processes) = (Vec::new(), Vec::new());
     for pair in &comparison.pairs {
         overall.extend(pair.overall.iter().map(|own| change(comparison, pair, own)));
         for (role, changes) in &pair.processes {
-            of_processes.extend(changes.iter().map(|own| {
-                let mut entry = change(comparison, pair, own);
+            for mut entry in changes.iter().map(|own| change(comparison, pair, own)) {
                 entry["process"] = json!(role);
-                entry
-            }));
+                of_processes.push(entry);
+            }
         }
     }
     let pair = |pair: &Pair<'_>| {
@@ -33,13 +33,13 @@ pub(super) fn comparison(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>
     });
     let object = json!({
         "format": FORMAT,
-        "finding": layout::finding(comparison),
+        "finding": super::finding(comparison),
         "base": side(&comparison.base),
         "experimental": side(&comparison.other),
         "differences": comparison.differences,
         "points": comparison.pairs.iter().map(pair).collect::<Value>(),
-        "only_in_base": lone(&comparison.only_base, &comparison.base),
-        "only_in_experimental": lone(&comparison.only_other, &comparison.other),
+        "only_in_base": unmatched(&comparison.only_base, &comparison.base),
+        "only_in_experimental": unmatched(&comparison.only_other, &comparison.other),
         "damage": comparison.damage().collect::<Vec<_>>(),
         "gate": gate,
         "comparisons": overall,
@@ -70,8 +70,8 @@ fn point(point: &Measured<'_>) -> Value {
     })
 }
 
-fn lone(points: &[Unmatched], side: &Side<'_>) -> Value {
-    points.iter().map(|lone| point(&side.points[lone.point])).collect()
+fn unmatched(points: &[Unmatched], side: &Side<'_>) -> Value {
+    points.iter().map(|unmatched| point(&side.points[unmatched.point])).collect()
 }
 
 fn change(comparison: &Comparison<'_>, pair: &Pair<'_>, change: &Change<'_>) -> Value {

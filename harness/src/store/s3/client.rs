@@ -13,13 +13,14 @@ use ureq::{Agent, Body};
 use super::guard::GuardedResolver;
 use super::proxy::Route;
 use super::{Address, failure, settings, tls};
+use crate::store::Warn;
 
 const CHECKSUM: &str = "content-md5";
-const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
-const SILENCE_PATIENCE: Duration = Duration::from_secs(30);
+const SIGNATURE_TTL: Duration = Duration::from_secs(900);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The waits before a request is sent again.
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+const BACKOFF: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 pub(super) struct Client {
     agent: Agent,
@@ -30,19 +31,19 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(address: &Address) -> Result<Self, String> {
+    pub(super) fn new(address: &Address, warn: Warn) -> Result<Self, String> {
         let (credentials, bucket) = (settings::credentials()?, settings::bucket(&address.bucket)?);
-        let route = Route::from_environment(&bucket);
+        let route = Route::from_environment(&bucket, warn);
         let config = Agent::config_builder()
             .tls_config(tls::default_config())
             .proxy(route.proxy())
             .http_status_as_error(false)
             // A server must not be able to send a request elsewhere.
             .max_redirects(0)
-            .timeout_resolve(Some(CONNECT_PATIENCE))
-            .timeout_connect(Some(CONNECT_PATIENCE))
-            .timeout_per_read(Some(SILENCE_PATIENCE))
-            .timeout_per_write(Some(SILENCE_PATIENCE));
+            .timeout_resolve(Some(CONNECT_TIMEOUT))
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_per_read(Some(IDLE_TIMEOUT))
+            .timeout_per_write(Some(IDLE_TIMEOUT));
         let (config, resolver) = (config.build(), GuardedResolver::default());
         let agent = match settings::ca_bundle()? {
             Some(bundle) => Agent::with_parts(config, tls::connector_trusting(bundle)?, resolver),
@@ -54,15 +55,15 @@ impl Client {
     /// `None` if the bucket has no such object.
     pub(super) fn get(&self, name: &str) -> Result<Option<Vec<u8>>, String> {
         let key = format!("{}{name}", self.prefix);
-        let url = self.bucket.get_object(Some(&self.credentials), &key).sign(SIGNATURE_LIFE);
-        match self.exchange(|| self.agent.get(url.as_str()).call())? {
+        let url = self.bucket.get_object(Some(&self.credentials), &key).sign(SIGNATURE_TTL);
+        match self.send_with_retries(|| self.agent.get(url.as_str()).call())? {
             (StatusCode::OK, body) => Ok(Some(body)),
             (StatusCode::NOT_FOUND, body)
                 if failure::code(&body).as_deref() != Some("NoSuchBucket") =>
             {
                 Ok(None)
             }
-            (status, body) => Err(self.refusal(status, &body)),
+            (status, body) => Err(failure::refusal(&self.route, status, &body)),
         }
     }
 
@@ -72,14 +73,13 @@ impl Client {
         let checksum = BASE64_STANDARD.encode(Md5::digest(bytes));
         let mut action = self.bucket.put_object(Some(&self.credentials), &key);
         action.headers_mut().insert(CHECKSUM, checksum.as_str());
-        let url = action.sign(SIGNATURE_LIFE);
+        let url = action.sign(SIGNATURE_TTL);
         let send = || self.agent.put(url.as_str()).header(CHECKSUM, &checksum).send(bytes);
-        let (status, body) = self.exchange(send)?;
-        if status.is_success() { Ok(()) } else { Err(self.refusal(status, &body)) }
+        let (status, body) = self.send_with_retries(send)?;
+        if status.is_success() { Ok(()) } else { Err(failure::refusal(&self.route, status, &body)) }
     }
 
-    /// Sends a request, and again after each pause while what went wrong may pass.
-    fn exchange(
+    fn send_with_retries(
         &self,
         send: impl Fn() -> Result<Response<Body>, ureq::Error>,
     ) -> Result<(StatusCode, Vec<u8>), String> {
@@ -88,7 +88,7 @@ impl Client {
             Ok((response.status(), response.body_mut().with_config().read_to_vec()?))
         };
         let mut answer = attempt();
-        for pause in PAUSES {
+        for pause in BACKOFF {
             let is_transient = match &answer {
                 Ok((status, body)) => failure::is_transient(*status, body),
                 Err(error) => failure::is_dropped(error),
@@ -101,9 +101,5 @@ impl Client {
         }
         let server = self.bucket.base_url().origin().ascii_serialization();
         answer.map_err(|error| failure::unanswered(&server, &self.route, &error))
-    }
-
-    fn refusal(&self, status: StatusCode, body: &[u8]) -> String {
-        failure::refusal(&self.route, status, body)
     }
 }

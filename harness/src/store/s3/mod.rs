@@ -12,10 +12,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use ringlab_engine::{Error, Result};
+use ringlab_engine::Error;
 use tempfile::TempDir;
 
-use crate::store::{self, JOURNAL_FILE, MANIFEST_FILE};
+use super::{JOURNAL_FILE, MANIFEST_FILE, Warn, folder_of, trace};
 use client::Client;
 
 const SCHEME: &str = "s3://";
@@ -37,7 +37,7 @@ pub(crate) enum Source {
 impl FromStr for Address {
     type Err = String;
 
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let rest = text.strip_prefix(SCHEME).ok_or("write it as s3://BUCKET/PREFIX")?;
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
@@ -49,10 +49,8 @@ impl FromStr for Address {
         if parts.iter().any(|part| [".", ".."].contains(part)) {
             return Err("a prefix can't have '.' or '..' as a part; write it out".to_owned());
         }
-        Ok(Self {
-            bucket: bucket.to_owned(),
-            prefix: parts.iter().flat_map(|part| [part, "/"]).collect(),
-        })
+        let prefix = parts.iter().flat_map(|part| [part, "/"]).collect();
+        Ok(Self { bucket: bucket.to_owned(), prefix })
     }
 }
 
@@ -63,13 +61,13 @@ impl fmt::Display for Address {
 }
 
 impl Source {
-    pub(crate) fn open(place: &Path) -> Result<Self> {
+    pub(crate) fn open(place: &Path, warn: Warn) -> Result<Self, Error> {
         let Some(text) = place.to_str().filter(|text| text.starts_with(SCHEME)) else {
-            return Ok(Self::Local(store::folder_of(place).to_owned()));
+            return Ok(Self::Local(folder_of(place).to_owned()));
         };
         let unreadable = |cause| Error::Usage(format!("could not read {text}: {cause}"));
         let address: Address = text.parse().map_err(unreadable)?;
-        let folder = fetch(&address).map_err(unreadable)?;
+        let folder = fetch(&address, warn).map_err(unreadable)?;
         Ok(Self::Fetched(address, folder))
     }
 
@@ -99,8 +97,8 @@ impl Source {
     }
 }
 
-fn fetch(address: &Address) -> std::result::Result<TempDir, String> {
-    let client = Client::new(address)?;
+fn fetch(address: &Address, warn: Warn) -> Result<TempDir, String> {
+    let client = Client::new(address, warn)?;
     let no_room =
         |error| format!("could not keep a copy ({error}); set TMPDIR to a place with room");
     let folder = TempDir::new().map_err(no_room)?;
@@ -114,13 +112,13 @@ fn fetch(address: &Address) -> std::result::Result<TempDir, String> {
 }
 
 /// Says what would keep an upload from being tried. It sends nothing.
-pub(crate) fn check(address: &Address) -> std::result::Result<(), String> {
-    Client::new(address).map(drop)
+pub(crate) fn check(address: &Address, warn: Warn) -> Result<(), String> {
+    Client::new(address, warn).map(drop)
 }
 
 /// Stores a run, or more of one that is there. It never replaces another.
-pub(crate) fn upload(folder: &Path, address: &Address) -> std::result::Result<(), String> {
-    let client = Client::new(address)?;
+pub(crate) fn upload(folder: &Path, address: &Address, warn: Warn) -> Result<(), String> {
+    let client = Client::new(address, warn)?;
     let read = |name: &str| fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}"));
     let (manifest, journal) = (read(MANIFEST_FILE)?, read(JOURNAL_FILE)?);
     if let Some(stored) = client.get(MANIFEST_FILE)? {
@@ -128,12 +126,11 @@ pub(crate) fn upload(folder: &Path, address: &Address) -> std::result::Result<()
         let whole_lines = stored_journal.iter().rposition(|&byte| byte == b'\n').unwrap_or(0);
         if stored != manifest || !journal.starts_with(&stored_journal[..whole_lines]) {
             return Err(
-                "another run is there, and a run overwrites nothing; choose another prefix"
-                    .to_owned(),
+                "another run is there, and a run overwrites nothing; choose another prefix".into(),
             );
         }
     }
-    for trace in store::traces_in(folder).map_err(|error| format!("its traces: {error}"))? {
+    for trace in trace::paths_in(folder).map_err(|error| format!("its traces: {error}"))? {
         client.put(&trace, &read(&trace)?)?;
     }
     // A prefix holds a run once it has a manifest, so an upload that is cut off leaves none.

@@ -7,7 +7,7 @@ use std::sync::Once;
 use rusty_s3::Bucket;
 use ureq::{Proxy, ProxyProtocol};
 
-use crate::console;
+use crate::store::Warn;
 
 /// A command may make several clients, and warns for the first.
 static WARNED: Once = Once::new();
@@ -21,7 +21,7 @@ pub(super) enum Route {
 }
 
 impl Route {
-    pub(super) fn from_environment(bucket: &Bucket) -> Self {
+    pub(super) fn from_environment(bucket: &Bucket, warn: Warn) -> Self {
         let url = bucket.base_url();
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
         if variable("no").is_some_and(|(_, list)| is_exempt(&list, host, port)) {
@@ -38,11 +38,9 @@ impl Route {
             return Self::Through(name, proxy);
         }
         // The value may hold a password, so it is never quoted.
-        WARNED.call_once(|| {
-            console::warning(&format!(
-                "{name} names no HTTP proxy, so S3 is reached directly; write it as http://HOST:PORT"
-            ));
-        });
+        let warning =
+            "names no HTTP proxy, so S3 is reached directly; write it as http://HOST:PORT";
+        WARNED.call_once(|| warn(&format!("{name} {warning}")));
         Self::Direct
     }
 

@@ -243,7 +243,7 @@ fn settle_parts_all_trials_and_calibrations_too() {
     let (mock, args) = (Mock::start(PLAIN), "--warmup 0 --connections 1 --rate 10% --repeat 2");
     aim(&Lab::new(), &mock, &format!("{args} --duration 200ms --settle 1m --dry-run"))
         .exits(0)
-        .prints("about 4 min");
+        .prints("about 4m");
     let lab = await_in_window("a capacity", |duration| {
         let lab = Lab::new();
         let ran = aim(&lab, &mock, &format!("{args} --duration {duration} --settle 500ms"));

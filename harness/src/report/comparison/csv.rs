@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use csv::Terminator;
+use ::csv::Terminator;
 use serde_json::json;
 
 use crate::analysis::comparison::{Change, Comparison};
-use crate::report::csv::{inert, sheet};
-use crate::report::files::Names;
-use crate::store::file_name;
+use crate::report::render::csv::{LF, escape, render};
+use crate::text::{FileNames, file_name};
 
 pub(crate) const LUDWIG_FOLDERS: [&str; 2] = ["performance_metrics", "resource_usage_metrics"];
 
@@ -21,15 +20,15 @@ type Row = Vec<String>;
 pub(crate) fn ludwig_files(comparison: &Comparison<'_>) -> Vec<(PathBuf, String)> {
     let (base, other) = (&comparison.base.name, &comparison.other.name);
     let runs = format!("{}-{}", file_name(base), file_name(other));
-    // Readers that key columns by their heading would lose one of two namesakes.
+    // Readers that key columns by their heading would lose one of two with the same name.
     let sides = [(base, "base"), (other, "experimental")]
         .map(|(name, side)| if base == other { format!("{name} ({side})") } else { name.clone() });
     let file = |keys: &[&str], mut rows: Vec<Row>| {
         rows.sort_by(|one, two| one[keys.len() - 1].cmp(&two[keys.len() - 1]));
         let header = keys.iter().copied().chain(sides.iter().map(String::as_str)).chain(FIGURES);
-        sheet(header, rows, Terminator::CRLF)
+        render(header, rows, Terminator::CRLF)
     };
-    let (mut files, mut folders) = (Vec::new(), Names::default());
+    let (mut files, mut folders) = (Vec::new(), FileNames::default());
     for pair in comparison.compared() {
         let folder = folders.claim(&pair.label);
         let path =
@@ -40,14 +39,14 @@ pub(crate) fn ludwig_files(comparison: &Comparison<'_>) -> Vec<(PathBuf, String)
         let text = file(&["Dataset Name", "Output Feature Name", "Metric Name"], rows);
         files.push((path(LUDWIG_FOLDERS[0], &runs), text));
 
-        let mut tags = Names::default();
+        let mut tags = FileNames::default();
         for (role, changes) in &pair.processes {
             let mut rows: Vec<Row> = changes.iter().filter_map(|own| row(&[role], own)).collect();
             let [before, after] = [base.ok as f64, other.ok as f64];
             let counts = [before, after, after - before].map(|count| count.to_string());
             let rest =
                 [percent(Some(after / before - 1.0)), String::new(), String::new(), String::new()];
-            rows.push([&[inert(role), "num_runs".to_owned()][..], &counts, &rest].concat());
+            rows.push([&[escape(role), "num_runs".to_owned()][..], &counts, &rest].concat());
             let path = path(LUDWIG_FOLDERS[1], &format!("{}-{runs}", tags.claim(role)));
             files.push((path, file(&["Code Block Tag", "Metric Name"], rows)));
         }
@@ -56,7 +55,7 @@ pub(crate) fn ludwig_files(comparison: &Comparison<'_>) -> Vec<(PathBuf, String)
 }
 
 /// A row for each point, process and metric. A performance metric has no process.
-pub(super) fn flat(comparison: &Comparison<'_>) -> String {
+pub(in crate::report) fn flat(comparison: &Comparison<'_>) -> String {
     let mut rows = Vec::new();
     for pair in comparison.compared() {
         rows.extend(pair.performance().filter_map(|change| row(&[&pair.label, ""], change)));
@@ -66,22 +65,17 @@ pub(super) fn flat(comparison: &Comparison<'_>) -> String {
     }
     let header = "point process metric base experimental difference percentage low_percentage \
                   high_percentage verdict";
-    sheet(header.split(' '), rows, Terminator::Any(b'\n'))
+    render(header.split(' '), rows, LF)
 }
 
 /// Only a metric that both sides have a figure for gets a row.
 fn row(keys: &[&str], change: &Change<'_>) -> Option<Row> {
-    let texts = keys.iter().copied().chain([change.metric.name.as_str()]).map(inert);
+    let texts = keys.iter().copied().chain([change.metric.name.as_str()]).map(escape);
     let figures = [change.base?, change.other?, change.difference()?].map(|own| own.to_string());
     let (low, high) = change.share_bounds().unzip();
     let verdict = json!(change.judgement.verdict).as_str().unwrap_or_default().to_owned();
-    Some(
-        texts
-            .chain(figures)
-            .chain([change.share(), low, high].map(percent))
-            .chain([verdict])
-            .collect(),
-    )
+    let percentages = [change.share(), low, high].map(percent);
+    Some(texts.chain(figures).chain(percentages).chain([verdict]).collect())
 }
 
 fn percent(share: Option<f64>) -> String {

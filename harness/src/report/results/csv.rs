@@ -1,54 +1,47 @@
 //! One row for each point, with every parameter and metric as a plain value.
 
-use csv::{Terminator, WriterBuilder};
 use indexmap::{IndexMap, IndexSet};
 use ringlab_engine::param;
 use serde_json::{Value, json};
 
+use super::json::number;
 use crate::analysis::{CostOwner, Findings, Results};
 use crate::model::{Experiment, Plan, Point, VARIANT};
-use crate::text::printable;
+use crate::report::render::csv;
 
-/// A row's cells in sections, so that a column which only later rows have still joins its kind.
+/// A row's cells in sections, so that a column which only later rows have stays in its section.
 type Row = Vec<IndexMap<String, Value>>;
 
-pub(super) fn results(results: &Results<'_>) -> String {
-    let rows = results.experiments.iter().flat_map(|findings| {
-        (0..findings.summaries.len()).map(move |point| result_row(findings, point))
-    });
-    let mut rows: Vec<Row> = rows.collect();
-    add_cost_owners(&mut rows, results);
+pub(in crate::report) fn results(results: &Results<'_>) -> String {
+    let (mut rows, mut owners) = (Vec::new(), Vec::new());
+    for findings in &results.experiments {
+        for (index, point) in findings.experiment.points.iter().enumerate() {
+            rows.push(result_row(findings, index));
+            owners.push(CostOwner::of_point(findings.experiment, point));
+        }
+    }
+    // A run with a target gets a last column, whose name gives way to a workload's own.
+    if owners.contains(&Some(CostOwner::Generator)) {
+        let mut name = "costs_of".to_owned();
+        while rows.iter().flatten().any(|section| section.contains_key(&name)) {
+            name.push('_');
+        }
+        for (row, owner) in rows.iter_mut().zip(owners) {
+            row.push(cells([(name.as_str(), json!(owner))]));
+        }
+    }
     write(&rows)
 }
 
-/// A last column, in a run that has a target. It gives way to a workload's own of the same name.
-fn add_cost_owners(rows: &mut [Row], results: &Results<'_>) {
-    let of_experiment = |findings: &Findings<'_>| -> Vec<_> {
-        let experiment = findings.experiment;
-        experiment.points.iter().map(|point| CostOwner::of_point(experiment, point)).collect()
-    };
-    let owners: Vec<_> = results.experiments.iter().flat_map(of_experiment).collect();
-    if !owners.contains(&Some(CostOwner::Generator)) {
-        return;
+pub(in crate::report) fn plan(plan: &Plan) -> String {
+    let mut rows = Vec::new();
+    for experiment in &plan.experiments {
+        for point in &experiment.points {
+            let own = [("rounds", json!(experiment.rounds)), ("skipped", json!(point.skipped))];
+            rows.push(vec![identity(experiment, point), cells(own)]);
+        }
     }
-    let mut name = "costs_of".to_owned();
-    while rows.iter().flatten().any(|section| section.contains_key(&name)) {
-        name.push('_');
-    }
-    for (row, owner) in rows.iter_mut().zip(owners) {
-        row.push(cells([(name.as_str(), json!(owner))]));
-    }
-}
-
-pub(super) fn plan(plan: &Plan) -> String {
-    let rows = plan.experiments.iter().flat_map(|experiment| {
-        experiment.points.iter().map(move |point| {
-            let own =
-                cells([("rounds", json!(experiment.rounds)), ("skipped", json!(point.skipped))]);
-            vec![identity(experiment, point), own]
-        })
-    });
-    write(&rows.collect::<Vec<_>>())
+    write(&rows)
 }
 
 fn identity(experiment: &Experiment, point: &Point) -> IndexMap<String, Value> {
@@ -80,7 +73,7 @@ fn result_row(findings: &Findings<'_>, point: usize) -> Row {
             ("trials_ok", json!(summary.ok)),
             ("trials_failed", json!(summary.failed)),
         ]),
-        cells(metrics.map(|(metric, &figure)| (metric.name.as_str(), super::json::number(figure)))),
+        cells(metrics.map(|(metric, &figure)| (metric.name.as_str(), number(figure)))),
         cells([
             ("metric", json!(contest.map(|contest| &experiment.metrics[contest.metric].name))),
             ("spread", json!(sample.and_then(|sample| sample.spread))),
@@ -90,7 +83,7 @@ fn result_row(findings: &Findings<'_>, point: usize) -> Row {
             ("high", json!(interval.map(|(_, high)| high))),
             ("verdict", json!(comparison.and_then(|comparison| comparison.judgement.verdict))),
             ("vetoed", json!(comparison.map(|comparison| comparison.judgement.vetoed))),
-            ("settled_rate", super::json::number(summary.rate)),
+            ("settled_rate", number(summary.rate)),
             ("speedup", json!(scaling.map(|scaling| scaling.speedup))),
             ("efficiency", json!(scaling.map(|scaling| scaling.efficiency))),
             ("notes", json!(notes.collect::<Vec<_>>().join(" | "))),
@@ -111,34 +104,13 @@ fn write(rows: &[Row]) -> String {
     let records = rows
         .iter()
         .map(|row| columns.iter().map(|&(section, name)| field(row[section].get(name))).collect());
-    sheet(columns.iter().map(|&(_, name)| name), records, Terminator::Any(b'\n'))
-}
-
-/// The fields of `rows` must be [`inert`] or numbers.
-pub(super) fn sheet<'a>(
-    header: impl Iterator<Item = &'a str>,
-    rows: impl IntoIterator<Item = Vec<String>>,
-    end: Terminator,
-) -> String {
-    let mut writer = WriterBuilder::new().terminator(end).from_writer(Vec::new());
-    for row in [header.map(inert).collect()].into_iter().chain(rows) {
-        writer.write_record(row).expect("all rows have one length");
-    }
-    String::from_utf8(writer.into_inner().expect("a Vec takes any write"))
-        .expect("fields are UTF-8")
+    csv::render(columns.iter().map(|&(_, name)| name), records, csv::LF)
 }
 
 fn field(value: Option<&Value>) -> String {
     match value {
         None | Some(Value::Null) => String::new(),
-        Some(Value::String(text)) => inert(text),
+        Some(Value::String(text)) => csv::escape(text),
         Some(other) => other.to_string(),
     }
-}
-
-/// A spreadsheet would run a text that starts like a formula. An apostrophe keeps it text.
-pub(super) fn inert(text: &str) -> String {
-    let text = printable(text);
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-    format!("{}{text}", if is_formula { "'" } else { "" })
 }

@@ -1,13 +1,17 @@
-//! GitHub's Markdown, in which users' text stays text.
+//! GitHub's Markdown.
 
-use super::document::{Align, Block, Column, Table};
+use crate::report::document::{Block, Column, Table};
 use crate::text::printable;
 
-pub(super) fn draw(document: &[Block]) -> String {
-    let blocks = document.iter().map(|block| match block {
+pub(in crate::report) fn render(blocks: &[Block]) -> String {
+    let blocks = blocks.iter().map(|block| match block {
         Block::Heading(heading) => format!("## {}\n", escape(heading)),
         Block::Lines(lines) => lines.iter().map(|line| item(line)).collect(),
-        Block::Table(table) => draw_table(table),
+        Block::Table(own) => table(own),
+        Block::Folded(summary, blocks) => {
+            format!("<details><summary>{summary}</summary>\n\n{}\n</details>\n", render(blocks))
+        }
+        Block::Command(command) => format!("    {}\n", printable(command)),
     });
     blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -21,21 +25,14 @@ fn item(line: &str) -> String {
     format!("- {number}{}{rest}\n", if rest.starts_with(openers) { "\\" } else { "" })
 }
 
-fn draw_table(table: &Table) -> String {
-    let columns = table.columns();
+fn table(table: &Table) -> String {
     let row = |cell: &dyn Fn(&Column) -> String| {
-        format!(
-            "| {} |\n",
-            columns.iter().map(|column| cell(column)).collect::<Vec<_>>().join(" | ")
-        )
+        format!("| {} |\n", table.columns().map(cell).collect::<Vec<_>>().join(" | "))
     };
-    let mut text =
-        table.title.as_ref().map_or(String::new(), |title| format!("### {}\n\n", escape(title)));
-    text += &row(&|column| escape(&column.heading));
-    text += &row(&|column| if column.align == Align::Right { "---:" } else { "---" }.to_owned());
-    for index in 0..columns.first().map_or(0, |column| column.cells.len()) {
-        text += &row(&|column| escape(&column.cells[index].text));
-    }
+    let title = table.title.as_ref().map(|title| format!("### {}\n\n", escape(title)));
+    let mut text = title.unwrap_or_default() + &row(&|column| escape(&column.heading));
+    text += &row(&|column| if column.is_right_aligned { "---:" } else { "---" }.to_owned());
+    text.extend((0..table.row_count()).map(|index| row(&|column| escape(&column.cells[index].0))));
     text
 }
 

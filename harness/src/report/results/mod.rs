@@ -1,36 +1,52 @@
-//! What people read: which tables there are, and what is said around them.
+//! The report of one run, or of its plan: which tables there are, and what is said around them.
 
-mod hosts;
+pub(super) mod csv;
+pub(super) mod finding;
+pub(super) mod hlog;
+pub(super) mod json;
 mod notes;
 mod rows;
 mod tables;
 
 use indexmap::IndexSet;
 
-use super::document::{Align, Block, Column, Table};
+use super::document::Block;
 use super::units;
 use crate::analysis::{Findings, Results};
 use crate::model::{DEBUG_CAVEAT, Experiment, Manifest, Plan, Point, TimeEstimate};
 use crate::text::counted;
 use notes::Footnotes;
-pub(super) use notes::has_generator_costs;
 use rows::Rows;
-pub(super) use tables::{needs_means, verdict_cell};
 
-pub(super) fn results(results: &Results<'_>) -> Vec<Block> {
+pub(super) fn document(results: &Results<'_>) -> Vec<Block> {
     let manifest = &results.run.manifest;
     let mut blocks = Vec::new();
     for findings in &results.experiments {
         blocks.extend(introduction(&manifest.plan, findings.experiment, manifest.host_names()));
-        blocks.extend(figures(findings));
+        let footnotes = Footnotes::new(findings);
+        let (rows, legend) = Rows::new(findings.experiment, row_order(findings));
+        blocks.extend(legend.map(Block::Table));
+        if let Some(contest) = findings.contests.first() {
+            blocks.push(tables::verdicts(findings, contest, &rows, &footnotes).into());
+            let lines =
+                numbered(footnotes.sentences()).chain(notes::reading_aids(findings, contest));
+            blocks.push(Block::Lines(lines.collect()));
+        }
+        let measured = rows.repeated(|point| usize::from(findings.summaries[point].ok > 0));
+        if !measured.points.is_empty() {
+            blocks.extend(tables::details(findings, &measured).into_iter().map(Block::Table));
+        }
     }
-    let unfinished = (results.missing > 0).then(|| {
-        let planned = counted(manifest.plan.trials(), "trial");
-        format!("The run is unfinished: it lacks {} of its {planned}.", results.missing)
-    });
-    let notes = unfinished.into_iter().chain(debug_note(manifest, "The run"));
-    blocks.push(Block::Lines(notes.chain([provenance(manifest)]).collect()));
+    blocks.push(Block::Lines(caveats(results).chain([provenance(manifest)]).collect()));
     blocks
+}
+
+/// What would make the whole run mislead.
+fn caveats(results: &Results<'_>) -> impl Iterator<Item = String> {
+    let (manifest, missing) = (&results.run.manifest, results.missing);
+    let planned = counted(manifest.plan.trials(), "trial");
+    let unfinished = format!("The run is unfinished: it lacks {missing} of its {planned}.");
+    (missing > 0).then_some(unfinished).into_iter().chain(debug_note(manifest, "The run"))
 }
 
 pub(super) fn debug_note(manifest: &Manifest, run: &str) -> Option<String> {
@@ -41,26 +57,24 @@ pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> Vec<Block> {
     let mut blocks = Vec::new();
     for experiment in &plan.experiments {
         blocks.extend(introduction(plan, experiment, None));
-        let (rows, legend) = Rows::new(experiment, (0..experiment.points.len()).collect());
-        let mut causes = IndexSet::new();
-        let lengths =
-            experiment.points.iter().map(|point| match (&point.skipped, point.length()) {
-                (Some(cause), _) => format!("skipped [{}]", causes.insert_full(cause).0 + 1),
-                (None, Some(length)) => units::time(length),
-                (None, None) => "to its count".to_owned(),
-            });
-        let lengths = Column::new("each trial", Align::Right, lengths);
-        blocks.push(Block::Table(match legend {
-            Some(legend) => {
-                Table { groups: [legend.groups, vec![vec![lengths]]].concat(), ..legend }
+        let points = &experiment.points;
+        let causes: IndexSet<&String> = points.iter().flat_map(|point| &point.skipped).collect();
+        let (rows, legend) = Rows::new(experiment, (0..points.len()).collect());
+        let lengths = rows.right("each trial", |point| {
+            match points[point].skipped.as_ref().and_then(|cause| causes.get_index_of(cause)) {
+                Some(cause) => format!("skipped [{}]", cause + 1),
+                None => points[point].length().map_or("to its count".to_owned(), units::time),
             }
-            None => rows.table(None, vec![vec![lengths]]),
-        }));
-        let notes = causes.iter().zip(1..).map(|(cause, number)| format!("[{number}] {cause}"));
-        blocks.push(Block::Lines(notes.collect()));
+        });
+        blocks.push(legend.unwrap_or_else(|| rows.table([])).with_group(vec![lengths]).into());
+        blocks.push(Block::Lines(numbered(causes.into_iter().cloned()).collect()));
     }
     blocks.push(Block::Lines(vec![expected_time(estimate)]));
     blocks
+}
+
+fn numbered(footnotes: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
+    footnotes.zip(1..).map(|(text, number)| format!("[{number}] {text}"))
 }
 
 fn expected_time(estimate: &TimeEstimate) -> String {
@@ -130,32 +144,7 @@ fn row_order(findings: &Findings<'_>) -> Vec<usize> {
     order
 }
 
-/// An experiment's warnings, failures and skips, in the words and counts of its footnotes.
-pub(super) fn troubles(findings: &Findings<'_>) -> Vec<String> {
-    Footnotes::new(findings, &row_order(findings)).sentences().collect()
-}
-
-fn figures(findings: &Findings<'_>) -> Vec<Block> {
-    let order = row_order(findings);
-    let footnotes = Footnotes::new(findings, &order);
-    let (rows, legend) = Rows::new(findings.experiment, order);
-    let measured = rows.only(|point| findings.summaries[point].ok > 0);
-
-    let mut blocks: Vec<Block> = legend.into_iter().map(Block::Table).collect();
-    if let Some(contest) = findings.contests.first() {
-        blocks.push(Block::Table(tables::verdicts(findings, contest, &rows, &footnotes)));
-        blocks.push(Block::Lines(
-            [footnotes.lines(), notes::reading_aids(findings, contest)].concat(),
-        ));
-    }
-    if !measured.is_empty() {
-        blocks.extend(tables::details(findings, &measured).map(Block::Table));
-        blocks.extend(hosts::table(findings, &measured).map(Block::Table));
-    }
-    blocks
-}
-
-/// Of the hosts' machines it gives each processor and kernel once.
+/// Where and when the run was made. Each of the hosts' processors and kernels is named once.
 fn provenance(manifest: &Manifest) -> String {
     let fact = |key: &str| {
         let further = manifest.hosts.iter().map(|host| &host.machine);

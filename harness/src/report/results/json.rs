@@ -1,0 +1,153 @@
+//! A run or a plan as one object, with every figure unrounded.
+
+use ringlab_engine::metric::Better;
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use crate::analysis::{CostOwner, Findings, Results};
+use crate::model::{FORMAT, Host, Plan, TimeEstimate};
+use crate::stats::Sample;
+
+/// Doubles hold every whole number below this.
+const EXACT_LIMIT: f64 = (1_u64 << 53) as f64;
+
+/// Its two long lists are made as they are written, to spare the memory of a whole tree.
+#[derive(Serialize)]
+struct RunObject<'a> {
+    #[serde(flatten)]
+    head: Value,
+    #[serde(serialize_with = "points")]
+    points: &'a [Findings<'a>],
+    #[serde(serialize_with = "comparisons")]
+    comparisons: &'a [Findings<'a>],
+    machine: &'a Value,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    hosts: &'a [Host],
+}
+
+pub(in crate::report) fn results(results: &Results<'_>) -> String {
+    let (manifest, all) = (&results.run.manifest, &results.experiments[..]);
+    let head = json!({
+        "format": FORMAT,
+        "name": manifest.plan.name,
+        "folder": results.place,
+        "started_at": manifest.started_at,
+        "command": manifest.command,
+        "seed": manifest.plan.seed,
+        "version": manifest.version,
+        "commit": manifest.commit,
+        "profile": manifest.build.profile,
+        "missing_trials": results.missing,
+        "experiments": all.iter().map(experiment).collect::<Value>(),
+    });
+    let (machine, hosts) = (&manifest.machine, &manifest.hosts[..]);
+    let object = RunObject { head, points: all, comparisons: all, machine, hosts };
+    serde_json::to_string_pretty(&object).expect("every key is a text") + "\n"
+}
+
+pub(in crate::report) fn plan(plan: &Plan, estimate: &TimeEstimate) -> String {
+    let object = json!({
+        "format": FORMAT,
+        "name": plan.name,
+        "seed": plan.seed,
+        "trials": estimate.timed + estimate.counted,
+        "calibrations": estimate.calibrations,
+        "expected_ns": number((estimate.counted == 0).then_some(estimate.time.as_nanos() as f64)),
+        "experiments": plan.experiments,
+    });
+    format!("{object:#}\n")
+}
+
+/// A whole figure is written as an integer, as in the records.
+pub(in crate::report) fn number(figure: Option<f64>) -> Value {
+    match figure {
+        Some(whole) if whole.fract() == 0.0 && whole.abs() < EXACT_LIMIT => json!(whole as i64),
+        other => json!(other),
+    }
+}
+
+fn experiment(findings: &Findings<'_>) -> Value {
+    let experiment = findings.experiment;
+    json!({
+        "name": experiment.name,
+        "workload": experiment.workload,
+        "rounds": experiment.rounds,
+        "swept": experiment.swept,
+        "compare_by": experiment.compare_by,
+        "rounds_needed": findings.contests.first().and_then(|contest| contest.rounds_needed),
+    })
+}
+
+fn points<S: Serializer>(all: &[Findings<'_>], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(all.iter().flat_map(|own| (0..own.summaries.len()).map(|at| point(own, at))))
+}
+
+fn point(findings: &Findings<'_>, index: usize) -> Value {
+    let (experiment, summary) = (findings.experiment, &findings.summaries[index]);
+    let name = |metric: usize| experiment.metrics[metric].name.clone();
+    let metrics = summary.figures.iter().zip(0..).map(|(&figure, at)| (name(at), number(figure)));
+    let variation = findings.contests.iter().map(|contest| {
+        let object = summary.samples[contest.metric].map(|Sample { min, max, spread, .. }| {
+            json!({"min": number(Some(min)), "max": number(Some(max)), "spread": spread})
+        });
+        (name(contest.metric), object.into())
+    });
+    let mut object = json!({
+        "experiment": experiment.name,
+        "workload": experiment.workload,
+        "variant": experiment.points[index].variant,
+        "params": experiment.points[index].params,
+        "status": summary.status,
+        "trials": {"ok": summary.ok, "failed": summary.failed, "skipped": summary.skipped},
+        "notes": summary.troubles,
+        "metrics": metrics.collect::<Map<_, _>>(),
+        "costs_of": CostOwner::of_point(experiment, &experiment.points[index]),
+        "variation": variation.collect::<Map<_, _>>(),
+        "settled_rate": number(summary.rate),
+        "speedup": findings.scaling[index].map(|scaling| scaling.speedup),
+        "efficiency": findings.scaling[index].map(|scaling| scaling.efficiency),
+        "cores": summary.cores,
+    });
+    if !summary.hosts.is_empty() {
+        object["hosts"] = json!(summary.hosts);
+    }
+    object
+}
+
+fn comparisons<S: Serializer>(all: &[Findings<'_>], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(all.iter().flat_map(comparisons_of))
+}
+
+/// Those of the first shown metric, and of each further one that has a better direction.
+fn comparisons_of(findings: &Findings<'_>) -> impl Iterator<Item = Value> {
+    let experiment = findings.experiment;
+    let contests = findings.contests.iter().enumerate().filter(|(index, contest)| {
+        *index == 0 || experiment.metrics[contest.metric].better != Better::Neither
+    });
+    contests.flat_map(move |(_, contest)| {
+        experiment.points.iter().zip(&contest.comparisons).filter_map(
+            move |(other, &comparison)| {
+                let comparison = comparison?;
+                let base = &experiment.points[comparison.base];
+                let (low, high) = comparison.interval.unzip();
+                Some(json!({
+                    "experiment": experiment.name,
+                    "base": base.params,
+                    "other": other.params,
+                    "base_variant": base.variant,
+                    "other_variant": other.variant,
+                    "metric": experiment.metrics[contest.metric].name,
+                    "rounds": comparison.rounds,
+                    "ratio": comparison.ratio,
+                    "low": low,
+                    "high": high,
+                    "verdict": comparison.judgement.verdict,
+                    "vetoed": comparison.judgement.vetoed,
+                    "withheld": comparison.judgement.withheld,
+                    "base_geometric_mean": comparison.means[0],
+                    "other_geometric_mean": comparison.means[1],
+                }))
+            },
+        )
+    })
+}
