@@ -9,6 +9,7 @@
 mod backend;
 mod client;
 mod declare;
+mod entry;
 mod error;
 mod peers;
 mod reactor;
@@ -17,24 +18,23 @@ mod site;
 mod sys;
 mod trial;
 mod warning;
-mod worker;
 mod workload;
 
 // What `ringlab` exports. Every member of these that isn't `#[doc(hidden)]` is promised for good.
 pub use client::Client;
+pub use declare::Info;
 #[doc(inline)]
 pub use declare::metric::{Better, Metric, Unit};
 #[doc(inline)]
 pub use declare::param::{Kind, Param, Params};
-pub use declare::{Entry, Info};
+pub use entry::Entry;
 pub use error::{Error, Result};
 pub use reactor::{
-    Context, Nanos, Phase, Setup, SharedPort, SocketId, StreamId, UdpOptions, UdpSocketInfo,
+    Context, Datagram, Limits, Phase, Setup, SharedPort, SocketId, StreamId, UdpSocketInfo, Worker,
 };
 pub use report::{Figure, Report};
-pub use sys::Address;
-pub use worker::{Datagram, Worker};
-pub use workload::{Limits, Outcome, Trial, Workload};
+pub use sys::{Address, Nanos, UdpOptions};
+pub use workload::{Outcome, Trial, Workload};
 
 // The rest is for the harness, the built-in workloads and their tests.
 #[doc(hidden)]
@@ -43,6 +43,8 @@ pub mod cpu;
 pub mod histogram;
 #[doc(hidden)]
 pub mod host;
+#[doc(hidden)]
+pub mod options;
 #[cfg(feature = "sim")]
 #[doc(hidden)]
 pub mod sim;
@@ -53,11 +55,11 @@ pub use {
     client::GeneratorHooks,
     declare::{
         Calibrate, Calibration, CalibrationCount, Command, Console, Decision, ParamRule,
-        PointRules, Subcommand, metric, options, param,
+        PointRules, Subcommand, metric, param,
     },
     peers::{Announcement, PeerCounters, PeerGroup},
-    reactor::Mailer,
-    report::{CoreFigures, CpuFigures, Interval, PinnedThread, Span, ThreadKind},
+    reactor::{Interval, Mailer},
+    report::{CoreFigures, CpuFigures, PinnedThread, Span, ThreadKind},
     site::{Role, Site},
     sys::{CountingAllocator, allocations},
     trial::Ready,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::histogram::{self, Histogram};
 use crate::metric::Metric;
-use crate::{Nanos, Role, Warning, WarningKind};
+use crate::{Interval, Nanos, Role, Warning, WarningKind};
 
 /// The figures of one trial, and what was in effect while they were taken.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -159,22 +159,6 @@ impl Span {
     pub fn new(name: &'static str, core: usize, start_ns: Nanos, elapsed_ns: Nanos) -> Self {
         Self { name: name.into(), core, start_ns, elapsed_ns }
     }
-}
-
-/// One part of the measuring window.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Interval {
-    /// Its start, from the start of the window.
-    pub start_ns: Nanos,
-    /// Its length.
-    pub elapsed_ns: Nanos,
-    /// The operations in it.
-    pub count: u64,
-    /// The replies that came in it, where operations count at the time that they were due.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub completed: Option<u64>,
-    /// The operations' latencies to one significant digit, if any were measured.
-    pub latency: Option<String>,
 }
 
 impl Report {

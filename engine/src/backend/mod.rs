@@ -4,12 +4,16 @@ mod epoll;
 mod tasks;
 mod uring;
 
-use std::net::{TcpListener, UdpSocket};
+use std::io;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use crate::param::{Param, Params};
-use crate::reactor::Reactor;
-use crate::{Error, Report, Result, WarningKind, Worker};
+use crate::reactor::{Network, Reactor};
+use crate::sys::socket::{self, Sharing};
+use crate::sys::tcp;
+use crate::{Error, Report, Result, UdpOptions, WarningKind, Worker};
 
 /// A backend as the command line sees it.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +39,7 @@ pub struct Feature {
     pub missing: Option<String>,
 }
 
-/// A blocking socket that a worker opened. Its [`SocketId`](crate::SocketId) is its index.
+/// A blocking UDP socket that a worker opened. Its [`SocketId`](crate::SocketId) is its index.
 pub(crate) struct Socket {
     pub udp: UdpSocket,
     pub sources: bool,
@@ -54,7 +58,7 @@ impl Socket {
 
 /// What a core hands to its backend, apart from the reactor.
 #[derive(Default)]
-pub(crate) struct Equipment {
+pub(crate) struct Resources {
     pub sockets: Vec<Socket>,
     pub listeners: Vec<TcpListener>,
     /// The streams that are open from the start, in the order of their indices.
@@ -63,6 +67,32 @@ pub(crate) struct Equipment {
     pub stream_read: usize,
     /// The CPU for the core's kernel thread, if the backend asked for one.
     pub poller_cpu: Option<usize>,
+}
+
+impl Network for Resources {
+    fn bind_udp(&mut self, options: &UdpOptions, sharing: Sharing) -> Result<(SocketAddr, usize)> {
+        let (udp, address, buffer) = socket::bind_udp(options, sharing)?;
+        let packet_info = options.needs_packet_info();
+        self.sockets.push(Socket { udp, sources: options.sources, packet_info });
+        Ok((address, buffer))
+    }
+
+    fn listen(&mut self, address: SocketAddr, sharing: Sharing) -> Result<SocketAddr> {
+        let (listener, address) = tcp::listen(address, sharing)?;
+        self.listeners.push(listener);
+        Ok(address)
+    }
+
+    fn connect(
+        &mut self,
+        to: SocketAddr,
+        count: usize,
+        window: usize,
+        timeout: Duration,
+    ) -> io::Result<()> {
+        self.connections.extend(tcp::connect_all(to, count, window, timeout)?);
+        Ok(())
+    }
 }
 
 /// What one core should be sized for. More must still work.
@@ -76,16 +106,14 @@ pub(crate) struct Load {
 
 impl Load {
     /// Says that options which only UDP uses had no effect, if there is no UDP.
-    fn disown(self, udp_options: &[Param], params: &Params, report: &mut Report) {
+    fn warn_if_no_udp(self, udp_options: &[Param], params: &Params, report: &mut Report) {
         for option in udp_options.iter().filter(|_| self.sockets == 0) {
             report.effective.shift_remove(option.name);
-            if params.get(option.name).cloned()
-                != option.default.and_then(|text| option.parse(text).ok())
-            {
-                report.warn_as(
-                    WarningKind::OptionIneffective,
-                    format!("--{} has no effect here, as only UDP uses it", option.flag()),
-                );
+            let default = option.default.and_then(|text| option.parse(text).ok());
+            if params.get(option.name) != default.as_ref() {
+                let message =
+                    format!("--{} has no effect here, as only UDP uses it", option.flag());
+                report.warn_as(WarningKind::OptionIneffective, message);
             }
         }
     }
@@ -94,6 +122,9 @@ impl Load {
 /// A backend with its options settled.
 trait Driver: Sized + Send + Sync {
     const INFO: BackendInfo;
+
+    /// Whether the loop counts its system calls. A runtime makes them out of sight.
+    const COUNTS_SYSCALLS: bool;
 
     /// Whether each core has a kernel thread that needs a CPU of its own.
     fn has_pollers(_params: &Params) -> bool {
@@ -104,18 +135,15 @@ trait Driver: Sized + Send + Sync {
     fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self>;
 
     /// The most datagrams that may be delivered before the first answer to them has left.
-    fn most_unanswered(&self, sockets: usize) -> usize;
-
-    /// Whether the loop counts its system calls.
-    fn counts_syscalls(&self) -> bool {
-        true
+    fn most_unanswered(&self, sockets: usize) -> usize {
+        sockets
     }
 
     /// Adds what the cores found out, once all have ended.
     fn report(&self, _report: &mut Report) {}
 
     /// Runs one core, on its pinned thread, until the reactor says to stop.
-    fn run<W: Worker>(&self, reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>>;
+    fn run<W: Worker>(&self, reactor: Reactor<W>, resources: Resources) -> Result<Reactor<W>>;
 }
 
 /// Makes the tables and the dispatch for a list of drivers.
@@ -135,12 +163,7 @@ macro_rules! backends {
                 $((name == <$driver>::INFO.name && <$driver>::has_pollers(params)))||*
             }
 
-            pub fn configure(
-                name: &str,
-                params: &Params,
-                load: Load,
-                report: &mut Report,
-            ) -> Result<Self> {
+            pub fn new(name: &str, params: &Params, load: Load, report: &mut Report) -> Result<Self> {
                 $(if name == <$driver>::INFO.name {
                     return <$driver>::configure(params, load, report).map(Self::$variant);
                 })*
@@ -152,19 +175,15 @@ macro_rules! backends {
             }
 
             pub fn counts_syscalls(&self) -> bool {
-                match self { $(Self::$variant(driver) => driver.counts_syscalls()),* }
+                match self { $(Self::$variant(_) => <$driver>::COUNTS_SYSCALLS),* }
             }
 
             pub fn report(&self, report: &mut Report) {
                 match self { $(Self::$variant(driver) => driver.report(report)),* }
             }
 
-            pub fn run<W: Worker>(
-                &self,
-                reactor: Reactor<W>,
-                equipment: Equipment,
-            ) -> Result<Reactor<W>> {
-                match self { $(Self::$variant(driver) => driver.run(reactor, equipment)),* }
+            pub fn run<W: Worker>(&self, reactor: Reactor<W>, own: Resources) -> Result<Reactor<W>> {
+                match self { $(Self::$variant(driver) => driver.run(reactor, own)),* }
             }
         }
     };

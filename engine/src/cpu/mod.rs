@@ -9,5 +9,5 @@ mod topology;
 pub use list::{parse_list, spell_list};
 pub(crate) use pair::{place_last, place_pair};
 pub(crate) use pin::{check_pinned, pin};
-pub(crate) use placement::{Placement, Request, Seat, Seating, place};
+pub(crate) use placement::{Assignment, CoreCpus, Placement, Request, place};
 pub use topology::{Cpu, Topology};

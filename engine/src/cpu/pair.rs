@@ -1,25 +1,21 @@
 //! Separate CPUs for a server and its load generator.
 
-use super::placement::{Request, Seating, ordered, place_in};
+use super::placement::{Assignment, Request, ordered, place_in};
 use super::{Cpu, Topology};
 use crate::{Error, Result};
 
 /// A generator takes its CPUs from the end of the order, so that it keeps them as a server grows.
-pub(crate) fn place_last(topology: &Topology, client: &Request) -> Result<Seating> {
+pub(crate) fn place_last(topology: &Topology, client: &Request) -> Result<Assignment> {
     place_in(&backwards(ordered(topology, client.placement)), client)
 }
 
-/// The seats of the server, and then those of the generator.
+/// The CPUs of the server, and then those of the generator.
 pub(crate) fn place_pair(
     topology: &Topology,
     server: &Request,
     client: &Request,
-) -> Result<[Seating; 2]> {
-    if server.cores.is_none()
-        && client.cores.is_none()
-        && server.cpus.is_none()
-        && client.cpus.is_none()
-    {
+) -> Result<[Assignment; 2]> {
+    if [server, client].iter().all(|side| side.cores.is_none() && side.cpus.is_none()) {
         return Err(Error::Usage(
             "--cores and --client-cores can't both be all; give one a number".to_owned(),
         ));
@@ -31,7 +27,7 @@ pub(crate) fn place_pair(
     }
     let loosely = |request: &Request| Request { oversubscribe: true, ..request.clone() };
     let mut shared = [place_in(&order, &loosely(server))?, place_last(topology, &loosely(client))?];
-    let [servers, clients] = shared.each_ref().map(|seating| seating.cpus().count());
+    let [servers, clients] = shared.each_ref().map(|assignment| assignment.cpus().count());
     let shortage = format!(
         "the server and the load generator need {servers} + {clients} separate CPUs, and {}",
         match (&server.cpus, &client.cpus) {
@@ -44,16 +40,16 @@ pub(crate) fn place_pair(
             "{shortage}; use fewer --cores or --client-cores, or share CPUs with --oversubscribe"
         )));
     }
-    for seating in &mut shared {
-        seating.shortage = Some(shortage.clone());
+    for assignment in &mut shared {
+        assignment.shortage = Some(shortage.clone());
     }
     Ok(shared)
 }
 
 /// The generator chooses first, unless the server has named its CPUs or the generator wants the rest.
-fn place_apart(order: &[Cpu], server: &Request, client: &Request) -> Option<[Seating; 2]> {
-    let left_by = |seating: &Seating| {
-        let is_free = |cpu: &Cpu| seating.cpus().all(|taken| taken.id != cpu.id);
+fn place_apart(order: &[Cpu], server: &Request, client: &Request) -> Option<[Assignment; 2]> {
+    let left_by = |assignment: &Assignment| {
+        let is_free = |cpu: &Cpu| assignment.cpus().all(|taken| taken.id != cpu.id);
         Some(order.iter().copied().filter(is_free).collect::<Vec<_>>())
             .filter(|left| !left.is_empty())
     };
@@ -79,7 +75,7 @@ mod tests {
 
     fn cpus(server: &Request, client: &Request) -> Result<[Vec<usize>; 2]> {
         let both = place_pair(&two_sockets(0..8), server, client)?;
-        Ok(both.map(|seating| seating.cpus().map(|cpu| cpu.id).collect()))
+        Ok(both.map(|assignment| assignment.cpus().map(|cpu| cpu.id).collect()))
     }
 
     fn cores(cores: Option<usize>) -> Request {
@@ -107,6 +103,6 @@ mod tests {
         assert!(matches!(&error, Error::Unavailable(why) if why.contains("--oversubscribe")));
         let [server, client] = [8, 1].map(|n| Request { oversubscribe: true, ..cores(Some(n)) });
         let both = place_pair(&two_sockets(0..8), &server, &client).unwrap();
-        assert!(both.iter().all(|seating| seating.shortage.is_some()));
+        assert!(both.iter().all(|assignment| assignment.shortage.is_some()));
     }
 }

@@ -30,22 +30,28 @@ pub(crate) struct Request {
 
 /// Where one core's threads run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Seat {
-    pub cpu: Cpu,
+pub(crate) struct CoreCpus {
+    pub worker: Cpu,
     pub poller: Option<Cpu>,
 }
 
+impl CoreCpus {
+    pub fn all(&self) -> impl Iterator<Item = Cpu> {
+        std::iter::once(self.worker).chain(self.poller)
+    }
+}
+
 #[derive(Debug)]
-pub(crate) struct Seating {
-    pub seats: Vec<Seat>,
+pub(crate) struct Assignment {
+    pub core_cpus: Vec<CoreCpus>,
     /// Why threads share CPUs, if they do.
     pub shortage: Option<String>,
 }
 
-impl Seating {
+impl Assignment {
     /// The CPU of each thread.
     pub fn cpus(&self) -> impl Iterator<Item = Cpu> {
-        self.seats.iter().flat_map(|seat| [Some(seat.cpu), seat.poller]).flatten()
+        self.core_cpus.iter().flat_map(CoreCpus::all)
     }
 }
 
@@ -57,25 +63,29 @@ impl Request {
     }
 }
 
-pub(crate) fn place(topology: &Topology, request: &Request) -> Result<Seating> {
+pub(crate) fn place(topology: &Topology, request: &Request) -> Result<Assignment> {
     place_in(&ordered(topology, request.placement), request)
 }
 
 /// Hands out the CPUs of `order`, the first ones first.
-pub(super) fn place_in(order: &[Cpu], request: &Request) -> Result<Seating> {
+pub(super) fn place_in(order: &[Cpu], request: &Request) -> Result<Assignment> {
     let usable = match &request.cpus {
         Some(ids) => ids.iter().map(|&id| find(order, id)).collect::<Result<_>>()?,
         None => order.to_vec(),
     };
     let cores = request.cores_on(order.len());
-    let mut seats: Vec<Seat> =
-        usable.iter().cycle().take(cores).map(|&cpu| Seat { cpu, poller: None }).collect();
+    let mut core_cpus: Vec<CoreCpus> = usable
+        .iter()
+        .cycle()
+        .take(cores)
+        .map(|&cpu| CoreCpus { worker: cpu, poller: None })
+        .collect();
     let mut shortage = (cores > usable.len()).then(|| {
         let source = if request.cpus.is_some() { "--cpus lists" } else { "this process may use" };
         format!("{cores} cores need {cores} CPUs, and {source} {}", describe(&usable))
     });
     if request.pollers {
-        seat_pollers(&mut seats, &usable, order);
+        place_pollers(&mut core_cpus, &usable, order);
         if 2 * cores > order.len() {
             shortage = Some(format!(
                 "SQPOLL takes a CPU of its own for each core, which makes {} CPUs, and this \
@@ -89,31 +99,31 @@ pub(super) fn place_in(order: &[Cpu], request: &Request) -> Result<Seating> {
         Some(shortage) if !request.oversubscribe => Err(Error::Unavailable(format!(
             "{shortage}; use fewer --cores, or share CPUs with --oversubscribe"
         ))),
-        _ => Ok(Seating { seats, shortage }),
+        _ => Ok(Assignment { core_cpus, shortage }),
     }
 }
 
-/// Cores are seated first, so that they have the same CPUs with pollers as without.
-fn seat_pollers(seats: &mut [Seat], preferred: &[Cpu], all: &[Cpu]) {
+/// Workers are placed first, so that they have the same CPUs with pollers as without.
+fn place_pollers(core_cpus: &mut [CoreCpus], preferred: &[Cpu], all: &[Cpu]) {
     let mut on_cpu = HashMap::<usize, usize>::new();
     let mut on_core = HashMap::<usize, usize>::new();
-    for seat in &*seats {
-        *on_cpu.entry(seat.cpu.id).or_default() += 1;
-        *on_core.entry(seat.cpu.core).or_default() += 1;
+    for cpus in &*core_cpus {
+        *on_cpu.entry(cpus.worker.id).or_default() += 1;
+        *on_core.entry(cpus.worker.core).or_default() += 1;
     }
     let listed = preferred.iter().map(|cpu| (false, cpu));
     let candidates: Vec<(bool, &Cpu)> = listed.chain(all.iter().map(|cpu| (true, cpu))).collect();
-    for seat in seats {
+    for cpus in core_cpus {
         let &(_, best) = candidates
             .iter()
             .min_by_key(|&&(unlisted, cpu)| {
-                let threads = (on_cpu.get(&cpu.id).copied(), cpu.id == seat.cpu.id);
-                (threads, unlisted, on_core.get(&cpu.core).copied(), cpu.node != seat.cpu.node)
+                let threads = (on_cpu.get(&cpu.id).copied(), cpu.id == cpus.worker.id);
+                (threads, unlisted, on_core.get(&cpu.core).copied(), cpu.node != cpus.worker.node)
             })
             .expect("a topology has a CPU");
         *on_cpu.entry(best.id).or_default() += 1;
         *on_core.entry(best.core).or_default() += 1;
-        seat.poller = Some(*best);
+        cpus.poller = Some(*best);
     }
 }
 
@@ -169,11 +179,11 @@ pub(super) mod tests {
     }
 
     fn cpus(topology: &Topology, request: &Request) -> Vec<usize> {
-        place(topology, request).unwrap().seats.iter().map(|seat| seat.cpu.id).collect()
+        place(topology, request).unwrap().core_cpus.iter().map(|cpus| cpus.worker.id).collect()
     }
 
     fn pollers(topology: &Topology, request: &Request) -> Vec<usize> {
-        place(topology, request).unwrap().seats.iter().map(|s| s.poller.unwrap().id).collect()
+        place(topology, request).unwrap().core_cpus.iter().map(|s| s.poller.unwrap().id).collect()
     }
 
     #[test]

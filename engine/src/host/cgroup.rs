@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use procfs::{FromRead, ProcessCGroup, ProcessCGroups};
+
 /// How many CPUs' worth of time this process's cgroups allow, if they set a limit.
 pub fn cpu_quota() -> Option<f64> {
     Chain::find().0.iter().map(|&(_, quota)| quota).min_by(f64::total_cmp)
@@ -13,22 +15,17 @@ pub(super) struct Chain(Vec<(PathBuf, f64)>);
 
 impl Chain {
     pub fn find() -> Self {
-        let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        Self::under(Path::new("/sys/fs/cgroup"), &membership)
+        let membership = ProcessCGroups::from_file("/proc/self/cgroup");
+        Self::under(Path::new("/sys/fs/cgroup"), membership.into_iter().flatten())
     }
 
-    fn under(root: &Path, membership: &str) -> Self {
+    fn under(root: &Path, membership: impl IntoIterator<Item = ProcessCGroup>) -> Self {
         let mut limited = Vec::new();
-        for line in membership.lines() {
-            let Some((controllers, path)) =
-                line.split_once(':').and_then(|(_, s)| s.split_once(':'))
-            else {
-                continue;
-            };
+        for ProcessCGroup { controllers, pathname, .. } in membership {
             // Version 2 names no controllers. In version 1 they are the name of the mount.
-            if controllers.is_empty() || controllers.split(',').any(|name| name == "cpu") {
-                let groups = Path::new(path.trim_start_matches('/')).ancestors();
-                let folders = groups.map(|group| root.join(controllers).join(group));
+            if controllers.is_empty() || controllers.iter().any(|name| name == "cpu") {
+                let groups = Path::new(pathname.trim_start_matches('/')).ancestors();
+                let folders = groups.map(|group| root.join(controllers.join(",")).join(group));
                 limited.extend(folders.filter_map(|folder| quota_of(&folder).map(|q| (folder, q))));
             }
         }
@@ -65,7 +62,8 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        let chain = Chain::under(root.path(), membership);
+        let chain =
+            Chain::under(root.path(), ProcessCGroups::from_read(membership.as_bytes()).unwrap());
         (chain.0.iter().map(|&(_, quota)| quota).collect(), chain.throttled_periods())
     }
 

@@ -58,6 +58,7 @@ pub(super) fn has_irq_time_accounting(stat: &str, irq_pressure: &str) -> Option<
     Some(ticks > 0 || micros.is_some_and(|micros| micros != "0"))
 }
 
+/// `procfs` drops the CPUs' numbers, which have gaps where one is offline.
 pub(super) fn parse(text: &str, tick: Nanos) -> Vec<CpuTime> {
     let elapsed = process::now();
     let parse_line = |line: &str| {

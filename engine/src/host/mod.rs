@@ -13,13 +13,13 @@ use std::time::Duration;
 
 pub use cgroup::cpu_quota;
 pub(crate) use cpu_times::{CpuTime, tick};
-pub use network::largest_whole_datagram;
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 pub(crate) use threads::Threads;
 
 use crate::Nanos;
 pub use crate::sys::names::keep_to_built_in_name_sources;
-use crate::sys::{interfaces, perf};
+use crate::sys::perf;
+pub use crate::sys::socket::largest_whole_datagram;
 
 /// Why cycles and instructions can't be counted here, if they can't, with the remedy.
 pub fn missing_hardware_counters() -> Option<&'static str> {
@@ -40,7 +40,6 @@ pub fn missing_hardware_counters() -> Option<&'static str> {
 
 /// Whether the kernel keeps the time of interrupts, soft ones too, out of threads' clocks, as with
 /// `CONFIG_IRQ_TIME_ACCOUNTING`. `None` where `/proc/stat` is hidden.
-#[doc(hidden)]
 pub fn irq_time_accounting() -> Option<bool> {
     let pressure = fs::read_to_string("/proc/pressure/irq").unwrap_or_default();
     cpu_times::has_irq_time_accounting(&fs::read_to_string("/proc/stat").ok()?, &pressure)
@@ -53,7 +52,9 @@ pub fn boot_id() -> Option<String> {
 
 /// The name of the interface that has this address, if that can be found.
 pub fn interface_with(address: IpAddr) -> Option<String> {
-    interfaces::addresses().ok()?.into_iter().find(|(own, _)| *own == address).map(|(_, name)| name)
+    let label = if_addrs::get_if_addrs().ok()?.into_iter().find(|own| own.ip() == address)?.name;
+    // An alias is called as in eth0:1.
+    label.split(':').next().map(str::to_owned)
 }
 
 /// Watches for a while, and gives each CPU's number with the share of it that was busy or stolen.
@@ -94,10 +95,11 @@ impl Sampler {
         Sample {
             cpus: read("/proc/stat").map_or_else(Vec::new, |text| cpu_times::parse(&text, tick())),
             ksoftirqd: self.ksoftirqd.iter().filter_map(running).collect(),
-            softnet_drops: read("/proc/net/softnet_stat").and_then(|t| network::softnet_drops(&t)),
-            interface_drops: read("/proc/net/dev").and_then(|text| network::interface_drops(&text)),
-            tcp_retransmits: read("/proc/net/snmp")
-                .and_then(|text| network::tcp_retransmits(&text)),
+            softnet_drops: read("/proc/net/softnet_stat")
+                .as_deref()
+                .and_then(network::softnet_drops),
+            interface_drops: network::interface_drops(),
+            tcp_retransmits: read("/proc/net/snmp").as_deref().and_then(network::tcp_retransmits),
             throttled_periods: self.cgroups.throttled_periods(),
         }
     }

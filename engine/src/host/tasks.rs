@@ -5,7 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::sys::process::{self, status_field};
+use procfs::process::{Process, Task};
+
+use crate::sys::process;
 use crate::{Error, Nanos, Result};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -36,17 +38,6 @@ impl TaskClock {
         Self { schedstat: File::open(task.join("schedstat")).ok(), sibling: None }
     }
 
-    fn of_sibling(task: &Path) -> Self {
-        Self {
-            sibling: task.file_name().and_then(|id| id.to_str()?.parse().ok()),
-            ..Self::of(task)
-        }
-    }
-
-    pub fn of_this_thread() -> Self {
-        Self::of(Path::new("/proc/thread-self"))
-    }
-
     /// Allocates nothing.
     pub fn read(&self) -> Option<TaskTime> {
         let mut bytes = [0; 80];
@@ -60,21 +51,20 @@ impl TaskClock {
     }
 }
 
-fn tasks_in(folder: &str) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
 /// Finds a SQPOLL thread of this process that may run on `cpu` alone.
 pub(crate) fn find_poller(cpu: usize) -> Result<TaskClock> {
-    let is_poller = |task: &PathBuf| {
-        let status = fs::read_to_string(task.join("status")).unwrap_or_default();
-        status_field(&status, "Name").is_some_and(|name| name.starts_with("iou-sqp"))
-            && status_field(&status, "Cpus_allowed_list") == Some(&cpu.to_string())
+    let is_poller = |task: &Task| {
+        task.status().is_ok_and(|status| {
+            let pinned = Some(vec![(cpu as u32, cpu as u32)]);
+            status.name.starts_with("iou-sqp") && status.cpus_allowed_list == pinned
+        })
     };
     // The thread names and pins itself when it first runs.
     for _ in 0..2000 {
-        if let Some(task) = tasks_in("/proc/self/task").find(is_poller) {
-            return Ok(TaskClock::of_sibling(&task));
+        let tasks = Process::myself().and_then(|process| process.tasks());
+        if let Some(Task { tid, .. }) = tasks.into_iter().flatten().flatten().find(is_poller) {
+            let clock = TaskClock::of(Path::new(&format!("/proc/self/task/{tid}")));
+            return Ok(TaskClock { sibling: Some(tid), ..clock });
         }
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -97,5 +87,6 @@ pub(super) fn find_ksoftirqd(cpus: &[usize]) -> Vec<(usize, TaskClock)> {
         cpus.contains(&cpu).then(|| (cpu, TaskClock::of(&task)))
     };
     // They start at boot and so come early in the list, which may be long.
-    tasks_in("/proc").filter_map(on_our_cpus).take(cpus.len()).collect()
+    let tasks = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+    tasks.filter_map(on_our_cpus).take(cpus.len()).collect()
 }

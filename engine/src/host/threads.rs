@@ -5,8 +5,10 @@
 
 use std::fs::File;
 use std::io::Seek;
-use std::os::fd::AsFd;
+use std::mem::MaybeUninit;
 use std::sync::{Mutex, PoisonError};
+
+use rustix::fs::RawDir;
 
 use crate::sys::process;
 
@@ -22,16 +24,17 @@ impl Threads {
     pub fn update_cpu_times(&self) -> bool {
         let mut folder = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(folder) = folder.as_mut() else { return false };
+        let (is_rewound, mut buffer) = (folder.rewind().is_ok(), [MaybeUninit::uninit(); 4096]);
+        let mut entries = RawDir::new(&*folder, &mut buffer);
         // The `/proc` of another PID namespace has other ids, and so lacks the caller's.
         let (caller, mut has_caller) = (rustix::thread::gettid().as_raw_nonzero().get(), false);
-        let listed = folder.rewind().and_then(|()| {
-            process::for_each_name(folder.as_fd(), |name| {
-                if let Some(thread) = name.to_str().ok().and_then(|id| id.parse().ok()) {
-                    has_caller |= process::cpu_time_of(thread).is_some() && thread == caller;
-                }
-            })
-        });
-        listed.is_ok() && has_caller
+        while let Some(entry) = entries.next() {
+            let Ok(entry) = entry else { return false };
+            if let Some(thread) = entry.file_name().to_str().ok().and_then(|id| id.parse().ok()) {
+                has_caller |= process::cpu_time_of(thread).is_some() && thread == caller;
+            }
+        }
+        is_rewound && has_caller
     }
 }
 

@@ -7,45 +7,45 @@
 //! loop { begin_turn; deliver, …; end_turn; hand the outbox and the changed streams to the kernel; pause }
 //! ```
 
-mod alerts;
 mod context;
 mod counters;
 mod drop_watch;
+mod limits;
 mod mail;
-mod mailer;
 mod outbox;
 mod recorder;
 mod setup;
 mod shared;
 mod streams;
+mod worker;
 
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 pub use context::Context;
 pub(crate) use counters::{Count, Counters};
-pub(crate) use drop_watch::DropProbe;
 use drop_watch::DropWatch;
-pub use mailer::Mailer;
+pub use limits::Limits;
+pub use mail::Mailer;
 pub(crate) use outbox::{Outbox, Slot};
+pub use recorder::Interval;
 pub(crate) use recorder::Recorder;
-pub(crate) use setup::Network;
-pub use setup::{Setup, SharedPort, SocketId, UdpOptions, UdpSocketInfo};
+pub(crate) use setup::{Network, Opened};
+pub use setup::{Setup, SharedPort, SocketId, UdpSocketInfo};
 pub(crate) use shared::{Schedule, Shared};
 pub use streams::StreamId;
 pub(crate) use streams::{Assigned, Balancer, Connection, Demand, Streams};
+pub use worker::{Datagram, Worker};
 
 use crate::sys::packet_info::PacketInfo;
-use crate::{Address, Datagram, Error, Limits, Result, Worker};
-
-/// Nanoseconds. As a point in time, on this host's monotonic clock.
-pub type Nanos = u64;
+use crate::{Address, Error, Nanos, Result};
 
 /// Far enough off to cost nothing, and near enough for every timer to take.
 const LONGEST_SLEEP: Nanos = 3_600_000_000_000;
 
-/// The stages of a trial, in order.
+/// The phases of a trial, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Phase {
@@ -65,12 +65,18 @@ pub(crate) enum Pause {
     AtMost(Nanos),
 }
 
-/// Whoever runs a core hears of its milestones, on the core's own thread.
-pub(crate) trait Observer: Send {
+/// What a reactor needs from the code that runs its core. Each is called on the core's own thread.
+pub(crate) trait Hooks: Send {
+    /// Reads a socket's count of drops, which wraps.
+    fn socket_drops(&self, socket: SocketId) -> io::Result<u32>;
+
     /// The backend has all that it needs.
-    fn ready(&mut self) -> Result<()>;
+    fn on_ready(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// A phase is about to be announced.
-    fn phase(&mut self, phase: Phase, counters: &Counters);
+    fn on_phase(&mut self, _: Phase, _: &Counters) {}
 }
 
 /// One core's worker, with all that it needs but I/O.
@@ -79,7 +85,7 @@ pub(crate) struct Reactor<W: Worker> {
     pub cx: Context<W::Mail>,
     /// Whether the backend polls in place of sleeping.
     pub spins: bool,
-    observer: Box<dyn Observer>,
+    hooks: Box<dyn Hooks>,
     drops: DropWatch,
     datagram_size: usize,
     phase: Option<Phase>,
@@ -98,20 +104,40 @@ pub(crate) struct Reactor<W: Worker> {
 }
 
 impl<W: Worker> Reactor<W> {
+    /// `reserve` is the most datagrams that the backend delivers before an answer to them has left.
     pub fn new(
         worker: W,
-        cx: Context<W::Mail>,
-        sockets: &[UdpSocketInfo],
+        Opened { core, streams, sockets, connections }: Opened,
+        shared: &Arc<Shared<W::Mail>>,
         limits: &Limits,
-        probe: DropProbe,
-        observer: Box<dyn Observer>,
-    ) -> Self {
-        Self {
+        reserve: usize,
+        hooks: Box<dyn Hooks>,
+    ) -> Result<Self> {
+        let unmapped = |what, remedy| {
+            move |error| Error::Unavailable(format!("could not map {what}: {error}; {remedy}"))
+        };
+        let cx = Context {
+            outbox: Outbox::new(limits, reserve)
+                .map_err(unmapped("the pool of sends", "raise ulimit -v"))?,
+            streams: Streams::new(streams, limits.stream_buffer, connections).map_err(unmapped(
+                "the streams' buffers",
+                "use fewer connections, or raise ulimit -v",
+            ))?,
+            counters: Counters::default(),
+            recorder: Recorder::new(),
+            shared: Arc::clone(shared),
+            #[cfg(feature = "sim")]
+            virtual_time: None,
+            core,
+            waiting_mail: VecDeque::with_capacity(mail::MOST_WAITING),
+            known: shared.snapshot(),
+        };
+        Ok(Self {
             worker,
             cx,
             spins: false,
-            observer,
-            drops: DropWatch::new(sockets, limits.datagram_size, probe),
+            hooks,
+            drops: DropWatch::new(&sockets, limits.datagram_size),
             datagram_size: limits.datagram_size,
             phase: None,
             drained: false,
@@ -122,7 +148,12 @@ impl<W: Worker> Reactor<W> {
             failures: 0,
             turn_start: 0,
             empty_since: None,
-        }
+        })
+    }
+
+    #[inline]
+    pub fn count(&mut self, count: Count, more: u64) {
+        self.cx.counters.add(count, more);
     }
 
     /// One byte more than any datagram should have, so that a longer one shows.
@@ -137,11 +168,9 @@ impl<W: Worker> Reactor<W> {
 
     /// Says that this core is ready, and returns when all are and the trial starts.
     pub fn wait_for_start(&mut self) -> Result<()> {
-        self.observer.ready()?;
-        self.cx
-            .shared
-            .wait_for_start()
-            .ok_or_else(|| Error::Failed("another core failed".to_owned()))
+        self.hooks.on_ready()?;
+        let started = self.cx.shared.wait_for_start();
+        started.ok_or_else(|| Error::Failed("another core failed".to_owned()))
     }
 
     /// Announces new phases and hands over the mail.
@@ -150,9 +179,11 @@ impl<W: Worker> Reactor<W> {
         let now = self.cx.now();
         self.cx.counters.add(Count::Turns, 1);
         (self.turn_start, self.events_before) = (now, self.events);
-        self.cx.wake();
-        if self.phase != Some(self.cx.phase_at(now)) {
-            self.announce_up_to(self.cx.phase_at(now));
+        self.cx.shared.set_awake(self.cx.core);
+        self.cx.known = self.cx.shared.snapshot();
+        (self.cx.streams.is_wanted, self.cx.outbox.is_wanted) = (false, false);
+        if now >= self.end_of_phase() {
+            self.announce_phases(now);
         }
         // Bounded, so that a busy sender can't keep this core from its sockets.
         for _ in 0..shared::MAILBOX {
@@ -162,12 +193,23 @@ impl<W: Worker> Reactor<W> {
         }
     }
 
+    /// A window that was closed before it opened ends the warm-up too.
+    #[inline]
+    fn end_of_phase(&self) -> Nanos {
+        match self.phase {
+            None => 0,
+            Some(Phase::Warmup) => self.cx.known.window_start.min(self.cx.known.window_end),
+            Some(Phase::Measure) => self.cx.known.window_end,
+            Some(Phase::Drain) => Nanos::MAX,
+        }
+    }
+
     #[cold]
-    fn announce_up_to(&mut self, last: Phase) {
+    fn announce_phases(&mut self, now: Nanos) {
         for phase in [Phase::Warmup, Phase::Measure, Phase::Drain] {
-            if Some(phase) > self.phase && phase <= last {
+            if Some(phase) > self.phase && now >= self.end_of_phase() {
                 self.phase = Some(phase);
-                self.observer.phase(phase, &self.cx.counters);
+                self.hooks.on_phase(phase, &self.cx.counters);
                 if phase == Phase::Drain {
                     self.drops.watch_all();
                 }
@@ -194,7 +236,7 @@ impl<W: Worker> Reactor<W> {
         source: Option<&Address>,
         local: Option<PacketInfo>,
     ) {
-        let earlier = self.cx.outbox.queued();
+        let earlier = self.cx.outbox.queue.len();
         self.deliver(socket, bytes, source);
         if let Some((source, local)) = source.zip(local) {
             self.cx.outbox.set_packet_info(earlier, socket, source, local);
@@ -216,7 +258,7 @@ impl<W: Worker> Reactor<W> {
         self.worker.on_send_error(socket, error, &mut self.cx);
     }
 
-    /// For news that may reach the worker after its turn has ended.
+    /// For an event that may reach the worker after its turn has ended.
     fn needs_turn(&mut self) {
         (self.deadline, self.drained) = (0, false);
     }
@@ -224,14 +266,14 @@ impl<W: Worker> Reactor<W> {
     /// Reports drops, and lets the worker do what is due.
     #[inline]
     pub fn end_turn(&mut self) -> Result<()> {
-        if self.turn_start >= self.drops.due() {
+        if self.turn_start >= self.drops.due {
             let began = self.cx.now();
             let (worker, cx) = (&mut self.worker, &mut self.cx);
             let report = |socket, count| {
                 cx.counters.add(Count::SocketDrops, count);
                 worker.on_dropped(socket, count, cx);
             };
-            let probes = self.drops.check(report);
+            let probes = self.drops.check(&*self.hooks, report);
             self.drops.rest(began, self.cx.now());
             let probes = probes.map_err(Error::os("read a socket's count of drops"))?;
             self.cx.counters.add(Count::Syscalls, probes);
@@ -250,7 +292,7 @@ impl<W: Worker> Reactor<W> {
 
     /// Only the time between two empty turns is idle, as any other poll has sent or received.
     fn count_idle_time(&mut self) {
-        let has_output = self.cx.outbox.has_queued() || self.cx.streams.has_changed();
+        let has_output = !self.cx.outbox.queue.is_empty() || !self.cx.streams.changed.is_empty();
         let is_empty = self.events == self.events_before && !has_output;
         let empty_since =
             std::mem::replace(&mut self.empty_since, is_empty.then_some(self.turn_start));
@@ -261,29 +303,32 @@ impl<W: Worker> Reactor<W> {
 
     /// Whether the end of a send is all that the next turn, or the stop, waits for.
     pub fn waits_for_sends(&self) -> bool {
-        self.drained || self.cx.outbox.is_wanted()
+        self.drained || self.cx.outbox.is_wanted
     }
 
     /// Decides how long the backend may sleep. If at all, other cores will ring from now on.
     #[inline]
     pub fn pause(&mut self) -> Pause {
         let accepts = if self.may_accept() { Nanos::MAX } else { self.accepts_resume };
-        let cx = &mut self.cx;
+        let cx = &self.cx;
         let settled = self.drained && cx.outbox.is_idle();
-        if cx.shared.is_aborted() || (settled && !cx.has_mail_waiting()) {
+        if cx.shared.is_aborted() || (settled && cx.waiting_mail.is_empty()) {
             cx.shared.mark_stopped(cx.core());
             return Pause::Stop;
         }
-        if self.spins || cx.streams.needs_turn() || (cx.outbox.is_wanted() && cx.outbox.has_spare())
-        {
+        if self.spins || cx.streams.needs_turn() || (cx.outbox.is_wanted && cx.outbox.has_spare()) {
             return Pause::AtMost(0);
         }
-        let deadline = self.deadline.min(accepts).min(self.drops.due()).min(cx.end_of(self.phase));
+        let deadline = self.deadline.min(accepts).min(self.drops.due).min(self.end_of_phase());
         let mut timeout = deadline.saturating_sub(cx.now()).min(LONGEST_SLEEP);
-        if cx.has_mail_waiting() {
+        if !cx.waiting_mail.is_empty() {
             timeout = timeout.min(mail::RETRY);
         }
-        Pause::AtMost(if timeout > 0 && cx.may_sleep() { timeout } else { 0 })
+        Pause::AtMost(if timeout > 0 && cx.shared.may_sleep(cx.core, cx.known) {
+            timeout
+        } else {
+            0
+        })
     }
 
     /// The whole loop, for a worker that has no sockets.
@@ -301,10 +346,5 @@ impl<W: Worker> Reactor<W> {
                 }
             }
         }
-    }
-
-    /// What the cores share and this core's number, for a backend that holds them apart.
-    pub fn shared(&self) -> (Arc<Shared<W::Mail>>, usize) {
-        (Arc::clone(&self.cx.shared), self.cx.core())
     }
 }

@@ -11,7 +11,7 @@ use crate::sys::packet_info::PacketInfo;
 use crate::sys::pages::Pages;
 use crate::{Address, Limits, SocketId};
 
-/// The place of one datagram in the pool.
+/// The index of one datagram in the pool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Slot(pub u32);
 
@@ -30,13 +30,14 @@ pub(crate) struct Outbox {
     /// Apart from the envelopes, as few sockets need them.
     packet_infos: Box<[PacketInfo]>,
     /// A stack, so that the slot used next is the one that is most likely in the cache.
-    free: Vec<Slot>,
-    queue: VecDeque<Slot>,
+    pub(super) free: Vec<Slot>,
+    pub(super) queue: VecDeque<Slot>,
     datagram_size: usize,
     stride: usize,
     /// Slots that are kept for answers to datagrams.
     reserve: usize,
-    wanted: bool,
+    /// Whether the worker has lacked room in this turn.
+    pub(super) is_wanted: bool,
 }
 
 impl Outbox {
@@ -52,7 +53,7 @@ impl Outbox {
             datagram_size,
             stride,
             reserve,
-            wanted: false,
+            is_wanted: false,
         })
     }
 
@@ -74,10 +75,6 @@ impl Outbox {
             Envelope { to: *to, socket, len: len as u32, in_use: true, has_packet_info: false };
         self.queue.push_back(slot);
         Some(self.memory.get_mut(index * self.stride, len))
-    }
-
-    pub(super) fn queued(&self) -> usize {
-        self.queue.len()
     }
 
     /// Sets the local address of the datagrams from `socket` to `to` that were queued after the
@@ -137,33 +134,13 @@ impl Outbox {
     }
 
     #[inline]
-    pub(super) fn has_room(&self) -> bool {
-        !self.free.is_empty()
-    }
-
-    #[inline]
     pub(super) fn has_spare(&self) -> bool {
         self.free.len() > self.reserve
-    }
-
-    pub(super) fn has_queued(&self) -> bool {
-        !self.queue.is_empty()
     }
 
     /// Whether nothing is queued or with the kernel.
     #[inline]
     pub(super) fn is_idle(&self) -> bool {
         self.free.len() == self.envelopes.len()
-    }
-
-    /// Whether the worker has lacked room in this turn.
-    #[inline]
-    pub(super) fn is_wanted(&self) -> bool {
-        self.wanted
-    }
-
-    #[inline]
-    pub(super) fn set_wanted(&mut self, wanted: bool) {
-        self.wanted = wanted;
     }
 }

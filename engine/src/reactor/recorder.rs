@@ -1,20 +1,38 @@
-//! One core's operations and latencies, for the whole window and for each part of it.
+//! One core's operations and latencies, for the whole window and for each interval of it.
 
+use serde::{Deserialize, Serialize};
+
+use crate::Nanos;
 use crate::histogram::{self, Histogram, LONGEST};
-use crate::{Interval, Nanos};
 
-const MOST_PARTS: usize = 100;
+const MOST_BUCKETS: usize = 100;
 
-/// Widths are this times a power of two, so that the parts of any two cores line up.
+/// Widths are this times a power of two, so that the buckets of any two cores line up.
 const NARROWEST: Nanos = 100_000_000;
 
-struct Part {
+/// One part of the measuring window.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Interval {
+    /// Its start, from the start of the window.
+    pub start_ns: Nanos,
+    /// Its length.
+    pub elapsed_ns: Nanos,
+    /// The operations in it.
+    pub count: u64,
+    /// The replies that came in it, where operations count at the time that they were due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completed: Option<u64>,
+    /// The operations' latencies to one significant digit, if any were measured.
+    pub latency: Option<String>,
+}
+
+struct Bucket {
     count: u64,
     completed: u64,
     latency: Histogram,
 }
 
-impl Part {
+impl Bucket {
     fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.completed += other.completed;
@@ -27,20 +45,20 @@ pub(crate) struct Recorder {
     pub latency: Histogram,
     /// Latencies beyond the histogram's range, which it holds as its highest value.
     pub clamped: u64,
-    parts: Vec<Part>,
+    buckets: Vec<Bucket>,
     width: Nanos,
-    /// The part used last, and its start.
+    /// The bucket used last, and its start.
     current: (usize, Nanos),
 }
 
 impl Recorder {
     pub fn new() -> Self {
-        let part = |_| Part { count: 0, completed: 0, latency: histogram::empty(1) };
+        let bucket = |_| Bucket { count: 0, completed: 0, latency: histogram::empty(1) };
         Self {
             operations: 0,
             latency: histogram::empty(3),
             clamped: 0,
-            parts: (0..MOST_PARTS).map(part).collect(),
+            buckets: (0..MOST_BUCKETS).map(bucket).collect(),
             width: NARROWEST,
             current: (0, 0),
         }
@@ -52,20 +70,20 @@ impl Recorder {
         if offset.wrapping_sub(self.current.1) >= self.width {
             self.move_to(offset);
         }
-        let part = &mut self.parts[self.current.0];
+        let bucket = &mut self.buckets[self.current.0];
         self.operations += 1;
-        part.count += 1;
+        bucket.count += 1;
         if let Some(latency) = latency {
             self.clamped += u64::from(latency > LONGEST);
             self.latency.saturating_record(latency.min(LONGEST));
-            part.latency.saturating_record(latency.min(LONGEST));
+            bucket.latency.saturating_record(latency.min(LONGEST));
         }
     }
 
     #[inline]
     pub fn complete(&mut self, offset: Nanos) {
         self.make_room_for(offset + 1);
-        self.parts[(offset / self.width) as usize].completed += 1;
+        self.buckets[(offset / self.width) as usize].completed += 1;
     }
 
     #[cold]
@@ -75,60 +93,60 @@ impl Recorder {
         self.current = (index as usize, index * self.width);
     }
 
-    /// Widens the parts until they cover a window of this length.
-    pub fn make_room_for(&mut self, elapsed: Nanos) {
-        while elapsed > self.width * MOST_PARTS as Nanos {
+    /// Widens the buckets until they cover a window of this length.
+    fn make_room_for(&mut self, elapsed: Nanos) {
+        while elapsed > self.width * MOST_BUCKETS as Nanos {
             self.widen();
         }
     }
 
-    /// Joins the parts in pairs, in place.
+    /// Joins the buckets in pairs, in place.
     fn widen(&mut self) {
-        for index in 1..MOST_PARTS {
-            self.move_part(index, index / 2);
+        for index in 1..MOST_BUCKETS {
+            self.move_bucket(index, index / 2);
         }
         self.width *= 2;
         self.current = (0, 0);
     }
 
-    fn move_part(&mut self, from: usize, to: usize) {
-        let [from, to] = self.parts.get_disjoint_mut([from, to]).expect("the parts differ");
+    fn move_bucket(&mut self, from: usize, to: usize) {
+        let [from, to] = self.buckets.get_disjoint_mut([from, to]).expect("the buckets differ");
         to.add(from);
         (from.count, from.completed) = (0, 0);
         from.latency.reset();
     }
 
     pub fn merge(&mut self, mut other: Self) {
-        self.make_room_for(other.width * MOST_PARTS as Nanos);
-        other.make_room_for(self.width * MOST_PARTS as Nanos);
+        self.make_room_for(other.width * MOST_BUCKETS as Nanos);
+        other.make_room_for(self.width * MOST_BUCKETS as Nanos);
         self.operations += other.operations;
         self.clamped += other.clamped;
         self.latency.add(&other.latency).expect("all histograms have the same bounds");
-        for (part, other) in self.parts.iter_mut().zip(&other.parts) {
-            part.add(other);
+        for (bucket, other) in self.buckets.iter_mut().zip(&other.buckets) {
+            bucket.add(other);
         }
     }
 
-    /// The parts of a window of this length. The last may be shorter than the others.
+    /// The buckets of a window of this length. The last may be shorter than the others.
     pub fn intervals(&mut self, elapsed: Nanos) -> Vec<Interval> {
         self.make_room_for(elapsed);
         let used = (elapsed.div_ceil(self.width) as usize).max(1);
         // The operation that closes a window may lie exactly on its end.
-        for index in used..MOST_PARTS {
-            self.move_part(index, used - 1);
+        for index in used..MOST_BUCKETS {
+            self.move_bucket(index, used - 1);
         }
-        let completes = self.parts.iter().any(|part| part.completed > 0);
-        let interval = |(index, part): (usize, &Part)| {
+        let completes = self.buckets.iter().any(|bucket| bucket.completed > 0);
+        let interval = |(index, bucket): (usize, &Bucket)| {
             let start_ns = index as Nanos * self.width;
             Interval {
                 start_ns,
                 elapsed_ns: self.width.min(elapsed - start_ns),
-                count: part.count,
-                completed: completes.then_some(part.completed),
-                latency: (!part.latency.is_empty()).then(|| histogram::encode(&part.latency)),
+                count: bucket.count,
+                completed: completes.then_some(bucket.completed),
+                latency: (!bucket.latency.is_empty()).then(|| histogram::encode(&bucket.latency)),
             }
         };
-        self.parts[..used].iter().enumerate().map(interval).collect()
+        self.buckets[..used].iter().enumerate().map(interval).collect()
     }
 }
 
@@ -153,13 +171,13 @@ mod tests {
             }
             let intervals = all.intervals(elapsed);
             assert!(intervals.len() <= 100);
-            assert_eq!(intervals.iter().map(|part| part.elapsed_ns).sum::<u64>(), elapsed);
-            for part in intervals {
-                let span = part.start_ns..part.start_ns + part.elapsed_ns;
+            assert_eq!(intervals.iter().map(|bucket| bucket.elapsed_ns).sum::<u64>(), elapsed);
+            for bucket in intervals {
+                let span = bucket.start_ns..bucket.start_ns + bucket.elapsed_ns;
                 let expected = offsets.iter().filter(|offset| span.contains(offset)).count() as u64;
                 let samples =
-                    part.latency.map_or(0, |text| histogram::decode(&text).unwrap().len());
-                assert_eq!((part.count, samples), (expected, expected));
+                    bucket.latency.map_or(0, |text| histogram::decode(&text).unwrap().len());
+                assert_eq!((bucket.count, samples), (expected, expected));
             }
         }
     }

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::{Result, StreamId};
+use crate::sys::socket::Sharing;
+use crate::{Limits, Result, StreamId, UdpOptions};
 
 /// The handshakes that all cores together have under way: half of a common listen backlog.
 const HANDSHAKES: usize = 64;
@@ -22,34 +23,6 @@ impl SocketId {
     }
 }
 
-/// How to open a UDP socket.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct UdpOptions {
-    /// Where to bind it. Port 0 lets the kernel pick.
-    pub address: SocketAddr,
-    /// What to ask for as `SO_RCVBUF`, in place of the kernel's default.
-    pub receive_buffer: Option<usize>,
-    /// Whether datagrams come with their sender's address, which has a cost. On a wildcard address,
-    /// what [`on_datagram`](crate::Worker::on_datagram) sends back to the sender then leaves from
-    /// the address that was asked.
-    pub sources: bool,
-    /// The only address to hear from, and to send to as [`Address::PEER`](crate::Address::PEER).
-    pub peer: Option<SocketAddr>,
-}
-
-impl UdpOptions {
-    /// The kernel's default buffer, no sources and no peer.
-    pub fn new(address: SocketAddr) -> Self {
-        Self { address, receive_buffer: None, sources: false, peer: None }
-    }
-
-    /// Whether the socket may answer, and has more than one address to answer from.
-    pub(crate) fn needs_packet_info(&self) -> bool {
-        self.sources && self.peer.is_none() && self.address.ip().to_canonical().is_unspecified()
-    }
-}
-
 /// An open UDP socket.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -62,16 +35,11 @@ pub struct UdpSocketInfo {
     pub receive_buffer: usize,
 }
 
-/// Where sockets come from: the kernel, or the simulator. `joins` says whether a socket of a shared
-/// port comes after the first.
+/// Where sockets come from: the kernel, or the simulator.
 pub(crate) trait Network {
     /// Gives the socket's address and the size of its buffer.
-    fn bind_udp(
-        &mut self,
-        options: &UdpOptions,
-        joins: Option<bool>,
-    ) -> Result<(SocketAddr, usize)>;
-    fn listen(&mut self, address: SocketAddr, joins: bool) -> Result<SocketAddr>;
+    fn bind_udp(&mut self, options: &UdpOptions, sharing: Sharing) -> Result<(SocketAddr, usize)>;
+    fn listen(&mut self, address: SocketAddr, sharing: Sharing) -> Result<SocketAddr>;
     /// Makes all `count` connections or none, with at most `window` handshakes at a time.
     fn connect(
         &mut self,
@@ -84,12 +52,12 @@ pub(crate) trait Network {
 
 /// A port that all cores listen or receive on together.
 #[derive(Debug)]
-pub struct SharedPort(Mutex<(SocketAddr, bool)>);
+pub struct SharedPort(Mutex<(SocketAddr, Sharing)>);
 
 impl SharedPort {
     /// With port 0, the first core that opens it gets one from the kernel.
     pub fn new(address: SocketAddr) -> Self {
-        Self(Mutex::new((address, false)))
+        Self(Mutex::new((address, Sharing::First)))
     }
 
     /// The address, which has its real port once a core has opened it.
@@ -97,27 +65,26 @@ impl SharedPort {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).0
     }
 
-    fn open<T>(&self, open: impl FnOnce(SocketAddr, bool) -> Result<(SocketAddr, T)>) -> Result<T> {
-        let (address, is_open) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let opened;
-        (*address, opened) = open(*address, *is_open)?;
-        *is_open = true;
-        Ok(opened)
+    /// `open` binds a socket, and gives its real address.
+    fn open(&self, open: impl FnOnce(SocketAddr, Sharing) -> Result<SocketAddr>) -> Result<()> {
+        let mut port = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *port = (open(port.0, port.1)?, Sharing::Later);
+        Ok(())
     }
 }
 
 /// What a core has opened.
-#[derive(Default)]
 pub(crate) struct Opened {
+    pub core: usize,
+    /// How many streams it may have.
+    pub streams: usize,
     pub sockets: Vec<UdpSocketInfo>,
     pub connections: usize,
 }
 
 /// A core that is being set up.
 pub struct Setup<'a> {
-    core: usize,
     cores: usize,
-    streams: usize,
     network: &'a mut dyn Network,
     pub(crate) opened: Opened,
 }
@@ -126,49 +93,54 @@ impl<'a> Setup<'a> {
     pub(crate) fn new(
         core: usize,
         cores: usize,
-        streams: usize,
+        limits: &Limits,
         network: &'a mut dyn Network,
     ) -> Self {
-        Self { core, cores, streams, network, opened: Opened::default() }
+        let streams = limits.streams.div_ceil(cores);
+        Self {
+            cores,
+            network,
+            opened: Opened { core, streams, sockets: Vec::new(), connections: 0 },
+        }
     }
 
     /// This core's number, from 0.
     pub fn core(&self) -> usize {
-        self.core
+        self.opened.core
     }
 
     /// How many streams this core can have at once.
     pub fn streams(&self) -> usize {
-        self.streams
+        self.opened.streams
     }
 
     /// Opens a UDP socket on this core.
     pub fn open_udp(&mut self, options: &UdpOptions) -> Result<UdpSocketInfo> {
-        let bound = self.network.bind_udp(options, None)?;
-        Ok(self.add(bound))
+        self.bind(options, Sharing::Alone)
     }
 
     /// Opens a UDP socket on `port`, in place of the options' address. The kernel shares the
     /// senders out among the cores by a hash.
     pub fn share_udp(&mut self, port: &SharedPort, options: &UdpOptions) -> Result<UdpSocketInfo> {
-        let bound = port.open(|address, joins| {
-            let bound = self.network.bind_udp(&UdpOptions { address, ..*options }, Some(joins))?;
-            Ok((bound.0, bound))
+        let index = self.opened.sockets.len();
+        port.open(|address, sharing| {
+            Ok(self.bind(&UdpOptions { address, ..*options }, sharing)?.address)
         })?;
-        Ok(self.add(bound))
+        Ok(self.opened.sockets[index])
     }
 
-    fn add(&mut self, (address, receive_buffer): (SocketAddr, usize)) -> UdpSocketInfo {
+    fn bind(&mut self, options: &UdpOptions, sharing: Sharing) -> Result<UdpSocketInfo> {
+        let (address, receive_buffer) = self.network.bind_udp(options, sharing)?;
         let id = SocketId(self.opened.sockets.len() as u32);
         self.opened.sockets.push(UdpSocketInfo { id, address, receive_buffer });
-        self.opened.sockets[id.index()]
+        Ok(self.opened.sockets[id.index()])
     }
 
     /// Listens for TCP connections, which are spread evenly over all cores. Every core must do
     /// so. A core's own connects count among its [`streams`](Self::streams) too, and a connection
     /// that finds its core full is closed.
     pub fn listen(&mut self, port: &SharedPort) -> Result<()> {
-        port.open(|address, joins| Ok((self.network.listen(address, joins)?, ())))
+        port.open(|address, sharing| self.network.listen(address, sharing))
     }
 
     /// Makes a TCP connection, and waits for it. The stream is open from the first phase on.
@@ -190,7 +162,7 @@ impl<'a> Setup<'a> {
         timeout: Duration,
     ) -> io::Result<Vec<StreamId>> {
         let first = self.opened.connections;
-        assert!(count <= self.streams - first, "more streams than the workload's limit");
+        assert!(count <= self.opened.streams - first, "more streams than the workload's limit");
         self.network.connect(to, count, (HANDSHAKES / self.cores).max(1), timeout)?;
         self.opened.connections += count;
         Ok((first..first + count).map(StreamId::first_at).collect())

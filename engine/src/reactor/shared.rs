@@ -10,7 +10,6 @@ use crossbeam_queue::ArrayQueue;
 use crossbeam_utils::CachePadded;
 use rustix::event::{EventfdFlags, eventfd};
 
-use super::alerts::Alerts;
 use super::{Balancer, Connection};
 use crate::sys::process;
 use crate::{Error, Nanos, Result};
@@ -41,15 +40,16 @@ impl Schedule {
     }
 }
 
-/// What a core must not sleep through.
+/// The shared state whose changes a core must not sleep through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct News {
+pub(crate) struct Snapshot {
     pub window_start: Nanos,
     pub window_end: Nanos,
     pub held: bool,
 }
 
-struct Port<M> {
+/// How one core is reached.
+struct Inbox<M> {
     mailbox: ArrayQueue<M>,
     /// Connections that other cores have accepted for this one.
     connections: ArrayQueue<Connection>,
@@ -60,9 +60,11 @@ struct Port<M> {
 }
 
 pub(crate) struct Shared<M> {
-    ports: Box<[Port<M>]>,
+    inboxes: Box<[Inbox<M>]>,
     pub(super) balancer: Balancer,
-    pub alerts: Alerts,
+    /// Troubles of a server, each once, in the order in which they began. A core neither allocates
+    /// nor prints for one.
+    pub alerts: [OnceLock<&'static str>; 16],
     /// When the cores start, or `None` if the trial was given up before that.
     start: OnceLock<Option<Nanos>>,
     window_start: AtomicU64,
@@ -74,8 +76,8 @@ pub(crate) struct Shared<M> {
 
 impl<M> Shared<M> {
     pub fn new(cores: usize, streams: usize) -> Result<Self> {
-        let port = |_| {
-            Ok(Port {
+        let inbox = |_| {
+            Ok(Inbox {
                 mailbox: ArrayQueue::new(MAILBOX),
                 connections: ArrayQueue::new(streams.div_ceil(cores).max(1)),
                 doorbell: eventfd(0, EventfdFlags::CLOEXEC)
@@ -86,9 +88,9 @@ impl<M> Shared<M> {
             })
         };
         Ok(Self {
-            ports: (0..cores).map(port).collect::<Result<_>>()?,
+            inboxes: (0..cores).map(inbox).collect::<Result<_>>()?,
             balancer: Balancer::new(cores, streams),
-            alerts: Alerts::default(),
+            alerts: Default::default(),
             start: OnceLock::new(),
             window_start: AtomicU64::new(Nanos::MAX),
             held: AtomicBool::new(false),
@@ -97,11 +99,20 @@ impl<M> Shared<M> {
         })
     }
 
-    pub fn cores(&self) -> usize {
-        self.ports.len()
+    /// An alert that is known costs only reads.
+    pub(super) fn raise_alert(&self, text: &'static str) {
+        for alert in &self.alerts {
+            if *alert.get_or_init(|| text) == text {
+                return;
+            }
+        }
     }
 
-    /// Starts the cores now, before there is a schedule, and keeps them going until they are let go.
+    pub fn cores(&self) -> usize {
+        self.inboxes.len()
+    }
+
+    /// Starts the cores now, before there is a schedule, and keeps them going until [`Self::let_go`].
     pub fn hold(&self) {
         self.held.store(true, SeqCst);
         self.start.get_or_init(|| Some(0));
@@ -112,7 +123,7 @@ impl<M> Shared<M> {
         self.wake_all();
     }
 
-    pub fn follow(&self, schedule: Schedule) {
+    pub fn set_schedule(&self, schedule: Schedule) {
         self.window_end.fetch_min(schedule.drain, SeqCst);
         self.window_start.store(schedule.measure, SeqCst);
         self.start.get_or_init(|| Some(schedule.warmup));
@@ -124,9 +135,9 @@ impl<M> Shared<M> {
     }
 
     #[inline]
-    pub(super) fn news(&self) -> News {
+    pub fn snapshot(&self) -> Snapshot {
         let window_start = self.window_start.load(Acquire);
-        News { window_start, window_end: self.window_end(), held: self.held.load(Relaxed) }
+        Snapshot { window_start, window_end: self.window_end(), held: self.held.load(Relaxed) }
     }
 
     #[inline]
@@ -154,77 +165,77 @@ impl<M> Shared<M> {
     }
 
     pub(super) fn mark_stopped(&self, core: usize) {
-        self.ports[core].stopped.store(true, SeqCst);
+        self.inboxes[core].stopped.store(true, SeqCst);
     }
 
     pub(super) fn has_stopped(&self, core: usize) -> bool {
-        self.ports[core].stopped.load(SeqCst) || self.is_aborted()
+        self.inboxes[core].stopped.load(SeqCst) || self.is_aborted()
     }
 
     #[inline]
     pub(super) fn report_progress(&self, core: usize, events: u64) {
-        self.ports[core].progress.store(events, Relaxed);
+        self.inboxes[core].progress.store(events, Relaxed);
     }
 
     /// The events that all workers have been given, apart from failures of streams.
     pub fn progress(&self) -> u64 {
-        self.ports.iter().map(|port| port.progress.load(Relaxed)).sum()
+        self.inboxes.iter().map(|inbox| inbox.progress.load(Relaxed)).sum()
     }
 
     /// Says whether that took a system call. A full mailbox hands the mail back.
     #[inline]
     pub(super) fn post(&self, core: usize, mail: M) -> std::result::Result<bool, M> {
-        self.ports[core].mailbox.push(mail)?;
+        self.inboxes[core].mailbox.push(mail)?;
         Ok(self.wake(core))
     }
 
     #[inline]
     pub(super) fn take_mail(&self, core: usize) -> Option<M> {
-        let mailbox = &self.ports[core].mailbox;
+        let mailbox = &self.inboxes[core].mailbox;
         if mailbox.is_empty() { None } else { mailbox.pop() }
     }
 
     /// Says whether that took a system call.
     pub(super) fn hand_over(&self, core: usize, connection: Connection) -> bool {
-        let queued = self.ports[core].connections.push(connection);
+        let queued = self.inboxes[core].connections.push(connection);
         queued.expect("a core is assigned no more connections than its queue holds");
         self.wake(core)
     }
 
     #[inline]
     pub(super) fn take_connection(&self, core: usize) -> Option<Connection> {
-        let connections = &self.ports[core].connections;
+        let connections = &self.inboxes[core].connections;
         if connections.is_empty() { None } else { connections.pop() }
     }
 
-    /// Announces sleep, and only then looks for news. In the other order, news that came between
+    /// Announces sleep, and only then looks for work. In the other order, work that came between
     /// the look and the announcement would ring no bell, and the core would sleep through it.
     #[inline]
-    pub(super) fn may_sleep(&self, core: usize, known: News) -> bool {
-        let port = &self.ports[core];
-        port.sleeping.store(true, Relaxed);
+    pub(super) fn may_sleep(&self, core: usize, known: Snapshot) -> bool {
+        let inbox = &self.inboxes[core];
+        inbox.sleeping.store(true, Relaxed);
         fence(SeqCst);
-        port.mailbox.is_empty()
-            && port.connections.is_empty()
-            && self.news() == known
+        inbox.mailbox.is_empty()
+            && inbox.connections.is_empty()
+            && self.snapshot() == known
             && !self.is_aborted()
     }
 
     #[inline]
     pub(super) fn set_awake(&self, core: usize) {
-        self.ports[core].sleeping.store(false, Relaxed);
+        self.inboxes[core].sleeping.store(false, Relaxed);
     }
 
     /// Whether a core has announced sleep and nobody has rung since.
     #[cfg(feature = "sim")]
     pub fn is_sleeping(&self, core: usize) -> bool {
-        self.ports[core].sleeping.load(Relaxed)
+        self.inboxes[core].sleeping.load(Relaxed)
     }
 
     /// Rings only for a sleeping core, and only once for each sleep.
     #[inline]
     fn wake(&self, core: usize) -> bool {
-        let sleeping = &self.ports[core].sleeping;
+        let sleeping = &self.inboxes[core].sleeping;
         fence(SeqCst);
         let rings = sleeping.load(Relaxed) && sleeping.swap(false, Relaxed);
         if rings {
@@ -245,7 +256,7 @@ impl<M> Shared<M> {
     }
 
     pub fn doorbell(&self, core: usize) -> BorrowedFd<'_> {
-        self.ports[core].doorbell.as_fd()
+        self.inboxes[core].doorbell.as_fd()
     }
 }
 
@@ -263,7 +274,7 @@ mod tests {
             let (doorbell, patience) = (shared.doorbell(core), Timespec { tv_sec: 20, tv_nsec: 0 });
             for _ in 0..20_000 {
                 while shared.take_mail(core).is_none() {
-                    if shared.may_sleep(core, shared.news()) {
+                    if shared.may_sleep(core, shared.snapshot()) {
                         let rung =
                             poll(&mut [PollFd::new(&doorbell, PollFlags::IN)], Some(&patience));
                         assert_eq!(rung, Ok(1), "core {core} slept through its mail");
@@ -286,7 +297,7 @@ mod tests {
         let shared = Shared::new(1, 0).unwrap();
         assert_eq!(shared.post(0, ()), Ok(false));
         shared.take_mail(0).unwrap();
-        assert!(shared.may_sleep(0, shared.news()));
+        assert!(shared.may_sleep(0, shared.snapshot()));
         assert_eq!([shared.post(0, ()), shared.post(0, ())], [Ok(true), Ok(false)]);
     }
 }

@@ -7,11 +7,9 @@ use std::{io, mem};
 
 use super::Host;
 use super::network::{World, lock};
-use crate::reactor::{
-    Assigned, Connection, Context, Counters, Demand, Network, Observer, Outbox, Pause, Reactor,
-    Shared, Streams,
-};
-use crate::{Error, Nanos, Phase, Result, Setup, UdpOptions, Worker, Workload};
+use crate::reactor::{Assigned, Connection, Demand, Hooks, Network, Pause, Reactor, Shared};
+use crate::sys::socket::Sharing;
+use crate::{Nanos, Result, Setup, SocketId, UdpOptions, Worker, Workload};
 
 /// The most datagrams that a turn delivers.
 const TURN: usize = 32;
@@ -19,17 +17,10 @@ const TURN: usize = 32;
 /// What one event costs in virtual time.
 const WORK: Nanos = 2_000;
 
-/// A core of any workload.
-pub(super) trait Turns {
-    /// When its next turn is due, unless it has stopped.
-    fn wake_time(&self, world: &World) -> Option<Nanos>;
-    fn turn(&mut self, now: Nanos) -> Result<()>;
-}
-
-pub(super) struct Core<W: Worker> {
+pub(super) struct SimCore<W: Worker> {
     pub reactor: Reactor<W>,
     /// Its number among the cores of all workloads.
-    place: usize,
+    id: usize,
     world: Arc<Mutex<World>>,
     rng: fastrand::Rng,
     /// Each stream's end of its connection.
@@ -43,29 +34,30 @@ pub(super) struct Core<W: Worker> {
     timeout: Option<Nanos>,
 }
 
-struct Unobserved;
+struct SimHooks {
+    world: Arc<Mutex<World>>,
+    id: usize,
+}
 
-impl Observer for Unobserved {
-    fn ready(&mut self) -> Result<()> {
-        Ok(())
+impl Hooks for SimHooks {
+    fn socket_drops(&self, socket: SocketId) -> io::Result<u32> {
+        Ok(lock(&self.world).cores[self.id].sockets[socket.index()].drops)
     }
-
-    fn phase(&mut self, _: Phase, _: &Counters) {}
 }
 
 struct Kernel<'a> {
     world: &'a mut World,
-    place: usize,
+    id: usize,
     ends: Vec<Option<usize>>,
 }
 
 impl Network for Kernel<'_> {
-    fn bind_udp(&mut self, options: &UdpOptions, _: Option<bool>) -> Result<(SocketAddr, usize)> {
-        Ok(self.world.bind(self.place, options))
+    fn bind_udp(&mut self, options: &UdpOptions, _: Sharing) -> Result<(SocketAddr, usize)> {
+        Ok(self.world.bind(self.id, options))
     }
 
-    fn listen(&mut self, address: SocketAddr, _: bool) -> Result<SocketAddr> {
-        Ok(self.world.wires.listen(self.place, address))
+    fn listen(&mut self, address: SocketAddr, _: Sharing) -> Result<SocketAddr> {
+        Ok(self.world.wires.listen(self.id, address))
     }
 
     fn connect(&mut self, to: SocketAddr, count: usize, _: usize, _: Duration) -> io::Result<()> {
@@ -73,7 +65,7 @@ impl Network for Kernel<'_> {
     }
 }
 
-impl<W: Worker> Core<W> {
+impl<W: Worker> SimCore<W> {
     pub fn new(
         workload: &impl Workload<Worker = W>,
         core: usize,
@@ -82,30 +74,16 @@ impl<W: Worker> Core<W> {
         host: &Host,
     ) -> Result<Self> {
         let (limits, mut locked) = (workload.limits(), lock(world));
-        let (place, mut rng) = locked.add_core();
-        let count = limits.streams.div_ceil(shared.cores());
-        let mut kernel = Kernel { world: &mut locked, place, ends: Vec::new() };
-        let mut setup = Setup::new(core, shared.cores(), count, &mut kernel);
+        let (id, mut rng) = locked.add_core();
+        let mut kernel = Kernel { world: &mut locked, id, ends: Vec::new() };
+        let mut setup = Setup::new(core, shared.cores(), &limits, &mut kernel);
         let (worker, opened) = (workload.worker(&mut setup)?, setup.opened);
         let mut ends = kernel.ends;
-        ends.resize(count, None);
-
-        let streams = Streams::new(count, limits.stream_buffer, opened.connections);
-        let streams = streams.map_err(Error::os("map the streams' buffers"))?;
-        let outbox = Outbox::new(&limits, TURN).map_err(Error::os("map the pool of sends"))?;
-        let cx = Context::new(core, Arc::clone(shared), outbox, streams);
-        let probed = Arc::clone(world);
-        let probe = Box::new(move |socket| Ok(lock(&probed).drops(place, socket)));
+        ends.resize(opened.streams, None);
+        let hooks = Box::new(SimHooks { world: Arc::clone(world), id });
         Ok(Self {
-            reactor: Reactor::new(
-                worker,
-                cx,
-                &opened.sockets,
-                &limits,
-                probe,
-                Box::new(Unobserved),
-            ),
-            place,
+            reactor: Reactor::new(worker, opened, shared, &limits, TURN, hooks)?,
+            id,
             world: Arc::clone(world),
             ends,
             read_size: limits.stream_read,
@@ -120,11 +98,11 @@ impl<W: Worker> Core<W> {
     fn receive(&mut self, world: &mut World, now: Nanos) -> u64 {
         let mut events = 0;
         for _ in 0..self.rng.usize(..=TURN) {
-            let Some(datagram) = world.receive(self.place, now) else { break };
+            let Some(datagram) = world.receive(self.id, now) else { break };
             self.reactor.deliver(datagram.socket, &datagram.bytes, datagram.source.as_ref());
             events += 1;
         }
-        while let Some(end) = world.wires.accept(self.place) {
+        while let Some(end) = world.wires.accept(self.id) {
             match self.reactor.assign() {
                 Assigned::Here(index) => self.ends[index] = Some(end),
                 Assigned::Elsewhere(core) => {
@@ -138,7 +116,7 @@ impl<W: Worker> Core<W> {
                 world.wires.close(end, false);
             }
         };
-        while let Some((index, Connection::Simulated(end))) = self.reactor.adopt_or(&mut refuse) {
+        while let Some((index, Connection::Simulated(end))) = self.reactor.adopt(&mut refuse) {
             self.ends[index] = Some(end);
         }
         for index in 0..self.ends.len() {
@@ -171,7 +149,7 @@ impl<W: Worker> Core<W> {
         while let Some(slot) = self.reactor.cx.outbox.take() {
             let outbox = &mut self.reactor.cx.outbox;
             let (socket, (bytes, to)) = (outbox.socket(slot), outbox.datagram(slot));
-            match world.send(self.place, socket, bytes, *to, now) {
+            match world.send(self.id, socket, bytes, *to, now) {
                 Ok(()) => outbox.release(slot),
                 Err(error) => self.reactor.send_failed(slot, error),
             }
@@ -220,22 +198,20 @@ impl<W: Worker> Core<W> {
             _ => Some(0),
         }
     }
-}
 
-impl<W: Worker> Turns for Core<W> {
-    fn wake_time(&self, world: &World) -> Option<Nanos> {
-        let (shared, core) = self.reactor.shared();
+    /// When its next turn is due, unless it has stopped.
+    pub fn wake_time(&self, world: &World) -> Option<Nanos> {
+        let (shared, core) = (&self.reactor.cx.shared, self.reactor.cx.core());
         let streams = (0..self.ends.len()).filter_map(|index| self.stream_time(world, index));
-        let at_once =
-            (!shared.is_sleeping(core) || world.wires.has_backlog(self.place)).then_some(0);
+        let at_once = (!shared.is_sleeping(core) || world.wires.has_backlog(self.id)).then_some(0);
         let wake = streams
             .chain(at_once)
-            .chain(world.next_arrival(self.place))
+            .chain(world.next_arrival(self.id))
             .fold(self.timeout?, Nanos::min);
-        Some(world.faults.after_pause(self.place, wake.max(self.busy_until).max(world.now)))
+        Some(world.faults.after_pause(self.id, wake.max(self.busy_until).max(world.now)))
     }
 
-    fn turn(&mut self, now: Nanos) -> Result<()> {
+    pub fn turn(&mut self, now: Nanos) -> Result<()> {
         let world = Arc::clone(&self.world);
         self.reactor.cx.virtual_time = Some(now + self.clock);
         self.reactor.begin_turn();

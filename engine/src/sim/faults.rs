@@ -40,7 +40,7 @@ pub struct Faults {
 /// A time in which datagrams between one host and the others vanish.
 #[derive(Debug, Clone, Copy)]
 pub struct Cut {
-    /// Its place among the hosts.
+    /// Its index among the hosts.
     pub host: usize,
     /// When it begins, from the start of the warm-up.
     pub at: Nanos,

@@ -1,10 +1,9 @@
-//! A trial on several hosts, each with its own clock, which hear of each other's tallies late.
+//! A trial on several hosts, each with its own clock, which hear of each other's counters late.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, Mutex};
 
-use super::core::Turns;
 use super::network::{World, lock};
 use super::{Faults, START, Side, Traffic};
 use crate::param::Params;
@@ -19,7 +18,7 @@ pub struct Host {
     pub clock: Nanos,
     /// How late it starts.
     pub lag: Nanos,
-    /// How long sums of tallies take to reach it.
+    /// How long sums of peer counters take to reach it.
     pub tally_delay: Nanos,
 }
 
@@ -47,7 +46,7 @@ pub struct ClusterRun {
     pub samples: Vec<Vec<u8>>,
     /// When the last core stopped, from the start of the warm-up.
     pub lasted: Nanos,
-    /// How often a host's tallies changed.
+    /// How often a host's peer counters changed.
     pub tallies: u64,
 }
 
@@ -58,10 +57,10 @@ pub(super) fn address(host: usize) -> IpAddr {
 /// Runs one trial of a workload that [spans hosts](Workload::SPANS_HOSTS), on two or more.
 pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> Result<ClusterRun> {
     let (entry, hosts) = (Entry::of::<W>(), &cluster.hosts);
-    let places = entry.sites(point, &(0..hosts.len()).map(address).collect::<Vec<_>>())?;
+    let all_sites = entry.sites(point, &(0..hosts.len()).map(address).collect::<Vec<_>>())?;
     let world = Arc::new(Mutex::new(World::new(cluster.faults, seed)));
-    let side = |(&site, host)| Side::<W>::on_host(point, site, host, seed, &[], &world);
-    let mut sides = places.iter().zip(hosts).map(side).collect::<Result<Vec<_>>>()?;
+    let side = |(&site, host)| Side::<W>::new(point, site, host, seed, &[], &world);
+    let mut sides = all_sites.iter().zip(hosts).map(side).collect::<Result<Vec<_>>>()?;
     let announce = |side: &Side<W>| Announcement::new(side.workload.addresses(), side.cores.len());
     let peers: Vec<_> = sides.iter().map(announce).collect();
     for side in &sides {
@@ -81,7 +80,7 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
         };
         if let Some((at, bytes)) = strangers.next_if(|&(at, _)| START + at <= now) {
             locked.now = START + at;
-            locked.intrude(bytes);
+            locked.send_as_stranger(bytes);
             continue;
         }
         locked.now = now;
@@ -101,7 +100,7 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
     }
 
     let reports: Vec<_> =
-        places.into_iter().zip(sides.into_iter().map(Side::into_report)).collect();
+        all_sites.into_iter().zip(sides.into_iter().map(Side::into_report)).collect();
     let mut world = lock(&world);
     Ok(ClusterRun {
         report: entry.combine(point, &reports),

@@ -10,19 +10,20 @@ mod streams;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub use faults::{Cut, Faults, Standstill};
 pub use hosts::{Cluster, ClusterRun, Host, run_hosts};
 pub use network::Traffic;
 use network::{World, lock};
 
-use self::core::{Core, Turns};
+use self::core::SimCore;
 use crate::options::{CLIENT_CORES, CORES, DURATION, WARMUP};
 use crate::param::Params;
 use crate::reactor::{Schedule, Shared};
+use crate::trial::{self, Watchdog};
 use crate::{
-    CoreFigures, Error, Mailer, Nanos, PeerGroup, Report, Result, Role, Site, Trial, Worker,
-    Workload, trial,
+    CoreFigures, Mailer, Nanos, PeerGroup, Report, Result, Role, Site, Trial, Worker, Workload,
 };
 
 const START: Nanos = 1_000_000_000;
@@ -31,20 +32,19 @@ const START: Nanos = 1_000_000_000;
 struct Side<W: Workload> {
     workload: W,
     shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
-    cores: Vec<Core<W::Worker>>,
+    cores: Vec<SimCore<W::Worker>>,
     peer_group: Arc<PeerGroup>,
-    /// On its host's clock.
-    schedule: Schedule,
-    /// The cores' progress, and since when it has stood at that.
-    progress: (u64, Nanos),
+    watchdog: Watchdog,
+    /// When the watchdog last checked, on its host's clock.
+    watched: Nanos,
     report: Report,
 }
 
 /// Runs one trial, and returns its report with what the network really carried.
 pub fn run<W: Workload>(point: &Params, seed: u64, faults: Faults) -> Result<(Report, Traffic)> {
     let world = Arc::new(Mutex::new(World::new(faults, seed)));
-    let mut side = Side::<W>::new(point, Role::Main, seed, &[], &world)?;
-    side.run(&mut [], &world)?;
+    let mut side = Side::<W>::local(point, Role::Main, seed, &[], &world)?;
+    side.run::<W>(None, &world)?;
     let traffic = lock(&world).traffic;
     Ok((side.into_report(), traffic))
 }
@@ -56,20 +56,19 @@ pub fn run_pair<S: Workload, C: Workload>(
     faults: Faults,
 ) -> Result<[Report; 2]> {
     let world = Arc::new(Mutex::new(World::new(faults, seed)));
-    let mut server = Side::<S>::new(point, Role::Server, seed, &[], &world)?;
+    let mut server = Side::<S>::local(point, Role::Server, seed, &[], &world)?;
     server.shared.hold();
     let mut client =
-        Side::<C>::new(point, Role::Client, seed, &server.workload.addresses(), &world)?;
-    let mut others: Vec<_> = server.cores.iter_mut().map(|core| core as &mut dyn Turns).collect();
-    client.run(&mut others, &world)?;
+        Side::<C>::local(point, Role::Client, seed, &server.workload.addresses(), &world)?;
+    client.run(Some(&mut server), &world)?;
     server.shared.close_window(lock(&world).now);
     server.shared.let_go();
-    server.run(&mut [], &world)?;
+    server.run::<C>(None, &world)?;
     Ok([server.into_report(), client.into_report()])
 }
 
 impl<W: Workload> Side<W> {
-    fn new(
+    fn local(
         point: &Params,
         role: Role,
         seed: u64,
@@ -79,10 +78,10 @@ impl<W: Workload> Side<W> {
         let cores = if role == Role::Client { &CLIENT_CORES } else { &CORES };
         let cores = point.required(cores, Params::number)? as usize;
         let host = Host { cores, ..Host::default() };
-        Self::on_host(point, Site::local(role), &host, seed, peers, world)
+        Self::new(point, Site::local(role), &host, seed, peers, world)
     }
 
-    fn on_host(
+    fn new(
         point: &Params,
         site: Site,
         host: &Host,
@@ -90,53 +89,40 @@ impl<W: Workload> Side<W> {
         peers: &[SocketAddr],
         world: &Arc<Mutex<World>>,
     ) -> Result<Self> {
-        let (cores, peer_group, start) =
-            (host.cores, Arc::default(), START + host.clock + host.lag);
-        let mut workload = W::new(&Trial {
-            params: point,
-            cores,
-            seed,
-            peers,
-            site,
-            peer_group: &peer_group,
-            files_left: 1024,
-        })?;
+        let (params, cores, peer_group) = (point, host.cores, Arc::default());
+        let trial =
+            Trial { params, cores, seed, peers, site, peer_group: &peer_group, files_left: 1024 };
+        let mut workload = W::new(&trial)?;
         let shared = Arc::new(Shared::new(cores, workload.limits().streams)?);
         workload.start(Mailer(Arc::clone(&shared)))?;
         let warmup = point.required(&WARMUP, Params::duration)?;
-        let schedule = Schedule::new(start, warmup, point.duration(&DURATION));
-        shared.follow(schedule);
+        let start = START + host.clock + host.lag;
+        shared.set_schedule(Schedule::new(start, warmup, point.duration(&DURATION)));
         let cores = (0..cores)
-            .map(|core| Core::new(&workload, core, &shared, world, host))
+            .map(|core| SimCore::new(&workload, core, &shared, world, host))
             .collect::<Result<_>>()?;
-        let progress = (0, START + host.clock);
-        Ok(Self {
-            workload,
-            shared,
-            cores,
-            peer_group,
-            schedule,
-            progress,
-            report: Report::default(),
-        })
+        let (watchdog, watched, report) =
+            (Watchdog::default(), START + host.clock, Report::default());
+        Ok(Self { workload, shared, cores, peer_group, watchdog, watched, report })
     }
 
-    /// Runs its cores, beside `others`, until they have all stopped.
-    fn run(&mut self, others: &mut [&mut dyn Turns], world: &Mutex<World>) -> Result<()> {
-        self.progress = (0, lock(world).now);
+    /// Runs its cores, beside those of a partner, until they have all stopped.
+    fn run<P: Workload>(
+        &mut self,
+        mut partner: Option<&mut Side<P>>,
+        world: &Mutex<World>,
+    ) -> Result<()> {
+        self.watched = lock(world).now;
         loop {
-            let locked = lock(world);
-            let Some(own) = self.next_turn(&locked) else { return Ok(()) };
-            let due =
-                |(place, core): (usize, &&mut dyn Turns)| Some((core.wake_time(&locked)?, place));
-            let other = others.iter().enumerate().filter_map(due).min();
-            drop(locked);
-            let (now, core): (_, &mut dyn Turns) = match other.filter(|other| other.0 < own.0) {
-                Some((now, place)) => (now, &mut *others[place]),
-                None => (own.0, &mut self.cores[own.1]),
-            };
+            let Some(own) = self.next_turn(&lock(world)) else { return Ok(()) };
+            let other = partner.as_ref().and_then(|side| side.next_turn(&lock(world)));
+            let earlier = other.filter(|other| other.0 < own.0);
+            let (now, core) = earlier.unwrap_or(own);
             lock(world).now = now;
-            core.turn(now)?;
+            match partner.as_mut().filter(|_| earlier.is_some()) {
+                Some(partner) => partner.cores[core].turn(now)?,
+                None => self.cores[core].turn(now)?,
+            }
             self.watch(now)?;
         }
     }
@@ -144,36 +130,18 @@ impl<W: Workload> Side<W> {
     /// When the next turn is due and whose it is, unless all its cores have stopped.
     fn next_turn(&self, world: &World) -> Option<(Nanos, usize)> {
         let cores = self.cores.iter().enumerate();
-        cores.filter_map(|(place, core)| Some((core.wake_time(world)?, place))).min()
+        cores.filter_map(|(id, core)| Some((core.wake_time(world)?, id))).min()
     }
 
     /// Holds it to its limits, as a supervisor would. `now` is on its host's clock.
     fn watch(&mut self, now: Nanos) -> Result<()> {
-        let limits = self.workload.limits();
-        let drained_for = now.saturating_sub(self.shared.window_end());
-        if self.shared.progress() != self.progress.0 {
-            self.progress = (self.shared.progress(), now);
-        } else if limits
-            .patience
-            .is_some_and(|patience| now - self.progress.1 >= patience.as_nanos() as Nanos)
-        {
-            let stalled = "the trial stopped making progress";
-            if drained_for > 0 {
-                return Err(Error::Failed(stalled.to_owned()));
-            }
-            self.report.fail(stalled);
-            self.shared.close_window(now);
-            self.progress.1 = now;
-        }
-        if drained_for > limits.drain.as_nanos() as Nanos {
-            return Err(Error::Failed("the drain took too long".to_owned()));
-        }
-        Ok(())
+        let passed = Duration::from_nanos(now - std::mem::replace(&mut self.watched, now));
+        self.watchdog.check(&self.shared, &self.workload.limits(), now, passed, &mut self.report)
     }
 
     fn into_report(mut self) -> Report {
-        let elapsed = self.shared.window_end().saturating_sub(self.schedule.measure);
-        let figures = |core: &Core<_>| CoreFigures {
+        let elapsed = self.shared.window_end().saturating_sub(self.shared.snapshot().window_start);
+        let figures = |core: &SimCore<_>| CoreFigures {
             connections: core.reactor.cx.streams.opened,
             ..CoreFigures::default()
         };

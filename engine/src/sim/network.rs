@@ -15,7 +15,7 @@ const OVERHEAD: usize = 1024;
 
 const SAMPLES: usize = 100;
 
-/// What the simulated network did, to check a workload's books against.
+/// What the simulated network did, to check a workload's counts against.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Traffic {
     /// Sends that it accepted.
@@ -34,22 +34,22 @@ pub(super) struct Datagram {
     pub socket: SocketId,
     pub bytes: Vec<u8>,
     pub source: Option<Address>,
-    /// When a worker sent it. A stranger's is in no books.
+    /// When a worker sent it. A stranger's is in no count.
     sent: Option<Nanos>,
 }
 
-struct Socket {
+pub(super) struct Socket {
     address: Address,
     sources: bool,
     peer: Option<Address>,
     /// What is left of its buffer. As on Linux, the last datagram may overdraw it.
     room: isize,
-    drops: u32,
+    pub drops: u32,
 }
 
 #[derive(Default)]
-struct Core {
-    sockets: Vec<Socket>,
+pub(super) struct UdpStack {
+    pub sockets: Vec<Socket>,
     /// By time of arrival, and then in the order of sending.
     arrivals: BTreeMap<(Nanos, u64), Datagram>,
 }
@@ -62,7 +62,7 @@ pub(super) struct World {
     pub counted_length: Option<usize>,
     /// The first datagrams that were sent.
     pub samples: Vec<Vec<u8>>,
-    cores: Vec<Core>,
+    pub cores: Vec<UdpStack>,
     routes: HashMap<Address, (usize, SocketId)>,
     pub faults: Faults,
     rng: fastrand::Rng,
@@ -89,9 +89,9 @@ impl World {
         }
     }
 
-    /// Gives the core's number, and its own source of chance.
+    /// Gives the core's number, and its own random numbers.
     pub fn add_core(&mut self) -> (usize, fastrand::Rng) {
-        self.cores.push(Core::default());
+        self.cores.push(UdpStack::default());
         (self.cores.len() - 1, self.rng.fork())
     }
 
@@ -100,19 +100,10 @@ impl World {
         let buffer = options.receive_buffer.map_or(DEFAULT_BUFFER, |asked| 2 * asked);
         let sockets = &mut self.cores[core].sockets;
         self.routes.insert(address.into(), (core, SocketId(sockets.len() as u32)));
-        let (sources, room) = (options.sources, buffer as isize);
-        sockets.push(Socket {
-            address: address.into(),
-            sources,
-            peer: options.peer.map(Address::from),
-            room,
-            drops: 0,
-        });
+        let (sources, peer, room) =
+            (options.sources, options.peer.map(Address::from), buffer as isize);
+        sockets.push(Socket { address: address.into(), sources, peer, room, drops: 0 });
         (address, buffer)
-    }
-
-    pub fn drops(&self, core: usize, socket: SocketId) -> u32 {
-        self.cores[core].sockets[socket.index()].drops
     }
 
     pub fn send(
@@ -151,7 +142,7 @@ impl World {
     }
 
     /// Sends a stranger's datagram to any socket.
-    pub fn intrude(&mut self, bytes: &[u8]) {
+    pub fn send_as_stranger(&mut self, bytes: &[u8]) {
         let core = self.rng.usize(..self.cores.len());
         let socket = SocketId(self.rng.u32(..self.cores[core].sockets.len() as u32));
         self.enqueue((core, socket), bytes.to_vec(), Address::default(), None);
@@ -174,10 +165,8 @@ impl World {
             return;
         }
         socket.room -= (bytes.len() + OVERHEAD) as isize;
-        let arrival = self.now
-            + 5_000
-            + self.faults.delay
-            + if held_up { self.rng.u64(..500_000) } else { 0 };
+        let extra = if held_up { self.rng.u64(..500_000) } else { 0 };
+        let arrival = self.now + 5_000 + self.faults.delay + extra;
         self.serial += 1;
         let source = socket.sources.then_some(from);
         core.arrivals.insert((arrival, self.serial), Datagram { socket: id, bytes, source, sent });

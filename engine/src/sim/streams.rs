@@ -9,7 +9,7 @@ use crate::Nanos;
 const WINDOW: usize = 256 << 10;
 const DELAY: Nanos = 5_000;
 
-/// One end of a connection. Its peer is at the neighbouring place.
+/// One end of a connection. Its peer is at the neighbouring index.
 #[derive(Default)]
 struct End {
     input: VecDeque<u8>,

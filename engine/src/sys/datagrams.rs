@@ -41,7 +41,7 @@ pub(crate) struct Receiver {
     sources: Vec<Address>,
     controls: Vec<Control>,
     stride: usize,
-    /// How many headers have a place for the source, from an earlier call.
+    /// How many headers have room for the source, from an earlier call.
     named: usize,
 }
 
@@ -66,21 +66,14 @@ impl Receiver {
         self.ask_for_sources(sources);
         if self.headers.len() == 1 {
             let fd = socket.as_raw_fd();
-            let (header, vector) = (&mut self.headers[0], self.vectors[0]);
+            let libc::iovec { iov_base: bytes, iov_len: room } = self.vectors[0];
+            let header = &mut self.headers[0];
             let name = header.msg_hdr.msg_name;
             let name_len = if sources { &raw mut header.msg_hdr.msg_namelen } else { null_mut() };
             let flags = libc::MSG_DONTWAIT;
-            // SAFETY: `vector` lies in `memory`; `name` is null, or is an `Address` of `name_len`.
+            // SAFETY: `bytes` lie in `memory`; `name` is null, or is an `Address` of `name_len`.
             let len = unsafe {
-                libc::syscall(
-                    libc::SYS_recvfrom,
-                    fd,
-                    vector.iov_base,
-                    vector.iov_len,
-                    flags,
-                    name,
-                    name_len,
-                )
+                libc::syscall(libc::SYS_recvfrom, fd, bytes, room, flags, name, name_len)
             };
             header.msg_len = checked(len as isize)? as u32;
             return Ok(1);
@@ -157,29 +150,29 @@ impl Sender {
         datagrams: impl Iterator<Item = (&'a [u8], &'a Address)>,
     ) -> io::Result<usize> {
         let count = self.describe(datagrams);
-        let (fd, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT);
-        if count == 1 {
-            // A lone datagram spares the kernel copying a header and a vector.
-            let (header, vector) = (&self.headers[0].msg_hdr, self.vectors[0]);
-            let (to, to_len) = (header.msg_name, header.msg_namelen);
-            // SAFETY: the bytes and the address are borrowed for `'a`, and are only read.
-            let len = unsafe {
-                libc::syscall(
-                    libc::SYS_sendto,
-                    fd,
-                    vector.iov_base,
-                    vector.iov_len,
-                    flags,
-                    to,
-                    to_len,
-                )
-            };
-            return checked(len as isize).map(|_| 1);
+        if count != 1 {
+            // SAFETY: the datagrams are borrowed for `'a`.
+            return unsafe { self.sendmmsg(socket, count) };
         }
-        // SAFETY: the first `count` headers point at data that is borrowed for `'a` and only read.
-        checked(unsafe {
-            libc::syscall(libc::SYS_sendmmsg, fd, self.headers.as_mut_ptr(), count, flags)
-        } as isize)
+        // A lone datagram spares the kernel copying a header and a vector.
+        let (fd, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT);
+        let libc::iovec { iov_base: bytes, iov_len: len } = self.vectors[0];
+        let libc::msghdr { msg_name: to, msg_namelen: to_len, .. } = self.headers[0].msg_hdr;
+        // SAFETY: the bytes and the address are borrowed for `'a`, and are only read.
+        let sent = unsafe { libc::syscall(libc::SYS_sendto, fd, bytes, len, flags, to, to_len) };
+        checked(sent as isize).map(|_| 1)
+    }
+
+    /// # Safety
+    ///
+    /// What the first `count` headers point at must be readable.
+    #[inline]
+    unsafe fn sendmmsg(&mut self, socket: BorrowedFd<'_>, count: usize) -> io::Result<usize> {
+        let (fd, headers) = (socket.as_raw_fd(), self.headers.as_mut_ptr());
+        // SAFETY: the caller's promise.
+        let sent =
+            unsafe { libc::syscall(libc::SYS_sendmmsg, fd, headers, count, libc::MSG_DONTWAIT) };
+        checked(sent as isize)
     }
 
     /// The same, where a datagram may name the local address that it leaves from.
@@ -192,11 +185,8 @@ impl Sender {
         for (header, (_, from)) in self.headers.iter_mut().zip(datagrams) {
             packet_info::attach(&mut header.msg_hdr, from);
         }
-        let (fd, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT);
-        // SAFETY: the first `count` headers point at data that is borrowed for `'a` and only read.
-        let sent = checked(unsafe {
-            libc::syscall(libc::SYS_sendmmsg, fd, self.headers.as_mut_ptr(), count, flags)
-        } as isize);
+        // SAFETY: the datagrams and their packet infos are borrowed for `'a`.
+        let sent = unsafe { self.sendmmsg(socket, count) };
         forget_controls(&mut self.headers[..count]);
         sent
     }
@@ -205,8 +195,8 @@ impl Sender {
     #[inline]
     fn describe<'a>(&mut self, datagrams: impl Iterator<Item = (&'a [u8], &'a Address)>) -> usize {
         let mut count = 0;
-        let places = self.headers.iter_mut().zip(&mut self.vectors);
-        for ((header, vector), (bytes, to)) in places.zip(datagrams) {
+        let entries = self.headers.iter_mut().zip(&mut self.vectors);
+        for ((header, vector), (bytes, to)) in entries.zip(datagrams) {
             *vector =
                 libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
             header.msg_hdr.msg_name = to.as_ptr().cast_mut().cast();

@@ -5,8 +5,7 @@ mod allocator;
 pub(crate) mod async_fd;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
-pub(crate) mod file_table;
-pub(crate) mod interfaces;
+pub(crate) mod files;
 pub(crate) mod names;
 pub(crate) mod packet_info;
 pub(crate) mod pages;
@@ -19,6 +18,10 @@ use std::io;
 
 pub use address::Address;
 pub use allocator::{CountingAllocator, allocations};
+pub use socket::UdpOptions;
+
+/// Nanoseconds. As a point in time, on this host's monotonic clock.
+pub type Nanos = u64;
 
 /// Turns a C return value into a count or the thread's errno.
 fn checked(result: isize) -> io::Result<usize> {

@@ -3,33 +3,12 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{FromRawFd, RawFd};
+use std::os::fd::FromRawFd;
 
-/// A type and a number of `perf_event_open`.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Event(u32, u64);
-
-pub(crate) const CYCLES: Event = Event(0, 0);
-pub(crate) const INSTRUCTIONS: Event = Event(0, 1);
-
-/// The first version of `perf_event_attr`, which every kernel takes.
-#[derive(Default)]
-#[repr(C)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    sampling: [u64; 2],
-    read_format: u64,
-    flags: u64,
-    rest: [u64; 2],
-}
-
-const _: () = assert!(size_of::<Attributes>() == 64);
-
-const WITH_TIME_ENABLED_AND_RUNNING: u64 = 0b11;
-const INHERIT: u64 = 1 << 1;
-const CLOSE_ON_EXEC: libc::c_ulong = 1 << 3;
+pub(crate) use bindings::{
+    PERF_COUNT_HW_CPU_CYCLES as CYCLES, PERF_COUNT_HW_INSTRUCTIONS as INSTRUCTIONS,
+};
+use perf_event_open_sys::{bindings, perf_event_open};
 
 /// Counts user and kernel work of the calling thread, and of all threads that it starts later.
 pub(crate) struct Counter(File);
@@ -42,22 +21,22 @@ pub(crate) struct Reading {
 }
 
 impl Counter {
-    pub fn open(Event(kind, config): Event) -> io::Result<Self> {
-        let attributes = Attributes {
-            kind,
-            size: size_of::<Attributes>() as u32,
-            config,
-            read_format: WITH_TIME_ENABLED_AND_RUNNING,
-            flags: INHERIT,
-            ..Attributes::default()
+    pub fn open(hardware_event: u32) -> io::Result<Self> {
+        let times =
+            bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING;
+        let mut attributes = bindings::perf_event_attr {
+            type_: bindings::PERF_TYPE_HARDWARE,
+            size: size_of::<bindings::perf_event_attr>() as u32,
+            config: hardware_event.into(),
+            read_format: times.into(),
+            ..Default::default()
         };
-        let (attributes, any_cpu, no_group) = (&raw const attributes, -1, -1);
-        // SAFETY: the kernel reads `size` bytes of `attributes`, and returns a descriptor that
-        // nothing else owns.
+        attributes.set_inherit(1);
+        let (any_cpu, no_group, flags) = (-1, -1, bindings::PERF_FLAG_FD_CLOEXEC.into());
+        // SAFETY: `attributes` has the size that it names, and nothing else owns the descriptor.
         unsafe {
-            let open = libc::SYS_perf_event_open;
-            let fd = libc::syscall(open, attributes, 0, any_cpu, no_group, CLOSE_ON_EXEC);
-            Ok(Self(File::from_raw_fd(super::checked(fd as isize)? as RawFd)))
+            let fd = perf_event_open(&raw mut attributes, 0, any_cpu, no_group, flags);
+            super::checked(fd as isize).map(|_| Self(File::from_raw_fd(fd)))
         }
     }
 
@@ -70,7 +49,7 @@ impl Counter {
 }
 
 impl Reading {
-    /// `None` if the counter had to take turns with others, as a figure would then be a guess.
+    /// `None` if the counter was multiplexed with others, as a figure would then be a guess.
     pub fn since(self, earlier: Self) -> Option<u64> {
         let (enabled, running) = (self.enabled - earlier.enabled, self.running - earlier.running);
         (running > 0 && running >= enabled - enabled / 100).then(|| self.count - earlier.count)
@@ -82,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_counter_that_took_turns_gives_no_figure() {
+    fn a_multiplexed_counter_gives_no_figure() {
         let start = Reading { count: 5, enabled: 100, running: 100 };
         assert_eq!(Reading { count: 12, enabled: 900, running: 900 }.since(start), Some(7));
         assert_eq!(Reading { count: 12, enabled: 900, running: 500 }.since(start), None);

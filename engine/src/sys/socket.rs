@@ -3,22 +3,58 @@
 
 use std::cell::LazyCell;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, RawFd};
 
 use rustix::net::sockopt::{self, Ipv4PathMtuDiscovery};
 use socket2::{Domain, Socket, Type};
 
 use super::packet_info;
-use crate::{Error, Result, UdpOptions, host};
+use crate::{Error, Result};
 
 /// The bytes that fit Linux's least path MTU, 552, behind IPv4's and UDP's headers.
 const WHOLE_ON_ANY_PATH: usize = 524;
 
+/// How to open a UDP socket.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct UdpOptions {
+    /// Where to bind it. Port 0 lets the kernel pick.
+    pub address: SocketAddr,
+    /// What to ask for as `SO_RCVBUF`, in place of the kernel's default.
+    pub receive_buffer: Option<usize>,
+    /// Whether datagrams come with their sender's address, which has a cost. On a wildcard address,
+    /// what [`on_datagram`](crate::Worker::on_datagram) sends back to the sender then leaves from
+    /// the address that was asked.
+    pub sources: bool,
+    /// The only address to hear from, and to send to as [`Address::PEER`](crate::Address::PEER).
+    pub peer: Option<SocketAddr>,
+}
+
+impl UdpOptions {
+    /// The kernel's default buffer, no sources and no peer.
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, receive_buffer: None, sources: false, peer: None }
+    }
+
+    /// Whether the socket may answer, and has more than one address to answer from.
+    pub(crate) fn needs_packet_info(&self) -> bool {
+        self.sources && self.peer.is_none() && self.address.ip().to_canonical().is_unspecified()
+    }
+}
+
+/// Whether a socket has its port alone, or is the first or a later one of an `SO_REUSEPORT` group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    Alone,
+    First,
+    Later,
+}
+
 /// Opens a blocking socket, and returns it with its address and the real size of its buffer.
 pub(crate) fn bind_udp(
     options: &UdpOptions,
-    joins: Option<bool>,
+    sharing: Sharing,
 ) -> Result<(UdpSocket, SocketAddr, usize)> {
     let open = || {
         let socket = Socket::new(Domain::for_address(options.address), Type::DGRAM, None)?;
@@ -28,7 +64,7 @@ pub(crate) fn bind_udp(
         if options.needs_packet_info() {
             packet_info::enable(socket.as_fd(), options.address.is_ipv6())?;
         }
-        bind(&socket, options.address, joins)?;
+        bind(&socket, options.address, sharing)?;
         let buffer = socket.recv_buffer_size()?;
         io::Result::Ok((UdpSocket::from(socket), buffer))
     };
@@ -43,6 +79,19 @@ pub(crate) fn bind_udp(
     Ok((socket, address, buffer))
 }
 
+/// The most bytes that reach `peer` over UDP without fragments, as far as this host knows the path.
+/// It sends nothing.
+pub fn largest_whole_datagram(peer: SocketAddr) -> Option<usize> {
+    let (any, headers): (IpAddr, u32) = match peer {
+        SocketAddr::V4(_) => (Ipv4Addr::UNSPECIFIED.into(), 28),
+        SocketAddr::V6(_) => (Ipv6Addr::UNSPECIFIED.into(), 48),
+    };
+    let socket = UdpSocket::bind((any, 0)).ok()?;
+    socket.connect(peer).ok()?;
+    let mtu = if peer.is_ipv4() { sockopt::ip_mtu(&socket) } else { sockopt::ipv6_mtu(&socket) };
+    Some(mtu.ok()?.checked_sub(headers)? as usize)
+}
+
 /// Forbids fragments on the IPv4 sockets whose datagrams, of at most `size` bytes, need none.
 ///
 /// Else the kernel numbers each datagram of an unconnected socket, in case it has to be cut. That
@@ -51,9 +100,8 @@ pub(crate) fn forbid_needless_fragments<'a>(
     sockets: impl IntoIterator<Item = (&'a UdpSocket, SocketAddr)>,
     size: usize,
 ) -> io::Result<()> {
-    let fits_loopback = LazyCell::new(|| {
-        host::largest_whole_datagram((Ipv4Addr::LOCALHOST, 1).into()) >= Some(size)
-    });
+    let fits_loopback =
+        LazyCell::new(|| largest_whole_datagram((Ipv4Addr::LOCALHOST, 1).into()) >= Some(size));
     for (socket, address) in sockets.into_iter().filter(|(_, address)| address.is_ipv4()) {
         if size <= WHOLE_ON_ANY_PATH || (address.ip().is_loopback() && *fits_loopback) {
             sockopt::set_ip_mtu_discover(socket, Ipv4PathMtuDiscovery::DO)?;
@@ -62,16 +110,15 @@ pub(crate) fn forbid_needless_fragments<'a>(
     Ok(())
 }
 
-/// `joins` says whether a socket of a shared port comes after the first.
-///
-/// The first binds alone, and only then opens its port to others. With `SO_REUSEPORT` set before,
-/// it could silently share a port with another process, or be given one that is taken.
-pub(super) fn bind(socket: &Socket, address: SocketAddr, joins: Option<bool>) -> io::Result<()> {
-    if joins == Some(true) {
+/// The first socket of a group binds alone, and only then opens its port to others. With
+/// `SO_REUSEPORT` set before, it could silently share a port with another process, or be given one
+/// that is taken.
+pub(super) fn bind(socket: &Socket, address: SocketAddr, sharing: Sharing) -> io::Result<()> {
+    if sharing == Sharing::Later {
         socket.set_reuse_port(true)?;
     }
     socket.bind(&address.into())?;
-    if joins == Some(false) {
+    if sharing == Sharing::First {
         socket.set_reuse_port(true)?;
     }
     Ok(())
@@ -114,26 +161,21 @@ pub(crate) fn is_bounce(error: &io::Error) -> bool {
 
 /// How many datagrams the kernel has dropped at this socket. The count wraps.
 pub(crate) fn drops(socket: RawFd) -> io::Result<u32> {
-    let mut fields = [0_u32; libc::SK_MEMINFO_DROPS as usize + 1];
-    let mut len = size_of_val(&fields) as libc::socklen_t;
-    // SAFETY: the kernel writes at most `len` bytes, which is the size of `fields`.
-    let result = unsafe {
-        let out = fields.as_mut_ptr().cast();
-        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_MEMINFO, out, &raw mut len)
-    };
-    super::checked(result as isize)?;
-    Ok(fields[libc::SK_MEMINFO_DROPS as usize])
+    const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+    Ok(read_option::<{ DROPS + 1 }>(socket, libc::SO_MEMINFO)?[DROPS])
 }
 
 /// The NAPI queue through which a socket has received, or 0 if there was none.
 pub(crate) fn napi_id(socket: RawFd) -> io::Result<u32> {
-    let (mut id, mut len) = (0_u32, size_of::<u32>() as libc::socklen_t);
-    // SAFETY: the kernel writes at most `len` bytes, which is the size of `id`.
-    let result = unsafe {
-        let out = (&raw mut id).cast();
-        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_INCOMING_NAPI_ID, out, &raw mut len)
-    };
-    super::checked(result as isize).map(|_| id)
+    read_option(socket, libc::SO_INCOMING_NAPI_ID).map(|[id]| id)
+}
+
+fn read_option<const N: usize>(socket: RawFd, name: i32) -> io::Result<[u32; N]> {
+    let (mut fields, mut len) = ([0; N], size_of::<[u32; N]>() as libc::socklen_t);
+    let out = fields.as_mut_ptr().cast();
+    // SAFETY: the kernel writes at most `len` bytes, which is the size of `fields`.
+    let result = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, name, out, &raw mut len) };
+    super::checked(result as isize).map(|_| fields)
 }
 
 #[cfg(test)]
@@ -142,7 +184,7 @@ mod tests {
 
     #[test]
     fn fragments_are_forbidden_only_where_no_datagram_could_need_them() {
-        let on_loopback = host::largest_whole_datagram("127.0.0.1:1".parse().unwrap()).unwrap();
+        let on_loopback = largest_whole_datagram("127.0.0.1:1".parse().unwrap()).unwrap();
         for (address, size, forbidden) in [
             ("127.0.0.1:1", on_loopback, true),
             ("127.0.0.1:1", on_loopback + 1, false),

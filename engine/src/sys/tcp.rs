@@ -10,19 +10,19 @@ use rustix::io::Errno;
 use rustix::net::{self, sockopt};
 use socket2::{Domain, SockRef, Socket, Type};
 
-use super::socket::{bind, explain_bind};
+use super::socket::{Sharing, bind, explain_bind};
 use crate::Result;
 
 /// How many system calls [`open`] makes.
 pub(crate) const CALLS_TO_OPEN: u64 = 2;
 
 /// A blocking listener, whose port further listeners can join.
-pub(crate) fn listen(address: SocketAddr, joins: bool) -> Result<(TcpListener, SocketAddr)> {
+pub(crate) fn listen(address: SocketAddr, sharing: Sharing) -> Result<(TcpListener, SocketAddr)> {
     let listen = || {
         // Accepted sockets inherit the options.
         let socket = open(address, false)?;
         socket.set_reuse_address(true)?;
-        bind(&socket, address, Some(joins))?;
+        bind(&socket, address, sharing)?;
         // The kernel cuts this down to net.core.somaxconn.
         socket.listen(i32::MAX)?;
         let listener = TcpListener::from(socket);
@@ -36,6 +36,14 @@ pub(crate) fn open(peer: SocketAddr, nonblocking: bool) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(peer), kind, None)?;
     socket.set_tcp_nodelay(true)?;
     Ok(socket)
+}
+
+/// Starts the handshake of a nonblocking socket, which becomes writable when that has ended.
+pub(crate) fn begin_connect(socket: &Socket, peer: SocketAddr) -> io::Result<()> {
+    match net::connect(socket, &peer) {
+        Err(Errno::INPROGRESS) => Ok(()),
+        result => Ok(result?),
+    }
 }
 
 /// Makes `count` blocking connections, with at most `window` handshakes under way at a time.
@@ -52,10 +60,8 @@ pub(crate) fn connect_all(
     while connected.len() < count {
         while pending.len() < window.min(count - connected.len()) {
             let socket = open(peer, true)?;
-            match net::connect(&socket, &peer) {
-                Ok(()) | Err(Errno::INPROGRESS) => pending.push((socket, Instant::now())),
-                Err(error) => return Err(error.into()),
-            }
+            begin_connect(&socket, peer)?;
+            pending.push((socket, Instant::now()));
         }
         let left = timeout.saturating_sub(pending[0].1.elapsed());
         let mut polled: Vec<_> =

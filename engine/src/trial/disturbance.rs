@@ -1,7 +1,7 @@
 //! Whether something other than the backend shaped a trial's figures.
 
 use super::meter::Window;
-use crate::cpu::spell_list;
+use crate::cpu::{CoreCpus, spell_list};
 use crate::host::{self, CpuTime, TaskTime};
 use crate::reactor::Count;
 use crate::{Nanos, Report, WarningKind, metric};
@@ -42,8 +42,8 @@ impl Thread {
         if self.ksoftirqd.is_some() || self.irq_time_accounting {
             return lost.saturating_sub(self.ksoftirqd.unwrap_or(0));
         }
-        // Unseen, it can have had all softirq time. But it has no user time, and a thread that
-        // drives sockets spends well under half of its own there.
+        // A hidden `ksoftirqd` may have had all softirq time. But it has no user time, and a thread
+        // that drives sockets spends well under half of its own there.
         let foreign_user = self.cpu.user.saturating_sub(self.time.running / 2);
         lost.saturating_sub(self.cpu.softirq).max(lost.min(foreign_user))
     }
@@ -51,52 +51,40 @@ impl Thread {
 
 pub(super) fn report(window: &Window, oversubscribed: bool, report: &mut Report) {
     let host = &window.host;
+    let times = window.cores.iter().zip(&window.core_cpus);
     let threads =
-        window.cores.iter().zip(&window.seats).flat_map(|(core, seat)| {
-            [core.worker.zip(Some(seat.cpu)), core.poller.zip(seat.poller)]
-        });
-    let threads = threads.flatten().filter_map(|(time, cpu)| {
+        times.flat_map(|(core, cpus)| [core.worker, core.poller].into_iter().zip(cpus.all()));
+    let threads = threads.filter_map(|(time, cpu)| {
         Some(Thread {
-            time,
+            time: time?,
             cpu: *host.cpu(cpu.id)?,
             ksoftirqd: host.ksoftirqd_on(cpu.id),
             irq_time_accounting: window.irq_time_accounting,
         })
     });
     // Threads that share CPUs displace each other, and that has its own warning.
-    let displaced: Vec<_> = threads
-        .filter(|_| !oversubscribed)
-        .map(|thread| (thread.cpu, thread.displaced()))
-        .collect();
-    let is_ours = |time: &&CpuTime| {
-        let mut cpus = window.seats.iter().flat_map(|seat| [Some(seat.cpu), seat.poller]);
-        cpus.any(|cpu| cpu.is_some_and(|cpu| cpu.id == time.cpu))
-    };
-    let stolen: Vec<_> = host.cpus.iter().filter(is_ours).map(|time| (*time, time.steal)).collect();
+    let threads = threads.filter(|_| !oversubscribed);
+    let displaced: Vec<_> = threads.map(|thread| (thread.cpu, thread.displaced())).collect();
+    let is_ours = |id| window.core_cpus.iter().flat_map(CoreCpus::all).any(|cpu| cpu.id == id);
+    let ours = host.cpus.iter().filter(|time| is_ours(time.cpu));
+    let stolen: Vec<_> = ours.map(|time| (*time, time.steal)).collect();
 
-    for (metric, kind, losses, thief, remedy) in [
-        (
-            metric::DISPLACED,
-            WarningKind::Displaced,
-            displaced,
-            "other processes",
-            "stop them, or choose other --cpus",
-        ),
-        (metric::STEAL, WarningKind::Steal, stolen, "the hypervisor", "use dedicated CPUs"),
-    ] {
-        report.set(&metric, losses.iter().map(|&(_, lost)| lost).reduce(|sum, lost| sum + lost));
-        if let Some(loss) = describe_loss(&losses) {
-            report.warn_as(kind, format!("disturbed: {thief} took {loss}; {remedy}"));
-        }
-    }
+    let total =
+        |losses: &[(_, Nanos)]| losses.iter().map(|own| own.1).reduce(|sum, more| sum + more);
+    report.set(&metric::DISPLACED, total(&displaced));
+    report.set(&metric::STEAL, total(&stolen));
     report.set(&metric::THROTTLED, host.throttled_periods);
+    let mut warn = |kind, cause: String| report.warn_as(kind, format!("disturbed: {cause}"));
+    if let Some(loss) = describe_loss(&displaced) {
+        let cause = format!("other processes took {loss}; stop them, or choose other --cpus");
+        warn(WarningKind::Displaced, cause);
+    }
+    if let Some(loss) = describe_loss(&stolen) {
+        warn(WarningKind::Steal, format!("the hypervisor took {loss}; use dedicated CPUs"));
+    }
     if let Some(periods @ 1..) = host.throttled_periods {
-        report.warn_as(
-            WarningKind::Throttled,
-            format!(
-                "disturbed: the cgroup's CPU quota throttled {periods} periods; raise the quota"
-            ),
-        );
+        let cause = format!("the cgroup's CPU quota throttled {periods} periods; raise the quota");
+        warn(WarningKind::Throttled, cause);
     }
     for (count, what, remedy) in OVERFLOWS {
         if let times @ 1.. = window.total(count) {

@@ -3,21 +3,18 @@
 use super::idle::idle_time;
 use super::meter::Window;
 use crate::host::CpuTime;
-use crate::metric::{self, Cost};
+use crate::metric;
 use crate::reactor::{Count, Recorder};
 use crate::{CoreFigures, CpuFigures, Nanos, Outcome, Report, WarningKind, histogram};
 
 /// Reports what the workers recorded.
 pub(crate) fn report_operations(
-    recorders: impl Iterator<Item = Recorder>,
+    mut recorders: impl Iterator<Item = Recorder>,
     elapsed: Nanos,
     report: &mut Report,
 ) -> Outcome {
-    let merge = |mut all: Recorder, core| {
-        all.merge(core);
-        all
-    };
-    let mut all = recorders.reduce(merge).expect("a trial has a core");
+    let mut all = recorders.next().expect("a trial has a core");
+    recorders.for_each(|core| all.merge(core));
     report.set(&metric::ELAPSED, elapsed);
     for (metric, quantile) in &metric::LATENCIES {
         report.set(metric, histogram::quantile(&all.latency, *quantile));
@@ -26,10 +23,8 @@ pub(crate) fn report_operations(
         report.histograms.insert("latency".to_owned(), histogram::encode(&all.latency));
     }
     if all.clamped > 0 {
-        report.warn_as(
-            WarningKind::Imprecise,
-            format!("{} latencies were above 60 s, and count as 60 s", all.clamped),
-        );
+        let message = format!("{} latencies were above 60 s, and count as 60 s", all.clamped);
+        report.warn_as(WarningKind::Imprecise, message);
     }
     report.intervals = all.intervals(elapsed);
     Outcome { elapsed, operations: all.operations }
@@ -73,10 +68,9 @@ pub(super) fn report_costs(
         (metric::INTERFACE_DROPS, host.interface_drops),
         (metric::TCP_RETRANSMITS, host.tcp_retransmits),
     ] {
-        let Cost { total: name, each } = cost;
-        report.set(&name, total);
+        report.set(&cost.total, total);
         if let Some(total) = total {
-            report.set_ratio(&each, total as f64, outcome.operations as f64);
+            report.set_ratio(&cost.each, total as f64, outcome.operations as f64);
         }
     }
     if !window.is_usage_exact {
@@ -98,18 +92,18 @@ pub(super) fn report_costs(
 
 fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
     let (mut all_idle, mut all_time) = (Some(0), 0);
-    for (index, (core, seat)) in window.cores.iter().zip(&window.seats).enumerate() {
+    for (index, (core, cpus)) in window.cores.iter().zip(&window.core_cpus).enumerate() {
         let (operations, connections) = window.work[index];
         // A SQPOLL thread does most of its core's work, and never says when it has none.
         // Nor does the kernel say how much of its busy polling was in vain.
-        let is_known = seat.poller.is_none() && core.counters[Count::BusyPolls] == 0;
-        let idle = idle_time(core, seat.cpu.id, &window.host, window.irq_time_accounting)
+        let is_known = cpus.poller.is_none() && core.counters[Count::BusyPolls] == 0;
+        let idle = idle_time(core, cpus.worker.id, &window.host, window.irq_time_accounting)
             .filter(|_| is_known);
         (all_idle, all_time) =
             (all_idle.zip(idle).map(|(all, idle)| all + idle), all_time + core.time);
         report.cores.push(CoreFigures {
             core: index,
-            cpu: seat.cpu.id,
+            cpu: cpus.worker.id,
             operations,
             work_share: ratio(operations, outcome.operations),
             connections,

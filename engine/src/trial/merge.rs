@@ -11,7 +11,7 @@ use crate::metric::{self, Merge, Metric};
 use crate::warning::without_digits;
 use crate::{Interval, Nanos, Report, Site, Warning, WarningKind};
 
-/// Says on all that a process reported which host it is about.
+/// Puts the host's name on a process's report, and on its cores, CPUs and threads.
 pub(crate) fn label(site: &Site, report: &Report) -> Report {
     let mut report = report.clone();
     let Some(address) = site.address else { return report };
@@ -132,14 +132,12 @@ fn window(part: &Report) -> Option<Nanos> {
     part.count(&metric::ELAPSED)
 }
 
-/// What any process lacks is unknown of them all.
+/// A figure that any process lacks is null for the whole role.
 fn figure(metric: &Metric, parts: &[Report], all: &Report, elapsed: Nanos) -> Option<Value> {
     let own = || parts.iter().map(|part| part.metrics.get(metric.name));
     let numbers = || own().map(|own| own?.as_f64()).collect::<Option<Vec<_>>>();
-    let fold = |whole: fn(i64, i64) -> i64, real: fn(f64, f64) -> f64| match own()
-        .map(|own| own?.as_i64())
-        .collect::<Option<Vec<_>>>()
-    {
+    let integers = own().map(|own| own?.as_i64()).collect::<Option<Vec<_>>>();
+    let fold = |whole: fn(i64, i64) -> i64, real: fn(f64, f64) -> f64| match integers {
         Some(integers) => integers.into_iter().reduce(whole).map(Value::from),
         None => numbers()?.into_iter().reduce(real).map(Value::from),
     };
@@ -151,11 +149,8 @@ fn figure(metric: &Metric, parts: &[Report], all: &Report, elapsed: Nanos) -> Op
         Merge::Max => fold(i64::max, f64::max),
         Merge::Same => own().reduce(|one, other| one.filter(|_| one == other))?.cloned(),
         Merge::Rate => {
-            let weighted = numbers()?
-                .into_iter()
-                .zip(parts)
-                .map(|(rate, part)| Some(rate * (window(part)? as f64 / elapsed as f64)));
-            weighted.sum::<Option<f64>>().map(Value::from)
+            let weighted = |(rate, part)| Some(rate * (window(part)? as f64 / elapsed as f64));
+            numbers()?.into_iter().zip(parts).map(weighted).sum::<Option<f64>>().map(Value::from)
         }
         Merge::Ratio => all.fraction(metric.name).map(Value::from),
         Merge::LargestShare => {
@@ -173,50 +168,51 @@ fn share_a_kernel(parts: &[Report]) -> bool {
     !parts.iter().filter_map(|part| part.kernel.as_ref()).all(|kernel| seen.insert(kernel))
 }
 
-fn add(sum: &mut Option<Histogram>, text: &str) -> Result<(), String> {
-    let more = histogram::decode(text)?;
-    match sum {
-        Some(sum) => sum.add(more).map_err(|error| error.to_string())?,
-        None => *sum = Some(more),
+/// The sum of encoded histograms, if there are any.
+fn sum<'a>(mut texts: impl Iterator<Item = &'a String>) -> Result<Option<Histogram>, String> {
+    let Some(first) = texts.next() else { return Ok(None) };
+    let mut sum = histogram::decode(first)?;
+    for text in texts {
+        sum.add(histogram::decode(text)?).map_err(|error| error.to_string())?;
     }
-    Ok(())
+    Ok(Some(sum))
 }
 
 fn histograms(parts: &[Report]) -> Result<IndexMap<&str, Histogram>, String> {
-    let mut sums = IndexMap::<&str, Option<Histogram>>::new();
-    for (name, text) in parts.iter().flat_map(|part| &part.histograms) {
-        add(sums.entry(name).or_default(), text)?;
+    let names: IndexSet<&String> = parts.iter().flat_map(|part| part.histograms.keys()).collect();
+    let mut sums = IndexMap::new();
+    for name in names {
+        let own = sum(parts.iter().filter_map(|part| part.histograms.get(name)))?;
+        sums.extend(own.map(|own| (name.as_str(), own)));
     }
-    Ok(sums.into_iter().filter_map(|(name, sum)| Some((name, sum?))).collect())
+    Ok(sums)
 }
 
-/// Each host's are counted from the start of its own window. A longer window has wider ones, by a
-/// power of two, so that each of the others lies within one of those.
+/// Each host's intervals count from the start of its own window. A longer window has wider ones, by
+/// a power of two, so that each narrower interval lies within one of the widest.
 fn intervals(parts: &[Report], elapsed: Nanos) -> Result<Vec<Interval>, String> {
     let widths = parts.iter().filter_map(|part| Some(part.intervals.first()?.elapsed_ns));
     let Some(width) = widths.max().map(|width| width.max(1)) else { return Ok(Vec::new()) };
-    let empty = |index| {
-        let start_ns = index * width;
-        let elapsed_ns = width.min(elapsed - start_ns);
-        (Interval { start_ns, elapsed_ns, count: 0, completed: None, latency: None }, None)
-    };
-    let mut all: Vec<_> = (0..elapsed.div_ceil(width).max(1)).map(empty).collect();
-    let completes =
-        parts.iter().flat_map(|part| &part.intervals).any(|own| own.completed.is_some());
-    for own in parts.iter().flat_map(|part| &part.intervals) {
-        let (sum, latency) =
-            all.get_mut((own.start_ns / width) as usize).ok_or("one lies beyond its window")?;
-        sum.count += own.count;
-        sum.completed = completes.then(|| sum.completed.unwrap_or(0) + own.completed.unwrap_or(0));
-        if let Some(text) = &own.latency {
-            add(latency, text)?;
-        }
+    let (all, count) =
+        (parts.iter().flat_map(|part| &part.intervals), elapsed.div_ceil(width).max(1));
+    if all.clone().any(|own| own.start_ns / width >= count) {
+        return Err("one lies beyond its window".to_owned());
     }
-    let finish = |(sum, latency): (Interval, Option<Histogram>)| Interval {
-        latency: latency.as_ref().map(histogram::encode),
-        ..sum
+    let completes = all.clone().any(|own| own.completed.is_some());
+    let merged = |index| {
+        let (start_ns, within) =
+            (index * width, all.clone().filter(|own| own.start_ns / width == index));
+        Ok(Interval {
+            start_ns,
+            elapsed_ns: width.min(elapsed - start_ns),
+            count: within.clone().map(|own| own.count).sum(),
+            completed: completes.then(|| within.clone().filter_map(|own| own.completed).sum()),
+            latency: sum(within.filter_map(|own| own.latency.as_ref()))?
+                .as_ref()
+                .map(histogram::encode),
+        })
     };
-    Ok(all.into_iter().map(finish).collect())
+    (0..count).map(merged).collect()
 }
 
 /// What differs between the hosts is null, with a list in their order beside it.
@@ -340,11 +336,8 @@ mod tests {
                 host: Some(host.to_owned()),
                 ..report_of(&[(elapsed, Vec::new())])
             });
-            merge(&parts, metric::common())
-                .warnings
-                .into_iter()
-                .map(|own| own.message)
-                .collect::<String>()
+            let warnings = merge(&parts, metric::common()).warnings;
+            warnings.into_iter().map(|own| own.message).collect::<String>()
         };
         assert_eq!(warnings([("a", 1000), ("b", 950)]), "");
         assert!(warnings([("a", 1000), ("b", 600)]).starts_with("b was done while a had 40% of"));

@@ -6,7 +6,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::cpu::Seat;
+use crate::cpu::CoreCpus;
 use crate::host::{self, TaskClock, TaskTime, Threads};
 use crate::reactor::Counters;
 use crate::sys::perf::{self, Counter, Reading};
@@ -39,7 +39,7 @@ struct ProcessReading {
 
 /// All that was used during the window.
 pub(super) struct Window {
-    pub seats: Vec<Seat>,
+    pub core_cpus: Vec<CoreCpus>,
     pub cores: Vec<CoreReading>,
     /// The operations of each core, and the streams that it ever had.
     pub work: Vec<(u64, u64)>,
@@ -114,15 +114,14 @@ impl Meter {
     }
 
     /// Call it once every core has drained.
-    pub fn window(&self, seats: &[Seat], work: Vec<(u64, u64)>, host: host::Sample) -> Window {
+    pub fn window(
+        &self,
+        core_cpus: &[CoreCpus],
+        work: Vec<(u64, u64)>,
+        host: host::Sample,
+    ) -> Window {
         let [start, end] = both(&self.process);
         let [cycles, instructions] = [0, 1].map(|at| end.hardware[at]?.since(start.hardware[at]?));
-        let usage = Usage {
-            user: end.usage.user - start.usage.user,
-            system: end.usage.system - start.usage.system,
-            sleeps: end.usage.sleeps - start.usage.sleeps,
-            preemptions: end.usage.preemptions - start.usage.preemptions,
-        };
         let core = |[start, end]: [CoreReading; 2]| CoreReading {
             time: end.time - start.time,
             cpu_time: end.cpu_time - start.cpu_time,
@@ -132,10 +131,10 @@ impl Meter {
             poller: end.poller.zip(start.poller).map(|(end, start)| end.since(start)),
         };
         Window {
-            seats: seats.to_vec(),
+            core_cpus: core_cpus.to_vec(),
             cores: self.cores.iter().map(both).map(core).collect(),
             work,
-            usage,
+            usage: end.usage.since(start.usage),
             is_usage_exact: start.is_usage_exact && end.is_usage_exact,
             irq_time_accounting: host::irq_time_accounting() == Some(true),
             cycles,

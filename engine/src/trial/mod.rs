@@ -8,22 +8,22 @@ mod merge;
 mod meter;
 mod pair;
 mod plan;
-mod processes;
 mod reachability;
 mod ready;
-mod seating;
+mod role;
 mod supervisor;
+mod watchdog;
 
 use std::sync::Arc;
 
-#[cfg(feature = "sim")]
-pub(crate) use figures::report_operations;
 pub(crate) use merge::{label, merge};
 pub(crate) use pair::combine;
 use plan::Plan;
 use reachability::Reachability;
 pub(crate) use reachability::describe_partition;
 pub use ready::Ready;
+#[cfg(feature = "sim")]
+pub(crate) use {figures::report_operations, watchdog::Watchdog};
 
 use crate::backend::Backend;
 use crate::param::Params;
@@ -50,11 +50,11 @@ pub(crate) fn run<W: Workload>(
 ) -> Result<Report> {
     let mut report = Report::default();
     let mut plan = Plan::<W>::new(job, &mut report)?;
-    let shared = Arc::new(Shared::new(plan.seats.len(), plan.limits.streams)?);
+    let shared = Arc::new(Shared::new(plan.core_cpus.len(), plan.limits.streams)?);
     plan.workload.start(Mailer(Arc::clone(&shared)))?;
     let plan = Arc::new(plan);
     let reachability = Reachability::start(job, &plan.limits, &plan.peer_group, &shared)?;
-    let ready = Ready::new(&plan.peer_group, plan.seats.len(), reachability.address);
+    let ready = Ready::new(&plan.peer_group, plan.core_cpus.len(), reachability.address);
     let mut on_ready = Some(on_ready);
     let announce = |ready| on_ready.take().expect("a process gets ready once")(ready);
     let ended = supervisor::supervise(&plan, shared, ready.clone(), announce, &mut report);
@@ -68,18 +68,14 @@ pub(crate) fn run<W: Workload>(
     plan.workload.report(&ended.workers, &outcome, &mut report);
     report.kernel = job.site.address.and_then(|_| crate::host::boot_id());
     let own = report.warnings.len();
-    figures::report_costs(
-        &ended.window,
-        &outcome,
-        plan.backend.as_ref().is_some_and(Backend::counts_syscalls),
-        &mut report,
-    );
+    let counts_syscalls = plan.backend.as_ref().is_some_and(Backend::counts_syscalls);
+    figures::report_costs(&ended.window, &outcome, counts_syscalls, &mut report);
     disturbance::report(&ended.window, plan.oversubscribed, &mut report);
     if let Some(backend) = &plan.backend {
         backend.report(&mut report);
     }
     for warning in &mut report.warnings[own..] {
-        warning.message = seating::reword(&warning.message, job.site.role);
+        warning.message = role::reword(&warning.message, job.site.role);
     }
     // In the order of their declarations, so that the headline comes first.
     let declared = W::INFO.metrics.iter().copied().chain(crate::metric::common());

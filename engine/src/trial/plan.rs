@@ -4,13 +4,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::{Job, seating};
+use super::{Job, role};
 use crate::backend::{Backend, Load};
-use crate::cpu::{self, Seat};
+use crate::cpu::{self, CoreCpus};
 use crate::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
 use crate::param::Params;
 use crate::report::{PinnedThread, ThreadKind};
-use crate::sys::process;
+use crate::sys::files;
 use crate::{
     Error, Limits, PeerGroup, Report, Result, Role, Site, Trial, Warning, WarningKind, Workload,
     host,
@@ -28,7 +28,7 @@ pub(super) struct Plan<W> {
     pub limits: Limits,
     /// A workload that opens no socket has none.
     pub backend: Option<Backend>,
-    pub seats: Vec<Seat>,
+    pub core_cpus: Vec<CoreCpus>,
     pub oversubscribed: bool,
     pub warmup: Duration,
     pub duration: Option<Duration>,
@@ -38,18 +38,14 @@ pub(super) struct Plan<W> {
 impl<W: Workload> Plan<W> {
     /// Wrong usage is found first, as no other machine would mend it.
     pub fn new(&Job { point, site, seed, server }: &Job<'_>, report: &mut Report) -> Result<Self> {
-        let (role, peer_group) = (site.role, Arc::default());
-        let (cores, seating) = seating::seat(point, site)?;
-        let files_left = process::files_left().saturating_sub(FILES_PER_CORE * cores);
-        let workload = W::new(&Trial {
-            params: point,
-            cores,
-            seed,
-            peers: server.map_or(&[], |server| &server.addresses),
-            site,
-            peer_group: &peer_group,
-            files_left,
-        })?;
+        let role = site.role;
+        let (cores, assignment) = role::assign_cpus(point, site)?;
+        let files_left = files::files_left().saturating_sub(FILES_PER_CORE * cores);
+        let peers = server.map_or(&[][..], |server| &server.addresses);
+        let peer_group = Arc::default();
+        let trial =
+            Trial { params: point, cores, seed, peers, site, peer_group: &peer_group, files_left };
+        let workload = W::new(&trial)?;
         let limits = workload.limits();
         limits.check()?;
         let load = Load {
@@ -59,20 +55,18 @@ impl<W: Workload> Plan<W> {
             reads_per_turn: limits.reads_per_turn,
         };
         report.set_effective(CORES.name, cores);
-        let params = &seating::view(point, role);
-        let backend = params
-            .text(&BACKEND)
-            .map(|name| Backend::configure(name, params, load, report))
-            .transpose();
-        let backend = backend.map_err(|error| error.reworded(|why| seating::reword(why, role)))?;
+        let params = &role::view(point, role);
+        let backend = params.text(&BACKEND).map(|name| Backend::new(name, params, load, report));
+        let backend =
+            backend.transpose().map_err(|error| error.reworded(|why| role::reword(why, role)))?;
         for warning in &mut report.warnings {
-            warning.message = seating::reword(&warning.message, role);
+            warning.message = role::reword(&warning.message, role);
         }
-        let seating = seating?;
-        process::allow_open_files(limits.sockets + limits.streams + FILES_PER_CORE * cores)?;
+        let assignment = assignment?;
+        files::allow_open_files(limits.sockets + limits.streams + FILES_PER_CORE * cores)?;
 
-        report.threads = threads(&seating.seats);
-        if let Some(shortage) = &seating.shortage {
+        report.threads = threads(&assignment.core_cpus);
+        if let Some(shortage) = &assignment.shortage {
             report.warn_as(WarningKind::Oversubscribed, format!("oversubscribed: {shortage}"));
         }
         let plan = Self {
@@ -82,14 +76,14 @@ impl<W: Workload> Plan<W> {
             workload,
             limits,
             backend,
-            seats: seating.seats,
-            oversubscribed: seating.shortage.is_some(),
+            core_cpus: assignment.core_cpus,
+            oversubscribed: assignment.shortage.is_some(),
             warmup: params.duration(&WARMUP).unwrap_or_default(),
             duration: params.duration(&DURATION),
             hardware_counters: hardware_counters(params)?,
         };
         report.set_effective(HARDWARE_COUNTERS.name, plan.hardware_counters);
-        report.warnings.extend(quota_warning(plan.cpus().len()));
+        report.warnings.extend(quota_warning(plan.cpu_ids().len()));
         if role == Role::Client {
             report.warnings.extend(loopback_warning(point, site)?);
         }
@@ -97,26 +91,17 @@ impl<W: Workload> Plan<W> {
     }
 
     /// The CPUs of all threads, each once.
-    pub fn cpus(&self) -> Vec<usize> {
-        let cpus = self.seats.iter().flat_map(|seat| [Some(seat.cpu), seat.poller]).flatten();
-        let mut ids: Vec<usize> = cpus.map(|cpu| cpu.id).collect();
+    pub fn cpu_ids(&self) -> Vec<usize> {
+        let mut ids: Vec<usize> =
+            self.core_cpus.iter().flat_map(CoreCpus::all).map(|cpu| cpu.id).collect();
         ids.sort_unstable();
         ids.dedup();
         ids
     }
 }
 
-impl Trial<'_> {
-    /// Refuses the trial unless it can open this many files: the sockets of its [`Limits`], and
-    /// those that its control threads open.
-    #[doc(hidden)]
-    pub fn require_files(&self, files: usize) -> Result<()> {
-        process::allow_open_files(files + FILES_PER_CORE * self.cores)
-    }
-}
-
 /// A target on the generator's own host is reached over loopback, whichever of its addresses names
-/// it. That is no news to someone who typed a loopback address for a run on one host.
+/// it. Someone who typed a loopback address for a run on one host knows that, and is not warned.
 fn loopback_warning(point: &Params, site: Site) -> Result<Option<Warning>> {
     let Some(target) = point.text(&TARGET) else { return Ok(None) };
     let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
@@ -139,8 +124,8 @@ fn loopback_warning(point: &Params, site: Site) -> Result<Option<Warning>> {
     }))
 }
 
-fn threads(seats: &[Seat]) -> Vec<PinnedThread> {
-    let threads = seats.iter().enumerate().flat_map(|(core, seat)| {
+fn threads(core_cpus: &[CoreCpus]) -> Vec<PinnedThread> {
+    let threads = core_cpus.iter().enumerate().flat_map(|(core, cpus)| {
         let thread = |kind, cpu::Cpu { id: cpu, node, .. }| PinnedThread {
             kind,
             core,
@@ -149,8 +134,8 @@ fn threads(seats: &[Seat]) -> Vec<PinnedThread> {
             host: None,
             role: None,
         };
-        let poller = seat.poller.map(|cpu| thread(ThreadKind::Sqpoll, cpu));
-        [Some(thread(ThreadKind::Worker, seat.cpu)), poller]
+        let poller = cpus.poller.map(|cpu| thread(ThreadKind::Sqpoll, cpu));
+        [Some(thread(ThreadKind::Worker, cpus.worker)), poller]
     });
     threads.flatten().collect()
 }

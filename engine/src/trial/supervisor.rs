@@ -1,21 +1,20 @@
 //! Starting the cores together, and seeing to it that a trial ends.
 //!
-//! Patience is counted in ticks and not read off a clock, so that a process that was stopped for a
+//! Time without progress is counted in ticks and not read off a clock, so that a process that was stopped for a
 //! while is not taken for one that is stuck.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::core_thread::{self, Event, Finished, Link};
+use super::core_thread::{self, CoreThread, Event, Finished};
 use super::meter::{Meter, Window};
 use super::plan::Plan;
 use super::ready::{Control, HOST_LEAD};
+use super::watchdog::Watchdog;
 use crate::reactor::{Recorder, Schedule, Shared};
 use crate::sys::process;
-use crate::{
-    Error, Limits, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host,
-};
+use crate::{Error, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host};
 
 const TICK: Duration = Duration::from_millis(100);
 const LONGEST_SETUP: Duration = Duration::from_secs(60);
@@ -42,10 +41,6 @@ struct Supervisor<'a, W: Workload> {
     stopped: bool,
     ended: Vec<Option<Box<Finished<W::Worker>>>>,
     running: usize,
-    /// The cores' progress, and for how long it has stood at that.
-    progress: (u64, Duration),
-    draining_for: Duration,
-    stood_still: Nanos,
     /// Who wants the alerts, and how many they have had.
     listener: Option<(Sender<&'static str>, usize)>,
 }
@@ -57,14 +52,14 @@ pub(super) fn supervise<W: Workload>(
     on_ready: impl FnOnce(Ready),
     report: &mut Report,
 ) -> Result<Ended<W::Worker>> {
-    let cores = plan.seats.len();
+    let cores = plan.core_cpus.len();
     let meter = Arc::new(Meter::new(cores, plan.hardware_counters)?);
     let (sender, events) = mpsc::sync_channel(3 * cores + 16);
     let mut supervisor = Supervisor::<W> {
         shared,
         events,
         report,
-        host: host::Sampler::new(&plan.cpus()),
+        host: host::Sampler::new(&plan.cpu_ids()),
         host_at_start: None,
         host_at_end: None,
         ready: 0,
@@ -72,15 +67,12 @@ pub(super) fn supervise<W: Workload>(
         stopped: false,
         ended: (0..cores).map(|_| None).collect(),
         running: 0,
-        progress: (0, Duration::ZERO),
-        draining_for: Duration::ZERO,
-        stood_still: 0,
         listener: None,
     };
     for core in 0..cores {
         let (plan, shared) = (Arc::clone(plan), Arc::clone(&supervisor.shared));
         let (meter, events) = (Arc::clone(&meter), sender.clone());
-        core_thread::spawn(Link { core, plan, shared, meter, events })?;
+        core_thread::spawn(CoreThread { core, plan, shared, meter, events })?;
         supervisor.running += 1;
     }
     supervisor.wait_until_ready()?;
@@ -103,7 +95,7 @@ pub(super) fn supervise<W: Workload>(
         .unzip();
     let edges = supervisor.host_at_end.as_ref().zip(supervisor.host_at_start.as_ref());
     let host = edges.map(|(end, start)| end.since(start)).unwrap_or_default();
-    let window = meter.window(&plan.seats, work, host);
+    let window = meter.window(&plan.core_cpus, work, host);
     Ok(Ended { workers, recorders, elapsed, window })
 }
 
@@ -116,36 +108,38 @@ impl<W: Workload> Supervisor<'_, W> {
                 None if self.stopped => {
                     return Err(Error::Failed("stopped before the start".to_owned()));
                 }
-                None => self.listen(Duration::MAX)?,
+                None => self.handle_event(Duration::MAX)?,
             };
         };
         let schedule = Schedule::new(start, plan.warmup, plan.duration);
         let schedule = self.catch_up(schedule, plan.shares_window);
-        self.shared.follow(schedule);
+        self.shared.set_schedule(schedule);
 
+        let (mut watchdog, mut stood_still) = (Watchdog::default(), 0);
         let mut next_tick = process::now().max(start) + TICK.as_nanos() as Nanos;
         while self.running > 0 {
             let host_due = self.host_at_start.is_none().then_some(schedule.measure - HOST_LEAD);
             let wake = host_due.map_or(next_tick, |due| due.min(next_tick));
-            self.listen(Duration::from_nanos(wake.saturating_sub(process::now())))?;
+            self.handle_event(Duration::from_nanos(wake.saturating_sub(process::now())))?;
             let now = process::now();
             if host_due.is_some_and(|due| now >= due) {
                 self.host_at_start = Some(self.host.sample());
             }
             if now >= next_tick {
                 if now - next_tick > STANDSTILL && next_tick < self.shared.window_end() {
-                    self.stood_still += now - next_tick;
+                    stood_still += now - next_tick;
                 }
                 next_tick = now + TICK.as_nanos() as Nanos;
                 self.pass_on_alerts();
-                self.watch(&plan.limits, plan.role != Role::Server || self.stopped)?;
+                let checked = watchdog.check(&self.shared, &plan.limits, now, TICK, self.report);
+                checked.map_err(|error| error.reworded(|cause| self.with_stuck_cores(cause)))?;
             }
         }
-        if self.stood_still > 0 {
+        if stood_still > 0 {
             self.report.warn_as(WarningKind::Standstill, format!(
                 "disturbed: the process stood still for at least {:.1} s; it was stopped, or the \
                  machine was paused or overloaded",
-                self.stood_still as f64 / 1e9
+                stood_still as f64 / 1e9
             ));
         }
         Ok(self.shared.window_end().saturating_sub(schedule.measure))
@@ -161,21 +155,19 @@ impl<W: Workload> Supervisor<'_, W> {
             return schedule.postponed(late + 2 * HOST_LEAD);
         }
         self.report.late_ns = late;
-        self.report.warn_as(
-            WarningKind::LateStart,
-            format!(
-                "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
+        let message = format!(
+            "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
              longer --warmup",
-                late as f64 / 1e6
-            ),
+            late as f64 / 1e6
         );
+        self.report.warn_as(WarningKind::LateStart, message);
         schedule
     }
 
     fn wait_until_ready(&mut self) -> Result<()> {
         let mut waited = Duration::ZERO;
         while self.ready < self.running {
-            if !self.listen(TICK)? {
+            if !self.handle_event(TICK)? {
                 waited += TICK;
             }
             if waited >= LONGEST_SETUP {
@@ -186,8 +178,8 @@ impl<W: Workload> Supervisor<'_, W> {
         Ok(())
     }
 
-    /// Handles one event, and says whether there was one.
-    fn listen(&mut self, timeout: Duration) -> Result<bool> {
+    /// Says whether there was one.
+    fn handle_event(&mut self, timeout: Duration) -> Result<bool> {
         let Ok(event) = self.events.recv_timeout(timeout) else { return Ok(false) };
         match event {
             Event::Ready => self.ready += 1,
@@ -214,39 +206,17 @@ impl<W: Workload> Supervisor<'_, W> {
 
     fn pass_on_alerts(&mut self) {
         while let Some((sender, sent)) = &mut self.listener
-            && let Some(alert) = self.shared.alerts.get(*sent)
+            && let Some(alert) = self.shared.alerts.get(*sent).and_then(OnceLock::get)
             && sender.send(alert).is_ok()
         {
             *sent += 1;
         }
     }
 
-    /// A trial without progress is first drained, so that its books can show what became of it.
-    fn watch(&mut self, limits: &Limits, may_end: bool) -> Result<()> {
-        let (progress, draining) =
-            (self.shared.progress(), process::now() >= self.shared.window_end());
-        let (last, still_for) = self.progress;
-        self.progress =
-            (progress, if progress == last { still_for + TICK } else { Duration::ZERO });
-        self.draining_for += if draining && may_end { TICK } else { Duration::ZERO };
-
-        let stalled = limits.patience.filter(|&patience| self.progress.1 >= patience);
-        if let Some(patience) = stalled {
-            self.report.fail(format!(
-                "the trial stopped making progress: nothing arrived for {patience:?}; check that no \
-                 firewall rule or queueing discipline drops its traffic"
-            ));
-        }
-        if stalled.is_some() && !draining {
-            self.shared.close_window(process::now());
-            self.progress.1 = Duration::ZERO;
-        } else if stalled.is_some() || self.draining_for >= limits.drain {
-            let stuck = self.ended.iter().enumerate().filter(|(_, ended)| ended.is_none());
-            let stuck = crate::cpu::spell_list(&stuck.map(|(core, _)| core).collect::<Vec<_>>());
-            let cause = self.report.failure.as_deref().unwrap_or("the drain took too long");
-            return Err(Error::Failed(format!("{cause} (core {stuck} did not finish its drain)")));
-        }
-        Ok(())
+    fn with_stuck_cores(&self, cause: &str) -> String {
+        let stuck: Vec<_> =
+            (0..self.ended.len()).filter(|&core| self.ended[core].is_none()).collect();
+        format!("{cause} (core {} did not finish its drain)", crate::cpu::spell_list(&stuck))
     }
 }
 

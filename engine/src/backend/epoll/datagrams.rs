@@ -5,8 +5,7 @@ use std::os::fd::AsFd;
 
 use rustix::event::epoll::EventFlags;
 
-use super::Config;
-use super::event_loop::{Core, Source};
+use super::{Config, EventLoop, Source};
 use crate::backend::Socket;
 use crate::reactor::{Count, Slot};
 use crate::sys::datagrams::{Receiver, Sender};
@@ -37,34 +36,22 @@ pub(super) struct Datagrams {
 }
 
 impl Datagrams {
-    pub fn new<W: Worker>(
-        core: &Core<'_, W>,
-        sockets: Vec<Socket>,
-        config: &Config,
-    ) -> Result<Self> {
+    pub fn new(config: &Config, sockets: Vec<Socket>, slots: usize, capacity: usize) -> Self {
         let &Config { batch: batch_size, scan, .. } = config;
         let mut readable = Vec::with_capacity(sockets.len());
-        for (index, socket) in sockets.iter().enumerate() {
-            if scan {
-                readable.push(SocketId(index as u32));
-                continue;
-            }
-            let watched = core.epoll.add(&socket.udp, Source::Socket.token(index), core.readable());
-            watched.map_err(Error::os("watch a socket"))?;
-        }
-        let slots = core.reactor.cx.outbox.slots();
+        readable.extend((0..sockets.len() as u32).map(SocketId).filter(|_| scan));
         let watched = |socket| Watched { socket, listed: scan, full: false };
-        Ok(Self {
+        Self {
             batch_size,
             scan,
             readable,
             writable: Vec::with_capacity(sockets.len()),
             sockets: sockets.into_iter().map(watched).collect(),
-            receiver: Receiver::new(batch_size, core.reactor.receive_capacity()),
+            receiver: Receiver::new(batch_size, capacity),
             sender: Sender::new(batch_size),
             batch: Vec::with_capacity(slots),
             blocked: Vec::with_capacity(slots),
-        })
+        }
     }
 
     #[inline]
@@ -82,143 +69,134 @@ impl Datagrams {
     pub fn has_work(&self) -> bool {
         !self.readable.is_empty()
     }
+}
 
+impl<W: Worker> EventLoop<'_, W> {
     /// Reads each listed socket once, so that a busy one can't starve the others.
     #[inline]
-    pub fn serve<W: Worker>(&mut self, core: &mut Core<'_, W>) -> Result<()> {
-        while let Some(socket) = self.writable.pop() {
-            self.unblock(core, socket)?;
+    pub fn serve_sockets(&mut self) -> Result<()> {
+        while let Some(socket) = self.udp.writable.pop() {
+            self.unblock(socket)?;
         }
         let mut kept = 0;
-        for position in 0..self.readable.len() {
-            let id = self.readable[position];
+        for position in 0..self.udp.readable.len() {
+            let id = self.udp.readable[position];
             // No further edge will come for what a read has left behind.
-            let again = (self.read(core, id)? && core.edge) || self.scan;
-            self.sockets[id.index()].listed = again;
-            self.readable[kept] = id;
+            let again = (self.receive_batch(id)? && self.edge) || self.udp.scan;
+            self.udp.sockets[id.index()].listed = again;
+            self.udp.readable[kept] = id;
             kept += usize::from(again);
-            self.flush(core)?;
+            self.flush_outbox()?;
         }
-        self.readable.truncate(kept);
+        self.udp.readable.truncate(kept);
         Ok(())
     }
 
     /// Says whether the socket may have more.
     #[inline]
-    fn read<W: Worker>(&mut self, core: &mut Core<'_, W>, id: SocketId) -> Result<bool> {
-        let socket = &self.sockets[id.index()].socket;
-        core.count_syscalls(1);
+    fn receive_batch(&mut self, id: SocketId) -> Result<bool> {
+        let socket = &self.udp.sockets[id.index()].socket;
+        self.reactor.count(Count::Syscalls, 1);
         let received = if socket.packet_info {
-            self.receiver.receive_with_packet_info(socket.udp.as_fd())
+            self.udp.receiver.receive_with_packet_info(socket.udp.as_fd())
         } else {
-            self.receiver.receive(socket.udp.as_fd(), socket.sources)
+            self.udp.receiver.receive(socket.udp.as_fd(), socket.sources)
         };
         let count = match received {
             Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
             Err(error) if is_bounce(&error) => {
-                core.reactor.bounced(id, error);
+                self.reactor.bounced(id, error);
                 return Ok(true);
             }
             result => result.map_err(Error::os("receive a datagram"))?,
         };
         if socket.packet_info {
-            self.deliver_with_packet_info(core, id, count);
+            self.deliver_with_packet_info(id, count);
         } else {
             for index in 0..count {
-                let (bytes, source) = self.receiver.get(index);
-                core.reactor.deliver(id, bytes, source);
+                let (bytes, source) = self.udp.receiver.get(index);
+                self.reactor.deliver(id, bytes, source);
             }
         }
-        Ok(count == self.batch_size)
+        Ok(count == self.udp.batch_size)
     }
 
     #[inline(never)]
-    fn deliver_with_packet_info<W: Worker>(
-        &self,
-        core: &mut Core<'_, W>,
-        id: SocketId,
-        count: usize,
-    ) {
+    fn deliver_with_packet_info(&mut self, id: SocketId, count: usize) {
         for index in 0..count {
-            let ((bytes, source), local) =
-                (self.receiver.get(index), self.receiver.packet_info(index));
-            core.reactor.deliver_with_packet_info(id, bytes, source, local);
+            let (bytes, source) = self.udp.receiver.get(index);
+            let local = self.udp.receiver.packet_info(index);
+            self.reactor.deliver_with_packet_info(id, bytes, source, local);
         }
     }
 
     /// Sends all that is queued, with neighbours from one socket in one call.
     #[inline]
-    pub fn flush<W: Worker>(&mut self, core: &mut Core<'_, W>) -> Result<()> {
-        while let Some(first) = core.reactor.cx.outbox.take() {
-            let outbox = &mut core.reactor.cx.outbox;
+    pub fn flush_outbox(&mut self) -> Result<()> {
+        while let Some(first) = self.reactor.cx.outbox.take() {
+            let outbox = &mut self.reactor.cx.outbox;
             let id = outbox.socket(first);
-            self.batch.push(first);
-            self.batch.extend(std::iter::from_fn(|| outbox.take_from(id)));
-            let waiting = self.send_batch(core, id)?;
-            core.reactor.cx.counters.add(Count::SendsBlocked, waiting as u64);
+            self.udp.batch.push(first);
+            self.udp.batch.extend(std::iter::from_fn(|| outbox.take_from(id)));
+            let waiting = self.send_batch(id)?;
+            self.reactor.count(Count::SendsBlocked, waiting as u64);
         }
         Ok(())
     }
 
     /// Empties `batch`, and says how many of its sends have to wait for room.
-    fn send_batch<W: Worker>(&mut self, core: &mut Core<'_, W>, id: SocketId) -> Result<usize> {
+    fn send_batch(&mut self, id: SocketId) -> Result<usize> {
         let mut done = 0;
-        while done < self.batch.len() && !self.sockets[id.index()].full {
-            core.count_syscalls(1);
-            let (outbox, rest) = (&mut core.reactor.cx.outbox, &self.batch[done..]);
-            let socket = &self.sockets[id.index()].socket;
+        while done < self.udp.batch.len() && !self.udp.sockets[id.index()].full {
+            self.reactor.count(Count::Syscalls, 1);
+            let (outbox, rest) = (&mut self.reactor.cx.outbox, &self.udp.batch[done..]);
+            let socket = &self.udp.sockets[id.index()].socket;
             let sent = if socket.packet_info {
                 let datagrams =
                     rest.iter().map(|&slot| (outbox.datagram(slot), outbox.packet_info(slot)));
-                self.sender.send_with_packet_info(socket.udp.as_fd(), datagrams)
+                self.udp.sender.send_with_packet_info(socket.udp.as_fd(), datagrams)
             } else {
-                self.sender.send(socket.udp.as_fd(), rest.iter().map(|&slot| outbox.datagram(slot)))
+                let datagrams = rest.iter().map(|&slot| outbox.datagram(slot));
+                self.udp.sender.send(socket.udp.as_fd(), datagrams)
             };
             match sent {
                 Ok(sent) => {
                     rest[..sent].iter().for_each(|&slot| outbox.release(slot));
                     done += sent;
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    self.set_full(core, id, true)?;
-                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.set_full(id, true)?,
                 Err(error) => {
-                    core.reactor.send_failed(rest[0], error);
+                    self.reactor.send_failed(rest[0], error);
                     done += 1;
                 }
             }
         }
-        let waiting = self.batch.len() - done;
-        self.blocked.extend_from_slice(&self.batch[done..]);
-        self.batch.clear();
+        let waiting = self.udp.batch.len() - done;
+        self.udp.blocked.extend_from_slice(&self.udp.batch[done..]);
+        self.udp.batch.clear();
         Ok(waiting)
     }
 
     #[cold]
-    fn unblock<W: Worker>(&mut self, core: &mut Core<'_, W>, id: SocketId) -> Result<()> {
-        let outbox = &core.reactor.cx.outbox;
-        self.batch.extend(self.blocked.extract_if(.., |slot| outbox.socket(*slot) == id));
-        self.set_full(core, id, false)?;
-        self.send_batch(core, id).map(drop)
+    fn unblock(&mut self, id: SocketId) -> Result<()> {
+        let outbox = &self.reactor.cx.outbox;
+        self.udp.batch.extend(self.udp.blocked.extract_if(.., |slot| outbox.socket(*slot) == id));
+        self.set_full(id, false)?;
+        self.send_batch(id).map(drop)
     }
 
     /// Room is watched for only while it is wanted, as it would else be reported after every send.
     #[cold]
-    fn set_full<W: Worker>(
-        &mut self,
-        core: &mut Core<'_, W>,
-        id: SocketId,
-        full: bool,
-    ) -> Result<()> {
-        let watched = &mut self.sockets[id.index()];
+    fn set_full(&mut self, id: SocketId, full: bool) -> Result<()> {
+        let watched = &mut self.udp.sockets[id.index()];
         watched.full = full;
         let (udp, token) = (&watched.socket.udp, Source::Socket.token(id.index()));
-        core.count_syscalls(1);
-        let changed = match (self.scan, full) {
-            (false, true) => core.epoll.modify(udp, token, core.readable() | EventFlags::OUT),
-            (false, false) => core.epoll.modify(udp, token, core.readable()),
-            (true, true) => core.epoll.add(udp, token, EventFlags::OUT),
-            (true, false) => core.epoll.delete(udp),
+        self.reactor.count(Count::Syscalls, 1);
+        let changed = match (self.udp.scan, full) {
+            (false, true) => self.epoll.modify(udp, token, self.input_flags | EventFlags::OUT),
+            (false, false) => self.epoll.modify(udp, token, self.input_flags),
+            (true, true) => self.epoll.add(udp, token, EventFlags::OUT),
+            (true, false) => self.epoll.delete(udp),
         };
         changed.map_err(Error::os("watch a socket for room"))
     }

@@ -1,100 +1,104 @@
-//! The epoll backend: readiness, then `recvmmsg` and `sendmmsg`.
+//! The epoll backend: wait, read once from each ready socket, and answer while the bytes are in the
+//! cache.
 
 mod datagrams;
-mod event_loop;
+mod options;
 mod streams;
 
-use std::sync::OnceLock;
+use std::os::fd::OwnedFd;
 
-use super::{BackendInfo, Driver, Equipment, Feature, Load, Socket};
-use crate::param::{Kind, Param, Params};
-use crate::reactor::Reactor;
+use datagrams::Datagrams;
+pub(super) use options::Config;
+use rustix::event::epoll::EventFlags;
+use streams::Streams;
+
+use crate::backend::Resources;
+use crate::reactor::{Count, Pause, Reactor};
 use crate::sys::epoll::Epoll;
-use crate::{Error, Report, Result, WarningKind, Worker};
+use crate::{Error, Nanos, Result, Worker};
 
-const TRIGGER: Param = Param::new(
-    "epoll_trigger",
-    Kind::Choice(&["edge", "level"]),
-    "Whether a socket is reported when data arrives, or for as long as it has any",
-)
-.default("edge");
+/// What an event is about. It travels in the token, above an index.
+#[derive(Debug, Clone, Copy)]
+enum Source {
+    Doorbell,
+    Socket,
+    Listener,
+    Stream,
+}
 
-const BATCH: Param = Param::new(
-    "epoll_batch",
-    Kind::Count(1, 1024),
-    "Datagrams for each recvmmsg or sendmmsg; 1 uses recv and sendto",
-)
-.default("32");
+impl Source {
+    const ALL: [Self; 4] = [Self::Doorbell, Self::Socket, Self::Listener, Self::Stream];
 
-const SPIN: Param =
-    Param::new("epoll_spin", Kind::Switch, "Poll in place of sleeping").default("off");
+    pub fn token(self, index: usize) -> u64 {
+        (self as u64) << 32 | index as u64
+    }
+}
 
-const SCAN: Param = Param::new(
-    "epoll_scan",
-    Kind::Switch,
-    "Spin, and read the UDP sockets in turn in place of watching them",
-)
-.default("off");
-
-pub(crate) struct Config {
+struct EventLoop<'a, W: Worker> {
+    reactor: &'a mut Reactor<W>,
+    epoll: Epoll,
     edge: bool,
-    batch: usize,
-    spin: bool,
-    scan: bool,
-    precise_timers: bool,
+    /// The flags with which a UDP socket is watched for input.
+    input_flags: EventFlags,
+    udp: Datagrams,
+    tcp: Streams,
 }
 
-impl Driver for Config {
-    const INFO: BackendInfo = BackendInfo {
-        name: "epoll",
-        about: "epoll with batched receives and sends",
-        params: &[TRIGGER, BATCH, SPIN, SCAN],
-        probe: || probe().map(|timers| vec![timers]),
-    };
-
-    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
-        let missing = probe()?.missing;
-        if let Some(cause) = &missing {
-            report.warn_as(WarningKind::Imprecise, format!(
-                "epoll's timers are rounded up to milliseconds, as epoll_pwait2 failed: {cause}; it \
-                 needs Linux 5.11, and a seccomp profile that allows it"
-            ));
-        }
-        load.disown(&[BATCH, SCAN], params, report);
-        report.set_effective("epoll_precise_timers", missing.is_none());
-        let scan = params.switch(&SCAN) == Some(true) && load.sockets > 0;
-        if scan {
-            report.set_effective(SPIN.name, true);
-        }
-        Ok(Self {
-            edge: params.required(&TRIGGER, Params::text)? == "edge",
-            batch: params.required(&BATCH, Params::number)? as usize,
-            spin: scan || params.required(&SPIN, Params::switch)?,
-            scan,
-            precise_timers: missing.is_none(),
-        })
+fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resources) -> Result<()> {
+    let Resources { sockets, listeners, connections, stream_read, .. } = resources;
+    let epoll = Epoll::new(config.precise_timers).map_err(Error::os("make an epoll instance"))?;
+    let edges = EventFlags::IN | EventFlags::ET;
+    let input_flags = if config.edge { edges } else { EventFlags::IN };
+    // Each write to an eventfd is an edge, so the doorbell never needs reading.
+    let watched = epoll.add(reactor.doorbell(), Source::Doorbell.token(0), edges);
+    watched.map_err(Error::os("watch an eventfd"))?;
+    for (index, socket) in sockets.iter().enumerate().filter(|_| !config.scan) {
+        let watched = epoll.add(&socket.udp, Source::Socket.token(index), input_flags);
+        watched.map_err(Error::os("watch a socket"))?;
     }
-
-    fn most_unanswered(&self, _sockets: usize) -> usize {
-        self.batch
+    for (index, listener) in listeners.iter().enumerate() {
+        // Always by its edges, as a level would never let the loop sleep while accepts back off.
+        let watch = |()| epoll.add(listener, Source::Listener.token(index), edges);
+        listener.set_nonblocking(true).and_then(watch).map_err(Error::os("watch a listener"))?;
     }
-
-    fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
-        reactor.spins = self.spin;
-        Socket::make_nonblocking(&equipment.sockets)?;
-        event_loop::run(self, &mut reactor, equipment)?;
-        Ok(reactor)
-    }
+    let udp =
+        Datagrams::new(config, sockets, reactor.cx.outbox.slots(), reactor.receive_capacity());
+    let tcp = Streams::new(listeners, reactor.cx.streams.count(), stream_read);
+    EventLoop { reactor, epoll, edge: config.edge, input_flags, udp, tcp }.run(connections)
 }
 
-fn probe() -> Result<Feature> {
-    static TIMERS: OnceLock<Result<Feature>> = OnceLock::new();
-    let try_timers = || {
-        let mut epoll = Epoll::new(true).map_err(|error| {
-            Error::Unavailable(format!("epoll is refused: {error}; allow epoll_create1"))
-        })?;
-        let missing = epoll.wait(1).err().map(|error| error.to_string());
-        Ok(Feature { name: "epoll_precise_timers", missing })
-    };
-    TIMERS.get_or_init(try_timers).clone()
+impl<W: Worker> EventLoop<'_, W> {
+    fn run(&mut self, connections: Vec<OwnedFd>) -> Result<()> {
+        for (index, fd) in connections.into_iter().enumerate() {
+            self.watch(index, fd, true)?;
+        }
+        self.reactor.wait_for_start()?;
+        loop {
+            self.reactor.begin_turn();
+            self.serve_sockets()?;
+            self.serve_streams()?;
+            self.reactor.end_turn()?;
+            self.flush_outbox()?;
+            self.flush_streams()?;
+            let Pause::AtMost(timeout) = self.reactor.pause() else { return Ok(()) };
+            let has_work = self.udp.has_work() || self.tcp.has_work(self.reactor.may_accept());
+            self.wait(if has_work { 0 } else { timeout })?;
+        }
+    }
+
+    #[inline]
+    fn wait(&mut self, timeout: Nanos) -> Result<()> {
+        self.reactor.count(Count::Syscalls, 1);
+        self.epoll.wait(timeout).map_err(Error::os("wait on epoll"))?;
+        for (token, events) in self.epoll.ready() {
+            let index = token as u32 as usize;
+            match Source::ALL[(token >> 32) as usize] {
+                Source::Doorbell => {}
+                Source::Socket => self.udp.note(index, events),
+                Source::Listener => self.tcp.note_listener(index),
+                Source::Stream => self.tcp.note(index, events),
+            }
+        }
+        Ok(())
+    }
 }

@@ -5,9 +5,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
-use super::conductor::Core;
 use super::wildcard::WildcardUdp;
-use super::{AsyncUdp, Runtime};
+use super::{AsyncUdp, Runtime, TaskCore};
 use crate::backend::Socket;
 use crate::reactor::{Reactor, Slot};
 use crate::sys::datagrams::Receiver;
@@ -29,7 +28,7 @@ impl<R: Runtime> Udp<R> {
     }
 }
 
-impl<W: Worker, R: Runtime> Core<W, R> {
+impl<W: Worker, R: Runtime> TaskCore<W, R> {
     /// One socket's task: receive, and send the answer.
     pub async fn serve_socket(self: Rc<Self>, id: SocketId, wants_source: bool) {
         let served = match &self.sockets[id.index()] {

@@ -1,70 +1,170 @@
-//! The `tokio` and `tokio-uring` backends: a task for each socket, and one for timers and mail.
+//! The `tokio` and `tokio-uring` backends: a task for each socket, and a main one for timers and mail.
 //!
 //! They use those crates as applications do, with their copies and allocations, so their figures
 //! describe the crates and not the kernel interfaces under them.
+//!
+//! The first task to bring an event begins a turn and wakes the main task. That queues up behind
+//! all tasks that are ready, and so ends the turn once they have run.
 
-mod conductor;
 mod datagrams;
 mod on_tokio;
 mod on_tokio_uring;
+mod runtime;
 mod streams;
 mod wildcard;
 
-use std::cell::Ref;
-use std::io;
-use std::net::{SocketAddr, TcpListener, UdpSocket};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
 
-pub(crate) use on_tokio::Tokio;
-pub(crate) use on_tokio_uring::TokioUring;
+use datagrams::Udp;
+pub(super) use on_tokio::Tokio;
+pub(super) use on_tokio_uring::TokioUring;
+use runtime::{AsyncTcp, AsyncUdp, Runtime};
+use tokio::sync::Notify;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep};
 
-/// The sockets of a runtime. Buffers pass by value, as a ring must own them.
-trait Runtime: 'static {
-    type Udp: AsyncUdp;
-    type Tcp: AsyncTcp;
+use crate::backend::Resources;
+use crate::reactor::{Pause, Reactor};
+use crate::sys::async_fd::watch_readable;
+use crate::{Error, Result, SocketId, Worker};
 
-    /// What to tell whoever serves on a wildcard address, if the runtime is not itself there.
-    const WILDCARD_ALERT: Option<&str> = None;
+/// What a core's tasks share.
+struct TaskCore<W: Worker, R: Runtime> {
+    reactor: RefCell<Reactor<W>>,
+    sockets: Vec<Udp<R>>,
+    /// For each stream that has a task, what wakes that when the demand changes.
+    wakers: RefCell<Box<[Option<Waker>]>>,
+    read_size: usize,
+    in_turn: Cell<bool>,
+    failure: Cell<Option<Error>>,
+    main_task: Notify,
 }
 
-trait AsyncUdp: Sized + 'static {
-    fn adopt(socket: UdpSocket) -> io::Result<Self>;
-
-    /// Gives a datagram's length, and its source at least if that is wanted.
-    async fn receive(
-        &self,
-        buffer: Vec<u8>,
-        source: bool,
-    ) -> (io::Result<(usize, Option<SocketAddr>)>, Vec<u8>);
-
-    /// Sends the first `len` bytes, to the socket's peer if there is no address.
-    async fn send(
-        &self,
-        buffer: Vec<u8>,
-        len: usize,
-        to: Option<SocketAddr>,
-    ) -> (io::Result<usize>, Vec<u8>);
+/// Runs until the reactor says to stop. The tasks hold the core until their runtime is dropped.
+async fn run<W: Worker, R: Runtime>(
+    reactor: Reactor<W>,
+    resources: Resources,
+) -> Result<Rc<TaskCore<W, R>>> {
+    let Resources { sockets, listeners, connections, stream_read, .. } = resources;
+    let sources: Vec<bool> = sockets.iter().map(|socket| socket.sources).collect();
+    let has_wildcard = sockets.iter().any(|socket| socket.packet_info);
+    if let Some(alert) = R::WILDCARD_ALERT.filter(|_| has_wildcard) {
+        reactor.cx.alert(alert);
+    }
+    let sockets: std::io::Result<_> = sockets.into_iter().map(Udp::adopt).collect();
+    let core = Rc::new(TaskCore {
+        wakers: RefCell::new(vec![None; reactor.cx.streams.count()].into()),
+        read_size: stream_read,
+        reactor: RefCell::new(reactor),
+        sockets: sockets.map_err(Error::os("hand a socket to the runtime"))?,
+        in_turn: Cell::new(false),
+        failure: Cell::new(None),
+        main_task: Notify::new(),
+    });
+    for (index, source) in sources.into_iter().enumerate() {
+        core.spawn(Rc::clone(&core).serve_socket(SocketId(index as u32), source));
+    }
+    core.start_streams(listeners, connections)
+        .map_err(Error::os("hand a stream to the runtime"))?;
+    core.run_turns().await?;
+    Ok(core)
 }
 
-trait AsyncTcp: Sized + 'static {
-    type Listener: 'static;
+/// Fails the core if its task panics, which the runtime would keep to itself.
+struct PanicGuard<W: Worker, R: Runtime>(Rc<TaskCore<W, R>>);
 
-    fn listen(listener: TcpListener) -> io::Result<Self::Listener>;
-    async fn accept(listener: &Self::Listener) -> io::Result<Self>;
-    async fn connect(to: SocketAddr) -> io::Result<Self>;
-    fn adopt(connection: OwnedFd) -> io::Result<Self>;
-    fn into_fd(self) -> io::Result<OwnedFd>;
-    fn with_fd<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> T) -> T;
+impl<W: Worker, R: Runtime> Drop for PanicGuard<W, R> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.fail(Error::Failed("a task panicked, which is a bug".to_owned()));
+        }
+    }
+}
 
-    async fn read(&self, buffer: Vec<u8>) -> (io::Result<usize>, Vec<u8>);
+impl<W: Worker, R: Runtime> TaskCore<W, R> {
+    fn into_reactor(self: Rc<Self>) -> Reactor<W> {
+        Rc::into_inner(self).expect("the runtime has dropped its tasks").reactor.into_inner()
+    }
 
-    /// Writes some of what `unsent` shows, which can't be held across a wait.
-    async fn write<'a>(
-        &self,
-        unsent: impl Fn() -> Ref<'a, [u8]>,
-        copy: &mut Vec<u8>,
-    ) -> io::Result<usize>;
+    async fn run_turns(self: &Rc<Self>) -> Result<()> {
+        let shared = Arc::clone(&self.reactor.borrow().cx.shared);
+        let index = self.reactor.borrow().cx.core();
+        let doorbell =
+            watch_readable(shared.doorbell(index)).map_err(Error::os("watch an eventfd"))?;
+        let mut timer = std::pin::pin!(sleep(Duration::ZERO));
+        self.reactor.borrow_mut().wait_for_start()?;
+        while let Pause::AtMost(timeout) = self.end_turn()? {
+            if timeout == 0 {
+                // Merely yielding would not let tokio-uring submit, and a timer takes a millisecond.
+                shared.ring(index);
+            } else {
+                timer.as_mut().reset(Instant::now() + Duration::from_nanos(timeout));
+            }
+            tokio::select! {
+                biased;
+                () = self.main_task.notified() => {}
+                // Each write to an eventfd is an edge, so it never needs reading.
+                rung = doorbell.readable() => rung.map_err(Error::os("wait for mail"))?.clear_ready(),
+                () = &mut timer, if timeout > 0 => {}
+            }
+        }
+        Ok(())
+    }
 
-    /// Ends reads and writes whose futures were dropped, if that doesn't end them.
-    fn interrupt(&self, _was_writing: bool) {}
+    fn end_turn(self: &Rc<Self>) -> Result<Pause> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        let mut reactor = self.reactor.borrow_mut();
+        if !self.in_turn.take() {
+            reactor.begin_turn();
+        }
+        self.adopt_streams(&mut reactor).map_err(Error::os("hand a stream to the runtime"))?;
+        reactor.end_turn()?;
+        self.dispatch(&mut reactor, None);
+        Ok(reactor.pause())
+    }
+
+    /// The reactor, inside a turn.
+    #[inline]
+    fn join_turn(&self) -> RefMut<'_, Reactor<W>> {
+        let mut reactor = self.reactor.borrow_mut();
+        if !self.in_turn.replace(true) {
+            reactor.begin_turn();
+            self.main_task.notify_one();
+        }
+        reactor
+    }
+
+    /// Starts or wakes tasks for all that the worker has asked for, apart from the caller's own stream.
+    #[inline]
+    fn dispatch(self: &Rc<Self>, reactor: &mut Reactor<W>, own_stream: Option<usize>) {
+        self.spawn_sends(reactor);
+        self.wake_streams(reactor, own_stream);
+    }
+
+    /// For a task that has freed something, without any event for the worker.
+    #[inline]
+    fn turn_if_awaited(&self, reactor: &Reactor<W>) {
+        if reactor.waits_for_sends() || reactor.cx.streams.needs_turn() {
+            self.main_task.notify_one();
+        }
+    }
+
+    fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) {
+        let guard = PanicGuard(Rc::clone(self));
+        spawn_local(async move {
+            let _guard = guard;
+            task.await;
+        });
+    }
+
+    fn fail(&self, error: Error) {
+        self.failure.set(Some(error));
+        self.main_task.notify_one();
+    }
 }

@@ -14,8 +14,8 @@ use tokio::io::unix::AsyncFd;
 use tokio::net::UdpSocket;
 use tokio::runtime::{Builder, LocalOptions};
 
-use super::{AsyncTcp, AsyncUdp, Runtime, conductor};
-use crate::backend::{BackendInfo, Driver, Equipment, Load};
+use super::runtime::{AsyncTcp, AsyncUdp, Runtime, WithBuffer};
+use crate::backend::{BackendInfo, Driver, Load, Resources};
 use crate::param::Params;
 use crate::reactor::Reactor;
 use crate::sys::async_fd::watch;
@@ -31,22 +31,15 @@ impl Driver for Tokio {
         params: &[],
         probe: || runtime().map(|_| Vec::new()),
     };
+    const COUNTS_SYSCALLS: bool = false;
 
     fn configure(_: &Params, _: Load, _: &mut Report) -> Result<Self> {
         Ok(Self)
     }
 
-    fn most_unanswered(&self, sockets: usize) -> usize {
-        sockets
-    }
-
-    fn counts_syscalls(&self) -> bool {
-        false
-    }
-
-    fn run<W: Worker>(&self, reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
+    fn run<W: Worker>(&self, reactor: Reactor<W>, resources: Resources) -> Result<Reactor<W>> {
         let runtime = runtime()?;
-        let core = runtime.block_on(conductor::run::<W, Self>(reactor, equipment))?;
+        let core = runtime.block_on(super::run::<W, Self>(reactor, resources))?;
         drop(runtime);
         Ok(core.into_reactor())
     }
@@ -72,7 +65,7 @@ impl AsyncUdp for UdpSocket {
         &self,
         mut buffer: Vec<u8>,
         source: bool,
-    ) -> (io::Result<(usize, Option<SocketAddr>)>, Vec<u8>) {
+    ) -> WithBuffer<(usize, Option<SocketAddr>)> {
         let received = if source {
             self.recv_from(&mut buffer).await.map(|(len, source)| (len, Some(source)))
         } else {
@@ -81,12 +74,7 @@ impl AsyncUdp for UdpSocket {
         (received, buffer)
     }
 
-    async fn send(
-        &self,
-        buffer: Vec<u8>,
-        len: usize,
-        to: Option<SocketAddr>,
-    ) -> (io::Result<usize>, Vec<u8>) {
+    async fn send(&self, buffer: Vec<u8>, len: usize, to: Option<SocketAddr>) -> WithBuffer<usize> {
         let sent = match to {
             Some(to) => self.send_to(&buffer[..len], to).await,
             None => self.send(&buffer[..len]).await,
@@ -150,17 +138,14 @@ impl AsyncTcp for TcpStream {
 
     async fn accept(listener: &Self::Listener) -> io::Result<Self> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        Self::new(
-            listener.async_io(Interest::READABLE, |fd| Ok(net::accept_with(fd, flags)?)).await?,
-        )
+        let accept = |fd: &OwnedFd| Ok(net::accept_with(fd, flags)?);
+        Self::new(listener.async_io(Interest::READABLE, accept).await?)
     }
 
     async fn connect(to: SocketAddr) -> io::Result<Self> {
         let socket = tcp::open(to, true)?;
-        let stream = match net::connect(&socket, &to) {
-            Ok(()) | Err(Errno::INPROGRESS) => Self::new(socket.into())?,
-            Err(error) => return Err(error.into()),
-        };
+        tcp::begin_connect(&socket, to)?;
+        let stream = Self::new(socket.into())?;
         stream.0.writable().await?.retain_ready();
         sockopt::socket_error(&stream.0)??;
         Ok(stream)
@@ -179,7 +164,7 @@ impl AsyncTcp for TcpStream {
         action(self.0.as_fd())
     }
 
-    async fn read(&self, mut buffer: Vec<u8>) -> (io::Result<usize>, Vec<u8>) {
+    async fn read(&self, mut buffer: Vec<u8>) -> WithBuffer<usize> {
         (poll_fn(|task| self.poll_read(task, &mut buffer)).await, buffer)
     }
 

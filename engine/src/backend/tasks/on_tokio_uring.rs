@@ -8,8 +8,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use tokio_uring::buf::BoundedBuf;
 use tokio_uring::net::{TcpListener, TcpStream, UdpSocket};
 
-use super::{AsyncTcp, AsyncUdp, Runtime, conductor};
-use crate::backend::{BackendInfo, Driver, Equipment, Load, uring};
+use super::runtime::{AsyncTcp, AsyncUdp, Runtime, WithBuffer};
+use crate::backend::{BackendInfo, Driver, Load, Resources, uring};
 use crate::param::Params;
 use crate::reactor::Reactor;
 use crate::sys::async_fd::borrow;
@@ -32,6 +32,7 @@ impl Driver for TokioUring {
         params: &[],
         probe: || uring::basics().map(|_| Vec::new()),
     };
+    const COUNTS_SYSCALLS: bool = false;
 
     fn configure(_: &Params, load: Load, report: &mut Report) -> Result<Self> {
         uring::basics()?;
@@ -43,21 +44,13 @@ impl Driver for TokioUring {
         Ok(Self { cq_entries })
     }
 
-    fn most_unanswered(&self, sockets: usize) -> usize {
-        sockets
-    }
-
-    fn counts_syscalls(&self) -> bool {
-        false
-    }
-
-    fn run<W: Worker>(&self, reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
+    fn run<W: Worker>(&self, reactor: Reactor<W>, resources: Resources) -> Result<Reactor<W>> {
         let mut builder = tokio_uring::builder();
         builder.entries(SQ_ENTRIES);
         builder.uring_builder(tokio_uring::uring_builder().setup_cqsize(self.cq_entries));
         let runtime =
             tokio_uring::Runtime::new(&builder).map_err(|error| uring::refused(&error))?;
-        let core = runtime.block_on(conductor::run::<W, Self>(reactor, equipment))?;
+        let core = runtime.block_on(super::run::<W, Self>(reactor, resources))?;
         drop(runtime);
         Ok(core.into_reactor())
     }
@@ -79,21 +72,12 @@ impl AsyncUdp for UdpSocket {
         Ok(Self::from_std(socket))
     }
 
-    async fn receive(
-        &self,
-        buffer: Vec<u8>,
-        _: bool,
-    ) -> (io::Result<(usize, Option<SocketAddr>)>, Vec<u8>) {
+    async fn receive(&self, buffer: Vec<u8>, _: bool) -> WithBuffer<(usize, Option<SocketAddr>)> {
         let (received, buffer) = self.recv_from(buffer).await;
         (received.map(|(len, source)| (len, Some(source))), buffer)
     }
 
-    async fn send(
-        &self,
-        buffer: Vec<u8>,
-        len: usize,
-        to: Option<SocketAddr>,
-    ) -> (io::Result<usize>, Vec<u8>) {
+    async fn send(&self, buffer: Vec<u8>, len: usize, to: Option<SocketAddr>) -> WithBuffer<usize> {
         let (sent, slice) = match to {
             Some(to) => self.send_to(buffer.slice(..len), to).await,
             None => self.write(buffer.slice(..len)).submit().await,
@@ -131,7 +115,7 @@ impl AsyncTcp for TcpStream {
         action(borrow(self))
     }
 
-    async fn read(&self, buffer: Vec<u8>) -> (io::Result<usize>, Vec<u8>) {
+    async fn read(&self, buffer: Vec<u8>) -> WithBuffer<usize> {
         self.read(buffer).await
     }
 

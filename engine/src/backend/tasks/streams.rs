@@ -3,7 +3,7 @@
 //! A stream's task polls its reading and then its writing, so an answer leaves in the same poll as
 //! its request came, as in a plain loop of `read` and `write_all`.
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, Ref};
 use std::future::poll_fn;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -16,25 +16,12 @@ use std::time::Duration;
 use rustix::net::{Shutdown, shutdown};
 use tokio::time::sleep;
 
-use super::conductor::Core;
-use super::{AsyncTcp, Runtime};
+use super::{AsyncTcp, Runtime, TaskCore};
 use crate::reactor::{Assigned, Connection, Demand, Reactor};
 use crate::sys::tcp;
 use crate::{Error, Worker};
 
-pub(super) struct StreamTasks {
-    /// For each stream that has a task, what wakes that when the demand changes.
-    wakers: RefCell<Box<[Option<Waker>]>>,
-    read_size: usize,
-}
-
-impl StreamTasks {
-    pub fn new(count: usize, read_size: usize) -> Self {
-        Self { wakers: RefCell::new(vec![None; count].into()), read_size }
-    }
-}
-
-impl<W: Worker, R: Runtime> Core<W, R> {
+impl<W: Worker, R: Runtime> TaskCore<W, R> {
     pub fn start_streams(
         self: &Rc<Self>,
         listeners: Vec<TcpListener>,
@@ -51,7 +38,7 @@ impl<W: Worker, R: Runtime> Core<W, R> {
 
     /// Takes the connections that other cores have handed over.
     pub fn adopt_streams(self: &Rc<Self>, reactor: &mut Reactor<W>) -> io::Result<()> {
-        while let Some((index, connection)) = reactor.adopt() {
+        while let Some((index, connection)) = reactor.adopt(drop) {
             self.spawn_stream(index, Some(R::Tcp::adopt(connection.into_fd())?));
         }
         Ok(())
@@ -60,7 +47,7 @@ impl<W: Worker, R: Runtime> Core<W, R> {
     #[inline]
     pub fn wake_streams(self: &Rc<Self>, reactor: &mut Reactor<W>, own: Option<usize>) {
         while let Some(index) = reactor.cx.streams.take_changed() {
-            if let Some(waker) = &self.streams.wakers.borrow()[index] {
+            if let Some(waker) = &self.wakers.borrow()[index] {
                 if own != Some(index) {
                     waker.wake_by_ref();
                 }
@@ -97,14 +84,14 @@ impl<W: Worker, R: Runtime> Core<W, R> {
     /// Without a socket, the task connects first.
     fn spawn_stream(self: &Rc<Self>, index: usize, stream: Option<R::Tcp>) {
         // A new task will be polled, and needs no waking before that.
-        self.streams.wakers.borrow_mut()[index] = Some(Waker::noop().clone());
+        self.wakers.borrow_mut()[index] = Some(Waker::noop().clone());
         let core = Rc::clone(self);
         self.spawn(async move {
             let stream = if stream.is_some() { stream } else { core.connect(index).await };
             if let Some(stream) = stream {
                 core.transfer(index, &stream).await;
             }
-            core.streams.wakers.borrow_mut()[index] = None;
+            core.wakers.borrow_mut()[index] = None;
             let mut reactor = core.reactor.borrow_mut();
             reactor.free(index);
             core.turn_if_awaited(&reactor);
@@ -115,35 +102,28 @@ impl<W: Worker, R: Runtime> Core<W, R> {
         self.reactor.borrow().cx.streams.demand(index)
     }
 
-    /// Runs `work`, unless the stream is to be closed first. Then it says whether with a reset.
-    async fn until_closed<T>(
-        &self,
-        index: usize,
-        work: impl Future<Output = T>,
-    ) -> Result<T, bool> {
+    /// Runs `work`, unless the stream is to be closed first.
+    async fn until_closed<T>(&self, index: usize, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
-        let closing = || match self.demand(index) {
-            Demand::Close { reset } => Poll::Ready(Err(reset)),
-            _ => Poll::Pending,
-        };
-        poll_fn(|task| {
-            self.streams.wakers.borrow_mut()[index]
+        let is_closed = || matches!(self.demand(index), Demand::Close { .. });
+        let poll = poll_fn(|task| {
+            self.wakers.borrow_mut()[index]
                 .as_mut()
                 .expect("it has a task")
                 .clone_from(task.waker());
-            if closing().is_pending()
+            if !is_closed()
                 && let Poll::Ready(done) = work.as_mut().poll(task)
             {
-                return Poll::Ready(Ok(done));
+                return Poll::Ready(Some(done));
             }
-            closing()
-        })
-        .await
+            if is_closed() { Poll::Ready(None) } else { Poll::Pending }
+        });
+        poll.await
     }
 
     async fn connect(&self, index: usize) -> Option<R::Tcp> {
         let peer = SocketAddr::from(*self.reactor.borrow().cx.streams.peer(index));
-        let connected = self.until_closed(index, R::Tcp::connect(peer)).await.ok()?;
+        let connected = self.until_closed(index, R::Tcp::connect(peer)).await?;
         let connected = connected
             .and_then(|stream| stream.with_fd(|fd| tcp::check_peer(&fd, peer)).map(|()| stream));
         let mut reactor = self.join_turn();
@@ -157,7 +137,8 @@ impl<W: Worker, R: Runtime> Core<W, R> {
         let both = async {
             tokio::join!(biased; self.read(index, stream), self.write(index, stream, &is_writing))
         };
-        let reset = self.until_closed(index, both).await.expect_err("neither half ends");
+        self.until_closed(index, both).await;
+        let reset = self.demand(index) == Demand::Close { reset: true };
         if reset && let Err(error) = stream.with_fd(|fd| tcp::reset_on_close(&fd)) {
             self.fail(Error::os("reset a connection")(error));
         }
@@ -165,17 +146,16 @@ impl<W: Worker, R: Runtime> Core<W, R> {
     }
 
     /// Waits for a demand. The task is woken whenever that changes.
-    async fn wanted<T>(&self, index: usize, is_wanted: impl Fn(Demand) -> Option<T>) -> T {
-        poll_fn(|_| is_wanted(self.demand(index)).map_or(Poll::Pending, Poll::Ready)).await
+    async fn wanted(&self, index: usize, is_wanted: impl Fn(Demand) -> bool) -> Demand {
+        let poll = || Some(self.demand(index)).filter(|&demand| is_wanted(demand));
+        poll_fn(|_| poll().map_or(Poll::Pending, Poll::Ready)).await
     }
 
     async fn read(self: &Rc<Self>, index: usize, stream: &R::Tcp) {
-        let mut buffer = vec![0; self.streams.read_size];
+        let mut buffer = vec![0; self.read_size];
         loop {
-            self.wanted(index, |demand| {
-                matches!(demand, Demand::Transfer { read: true, .. }).then_some(())
-            })
-            .await;
+            self.wanted(index, |demand| matches!(demand, Demand::Transfer { read: true, .. }))
+                .await;
             let read;
             (read, buffer) = stream.read(buffer).await;
             let mut reactor = self.join_turn();
@@ -189,17 +169,13 @@ impl<W: Worker, R: Runtime> Core<W, R> {
 
     async fn write(&self, index: usize, stream: &R::Tcp, is_writing: &Cell<bool>) {
         let mut copy = Vec::new();
-        let is_shut = |demand| match demand {
-            Demand::Transfer { write, shut, .. } => (write || shut).then_some(shut),
-            _ => None,
-        };
+        let has_output =
+            |demand| matches!(demand, Demand::Transfer { write, shut, .. } if write || shut);
         loop {
-            let written = if self.wanted(index, is_shut).await {
+            let demand = self.wanted(index, has_output).await;
+            let written = if let Demand::Transfer { shut: true, .. } = demand {
                 self.reactor.borrow_mut().cx.streams.mark_shut(index);
-                stream
-                    .with_fd(|fd| shutdown(fd, Shutdown::Write))
-                    .map(|()| 0)
-                    .map_err(io::Error::from)
+                stream.with_fd(|fd| Ok(shutdown(fd, Shutdown::Write).map(|()| 0)?))
             } else {
                 is_writing.set(true);
                 let unsent =

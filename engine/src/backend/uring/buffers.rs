@@ -114,12 +114,12 @@ impl Buffers {
         let ring = self.ring.as_ref().expect("buffers are selected only from a ring");
         #[allow(clippy::cast_ptr_alignment, reason = "pages are aligned")]
         let entries = ring.address(0, 0).cast::<BufRingEntry>();
-        let place = usize::from(self.tail) & (self.count - 1);
+        let index = usize::from(self.tail) & (self.count - 1);
         self.tail = self.tail.wrapping_add(1);
         // SAFETY: there is an entry for every buffer, so the one at the tail is not in use. The
         // tail itself lies in the first entry's padding, which the setters leave alone.
         unsafe {
-            let entry = &mut *entries.add(place);
+            let entry = &mut *entries.add(index);
             entry.set_addr(self.memory.address(usize::from(id) * self.stride, self.size) as u64);
             entry.set_len(self.size as u32);
             entry.set_bid(id);

@@ -1,6 +1,6 @@
-//! How requests name sockets: by descriptor, or by their place in the ring's table.
+//! How requests name sockets: by descriptor, or by their entry in the ring's table.
 //!
-//! The table has the UDP sockets, and then a place for each stream.
+//! The table has the UDP sockets, and then an entry for each stream.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -10,8 +10,7 @@ use io_uring::types::Fd;
 use rustix::io::{Errno, ioctl_fionread};
 use rustix::net::{Shutdown, connect_unspec, shutdown};
 
-use super::options::Modes;
-use super::ring::Ring;
+use super::ring::{Modes, Ring};
 use crate::SocketId;
 use crate::backend::Socket;
 use crate::sys::tcp;
@@ -48,34 +47,33 @@ impl Files {
         self.at(self.first_stream + index)
     }
 
-    pub fn descriptor(&self, place: usize) -> RawFd {
-        self.descriptors[place]
+    pub fn descriptor(&self, entry: usize) -> RawFd {
+        self.descriptors[entry]
     }
 
     #[inline]
-    fn at(&self, place: usize) -> Fd {
-        Fd(if self.flags.is_empty() { self.descriptors[place] } else { place as RawFd })
+    fn at(&self, entry: usize) -> Fd {
+        Fd(if self.flags.is_empty() { self.descriptors[entry] } else { entry as RawFd })
     }
 
-    /// Puts a stream's socket in its place, or takes it out. No request may name the place then.
+    /// Puts a stream's socket in its entry, or takes it out. No request may name the entry then.
     pub fn set_stream(
         &mut self,
         ring: &mut Ring,
         index: usize,
         fd: Option<&OwnedFd>,
     ) -> io::Result<()> {
-        let place = self.first_stream + index;
-        self.descriptors[place] = fd.map_or(EMPTY, AsRawFd::as_raw_fd);
+        let entry = self.first_stream + index;
+        self.descriptors[entry] = fd.map_or(EMPTY, AsRawFd::as_raw_fd);
         if !self.flags.is_empty() {
             ring.counts.syscalls += 1;
-            ring.uring
-                .submitter()
-                .register_files_update(place as u32, &[self.descriptors[place]])?;
+            let fd = self.descriptors[entry];
+            ring.uring.submitter().register_files_update(entry as u32, &[fd])?;
         }
         Ok(())
     }
 
-    /// Takes a stream's socket out of its place, and ends its connection at once.
+    /// Takes a stream's socket out of its entry, and ends its connection at once.
     pub fn close_stream(
         &mut self,
         ring: &mut Ring,

@@ -24,29 +24,20 @@ impl Message {
         from: Option<&PacketInfo>,
     ) -> *const libc::msghdr {
         packet_info::attach(&mut self.header, from);
-        self.point_at(
-            bytes.as_ptr().cast_mut(),
-            bytes.len(),
-            to.as_ptr().cast_mut().cast(),
-            to.len(),
-        )
+        self.header.msg_name = to.as_ptr().cast_mut().cast();
+        self.header.msg_namelen = to.len();
+        self.point_at(bytes.as_ptr().cast_mut(), bytes.len())
     }
 
     pub fn for_receiving(&mut self, buffer: *mut u8, len: usize) -> *mut libc::msghdr {
-        let source = self.source.clear_for_kernel();
-        self.point_at(buffer, len, source, Address::CAPACITY as libc::socklen_t)
+        self.header.msg_name = self.source.clear_for_kernel();
+        self.header.msg_namelen = Address::CAPACITY as libc::socklen_t;
+        self.point_at(buffer, len)
     }
 
-    fn point_at(
-        &mut self,
-        bytes: *mut u8,
-        len: usize,
-        name: *mut libc::c_void,
-        name_len: libc::socklen_t,
-    ) -> *mut libc::msghdr {
+    fn point_at(&mut self, bytes: *mut u8, len: usize) -> *mut libc::msghdr {
         self.vector = libc::iovec { iov_base: bytes.cast(), iov_len: len };
         (self.header.msg_iov, self.header.msg_iovlen) = (&raw mut self.vector, 1);
-        (self.header.msg_name, self.header.msg_namelen) = (name, name_len);
         &raw mut self.header
     }
 }

@@ -1,13 +1,13 @@
-//! The io_uring backend.
+//! The io_uring backend, in which one enter submits a turn's sends and brings the next turn's input.
 //!
 //! Memory that a request names belongs to the kernel until that request's last completion, even
 //! after a cancel. So the loop cancels and reaps everything before any of it is freed, on errors
 //! and panics too. A send without a completion is the exception; `sends` explains it.
+#![allow(unsafe_code)]
 
 mod buffers;
-mod event_loop;
+mod config;
 mod files;
-mod loans;
 mod memlock;
 mod message;
 mod napi;
@@ -19,121 +19,171 @@ mod refusal;
 mod ring;
 mod sends;
 mod streams;
+mod zero_copy;
 
-use napi::Napi;
-use options::Modes;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::{io, mem};
+
+pub(super) use config::Config;
+use files::Files;
+use io_uring::{opcode, types};
+use napi::Search;
 pub(super) use probe::basics;
+use receives::Receives;
 pub(super) use refusal::refused;
+use refusal::refused_ring;
+use ring::{Completion, Op, Ring};
+use sends::Sends;
+use streams::Streams;
 
-use super::{BackendInfo, Driver, Equipment, Load, Socket};
-use crate::param::Params;
-use crate::reactor::Reactor;
-use crate::{Report, Result, Worker};
+use crate::backend::Resources;
+use crate::reactor::{Count, Pause, Reactor};
+use crate::{Error, Result, Worker};
 
 /// The most completions that the kernel lets a ring hold.
 pub(super) const LARGEST_CQ: usize = 65536;
 
-pub(crate) struct Config {
-    modes: Modes,
-    napi: Option<Napi>,
-    scan: bool,
-    sq_entries: u32,
-    cq_entries: u32,
-    /// In the buffer ring, if there is one.
-    buffers: usize,
-    /// Whether a stream's multishot receive stops by itself, before it has read far ahead.
-    limits_receives: bool,
+/// Its `Drop` quiesces the ring, before any of the memory that requests point at is freed.
+struct EventLoop<'a, W: Worker> {
+    reactor: &'a mut Reactor<W>,
+    ring: Ring,
+    files: Files,
+    receives: Receives,
+    sends: Sends,
+    streams: Streams,
+    /// Where the doorbell's count is read to.
+    rings: Box<u64>,
+    /// An empty list, which the ring gets in exchange for each turn's completions.
+    spare: Vec<Completion>,
+    sockets: u32,
+    busy_polls: bool,
+    napi_search: Option<Search<'a>>,
 }
 
-impl Config {
-    /// The size of the buffer ring, if there is one.
-    fn buffer_ring(&self) -> Option<usize> {
-        self.modes.buffer_ring.then_some(self.buffers)
-    }
-
-    /// What each core's ring counts as, where rings are locked memory.
-    fn ring_bytes(&self) -> usize {
-        memlock::ring_bytes(self.sq_entries, self.cq_entries, self.buffer_ring().unwrap_or(0))
-    }
-}
-
-impl Driver for Config {
-    const INFO: BackendInfo = BackendInfo {
-        name: "io_uring",
-        about: "io_uring, with every tuning that the kernel has",
-        params: options::PARAMS,
-        probe: probe::features,
-    };
-
-    fn has_pollers(params: &Params) -> bool {
-        params.switch(&options::SQPOLL) == Some(true)
-    }
-
-    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
-        options::refuse_conflicts(params)?;
-        let no_iowait = probe::basics()?.no_iowait;
-        let modes = options::resolve(params, load, &probe::THIS_KERNEL, report)?;
-        let napi = Napi::resolve(params, || probe::missing(&options::NAPI), report)?;
-        load.disown(&[options::SKIP_SUCCESS, options::PLAIN_SEND, options::SCAN], params, report);
-        let scan = params.switch(&options::SCAN) == Some(true) && load.sockets > 0;
-        if scan {
-            report.set_effective(options::SPIN.name, true);
-        }
-
-        // A multishot receive takes one more buffer to find that its socket is empty.
-        let (per_turn, sockets) =
-            (load.datagrams_per_turn.max(load.reads_per_turn), load.sockets + load.streams);
-        let enough = (per_turn + 1).next_power_of_two().min(options::MOST_ENTRIES);
-        let buffers = params.number(&options::BUFFERS).map_or(enough, |asked| asked as usize);
-        let (sq_entries, cq_entries) = if let Some(asked) = params.number(&options::ENTRIES) {
-            (asked as usize, 4 * asked as usize)
-        } else {
-            // Rings count against the locked-memory limit, which all cores share.
-            let sq = (per_turn + sockets).next_power_of_two().clamp(64, 512);
-            let silent = modes.skip_success && load.streams == 0;
-            let sends =
-                if silent { 0 } else { buffers.max(load.streams) << usize::from(modes.zero_copy) };
-            (sq, (buffers + sends + sockets + 1).next_power_of_two().max(2 * sq))
-        };
-        let cq_entries = cq_entries.min(LARGEST_CQ);
-        report.set_effective(options::ENTRIES.name, sq_entries);
-        report.set_effective("uring_cq_entries", cq_entries);
-        report.set_effective(options::BUFFERS.name, modes.buffer_ring.then_some(buffers));
-        report.set_effective("uring_no_iowait", no_iowait);
-        if modes.defer_taskrun {
-            report.set_effective("uring_requests_per_enter", quirks::requests_per_enter()?);
-        }
-        let limits_receives = load.streams > 0 && modes.multishot && probe::limits_receives();
-        if load.streams > 0 {
-            report.set_effective("uring_receive_limit", limits_receives);
-        }
-        Ok(Self {
-            modes,
-            napi,
-            scan,
-            limits_receives,
-            sq_entries: sq_entries as u32,
-            cq_entries: cq_entries as u32,
-            buffers,
+fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resources) -> Result<()> {
+    let Resources { sockets, listeners, connections, stream_read, poller_cpu } = resources;
+    let (slots, streams) = (reactor.cx.outbox.slots(), reactor.cx.streams.count());
+    let most_completions = 2 * (config.buffers + slots) + sockets.len() + 4 * streams + 64;
+    let (capacity, buffer_size) = (reactor.receive_capacity(), reactor.cx.streams.buffer_size());
+    let set_up = || {
+        let mut ring = Ring::new(config.modes, config.sq_entries, config.cq_entries, poller_cpu)?;
+        ring.completions.reserve(most_completions);
+        let napi_search = config.napi.as_ref().map(|napi| napi.start(&ring.uring)).transpose()?;
+        Ok(EventLoop {
+            files: Files::new(&ring, &sockets, streams, config.modes)?,
+            // SAFETY: nothing is armed before it lies in the loop.
+            receives: unsafe { Receives::new(config, &ring, &sockets, capacity)? },
+            // SAFETY: as above.
+            streams: unsafe {
+                Streams::new(config, &ring, listeners, streams, stream_read, buffer_size)?
+            },
+            sends: Sends::new(config.modes, slots),
+            rings: Box::new(0),
+            spare: Vec::with_capacity(most_completions),
+            sockets: sockets.len() as u32,
+            busy_polls: config.napi.is_some(),
+            napi_search,
+            ring,
+            reactor,
         })
-    }
+    };
+    set_up().map_err(|error| refused_ring(&error, Some(config.ring_bytes())))?.run(connections)
+}
 
-    fn most_unanswered(&self, sockets: usize) -> usize {
-        let per_turn = if self.modes.multishot { self.buffers } else { sockets };
-        // A kernel thread may be a turn behind.
-        per_turn * if self.modes.sqpoll { 2 } else { 1 }
-    }
-
-    fn report(&self, report: &mut Report) {
-        if let Some(napi) = &self.napi {
-            napi.report(report);
+impl<W: Worker> EventLoop<'_, W> {
+    fn run(&mut self, connections: Vec<OwnedFd>) -> Result<()> {
+        self.arm_all(connections).map_err(Error::os("start receiving on the ring"))?;
+        self.reactor.wait_for_start()?;
+        loop {
+            self.reactor.begin_turn();
+            self.handle_completions().map_err(Error::os("handle a completion"))?;
+            self.reactor.end_turn()?;
+            self.flush().map_err(Error::os("queue a request"))?;
+            let Pause::AtMost(mut timeout) = self.reactor.pause() else { return Ok(()) };
+            if self.sends.has_silent() && self.reactor.waits_for_sends() {
+                timeout = 0;
+            }
+            self.ring.turn(timeout).map_err(Error::os("enter the ring"))?;
+            let counts = mem::take(&mut self.ring.counts);
+            self.reactor.count(Count::Syscalls, counts.syscalls);
+            self.reactor.count(Count::SqFull, counts.sq_full);
+            self.reactor.count(Count::CqOverflows, counts.cq_overflows);
+            self.reactor.count(Count::BusyPolls, self.busy_polls.into());
         }
     }
 
-    fn run<W: Worker>(&self, mut reactor: Reactor<W>, equipment: Equipment) -> Result<Reactor<W>> {
-        reactor.spins = self.modes.spin || self.scan;
-        Socket::make_nonblocking(&equipment.sockets)?;
-        event_loop::run(self, &mut reactor, equipment)?;
-        Ok(reactor)
+    fn arm_all(&mut self, connections: Vec<OwnedFd>) -> io::Result<()> {
+        self.receives.arm_next(&mut self.ring, &self.files)?;
+        self.start_streams(connections)?;
+        self.arm_doorbell()?;
+        self.ring.turn(0)?;
+        mem::take(&mut self.ring.counts);
+        Ok(())
+    }
+
+    fn arm_doorbell(&mut self) -> io::Result<()> {
+        let doorbell = types::Fd(self.reactor.doorbell().as_raw_fd());
+        let read = opcode::Read::new(doorbell, (&raw mut *self.rings).cast(), 8).build();
+        // SAFETY: `rings` is boxed, and is kept until the ring is quiesced.
+        unsafe { self.ring.push(read, Op::Doorbell, 0) }
+    }
+
+    #[inline]
+    fn handle_completions(&mut self) -> io::Result<()> {
+        let mut completions = mem::replace(&mut self.ring.completions, mem::take(&mut self.spare));
+        if let Some(search) = &mut self.napi_search
+            && !search.look(&completions, &self.files, &mut self.ring.counts.syscalls)?
+        {
+            self.napi_search = None;
+        }
+        // Sends come first, so that the answers find their slots free.
+        self.sends.settle(&completions, &mut self.ring, &self.files, self.reactor)?;
+        let mut rung = false;
+        for completion in &completions {
+            match completion.op {
+                Op::Receive => self.receives.complete(completion, self.reactor)?,
+                Op::Read => self.on_read(completion)?,
+                Op::Write => self.on_write(completion)?,
+                // SAFETY: the list has left the ring, and is gone through once.
+                Op::Accept => self.on_accept(completion, unsafe { completion.accepted() })?,
+                Op::Connect => self.on_connect(completion),
+                Op::Cancel => self.on_cancel(completion),
+                Op::Doorbell => rung = completion.outcome()? > 0,
+                Op::Send | Op::SilentSend => {}
+            }
+        }
+        completions.clear();
+        self.spare = completions;
+        self.adopt_streams()?;
+        if rung { self.arm_doorbell() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn flush(&mut self) -> io::Result<()> {
+        self.flush_streams()?;
+        self.sends.flush(&mut self.ring, &self.files, &mut self.reactor.cx.outbox)?;
+        self.receives.arm_next(&mut self.ring, &self.files)
+    }
+
+    fn quiesce(&mut self) -> io::Result<()> {
+        self.ring.submit_all()?;
+        // Sized for all at once, so that a core's allocations never depend on its traffic.
+        let mut requests = Vec::with_capacity(self.spare.capacity());
+        self.abandon_streams(&mut requests)?;
+        requests.extend((0..self.sockets).map(|socket| (Op::Receive, socket, 0)));
+        requests.extend(self.reactor.cx.outbox.slots_in_use().map(|slot| (Op::Send, slot.0, 0)));
+        requests.push((Op::Doorbell, 0, 0));
+        self.ring.quiesce(&requests)?;
+        self.files.release(&self.ring)
+    }
+}
+
+impl<W: Worker> Drop for EventLoop<'_, W> {
+    fn drop(&mut self) {
+        if let Err(error) = self.quiesce() {
+            // Memory is about to be freed under the kernel's hands, and no error could stop that.
+            eprintln!("ringlab: could not take memory back from io_uring: {error}");
+            std::process::abort();
+        }
     }
 }

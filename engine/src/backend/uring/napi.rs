@@ -17,7 +17,7 @@ use crate::sys::socket;
 use crate::{Error, Report, Result, WarningKind};
 
 /// After this many receives without a queue, a core takes it that none will have one.
-const MOST_QUESTIONS: u32 = 256;
+const MOST_CHECKS: u32 = 256;
 
 /// The settings, and what the cores have found.
 pub(super) struct Napi {
@@ -43,10 +43,8 @@ impl Napi {
         let prefer = params.switch(&NAPI_PREFER) == Some(true);
         let Some(time) = params.duration(&NAPI) else {
             if prefer {
-                report.warn_as(
-                    WarningKind::OptionIneffective,
-                    "--uring-napi-prefer has no effect without --uring-napi",
-                );
+                let message = "--uring-napi-prefer has no effect without --uring-napi";
+                report.warn_as(WarningKind::OptionIneffective, message);
             }
             return Ok(None);
         };
@@ -93,7 +91,7 @@ impl Search<'_> {
         syscalls: &mut u64,
     ) -> io::Result<bool> {
         for completion in completions.iter().filter(|completion| completion.result > 0) {
-            let place = match completion.op {
+            let entry = match completion.op {
                 Op::Receive => completion.index as usize,
                 Op::Read => files.first_stream + completion.index as usize,
                 _ => continue,
@@ -101,9 +99,9 @@ impl Search<'_> {
             self.napi.cores_with_input.fetch_add(usize::from(self.asked == 0), Ordering::Relaxed);
             self.asked += 1;
             *syscalls += 1;
-            let has_queue = socket::napi_id(files.descriptor(place))? != 0;
+            let has_queue = socket::napi_id(files.descriptor(entry))? != 0;
             self.napi.cores_with_queue.fetch_add(usize::from(has_queue), Ordering::Relaxed);
-            if has_queue || self.asked == MOST_QUESTIONS {
+            if has_queue || self.asked == MOST_CHECKS {
                 return Ok(false);
             }
         }

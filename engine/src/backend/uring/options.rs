@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::quirks::SMALL_TABLE;
+use super::ring::Modes;
 use crate::backend::Load;
 use crate::param::{Kind, Param, Params};
 use crate::{Error, Report, Result, WarningKind};
@@ -11,7 +12,7 @@ use crate::{Error, Report, Result, WarningKind};
 pub(super) const MOST_ENTRIES: usize = 32768;
 
 const fn tuning(name: &'static str, help: &'static str) -> Param {
-    Param::new(name, Kind::Switch, help).auto()
+    Param::switch(name, help).auto()
 }
 
 pub(super) const SINGLE_ISSUER: Param =
@@ -29,36 +30,26 @@ pub(super) const SKIP_SUCCESS: Param =
 pub(super) const PLAIN_SEND: Param =
     tuning("uring_plain_send", "Use send with an address, in place of sendmsg");
 
-const BATCH_SUBMIT: Param = Param::new(
+const BATCH_SUBMIT: Param = Param::switch(
     "uring_batch_submit",
-    Kind::Switch,
     "One system call for each loop turn, in place of one for each request",
 )
 .default("on");
 
-pub(super) const SQPOLL: Param = Param::new(
-    "uring_sqpoll",
-    Kind::Switch,
-    "Let a kernel thread submit, on a CPU of its own for each core",
-)
-.default("off");
+pub(super) const SQPOLL: Param =
+    Param::switch("uring_sqpoll", "Let a kernel thread submit, on a CPU of its own for each core");
 
-pub(super) const ZERO_COPY: Param = Param::new(
+pub(super) const ZERO_COPY: Param = Param::switch(
     "uring_zero_copy",
-    Kind::Switch,
     "Send without copying; on loopback the kernel copies all the same",
-)
-.default("off");
+);
 
-pub(super) const SPIN: Param =
-    Param::new("uring_spin", Kind::Switch, "Poll in place of sleeping").default("off");
+pub(super) const SPIN: Param = Param::switch("uring_spin", "Poll in place of sleeping");
 
-pub(super) const SCAN: Param = Param::new(
+pub(super) const SCAN: Param = Param::switch(
     "uring_scan",
-    Kind::Switch,
     "Spin, and read the UDP sockets in turn in place of waiting on them",
-)
-.default("off");
+);
 
 /// The kernel cuts a longer time to 10 ms.
 pub(super) const NAPI: Param = Param {
@@ -71,12 +62,10 @@ pub(super) const NAPI: Param = Param {
     .default("off")
 };
 
-pub(super) const NAPI_PREFER: Param = Param::new(
+pub(super) const NAPI_PREFER: Param = Param::switch(
     "uring_napi_prefer",
-    Kind::Switch,
     "With --uring-napi, have the kernel leave a queue to the core that polls it",
-)
-.default("off");
+);
 
 pub(super) const ENTRIES: Param = Param::new(
     "uring_entries",
@@ -121,24 +110,6 @@ const CONFLICTS: [(Param, Param, bool, &str); 6] = [
     (BUFFERS, BUFFER_RING, false, "it is the size of that ring"),
 ];
 
-/// The switches in effect.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Modes {
-    pub single_issuer: bool,
-    pub defer_taskrun: bool,
-    pub registered_files: bool,
-    pub buffer_ring: bool,
-    pub multishot: bool,
-    pub skip_success: bool,
-    pub plain_send: bool,
-    pub batch_submit: bool,
-    pub sqpoll: bool,
-    pub zero_copy: bool,
-    pub spin: bool,
-    /// Whether streams are registered on a kernel that would close them late.
-    pub closes_late: bool,
-}
-
 /// What the options need to know of a kernel.
 pub(super) struct Kernel {
     /// Why it can't do an option, if it can't.
@@ -161,20 +132,17 @@ pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
             )));
         }
     }
-    let waits = params.switch(&SPIN) != Some(true) || params.switch(&SQPOLL) == Some(true);
-    if params.duration(&NAPI).is_some() && !waits {
-        return Err(Error::Usage(
-            "--uring-napi can't be combined with --uring-spin on, as the kernel polls only for a \
-             ring that waits; leave one out"
-                .to_owned(),
-        ));
-    }
-    if params.duration(&NAPI).is_some() && params.switch(&SCAN) == Some(true) {
-        return Err(Error::Usage(
-            "--uring-napi can't be combined with --uring-scan on, as the kernel learns of a queue \
-             only from a receive that waits; leave one out"
-                .to_owned(),
-        ));
+    let is_on = |option| params.switch(option) == Some(true);
+    for (is_on, other, reason) in [
+        (is_on(&SPIN) && !is_on(&SQPOLL), "spin", "polls only for a ring that waits"),
+        (is_on(&SCAN), "scan", "learns of a queue only from a receive that waits"),
+    ] {
+        if is_on && params.duration(&NAPI).is_some() {
+            return Err(Error::Usage(format!(
+                "--uring-napi can't be combined with --uring-{other} on, as the kernel {reason}; \
+                 leave one out"
+            )));
+        }
     }
     for option in [ENTRIES, BUFFERS] {
         if let Some(size) = params.number(&option).filter(|size| !size.is_power_of_two()) {
@@ -231,10 +199,8 @@ pub(super) fn resolve(
                 "--{flag} doesn't work here: {cause}; use a kernel that has it, or leave it out"
             )));
         }
-        report.warn_as(
-            WarningKind::OptionIneffective,
-            format!("--{flag} is off, as it doesn't work here: {cause}"),
-        );
+        let message = format!("--{flag} is off, as it doesn't work here: {cause}");
+        report.warn_as(WarningKind::OptionIneffective, message);
         Ok(false)
     };
     let modes = Modes {
@@ -310,11 +276,9 @@ mod tests {
         let modes = resolve(&point(&[(REGISTERED_FILES, asked)]), load, kernel, &mut report)?;
         assert_eq!(report.effective["uring_registered_files"], modes.registered_files);
         report.warnings.retain(|warning| warning.message.contains("--uring-registered-files"));
-        assert_eq!(
-            modes.closes_late,
-            report.warnings.iter().any(|own| own.message.contains("each close"))
-        );
-        Ok((modes.registered_files, report.warnings.into_iter().map(|own| own.message).collect()))
+        let warnings: Vec<_> = report.warnings.into_iter().map(|own| own.message).collect();
+        assert_eq!(modes.closes_late, warnings.iter().any(|own| own.contains("each close")));
+        Ok((modes.registered_files, warnings))
     }
 
     #[test]
@@ -347,12 +311,7 @@ mod tests {
         assert!(!modes.multishot && !modes.defer_taskrun);
         assert_eq!(report.effective["uring_multishot"], false);
         assert_eq!(report.warnings.len(), 4);
-        assert!(
-            report
-                .warnings
-                .iter()
-                .any(|warning| warning.message.contains("--uring-multishot is off"))
-        );
+        assert!(report.warnings.iter().any(|own| own.message.contains("--uring-multishot is off")));
     }
 
     #[test]

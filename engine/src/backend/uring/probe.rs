@@ -12,12 +12,12 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use io_uring::types::Fd;
-use io_uring::{cqueue, opcode, squeue};
+use io_uring::{Parameters, cqueue, opcode, squeue};
 
 use super::buffers::Buffers;
-use super::options::{self, Kernel, Modes};
+use super::options::{self, Kernel};
 use super::refusal::refused;
-use super::ring::{Completion, Op, Ring};
+use super::ring::{Completion, Modes, Op, Ring};
 use super::{memlock, napi, quirks};
 use crate::param::Param;
 use crate::sys::process;
@@ -41,23 +41,18 @@ const PROBES: [Probe; 10] = [
     (options::ZERO_COPY, "6.1", try_zero_copy),
     (options::SQPOLL, "5.13", || try_modes(Modes { sqpoll: true, ..Modes::default() })),
     (options::NAPI, "6.9", || {
-        napi::register(&small_ring(Modes::default())?.uring, Duration::from_micros(1), false)
+        napi::register(&Ring::plain()?.uring, Duration::from_micros(1), false)
     }),
 ];
 
 pub(super) const THIS_KERNEL: Kernel =
     Kernel { missing, closes_late: quirks::closes_late, refuses_table: quirks::refuses_table };
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Basics {
-    pub no_iowait: bool,
-}
-
-/// Fails unless a plain ring works.
-pub(crate) fn basics() -> Result<Basics> {
-    static BASICS: OnceLock<Result<Basics>> = OnceLock::new();
+/// Fails unless a plain ring works, and gives that ring's features.
+pub(crate) fn basics() -> Result<Parameters> {
+    static BASICS: OnceLock<Result<Parameters>> = OnceLock::new();
     let try_basics = || {
-        let mut ring = small_ring(Modes::default()).map_err(|error| refused(&error))?;
+        let mut ring = Ring::plain().map_err(|error| refused(&error))?;
         let params = ring.uring.params().clone();
         if !params.is_feature_ext_arg() {
             return Err(Error::Unavailable(
@@ -69,7 +64,7 @@ pub(crate) fn basics() -> Result<Basics> {
         // SAFETY: a no-op points at nothing.
         unsafe { complete(&mut ring, opcode::Nop::new().build()) }
             .map_err(|error| refused(&error))?;
-        Ok(Basics { no_iowait: params.is_feature_no_iowait() })
+        Ok(params)
     };
     BASICS.get_or_init(try_basics).clone()
 }
@@ -96,7 +91,7 @@ pub(super) fn limits_receives() -> bool {
 }
 
 pub(super) fn features() -> Result<Vec<Feature>> {
-    let iowait = (!basics()?.no_iowait)
+    let iowait = (!basics()?.is_feature_no_iowait())
         .then(|| "waits count as iowait; that can be avoided since Linux 6.15".to_owned());
     let options =
         PROBES.iter().map(|(option, ..)| Feature { name: option.name, missing: missing(option) });
@@ -112,10 +107,6 @@ pub(super) fn features() -> Result<Vec<Feature>> {
         Feature { name: "uring_no_memlock", missing: charged },
     ];
     Ok(options.chain(others).collect())
-}
-
-fn small_ring(modes: Modes) -> io::Result<Ring> {
-    Ring::new(modes, 4, 8, None)
 }
 
 /// Runs one request to its first completion, and then ends it.
@@ -136,42 +127,46 @@ unsafe fn complete(ring: &mut Ring, entry: squeue::Entry) -> io::Result<Completi
 }
 
 fn try_modes(modes: Modes) -> io::Result<()> {
+    let mut ring = Ring::new(modes, 4, 8, None)?;
     // SAFETY: a no-op points at nothing.
-    unsafe { complete(&mut small_ring(modes)?, opcode::Nop::new().build())? }.outcome().map(drop)
+    unsafe { complete(&mut ring, opcode::Nop::new().build())? }.outcome().map(drop)
 }
 
 fn try_registered_files() -> io::Result<()> {
     let socket = UnixDatagram::unbound()?;
-    small_ring(Modes::default())?.uring.submitter().register_files(&[socket.as_raw_fd()])
+    Ring::plain()?.uring.submitter().register_files(&[socket.as_raw_fd()])
 }
 
 fn try_skip_success() -> io::Result<()> {
-    let known = small_ring(Modes::default())?.uring.params().is_feature_skip_cqe_on_success();
-    if known { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+    supported_if(Ring::plain()?.uring.params().is_feature_skip_cqe_on_success())
+}
+
+fn supported_if(works: bool) -> io::Result<()> {
+    if works { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
 /// Unix sockets have no zero-copy, so this can only ask whether the kernel knows the requests.
 fn try_zero_copy() -> io::Result<()> {
     let mut known = io_uring::Probe::new();
-    small_ring(Modes::default())?.uring.submitter().register_probe(&mut known)?;
-    let has_both =
-        known.is_supported(opcode::SendZc::CODE) && known.is_supported(opcode::SendMsgZc::CODE);
-    if has_both { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+    Ring::plain()?.uring.submitter().register_probe(&mut known)?;
+    supported_if(
+        [opcode::SendZc::CODE, opcode::SendMsgZc::CODE].map(|op| known.is_supported(op))
+            == [true; 2],
+    )
 }
 
 /// Receives one byte, after which only a multishot request without a limit goes on.
 fn try_buffer_ring(multishot: Option<u32>) -> io::Result<()> {
     let (near, far) = UnixDatagram::pair()?;
     far.send(b"?")?;
-    let mut ring = small_ring(Modes::default())?;
+    let mut ring = Ring::plain()?;
     // SAFETY: the buffers are leaked.
     let completion = unsafe {
         let buffers = Box::leak(Box::new(Buffers::new(&ring.uring, 0, Some(2), 1, 8)?));
         complete(&mut ring, buffers.request(Fd(near.as_raw_fd()), 0, multishot, 0))?
     };
-    let as_asked =
-        completion.outcome()? == 1 && cqueue::more(completion.flags) == (multishot == Some(0));
-    if as_asked { Ok(()) } else { Err(io::ErrorKind::Unsupported.into()) }
+    let goes_on = cqueue::more(completion.flags);
+    supported_if(completion.outcome()? == 1 && goes_on == (multishot == Some(0)))
 }
 
 /// A kernel that ignores the address fails too, as the socket is not connected.
@@ -183,5 +178,5 @@ fn try_plain_send() -> io::Result<()> {
         .dest_addr(address.as_ptr().cast())
         .dest_addr_len(address.len());
     // SAFETY: the byte is static and the address is leaked.
-    unsafe { complete(&mut small_ring(Modes::default())?, send.build())? }.outcome().map(drop)
+    unsafe { complete(&mut Ring::plain()?, send.build())? }.outcome().map(drop)
 }

@@ -9,11 +9,10 @@ use std::sync::OnceLock;
 
 use io_uring::{opcode, types};
 
-use super::options::Modes;
 use super::refusal::refused;
-use super::ring::{Op, Ring};
+use super::ring::{Modes, Op, Ring};
 use crate::Result;
-use crate::sys::process;
+use crate::sys::files;
 
 /// Every kernel takes a table of this many registered files. Before 5.19 none took more.
 pub(super) const SMALL_TABLE: usize = 32768;
@@ -29,7 +28,7 @@ pub(super) fn closes_late() -> bool {
 /// Whether any of so many registered sockets closes at once, while a request waits on another.
 fn try_closes(count: usize) -> io::Result<bool> {
     let (idle, _peer) = UnixStream::pair()?;
-    let mut ring = Ring::new(Modes::default(), 4, 8, None)?;
+    let mut ring = Ring::plain()?;
     ring.uring.submitter().register_files(&[idle.as_raw_fd(), -1])?;
     let poll = opcode::PollAdd::new(types::Fixed(0), libc::POLLIN as u32).build();
     // SAFETY: a poll points at nothing.
@@ -48,13 +47,13 @@ fn try_closes(count: usize) -> io::Result<bool> {
 }
 
 /// Whether the kernel refuses a table of so many registered files.
-pub(super) fn refuses_table(files: usize) -> bool {
+pub(super) fn refuses_table(size: usize) -> bool {
     // A table beyond the limit on open files gets the same error. That limit has its own refusal.
-    if process::allow_open_files(files).is_err() {
+    if files::allow_open_files(size).is_err() {
         return false;
     }
-    let registered = Ring::new(Modes::default(), 4, 8, None)
-        .and_then(|ring| ring.uring.submitter().register_files(&vec![-1; files]));
+    let registered =
+        Ring::plain().and_then(|ring| ring.uring.submitter().register_files(&vec![-1; size]));
     registered.is_err_and(|error| error.raw_os_error() == Some(libc::EMFILE))
 }
 

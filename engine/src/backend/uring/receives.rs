@@ -167,7 +167,7 @@ impl Receives {
                     }
                 }
                 Err(_) if completion.result == -libc::ENOBUFS => {
-                    reactor.cx.counters.add(Count::BufferExhaustions, 1);
+                    reactor.count(Count::BufferExhaustions, 1);
                 }
                 Err(_) if self.scan && completion.result == -libc::EAGAIN => {}
                 Err(error) if is_bounce(&error) => reactor.bounced(socket, error),

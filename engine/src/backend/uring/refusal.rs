@@ -2,10 +2,11 @@
 
 use std::{fs, io};
 
+use procfs::FromRead;
+use procfs::process::Status;
 use rustix::process::{Resource, getrlimit};
 
 use crate::Error;
-use crate::sys::process::status_field;
 
 /// What the machine says of itself.
 struct Evidence {
@@ -24,10 +25,10 @@ pub(crate) fn refused(error: &io::Error) -> Error {
 
 /// The same for a core's ring, whose size is known.
 pub(super) fn refused_ring(error: &io::Error, ring_bytes: Option<usize>) -> Error {
-    let status = fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
+    let status = Status::from_file("/proc/thread-self/status");
     let evidence = Evidence {
         disabled: fs::read_to_string("/proc/sys/kernel/io_uring_disabled").ok(),
-        seccomp_filter: status_field(&status, "Seccomp") == Some("2"),
+        seccomp_filter: status.is_ok_and(|status| status.seccomp == Some(2)),
         locked_memory: getrlimit(Resource::Memlock).current,
         ring_bytes,
     };

@@ -9,12 +9,29 @@ use io_uring::types::{SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 
 use super::memlock;
-use super::options::Modes;
 use crate::Nanos;
 use crate::sys::process;
 
 /// How long a SQPOLL thread polls an empty queue before it sleeps.
 const POLLER_IDLE_MS: u32 = 1000;
+
+/// The switches in effect.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Modes {
+    pub single_issuer: bool,
+    pub defer_taskrun: bool,
+    pub registered_files: bool,
+    pub buffer_ring: bool,
+    pub multishot: bool,
+    pub skip_success: bool,
+    pub plain_send: bool,
+    pub batch_submit: bool,
+    pub sqpoll: bool,
+    pub zero_copy: bool,
+    pub spin: bool,
+    /// Whether streams are registered on a kernel that would close them late.
+    pub closes_late: bool,
+}
 
 /// What a request is for. It travels in `user_data`, above a tag and an index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -121,6 +138,11 @@ impl Ring {
             wait_flags,
             outstanding: 0,
         })
+    }
+
+    /// A small ring with no tuning, for probes.
+    pub fn plain() -> io::Result<Self> {
+        Self::new(Modes::default(), 4, 8, None)
     }
 
     /// Queues a request.

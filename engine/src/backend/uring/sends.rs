@@ -11,9 +11,8 @@ use io_uring::{cqueue, opcode, squeue};
 
 use super::files::Files;
 use super::message::Message;
-use super::options::Modes;
 use super::refusal::check_zero_copy;
-use super::ring::{Completion, Op, Ring};
+use super::ring::{Completion, Modes, Op, Ring};
 use crate::Worker;
 use crate::reactor::{Count, Outbox, Reactor, Slot};
 
@@ -78,15 +77,16 @@ impl Sends {
             self.messages[slot.0 as usize].for_sending(bytes, to, from)
         });
         let (start, len) = (bytes.as_ptr(), bytes.len() as u32);
+        let (name, name_len) = (to.as_ptr(), to.len());
         let entry = match (message, self.zero_copy) {
-            (None, false) => {
-                let send = opcode::Send::new(fd, start, len).flags(how);
-                send.dest_addr(to.as_ptr()).dest_addr_len(to.len()).build()
-            }
-            (None, true) => opcode::SendZc::new(fd, start, len)
-                .dest_addr(to.as_ptr())
-                .dest_addr_len(to.len())
+            (None, false) => opcode::Send::new(fd, start, len)
+                .flags(how)
+                .dest_addr(name)
+                .dest_addr_len(name_len)
                 .build(),
+            (None, true) => {
+                opcode::SendZc::new(fd, start, len).dest_addr(name).dest_addr_len(name_len).build()
+            }
             (Some(message), false) => opcode::SendMsg::new(fd, message).flags(how as u32).build(),
             (Some(message), true) => opcode::SendMsgZc::new(fd, message).build(),
         };
@@ -121,7 +121,7 @@ impl Sends {
                 Ok(_) => reactor.cx.outbox.release(slot),
                 // This time the kernel may wait for room.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    reactor.cx.counters.add(Count::SendsBlocked, 1);
+                    reactor.count(Count::SendsBlocked, 1);
                     self.push(ring, files, &reactor.cx.outbox, slot, Op::Send)?;
                 }
                 Err(error) => reactor.send_failed(slot, error),

@@ -119,43 +119,40 @@ impl Metric {
         }
     }
 
+    /// Puts the metric in the default tables.
+    pub const fn shown(self) -> Self {
+        Self { shown: true, ..self }
+    }
+}
+
+#[doc(hidden)]
+impl Metric {
     /// Its figure, unless that is null or absent.
-    #[doc(hidden)]
     pub fn among(&self, metrics: &Metrics) -> Option<f64> {
         metrics.get(self.name)?.as_f64()
     }
 
     /// Says how it merges over hosts.
-    #[doc(hidden)]
     pub const fn merged(self, merge: Merge) -> Self {
         Self { merge: Some(merge), ..self }
     }
 
-    /// Puts the metric in the default tables.
-    pub const fn shown(self) -> Self {
-        Self { shown: true, ..self }
-    }
-
     /// Makes it the workload's measure of failure.
-    #[doc(hidden)]
     pub const fn vetoes(self) -> Self {
         Self { vetoes: true, ..self }
     }
 
     /// Says of a headline that it counts other work than the requests that `--rate` paces.
-    #[doc(hidden)]
     pub const fn ignores_rate(self) -> Self {
         Self { ignores_rate: true, ..self }
     }
 
     /// Makes it a quantile of what [`Report::set_histogram`](crate::Report::set_histogram) stores.
-    #[doc(hidden)]
     pub const fn read_off(self, histogram: &'static str, quantile: f64) -> Self {
         Self { percentile: Some((histogram, quantile)), ..self }.merged(Merge::Histogram)
     }
 
     /// Puts it in a table of its own kind, for what only some runs see.
-    #[doc(hidden)]
     pub const fn in_table(self, title: &'static str) -> Self {
         Self { table: Some(title), ..self }
     }

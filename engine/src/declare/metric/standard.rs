@@ -120,11 +120,8 @@ pub(crate) const OF_PAIR: [Metric; 3] = [
 
 /// The metrics that the engine reports for every workload.
 pub(crate) fn common() -> impl Iterator<Item = Metric> {
-    [ELAPSED]
-        .into_iter()
-        .chain(LATENCIES.map(|(metric, _)| metric))
-        .chain(costs())
-        .chain([WINDOW_SKEW])
+    let latencies = LATENCIES.map(|(metric, _)| metric);
+    [ELAPSED].into_iter().chain(latencies).chain(costs()).chain([WINDOW_SKEW])
 }
 
 /// Those of them that describe one process.
@@ -134,13 +131,6 @@ pub(crate) fn costs() -> impl Iterator<Item = Metric> {
     let queues = [MAIL_WAKEUPS, MAIL_DELAYED, BUFFER_EXHAUSTIONS, CQ_OVERFLOWS, SQ_FULL];
     let sockets = [SENDS_REFUSED, SENDS_BLOCKED, SOCKET_DROPS, READS_PAUSED, CONNECTIONS_REFUSED];
     let costs = process.into_iter().chain(queues).chain(sockets).chain(OF_HOST);
-    costs.flat_map(|cost| [cost.total, cost.each]).chain([
-        TURNS,
-        OPS_PER_TURN,
-        IDLE,
-        MAX_RSS,
-        STEAL,
-        DISPLACED,
-        THROTTLED,
-    ])
+    let others = [TURNS, OPS_PER_TURN, IDLE, MAX_RSS, STEAL, DISPLACED, THROTTLED];
+    costs.flat_map(|cost| [cost.total, cost.each]).chain(others)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::sync::{Mutex, PoisonError};
 
+use super::is_number;
 use crate::{Error, Result};
 
 type Parsed<T> = std::result::Result<T, String>;
@@ -48,10 +49,6 @@ pub(super) fn parse(text: &str, default_host: Option<Ipv4Addr>) -> Parsed<String
     };
     let scheme = scheme.map(|scheme| scheme + "://").unwrap_or_default();
     Ok(format!("{scheme}{host}:{port}"))
-}
-
-fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The scheme in lower case, and what follows it. An error is worded to follow the address.
@@ -103,7 +100,6 @@ fn parse_host(host: &str) -> Parsed<String> {
 
 /// Reads a host's address, in brackets or with a prefix length as `ip address` prints it. There is
 /// none if `text` is no IP address, and so may be a name.
-#[doc(hidden)]
 pub fn parse_ip(text: &str) -> Parsed<Option<IpAddr>> {
     let (bare, length) = text.split_once('/').map_or((text, None), |(ip, own)| (ip, Some(own)));
     let bare = bare.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(bare);
@@ -134,23 +130,18 @@ pub fn parse_ip(text: &str) -> Parsed<Option<IpAddr>> {
 pub(super) fn resolve(text: &str) -> Result<Vec<SocketAddr>> {
     static KNOWN: Mutex<BTreeMap<String, Result<Vec<SocketAddr>>>> = Mutex::new(BTreeMap::new());
     let look_up = || {
-        let unknown = |error, remedy| {
-            Error::Unavailable(format!("could not resolve {text}: {error}; {remedy}"))
-        };
         // Only the C library knows an interface by its name, and it takes no brackets.
         let in_brackets = text.strip_prefix('[').and_then(|rest| rest.split_once("]:"));
-        let found =
-            match in_brackets.and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?))) {
-                Some((host, port)) if host.contains('%') => {
-                    let remedy = "name an interface that `ip link` lists";
-                    (host, port).to_socket_addrs().map_err(|error| unknown(error, remedy))
-                }
-                _ => {
-                    let remedy = "check the name, or give an IP address";
-                    text.to_socket_addrs().map_err(|error| unknown(error, remedy))
-                }
-            };
-        let mut addresses: Vec<_> = found?.collect();
+        let scoped = in_brackets.filter(|(host, _)| host.contains('%'));
+        let (found, remedy) = match scoped
+            .and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?)))
+        {
+            Some(scoped) => (scoped.to_socket_addrs(), "name an interface that `ip link` lists"),
+            None => (text.to_socket_addrs(), "check the name, or give an IP address"),
+        };
+        let unknown =
+            |error| Error::Unavailable(format!("could not resolve {text}: {error}; {remedy}"));
+        let mut addresses: Vec<_> = found.map_err(unknown)?.collect();
         addresses.sort_by_key(SocketAddr::is_ipv6);
         Ok(addresses)
     };

@@ -1,5 +1,7 @@
 //! Commas that are meant as part of a number, where a list takes them to separate values.
 
+use super::is_number;
+
 /// Two neighbours in a list that could be one number with a decimal comma, as in `12,5%`.
 pub(super) struct DecimalComma<'a> {
     whole: &'a str,
@@ -52,8 +54,4 @@ impl DecimalComma<'_> {
 /// Whether `item` looks like the `024` of `1,024`, which nobody means as a value of its own.
 pub(super) fn is_group_of_thousands(item: &str) -> bool {
     item.len() == 3 && item.starts_with('0') && is_number(item)
-}
-
-fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

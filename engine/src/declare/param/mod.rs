@@ -21,7 +21,7 @@ const LONGEST_RANGE: u64 = 100_000;
 /// The word of a parameter that lets the kernel or the engine choose.
 pub(crate) const AUTO: &str = "auto";
 
-/// What parts the items of a [`Kind::Repeated`] in one text. No command line can hold it.
+/// What separates the items of a [`Kind::Repeated`] in one text. No command line can hold it.
 pub const ITEM_SEPARATOR: &str = "\0";
 
 /// What values a parameter takes.
@@ -131,33 +131,36 @@ impl Param {
     pub const fn default(self, text: &'static str) -> Self {
         Self { default: Some(text), ..self }
     }
+}
+
+#[doc(hidden)]
+impl Param {
+    /// A switch that is off by default.
+    pub const fn switch(name: &'static str, help: &'static str) -> Self {
+        Self::new(name, Kind::Switch, help).default("off")
+    }
 
     /// Lets it be `auto`, which is then its default.
-    #[doc(hidden)]
     pub const fn auto(self) -> Self {
         Self { word: Some(AUTO), ..self.default(AUTO) }
     }
 
     /// Makes it an alternative to `other`.
-    #[doc(hidden)]
     pub const fn instead_of(self, other: &Self) -> Self {
         Self { instead_of: Some(other.name), ..self }
     }
 
     /// Gives it a second name.
-    #[doc(hidden)]
     pub const fn also_called(self, name: &'static str) -> Self {
         Self { also_called: Some(name), ..self }
     }
 
     /// Its name on the command line, without the dashes in front.
-    #[doc(hidden)]
     pub fn flag(&self) -> String {
         self.name.replace('_', "-")
     }
 
     /// Reads a comma list of values and ranges. An error says what is wrong, not with which flag.
-    #[doc(hidden)]
     pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
         if !self.kind.sweeps() {
             return Ok(vec![self.parse(text)?]);
@@ -184,7 +187,6 @@ impl Param {
     }
 
     /// A warning for a list that is good, and may yet be meant as one value, as `1,5k` may.
-    #[doc(hidden)]
     pub fn doubt(&self, text: &str) -> Option<String> {
         let comma = self.decimal_comma(text, DecimalComma::is_likely_a_fraction)?;
         let DecimalComma { typed, with_point, .. } = comma;
@@ -227,11 +229,11 @@ impl Param {
         // The dash of `1e-3` makes no range.
         let single = self.parse(item);
         let range = item.split_once('-').filter(|(first, _)| !first.is_empty() && single.is_err());
-        let (
-            Kind::Count(..) | Kind::Size(..) | Kind::Rate(..) | Kind::Custom(..),
-            Some((first, last)),
-        ) = (self.kind, range)
-        else {
+        let has_ranges = matches!(
+            self.kind,
+            Kind::Count(..) | Kind::Size(..) | Kind::Rate(..) | Kind::Custom(..)
+        );
+        let Some((first, last)) = range.filter(|_| has_ranges) else {
             values.push(single?);
             return Ok(());
         };
@@ -250,7 +252,6 @@ impl Param {
     }
 
     /// Reads one value into its only spelling, so that equal values compare equal.
-    #[doc(hidden)]
     pub fn parse(&self, text: &str) -> Result<Value, String> {
         let text = if self.kind.is_verbatim() { text } else { text.trim() };
         if text.is_empty() {
@@ -339,7 +340,11 @@ impl Param {
     }
 }
 
-/// Words the first two examples that would be accepted.
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Lists the first two examples that would be accepted.
 fn such_as(examples: [&'static str; 3], fits: impl Fn(&'static str) -> bool) -> String {
     let fitting: Vec<&str> = examples.into_iter().filter(|text| fits(text)).take(2).collect();
     if fitting.is_empty() { String::new() } else { format!(", such as {}", fitting.join(" or ")) }

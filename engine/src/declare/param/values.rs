@@ -22,7 +22,6 @@ pub enum Value {
     /// A number below zero, as in a limit of -1. Only a custom kind has it.
     Negative(i64),
     /// A rate that is not a whole number.
-    #[doc(hidden)]
     Fraction(Fraction),
     /// A choice, a time with its unit, a list of CPUs, or a word such as `auto`.
     Text(String),
@@ -38,7 +37,6 @@ impl Value {
 
     /// A rate in its only spelling. It keeps six digits and at least three decimals, so that
     /// `100/m` reads well in a table, and is a [`Value::Number`] if that leaves it whole.
-    #[doc(hidden)]
     pub fn from_rate(per_second: f64) -> Self {
         let decimals = (5.0 - per_second.log10().floor()).clamp(3.0, 15.0);
         let scale = 10_u64.pow(decimals as u32) as f64;
@@ -47,7 +45,6 @@ impl Value {
     }
 
     /// The number that it is, whole or not.
-    #[doc(hidden)]
     pub fn as_f64(&self) -> Option<f64> {
         match self {
             Self::Number(number) => Some(*number as f64),
@@ -92,7 +89,6 @@ impl PartialOrd for Value {
 }
 
 /// A finite number above zero that is not whole, and so equals no [`Value::Number`].
-#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Fraction(f64);
@@ -147,31 +143,40 @@ impl fmt::Display for Value {
 #[serde(transparent)]
 pub struct Params(IndexMap<String, Value>);
 
+#[doc(hidden)]
 impl Params {
     /// Sets a value.
-    #[doc(hidden)]
     pub fn set(&mut self, name: &str, value: Value) {
         self.0.insert(name.to_owned(), value);
     }
 
     /// Leaves a parameter out.
-    #[doc(hidden)]
     pub fn remove(&mut self, name: &str) {
         self.0.shift_remove(name);
     }
 
     /// A value of any kind.
-    #[doc(hidden)]
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name)
     }
 
     /// All names and values, in order.
-    #[doc(hidden)]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
+    /// A rate, in events a second.
+    pub fn rate(&self, param: &Param) -> Option<f64> {
+        self.get(param.name)?.as_f64()
+    }
+
+    /// The items of a parameter that can be repeated. There are none if it is absent.
+    pub fn list(&self, param: &Param) -> &[String] {
+        if let Some(Value::List(items)) = self.get(param.name) { items } else { &[] }
+    }
+}
+
+impl Params {
     /// Reads a parameter that every point has, as in `params.required(&SIZE, Params::number)?`.
     pub fn required<'a, T>(
         &'a self,
@@ -184,24 +189,12 @@ impl Params {
 
     /// A count or a size.
     pub fn number(&self, param: &Param) -> Option<u64> {
-        match self.get(param.name)? {
-            Value::Number(number) => Some(*number),
-            _ => None,
-        }
-    }
-
-    /// A rate, in events a second.
-    #[doc(hidden)]
-    pub fn rate(&self, param: &Param) -> Option<f64> {
-        self.get(param.name)?.as_f64()
+        if let Value::Number(number) = self.get(param.name)? { Some(*number) } else { None }
     }
 
     /// A switch.
     pub fn switch(&self, param: &Param) -> Option<bool> {
-        match self.get(param.name)? {
-            Value::Switch(on) => Some(*on),
-            _ => None,
-        }
+        if let Value::Switch(on) = self.get(param.name)? { Some(*on) } else { None }
     }
 
     /// A choice, a text, or the path of a file.
@@ -209,15 +202,6 @@ impl Params {
         match self.get(param.name)? {
             Value::Text(text) if param.word != Some(text) => Some(text),
             _ => None,
-        }
-    }
-
-    /// The items of a parameter that can be repeated. There are none if it is absent.
-    #[doc(hidden)]
-    pub fn list(&self, param: &Param) -> &[String] {
-        match self.get(param.name) {
-            Some(Value::List(items)) => items,
-            _ => &[],
         }
     }
 

@@ -37,7 +37,7 @@ impl Balancer {
             {
                 return Some(core);
             }
-            // Later connections have taken the places, and so have raised the share.
+            // Later connections have filled the cores, and so have raised the share.
             total = self.total.load(SeqCst);
         }
     }

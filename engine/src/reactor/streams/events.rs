@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Connection, End, Stage, Stream};
+use super::{Connection, End, State, Stream};
 use crate::Worker;
 use crate::reactor::{Count, Reactor};
 
@@ -21,7 +21,7 @@ impl<W: Worker> Reactor<W> {
     pub fn assign(&mut self) -> Assigned {
         match self.cx.shared.balancer.assign(self.cx.core()) {
             Some(core) if core == self.cx.core() => {
-                self.welcome().map_or(Assigned::Refused, Assigned::Here)
+                self.open_accepted().map_or(Assigned::Refused, Assigned::Here)
             }
             Some(core) => Assigned::Elsewhere(core),
             None => {
@@ -55,18 +55,13 @@ impl<W: Worker> Reactor<W> {
         None
     }
 
-    /// Takes a connection that another core has handed over. Ask in every turn.
+    /// Takes a connection that another core has handed over. Ask in every turn. `close` gets the
+    /// connections that find no room.
     #[inline]
-    pub fn adopt(&mut self) -> Option<(usize, Connection)> {
-        self.adopt_or(drop)
-    }
-
-    /// The same, where `close` gets the connections that find no room.
-    #[inline]
-    pub fn adopt_or(&mut self, mut close: impl FnMut(Connection)) -> Option<(usize, Connection)> {
+    pub fn adopt(&mut self, mut close: impl FnMut(Connection)) -> Option<(usize, Connection)> {
         loop {
             let connection = self.cx.shared.take_connection(self.cx.core())?;
-            match self.welcome() {
+            match self.open_accepted() {
                 Some(index) => return Some((index, connection)),
                 None => close(connection),
             }
@@ -75,8 +70,8 @@ impl<W: Worker> Reactor<W> {
 
     /// Refuses the connection if the worker's own connects, which the balancer doesn't count, have
     /// filled the core.
-    fn welcome(&mut self) -> Option<usize> {
-        let Some(index) = self.cx.streams.open(Stage::Open) else {
+    fn open_accepted(&mut self) -> Option<usize> {
+        let Some(index) = self.cx.streams.open(State::Open) else {
             self.cx.shared.balancer.closed(self.cx.core());
             self.count_refusal();
             return None;
@@ -93,8 +88,8 @@ impl<W: Worker> Reactor<W> {
     pub fn connected(&mut self, index: usize) {
         let streams = &mut self.cx.streams;
         streams.mark_changed(index);
-        if streams.table[index].stage == Stage::Connecting {
-            streams.table[index].stage = Stage::Open;
+        if streams.table[index].state == State::Connecting {
+            streams.table[index].state = State::Open;
             streams.opened += 1;
             self.events += 1;
             self.worker.on_connect(streams.id(index), &mut self.cx);
@@ -112,7 +107,7 @@ impl<W: Worker> Reactor<W> {
         if bytes.is_empty() {
             stream.input_end = End::Pending;
             self.cx.streams.mark_changed(index);
-            return self.tell_end(index);
+            return self.deliver_end(index);
         }
         if !stream.stash.is_empty() {
             return stream.stash.extend(bytes);
@@ -134,7 +129,7 @@ impl<W: Worker> Reactor<W> {
         taken
     }
 
-    fn tell_end(&mut self, index: usize) {
+    fn deliver_end(&mut self, index: usize) {
         let id = self.cx.streams.id(index);
         let is_due =
             |stream: &&mut Stream| stream.input_end == End::Pending && stream.stash.is_empty();
@@ -149,7 +144,7 @@ impl<W: Worker> Reactor<W> {
     pub fn stream_failed(&mut self, index: usize, error: io::Error) {
         let id = self.cx.streams.id(index);
         let was_live = self.cx.streams.live(id).is_some();
-        self.cx.streams.table[index].stage = Stage::Resetting;
+        self.cx.streams.table[index].state = State::Resetting;
         self.cx.streams.mark_changed(index);
         if was_live {
             self.events += 1;
@@ -159,18 +154,14 @@ impl<W: Worker> Reactor<W> {
         }
     }
 
-    /// The backend has closed a stream, and its place may be used again.
+    /// The backend has closed a stream, and its slot may be used again.
     pub fn free(&mut self, index: usize) {
         let streams = &mut self.cx.streams;
         let stream = &mut streams.table[index];
         streams.blocks.discard(&mut stream.output);
         let Stream { generation, changed, noticed, accepted, .. } = *stream;
-        *stream = Stream {
-            generation: generation.wrapping_add(1),
-            changed,
-            noticed,
-            ..Stream::default()
-        };
+        let generation = generation.wrapping_add(1);
+        *stream = Stream { generation, changed, noticed, ..Stream::default() };
         streams.free.push(index as u32);
         if accepted {
             self.cx.shared.balancer.closed(self.cx.core());
@@ -184,12 +175,8 @@ impl<W: Worker> Reactor<W> {
         for _ in 0..self.cx.streams.noticed.len() {
             let index = self.cx.streams.noticed.pop_front().expect("it was counted") as usize;
             let id = self.cx.streams.id(index);
-            if self
-                .cx
-                .streams
-                .live(id)
-                .is_some_and(|stream| std::mem::take(&mut stream.has_new_room))
-            {
+            let stream = self.cx.streams.live(id);
+            if stream.is_some_and(|stream| std::mem::take(&mut stream.has_new_room)) {
                 self.worker.on_writable(id, &mut self.cx);
             }
             self.cx.streams.table[index].noticed = false;
@@ -207,10 +194,10 @@ impl<W: Worker> Reactor<W> {
         stash.drain(..taken);
         if stash.is_empty() {
             // Enough stays that the next pause needn't allocate.
-            stash.shrink_to(self.cx.streams.buffer_size());
+            stash.shrink_to(self.cx.streams.blocks.size);
         }
         self.cx.streams.table[index].stash = stash;
         self.cx.streams.mark_changed(index);
-        self.tell_end(index);
+        self.deliver_end(index);
     }
 }

@@ -16,6 +16,7 @@ pub(crate) use balancer::Balancer;
 pub(crate) use events::Assigned;
 use output::{Blocks, Output};
 
+use super::Context;
 use crate::Address;
 
 /// One of a core's TCP connections. Once that is closed, anything done with its id has no effect.
@@ -26,7 +27,7 @@ pub struct StreamId {
 }
 
 impl StreamId {
-    /// Its place among the core's streams, below [`Setup::streams`](crate::Setup::streams). A later
+    /// Its slot among the core's streams, below [`Setup::streams`](crate::Setup::streams). A later
     /// stream may get the same one.
     #[inline]
     pub fn index(self) -> usize {
@@ -74,7 +75,7 @@ pub(crate) enum Demand {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
+enum State {
     #[default]
     Free,
     Connecting,
@@ -97,7 +98,7 @@ enum End {
 #[derive(Default)]
 struct Stream {
     generation: u32,
-    stage: Stage,
+    state: State,
     output: Output,
     input_end: End,
     output_end: End,
@@ -119,11 +120,11 @@ pub(crate) struct Streams {
     free: Vec<u32>,
     blocks: Blocks,
     /// Streams for the backend to look at.
-    changed: VecDeque<u32>,
+    pub(super) changed: VecDeque<u32>,
     /// Streams with something for the worker that no I/O will bring: new room, or their stash.
     noticed: VecDeque<u32>,
-    /// Whether a connect has found no free place in this turn.
-    wanted: bool,
+    /// Whether a connect has found no free slot in this turn.
+    pub(super) is_wanted: bool,
     /// Streams that were ever accepted or connected.
     pub opened: u64,
 }
@@ -132,8 +133,8 @@ impl Streams {
     /// The first `connected` streams are open from the start.
     pub fn new(count: usize, buffer: usize, connected: usize) -> io::Result<Self> {
         let stream = |index| {
-            let stage = if index < connected { Stage::Open } else { Stage::Free };
-            Stream { stage, ..Stream::default() }
+            let state = if index < connected { State::Open } else { State::Free };
+            Stream { state, ..Stream::default() }
         };
         let mut free: Vec<u32> = (0..count as u32).rev().collect();
         free.truncate(count - connected);
@@ -143,7 +144,7 @@ impl Streams {
             blocks: Blocks::new(count, buffer)?,
             changed: VecDeque::with_capacity(count),
             noticed: VecDeque::with_capacity(count),
-            wanted: false,
+            is_wanted: false,
             opened: connected as u64,
         })
     }
@@ -157,16 +158,11 @@ impl Streams {
         self.blocks.size
     }
 
-    /// Whether any stream waits for the backend.
-    pub(super) fn has_changed(&self) -> bool {
-        !self.changed.is_empty()
-    }
-
     /// A stream that the worker still has.
     #[inline]
     fn live(&mut self, id: StreamId) -> Option<&mut Stream> {
         let stream = &mut self.table[id.index()];
-        let is_live = matches!(stream.stage, Stage::Connecting | Stage::Open);
+        let is_live = matches!(stream.state, State::Connecting | State::Open);
         (is_live && stream.generation == id.generation).then_some(stream)
     }
 
@@ -182,58 +178,17 @@ impl Streams {
         }
     }
 
-    fn open(&mut self, stage: Stage) -> Option<usize> {
+    fn open(&mut self, state: State) -> Option<usize> {
         let index = self.free.pop()? as usize;
-        self.table[index].stage = stage;
+        self.table[index].state = state;
         self.mark_changed(index);
         Some(index)
     }
-}
 
-/// What the worker asks for, through its context.
-impl Streams {
-    pub(super) fn connect(&mut self, to: &Address) -> Option<StreamId> {
-        self.wanted |= self.free.is_empty();
-        let index = self.open(Stage::Connecting)?;
-        self.table[index].peer = *to;
-        Some(self.id(index))
-    }
-
-    #[inline]
-    pub(super) fn write(&mut self, id: StreamId, bytes: &[u8]) -> usize {
-        if self.live(id).is_none_or(|stream| stream.output_end != End::NotYet) {
-            return 0;
-        }
-        let stream = &mut self.table[id.index()];
-        let taken = self.blocks.append(&mut stream.output, bytes);
-        stream.wants_room |= taken < bytes.len();
-        self.mark_changed(id.index());
-        taken
-    }
-
-    pub(super) fn has_output(&self, id: StreamId) -> bool {
-        let stream = &self.table[id.index()];
-        stream.generation == id.generation && !stream.output.is_empty()
-    }
-
-    #[inline]
-    pub(super) fn resume(&mut self, id: StreamId) {
-        if self.live(id).is_some_and(|stream| std::mem::take(&mut stream.paused)) {
-            self.notice(id.index());
-        }
-    }
-
-    pub(super) fn shut_down(&mut self, id: StreamId) {
-        if let Some(stream) = self.live(id).filter(|stream| stream.output_end == End::NotYet) {
-            stream.output_end = End::Pending;
-            self.mark_changed(id.index());
-        }
-    }
-
-    pub(super) fn close(&mut self, id: StreamId, reset: bool) {
+    fn close(&mut self, id: StreamId, reset: bool) {
         if let Some(stream) = self.live(id) {
-            let is_graceful = !reset && stream.stage == Stage::Open;
-            stream.stage = if is_graceful { Stage::Closing } else { Stage::Resetting };
+            let is_graceful = !reset && stream.state == State::Open;
+            stream.state = if is_graceful { State::Closing } else { State::Resetting };
             self.mark_changed(id.index());
         }
     }
@@ -241,12 +196,64 @@ impl Streams {
     /// Whether the worker is owed another turn, though no I/O happens.
     #[inline]
     pub fn needs_turn(&self) -> bool {
-        !self.noticed.is_empty() || (self.wanted && !self.free.is_empty())
+        !self.noticed.is_empty() || (self.is_wanted && !self.free.is_empty())
+    }
+}
+
+impl<M> Context<M> {
+    /// Begins to connect. Bytes may be written at once. `None` means that this core has all the
+    /// streams that it may have, and a turn follows as soon as one has closed.
+    pub fn connect(&mut self, to: &Address) -> Option<StreamId> {
+        self.streams.is_wanted |= self.streams.free.is_empty();
+        let index = self.streams.open(State::Connecting)?;
+        self.streams.table[index].peer = *to;
+        Some(self.streams.id(index))
     }
 
+    /// Queues as many of `bytes` as the stream has room for, and says how many. If that is not
+    /// all, [`on_writable`](crate::Worker::on_writable) follows.
     #[inline]
-    pub(super) fn begin_turn(&mut self) {
-        self.wanted = false;
+    pub fn write(&mut self, stream: StreamId, bytes: &[u8]) -> usize {
+        if self.streams.live(stream).is_none_or(|own| own.output_end != End::NotYet) {
+            return 0;
+        }
+        let own = &mut self.streams.table[stream.index()];
+        let taken = self.streams.blocks.append(&mut own.output, bytes);
+        own.wants_room |= taken < bytes.len();
+        self.streams.mark_changed(stream.index());
+        taken
+    }
+
+    /// Whether the kernel has yet to take some of what was written. No event says when it has.
+    pub fn has_output(&self, stream: StreamId) -> bool {
+        let own = &self.streams.table[stream.index()];
+        own.generation == stream.generation && !own.output.is_empty()
+    }
+
+    /// Asks for the bytes that [`on_stream_data`](crate::Worker::on_stream_data) left, and for more.
+    #[inline]
+    pub fn resume(&mut self, stream: StreamId) {
+        if self.streams.live(stream).is_some_and(|own| std::mem::take(&mut own.paused)) {
+            self.streams.notice(stream.index());
+        }
+    }
+
+    /// Ends the output after what is queued. The input goes on.
+    pub fn shut_down(&mut self, stream: StreamId) {
+        if let Some(own) = self.streams.live(stream).filter(|own| own.output_end == End::NotYet) {
+            own.output_end = End::Pending;
+            self.streams.mark_changed(stream.index());
+        }
+    }
+
+    /// Closes a stream once what is queued has left. It has no further events.
+    pub fn close(&mut self, stream: StreamId) {
+        self.streams.close(stream, false);
+    }
+
+    /// Closes a stream at once, with a reset. It has no further events.
+    pub fn reset(&mut self, stream: StreamId) {
+        self.streams.close(stream, true);
     }
 }
 
@@ -270,17 +277,17 @@ impl Streams {
     pub fn demand(&self, index: usize) -> Demand {
         let stream = &self.table[index];
         let write = stream.output.has_unsent();
-        match stream.stage {
-            Stage::Free => Demand::Nothing,
-            Stage::Connecting => Demand::Connect,
-            Stage::Open => Demand::Transfer {
+        match stream.state {
+            State::Free => Demand::Nothing,
+            State::Connecting => Demand::Connect,
+            State::Open => Demand::Transfer {
                 read: stream.stash.is_empty() && stream.input_end == End::NotYet,
                 write,
                 shut: !write && stream.output_end == End::Pending,
             },
-            Stage::Closing if stream.output.is_empty() => Demand::Close { reset: false },
-            Stage::Closing => Demand::Transfer { read: false, write, shut: false },
-            Stage::Resetting => Demand::Close { reset: true },
+            State::Closing if stream.output.is_empty() => Demand::Close { reset: false },
+            State::Closing => Demand::Transfer { read: false, write, shut: false },
+            State::Resetting => Demand::Close { reset: true },
         }
     }
 

@@ -11,7 +11,7 @@ use crate::sys::pages::Pages;
 /// Keeps the blocks' first bytes out of each other's cache sets.
 const STAGGER: usize = 3 * 64;
 
-/// One stream's place in its block: `held` bytes that the kernel still needs, then `unsent` ones.
+/// One stream's span of its block: `held` bytes that the kernel still needs, then `unsent` ones.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Output {
     /// Meaningless while the output is empty.

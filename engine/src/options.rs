@@ -40,8 +40,7 @@ pub(crate) const PLACEMENT: Param = Param::new(
 
 /// Whether threads may share CPUs.
 pub(crate) const OVERSUBSCRIBE: Param =
-    Param::new("oversubscribe", Kind::Switch, "Allow more threads than CPUs, with a warning")
-        .default("off");
+    Param::switch("oversubscribe", "Allow more threads than CPUs, with a warning");
 
 /// The length of the measuring window.
 pub const DURATION: Param = Param::new(
@@ -58,9 +57,8 @@ pub const WARMUP: Param = Param::new(
 );
 
 /// Whether cycles and instructions are counted.
-pub(crate) const HARDWARE_COUNTERS: Param = Param::new(
+pub(crate) const HARDWARE_COUNTERS: Param = Param::switch(
     "hardware_counters",
-    Kind::Switch,
     "Count cycles and instructions; auto does where the machine allows it",
 )
 .auto();
@@ -126,12 +124,10 @@ pub const CLIENT_PREFIX: &str = "client_";
 /// The parameter that means for the load generator what `param` means for the server.
 pub fn client_option(param: &Param) -> Option<&'static Param> {
     static OF_BACKENDS: LazyLock<Vec<Param>> = LazyLock::new(|| {
-        let twin = |param: &Param| Param {
-            name: format!("{CLIENT_PREFIX}{}", param.name).leak(),
-            ..*param
-        };
-        backend::BACKENDS.iter().flat_map(|info| info.params).map(twin).collect()
+        let renamed = |param: &Param| format!("{CLIENT_PREFIX}{}", param.name).leak();
+        let all = backend::BACKENDS.iter().flat_map(|info| info.params);
+        all.map(|param| Param { name: renamed(param), ..*param }).collect()
     });
-    let is_twin = |twin: &&Param| twin.name.strip_prefix(CLIENT_PREFIX) == Some(param.name);
-    CLIENT.iter().chain(&*OF_BACKENDS).find(is_twin)
+    let mut all = CLIENT.iter().chain(&*OF_BACKENDS);
+    all.find(|own| own.name.strip_prefix(CLIENT_PREFIX) == Some(param.name))
 }

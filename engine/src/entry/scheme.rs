@@ -34,12 +34,11 @@ impl Entry {
                 _ if self.schemes.contains(&scheme) => {}
                 _ => {
                     let known = protocol.iter().flat_map(|own| own.1).chain(*self.schemes);
-                    let others = known.map(|own| format!("{own}://")).collect::<Vec<_>>();
-                    let others = if others.is_empty() {
-                        String::new()
-                    } else {
-                        format!(", or use one of {}", others.join(", "))
-                    };
+                    let mut others =
+                        known.map(|own| format!("{own}://")).collect::<Vec<_>>().join(", ");
+                    if !others.is_empty() {
+                        others.insert_str(0, ", or use one of ");
+                    }
                     return Err(refuse(format!(
                         "this workload doesn't speak {scheme}://; write {address}{others}"
                     )));

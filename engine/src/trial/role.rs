@@ -3,14 +3,14 @@
 use std::sync::OnceLock;
 
 use crate::backend::Backend;
-use crate::cpu::{self, Placement, Request, Seating, Topology};
+use crate::cpu::{self, Assignment, Placement, Request, Topology};
 use crate::options::{
     BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, CORES, CPUS, OVERSUBSCRIBE, PLACEMENT,
 };
 use crate::param::{Param, Params};
 use crate::{BACKENDS, Error, Result, Role, Site};
 
-/// The point as a role sees it: a client's twins take the places of the server's parameters.
+/// The point as a role sees it: for a generator, each `--client-` option replaces the server's.
 pub(super) fn view(point: &Params, role: Role) -> Params {
     let mut own = point.clone();
     if role == Role::Client {
@@ -24,7 +24,7 @@ pub(super) fn view(point: &Params, role: Role) -> Params {
     own
 }
 
-/// Words a backend's message with the flags that a role has for it.
+/// Rewrites the flags in a message to their `--client-` forms, if the role is the generator.
 pub(super) fn reword(message: &str, role: Role) -> String {
     let flags = BACKENDS.iter().flat_map(|info| info.params).chain([&BACKEND, &CORES, &CPUS]);
     flags.filter(|_| role == Role::Client).fold(message.to_owned(), |message, param| {
@@ -33,16 +33,16 @@ pub(super) fn reword(message: &str, role: Role) -> String {
 }
 
 /// How many cores a role has, whether or not they fit, and where they are if they do.
-pub(super) fn seat(
+pub(super) fn assign_cpus(
     point: &Params,
     Site { role, address, .. }: Site,
-) -> Result<(usize, Result<Seating>)> {
+) -> Result<(usize, Result<Assignment>)> {
     static TOPOLOGY: OnceLock<Result<Topology>> = OnceLock::new();
     let topology = TOPOLOGY.get_or_init(Topology::detect).as_ref().map_err(Error::clone)?;
     let own = request(&view(point, role))?;
     // A partner on another host takes none of these CPUs.
     let is_here = |backend: &Param| address.is_none() && point.get(backend.name).is_some();
-    let seating = match role {
+    let assignment = match role {
         Role::Client if is_here(&BACKEND) => {
             cpu::place_pair(topology, &request(point)?, &own).map(|[_, own]| own)
         }
@@ -55,9 +55,10 @@ pub(super) fn seat(
         }
         _ => cpu::place(topology, &own),
     };
-    let cores =
-        seating.as_ref().map_or(own.cores_on(topology.cpus.len()), |seating| seating.seats.len());
-    Ok((cores, seating))
+    let cores = assignment
+        .as_ref()
+        .map_or(own.cores_on(topology.cpus.len()), |assignment| assignment.core_cpus.len());
+    Ok((cores, assignment))
 }
 
 fn request(params: &Params) -> Result<Request> {

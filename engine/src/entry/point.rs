@@ -1,12 +1,12 @@
 //! Which parameters a workload has, and how those that were given become a whole point.
 
-use super::{Entry, ParamRule};
+use super::Entry;
 use crate::options::{
     self, BACKEND, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
     DURATION, SERVE, SETTLE, TARGET, WARMUP,
 };
 use crate::param::{Param, Params, Value};
-use crate::{BACKENDS, Error, Result, backend, cpu};
+use crate::{BACKENDS, Error, ParamRule, Result, backend, cpu};
 
 fn all_backends_options() -> impl Iterator<Item = &'static Param> {
     BACKENDS.iter().flat_map(|info| info.params)
@@ -19,15 +19,15 @@ fn options_of(chooser: &Param, given: &Params) -> Result<&'static [Param]> {
 #[doc(hidden)]
 impl Entry {
     /// Every parameter that it takes: the common ones, its own, those of all backends, and if it
-    /// has a client, their twins for that.
+    /// has a client, their `--client-` forms.
     pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
         let (is_pair, has_target) = (self.pair.is_some(), self.server_info().is_some());
         let client = CLIENT.iter().filter(move |param| {
             is_pair && (has_target || ![TARGET.name, SETTLE.name].contains(&param.name))
         });
-        let twins = all_backends_options().filter_map(options::client_option);
+        let of_client = all_backends_options().filter_map(options::client_option);
         let own = COMMON.iter().chain(client).chain(self.info().params);
-        own.chain(all_backends_options()).chain(twins.filter(move |_| is_pair))
+        own.chain(all_backends_options()).chain(of_client.filter(move |_| is_pair))
     }
 
     /// Every parameter of `ringlab serve`, if it has a server.
@@ -58,20 +58,19 @@ impl Entry {
         params.extend(CLIENT.iter().filter(|_| self.pair.is_some()));
         params.extend(self.info().params.iter().chain(options_of(&BACKEND, given)?));
         if self.pair.is_some() {
-            params.extend(
-                options_of(&CLIENT_BACKEND, given)?.iter().filter_map(options::client_option),
-            );
+            let of_backend = options_of(&CLIENT_BACKEND, given)?;
+            params.extend(of_backend.iter().filter_map(options::client_option));
         }
         params.retain(|param| self.takes(param.name, given));
         if given.get(TARGET.name).is_some() {
             let mut asked = self.params().filter(|param| given.get(param.name).is_some());
-            if let Some((param, twin)) =
+            if let Some((param, of_client)) =
                 asked.find_map(|param| Some((param, options::client_option(param)?)))
             {
                 return Err(Error::Usage(format!(
                     "--{} describes the server, and with --target only the generator runs; use --{}",
                     param.flag(),
-                    twin.flag()
+                    of_client.flag()
                 )));
             }
             params.retain(|param| options::client_option(param).is_none());

@@ -5,14 +5,14 @@
 const MOST: u8 = 16;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Loans {
-    /// Each send's length, and whether the kernel still has it, at the place of its tag.
+pub(super) struct ZeroCopyInFlight {
+    /// Each send's length, and whether the kernel still has it, by its tag.
     sends: [(u32, bool); MOST as usize],
     oldest: u8,
     count: u8,
 }
 
-impl Loans {
+impl ZeroCopyInFlight {
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }
@@ -23,20 +23,20 @@ impl Loans {
     }
 
     /// Notes the result of the send under way, and says how many bytes are free now.
-    pub fn lend(&mut self, len: usize, notice_follows: bool) -> usize {
+    pub fn on_sent(&mut self, len: usize, notice_follows: bool) -> usize {
         let tag = self.next_tag().expect("a send is made only when there is room");
         self.sends[usize::from(tag)] = (len as u32, notice_follows);
         self.count += 1;
-        self.settle()
+        self.free_oldest()
     }
 
     /// Notes a notice, and says how many bytes are free now.
-    pub fn repay(&mut self, tag: u8) -> usize {
+    pub fn on_notice(&mut self, tag: u8) -> usize {
         self.sends[usize::from(tag)].1 = false;
-        self.settle()
+        self.free_oldest()
     }
 
-    fn settle(&mut self) -> usize {
+    fn free_oldest(&mut self) -> usize {
         let mut free = 0;
         while let (1.., (len, false)) = (self.count, self.sends[usize::from(self.oldest)]) {
             free += len as usize;
@@ -52,10 +52,13 @@ mod tests {
 
     #[test]
     fn bytes_are_freed_oldest_first_whatever_the_order_of_notices() {
-        let mut loans = Loans::default();
-        assert_eq!([loans.lend(1, true), loans.lend(20, false), loans.lend(300, true)], [0; 3]);
-        assert_eq!([loans.repay(2), loans.repay(0)], [0, 321]);
-        assert_eq!((0..MOST).map(|_| loans.lend(1, true)).sum::<usize>(), 0);
-        assert_eq!((loans.next_tag(), loans.repay(3), loans.next_tag()), (None, 1, Some(3)));
+        let mut sends = ZeroCopyInFlight::default();
+        assert_eq!(
+            [sends.on_sent(1, true), sends.on_sent(20, false), sends.on_sent(300, true)],
+            [0; 3]
+        );
+        assert_eq!([sends.on_notice(2), sends.on_notice(0)], [0, 321]);
+        assert_eq!((0..MOST).map(|_| sends.on_sent(1, true)).sum::<usize>(), 0);
+        assert_eq!((sends.next_tag(), sends.on_notice(3), sends.next_tag()), (None, 1, Some(3)));
     }
 }

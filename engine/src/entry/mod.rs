@@ -1,23 +1,26 @@
 //! A workload with its type erased, which is all that the harness knows of it.
 
-use super::{Command, PointRules};
+mod point;
+mod processes;
+mod scheme;
+
 use crate::metric::{self, Metric};
 use crate::param::{Param, Params};
 use crate::trial::{self, Job};
-use crate::{Client, GeneratorHooks, Info, Ready, Report, Result, Workload};
+use crate::{Client, Command, GeneratorHooks, Info, PointRules, Ready, Report, Result, Workload};
 
 type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
 
 /// The declarations and functions of one [`Workload`] type.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct ErasedWorkload {
-    pub info: &'static Info,
+struct ErasedWorkload {
+    info: &'static Info,
     /// A thin pointer, as entries are copied.
     examples: &'static &'static [&'static str],
-    pub spans_hosts: bool,
-    pub check: fn(&Job<'_>) -> Result<()>,
-    pub run: fn(&Job<'_>, OnReady<'_>) -> Result<Report>,
-    pub conclude: fn(&Params, &[Report], &mut Report),
+    spans_hosts: bool,
+    check: fn(&Job<'_>) -> Result<()>,
+    run: fn(&Job<'_>, OnReady<'_>) -> Result<Report>,
+    conclude: fn(&Params, &[Report], &mut Report),
 }
 
 impl ErasedWorkload {
@@ -35,10 +38,10 @@ impl ErasedWorkload {
 
 /// What only a client-and-server workload has.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Pair {
-    pub server: ErasedWorkload,
-    pub judge: fn(&mut Report, &Report, Option<&Report>),
-    pub hooks: GeneratorHooks,
+struct Pair {
+    server: ErasedWorkload,
+    judge: fn(&mut Report, &Report, Option<&Report>),
+    hooks: GeneratorHooks,
 }
 
 /// One process that stands in for the pair, unless a parameter has a certain value.
@@ -55,14 +58,14 @@ type Dump = fn(&Params) -> Result<Vec<u8>>;
 #[derive(Debug, Clone, Copy)]
 pub struct Entry {
     /// The only process, or the client.
-    pub(crate) main: ErasedWorkload,
-    pub(super) pair: Option<Pair>,
+    main: ErasedWorkload,
+    pair: Option<Pair>,
     alone: Option<Alone>,
     dump: Option<Dump>,
     commands: &'static [Command],
-    pub(super) rules: Option<PointRules>,
+    rules: Option<PointRules>,
     /// A thin pointer, as entries are copied.
-    pub(super) schemes: &'static &'static [&'static str],
+    schemes: &'static &'static [&'static str],
 }
 
 impl Entry {
@@ -131,14 +134,14 @@ impl Entry {
     }
 
     /// What runs in place of the pair, given these parameters.
-    pub(crate) fn alone(&self, given: &Params) -> Option<ErasedWorkload> {
+    fn alone(&self, given: &Params) -> Option<ErasedWorkload> {
         let is_chosen =
             |alone: &Alone| given.text(alone.mode).or(alone.mode.default) != Some(alone.paired);
         self.alone.filter(is_chosen).map(|alone| alone.workload)
     }
 
     /// The pair, unless this point has none.
-    pub(crate) fn pair(&self, point: &Params) -> Option<Pair> {
+    fn pair(&self, point: &Params) -> Option<Pair> {
         self.pair.filter(|_| self.alone(point).is_none())
     }
 

@@ -1,10 +1,10 @@
-//! A point's processes: which there are, checking and playing them, and joining their reports.
+//! A point's processes: which there are, checking and running them, and joining their reports.
 
 use std::net::IpAddr;
 use std::sync::mpsc;
 use std::thread;
 
-use crate::declare::ErasedWorkload;
+use super::ErasedWorkload;
 use crate::options::TARGET;
 use crate::param::Params;
 use crate::trial::{self, Job};
@@ -83,7 +83,7 @@ impl Entry {
         self.pair(point).map(|pair| (pair.hooks.calibration_count)(point)).unwrap_or_default()
     }
 
-    /// Plays one role of a trial. CPU time and memory are the process's, so give it a fresh one.
+    /// Runs one role of a trial. CPU time and memory are the process's, so give it a fresh one.
     ///
     /// `on_ready` is called once on this thread, unless the set-up fails, and must not block. The
     /// trial then waits to be started, and a server also to be stopped.
@@ -125,11 +125,11 @@ impl Entry {
         };
         let Some(pair) = self.pair(point) else { return client.clone().with_threads_in_effect() };
         let server = of_role(Role::Server);
-        let server = server.as_ref();
         let generators = reports.iter().filter(|(site, _)| site.role == Role::Client);
         let generators: Vec<_> = generators.map(|(_, report)| report).collect();
-        let mut report = trial::combine(client, &generators, server).with_threads_in_effect();
-        (pair.judge)(&mut report, client, server);
+        let mut report =
+            trial::combine(client, &generators, server.as_ref()).with_threads_in_effect();
+        (pair.judge)(&mut report, client, server.as_ref());
         report
     }
 
@@ -157,12 +157,10 @@ impl Entry {
                 client
             });
             let server = server.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause));
-            match client {
-                Ok(client) => client.and_then(|client| {
-                    Ok(self.combine(point, &[(sites[0], server?), (sites[1], client)]))
-                }),
-                Err(mpsc::RecvError) => server,
-            }
+            // A server that never got ready has the cause.
+            let Ok(client) = client else { return server };
+            let (client, server) = (client?, server?);
+            Ok(self.combine(point, &[(sites[0], server), (sites[1], client)]))
         })
     }
 }

@@ -1,0 +1,54 @@
+//! What the tasks need of a runtime's sockets.
+
+use std::cell::Ref;
+use std::io;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+/// Buffers pass by value and come back with the result, as a ring must own them.
+pub(super) type WithBuffer<T> = (io::Result<T>, Vec<u8>);
+
+pub(super) trait Runtime: 'static {
+    type Udp: AsyncUdp;
+    type Tcp: AsyncTcp;
+
+    /// What to tell whoever serves on a wildcard address, if UDP bypasses the runtime there.
+    const WILDCARD_ALERT: Option<&str> = None;
+}
+
+pub(super) trait AsyncUdp: Sized + 'static {
+    fn adopt(socket: UdpSocket) -> io::Result<Self>;
+
+    /// Gives a datagram's length, and its source at least if that is wanted.
+    async fn receive(
+        &self,
+        buffer: Vec<u8>,
+        source: bool,
+    ) -> WithBuffer<(usize, Option<SocketAddr>)>;
+
+    /// Sends the first `len` bytes, to the socket's peer if there is no address.
+    async fn send(&self, buffer: Vec<u8>, len: usize, to: Option<SocketAddr>) -> WithBuffer<usize>;
+}
+
+pub(super) trait AsyncTcp: Sized + 'static {
+    type Listener: 'static;
+
+    fn listen(listener: TcpListener) -> io::Result<Self::Listener>;
+    async fn accept(listener: &Self::Listener) -> io::Result<Self>;
+    async fn connect(to: SocketAddr) -> io::Result<Self>;
+    fn adopt(connection: OwnedFd) -> io::Result<Self>;
+    fn into_fd(self) -> io::Result<OwnedFd>;
+    fn with_fd<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> T) -> T;
+
+    async fn read(&self, buffer: Vec<u8>) -> WithBuffer<usize>;
+
+    /// Writes some of what `unsent` shows, which can't be held across a wait.
+    async fn write<'a>(
+        &self,
+        unsent: impl Fn() -> Ref<'a, [u8]>,
+        copy: &mut Vec<u8>,
+    ) -> io::Result<usize>;
+
+    /// Ends reads and writes whose futures were dropped, if that doesn't end them.
+    fn interrupt(&self, _was_writing: bool) {}
+}

@@ -1,0 +1,88 @@
+//! The bounds of a core's tables and pools.
+
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+/// The bounds from which the engine sizes its memory, before the clock starts.
+///
+/// Start from [`Limits::default`]. For UDP set `sockets`, `datagram_size` and `datagrams_per_turn`,
+/// and for TCP `streams` and `reads_per_turn`.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Limits {
+    /// UDP sockets on all cores together.
+    pub sockets: usize,
+    /// The longest datagram to send or receive, in bytes.
+    pub datagram_size: usize,
+    /// How many datagrams one core should be able to take in one turn. More wait in the kernel.
+    pub datagrams_per_turn: usize,
+    /// TCP streams that may be open at once, on all cores together. Each core gets an equal share.
+    pub streams: usize,
+    /// The bytes that may wait to leave on one stream. With any `streams`, at least 1.
+    pub stream_buffer: usize,
+    /// The most bytes to read from a stream at a time. With any `streams`, at least 1.
+    pub stream_read: usize,
+    /// How many reads of streams one core should be able to take in one turn.
+    pub reads_per_turn: usize,
+    /// The trial fails once no worker has had an event for this long.
+    pub patience: Option<Duration>,
+    /// The trial fails if its drain takes longer than this.
+    pub drain: Duration,
+}
+
+impl Default for Limits {
+    /// No sockets or streams, five seconds of patience, and a minute to drain.
+    fn default() -> Self {
+        Self {
+            sockets: 0,
+            datagram_size: 0,
+            datagrams_per_turn: 0,
+            streams: 0,
+            stream_buffer: 64 << 10,
+            stream_read: 16 << 10,
+            reads_per_turn: 0,
+            patience: Some(Duration::from_secs(5)),
+            drain: Duration::from_secs(60),
+        }
+    }
+}
+
+impl Limits {
+    /// Refuses sockets that would have no buffers.
+    pub(crate) fn check(&self) -> Result<()> {
+        let (udp, tcp) = (self.sockets > 0, self.streams > 0);
+        let defaults = Self::default();
+        for (is_used, name, value, usual) in [
+            (udp, "datagrams_per_turn", self.datagrams_per_turn, 63),
+            (tcp, "reads_per_turn", self.reads_per_turn, 63),
+            (tcp, "stream_read", self.stream_read, defaults.stream_read),
+            (tcp, "stream_buffer", self.stream_buffer, defaults.stream_buffer),
+        ] {
+            if is_used && value == 0 {
+                return Err(Error::Usage(format!(
+                    "the workload's Limits::{name} is 0; set it, as to {usual}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_streams_need_their_buffers() {
+        let tcp = Limits { streams: 1, reads_per_turn: 1, ..Limits::default() };
+        assert_eq!(tcp.check(), Ok(()));
+        for (name, limits) in [
+            ("stream_read is 0", Limits { stream_read: 0, ..tcp }),
+            ("stream_buffer is 0", Limits { stream_buffer: 0, ..tcp }),
+        ] {
+            assert!(matches!(limits.check(), Err(Error::Usage(text)) if text.contains(name)));
+            assert_eq!(Limits { streams: 0, ..limits }.check(), Ok(()));
+        }
+    }
+}
