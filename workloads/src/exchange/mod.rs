@@ -1,29 +1,34 @@
 //! The two-team exchange: every socket scrambles what it receives and sends it to the other team.
 
-mod books;
-mod drain;
+mod counts;
 mod hosts;
+mod local;
+mod metrics;
 mod payload;
-mod player;
 mod scramble;
-mod seat;
 mod settings;
-mod tally;
+mod worker;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
-use books::Books;
-use drain::{Drain, Ledger};
-use player::{Directory, Participant, Player};
+use counts::sum;
+use hosts::{HostState, HostWorker};
+use local::LocalWorker;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions, WarningKind, Workload,
+    Address, Context, Info, Limits, Outcome, Report, Result, Setup, SocketId, Trial, UdpOptions,
+    WarningKind, Workload,
 };
 use scramble::Scramble;
-use seat::Seat;
 use settings::Settings;
-use tally::{Counter, Tally};
+use worker::ExchangeWorker;
+
+type Cx = Context<Infallible>;
+
+/// The address of each of this host's sockets. All are set before the first phase.
+type Directory = [OnceLock<Address>];
 
 /// With fewer datagrams in flight than this, a core spends its time waiting for the others.
 const ENOUGH_PER_CORE: u64 = 16;
@@ -39,16 +44,19 @@ pub struct Exchange {
     settings: Settings,
     seed: u64,
     directory: OnceLock<Arc<Directory>>,
-    counter: Arc<Counter>,
-    ledger: Arc<Ledger>,
-    /// What the kernel made of the socket buffer, which is the same for all.
+    /// What the kernel made of the participants' socket buffer, which is the same for all.
     socket_buffer: OnceLock<usize>,
-    /// If there are several hosts, this one's part, in place of all that cores share above.
-    host: Option<Arc<hosts::Host>>,
+    mode: Mode,
+}
+
+/// What this host's cores share.
+enum Mode {
+    OnOneHost(Arc<local::Shared>),
+    AcrossHosts(Arc<HostState>),
 }
 
 impl Workload for Exchange {
-    type Worker = Seat;
+    type Worker = ExchangeWorker;
 
     const INFO: Info = Info::new(
         "exchange",
@@ -56,7 +64,7 @@ impl Workload for Exchange {
     )
     .params(settings::PARAMS)
     .count(&settings::RECEIVES)
-    .metrics(books::METRICS);
+    .metrics(metrics::METRICS);
 
     const EXAMPLES: &'static [&'static str] = &[
         "ringlab run exchange --backend epoll,io_uring --cores 1,2",
@@ -69,22 +77,20 @@ impl Workload for Exchange {
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(trial)?;
-        let host = (settings.hosts > 1).then(|| hosts::Host::new(settings, trial).map(Arc::new));
-        Ok(Self {
-            settings,
-            host: host.transpose()?,
-            seed: trial.seed,
-            directory: OnceLock::new(),
-            counter: Arc::default(),
-            ledger: Arc::default(),
-            socket_buffer: OnceLock::new(),
-        })
+        let mode = if trial.site.group_size == 1 {
+            Mode::OnOneHost(Arc::default())
+        } else {
+            hosts::check(&settings)?;
+            Mode::AcrossHosts(Arc::new(HostState::new(trial)))
+        };
+        let (directory, socket_buffer) = Default::default();
+        Ok(Self { settings, seed: trial.seed, directory, socket_buffer, mode })
     }
 
     fn limits(&self) -> Limits {
-        let Settings { cores, hosts, participants, layout, .. } = self.settings;
+        let Settings { cores, site, participants, layout, .. } = self.settings;
         let own = self.settings.total_in_flight() as usize;
-        let all = own * hosts;
+        let all = own * site.group_size;
         // Datagrams pile up at a core that falls behind, so it needs room for more than its share.
         let share = if layout.scramble == Scramble::Original { all } else { 4 * own / cores };
         let most = (BYTES_PER_TURN / layout.size).min(16_384);
@@ -92,45 +98,66 @@ impl Workload for Exchange {
         limits.sockets = 2 * participants;
         limits.datagram_size = layout.size;
         limits.datagrams_per_turn = share.max(255).min(all).min(most);
-        self.host.as_ref().map_or(limits, |host| host.limits(limits))
+        if let Mode::AcrossHosts(_) = self.mode {
+            hosts::adjust_limits(&self.settings, &mut limits);
+        }
+        limits
     }
 
-    fn worker(&self, setup: &mut Setup<'_>) -> Result<Seat> {
-        match &self.host {
-            None => self.player(setup).map(Seat::OnOneHost),
-            Some(host) => host.player(setup).map(|player| Seat::AcrossHosts(Box::new(player))),
-        }
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<ExchangeWorker> {
+        Ok(match &self.mode {
+            Mode::OnOneHost(shared) => {
+                ExchangeWorker::OnOneHost(LocalWorker::new(self, shared, setup)?)
+            }
+            Mode::AcrossHosts(host) => {
+                ExchangeWorker::AcrossHosts(HostWorker::new(self, host, setup)?.into())
+            }
+        })
     }
 
     fn addresses(&self) -> Vec<SocketAddr> {
-        self.host.as_ref().map(|host| host.addresses()).unwrap_or_default()
+        let is_needed = self.settings.site.group_size > 1;
+        self.directory()
+            .iter()
+            .filter(|_| is_needed)
+            .filter_map(|own| Some((*own.get()?).into()))
+            .collect()
     }
 
-    fn report(&self, seats: &[Seat], outcome: &Outcome, report: &mut Report) {
+    fn report(&self, workers: &[ExchangeWorker], outcome: &Outcome, report: &mut Report) {
         let receives = outcome.operations;
-        let busiest = seats.iter().flat_map(Seat::receives_by_socket).max();
-        report.set(&books::RATE, outcome.rate());
-        report.set(&books::RECEIVES, receives);
-        report.set_ratio(&books::BUSIEST, *busiest.unwrap_or(&0) as f64, receives as f64);
-        if let Some(host) = &self.host {
-            host.report(&seats.iter().filter_map(Seat::across_hosts).collect::<Vec<_>>(), report);
-        } else {
-            let books = Books::sum(seats.iter().map(Seat::books));
-            let replaced = seats.iter().filter_map(Seat::on_one_host).map(Player::replaced).sum();
-            books.report(self.settings.layout.is_stamped(), replaced, report);
-            if receives == 0 {
-                report.fail(books::NOTHING_RECEIVED);
-            }
-            report.set_effective("participants", self.settings.participants);
+        let cores = &workers.iter().map(ExchangeWorker::counts).collect::<Vec<_>>();
+        let busiest = cores.iter().flat_map(|core| &core.by_socket).max();
+        let is_checked = self.settings.layout.is_stamped();
+        report.set(&metrics::RATE, outcome.rate());
+        report.set(&metrics::RECEIVES, receives);
+        report.set_ratio(&metrics::BUSIEST, *busiest.unwrap_or(&0) as f64, receives as f64);
+        report.set(&metrics::SENT, sum(cores, |core| core.sent - core.refused));
+        report.set(&metrics::RECEIVED, sum(cores, |core| core.received));
+        report.set(&metrics::DROPPED, sum(cores, |core| core.dropped));
+        report.set(&metrics::CORRUPT, is_checked.then(|| sum(cores, |core| core.corrupt)));
+        if let Some(cause) = cores.iter().find_map(|core| core.failure.as_ref()) {
+            let suspect = match self.mode {
+                Mode::OnOneHost(_) => "else sends to or filters loopback's UDP ports",
+                Mode::AcrossHosts(_) => "filters or alters UDP between the hosts",
+            };
+            report.fail(format!("{cause}; check what {suspect}"));
         }
-        let late_starts: u64 = seats.iter().map(Seat::late_starts).sum();
+        if let Mode::OnOneHost(_) = self.mode {
+            local::report(cores, report);
+            report.set_effective("participants", self.settings.participants);
+        } else {
+            let workers: Vec<_> = workers.iter().filter_map(ExchangeWorker::across_hosts).collect();
+            hosts::report(&workers, report);
+        }
+        let late_starts = sum(cores, |core| core.late_starts);
         if late_starts > (receives / 50).max(FEW_STARTS) {
             report.warn_as(WarningKind::ShortWarmup, format!(
                 "the load was still starting: {late_starts} datagrams had yet to be sent as the \
                  window opened, which lowers the rate; use a longer --warmup"
             ));
         }
-        report.set_effective("socket_buffer_bytes", self.socket_buffer());
+        report.set_effective("socket_buffer_bytes", self.socket_buffer.get().copied());
         self.warn_of_settings(report);
     }
 
@@ -140,53 +167,20 @@ impl Workload for Exchange {
 }
 
 impl Exchange {
-    /// One core of a trial on one host.
-    fn player(&self, setup: &mut Setup<'_>) -> Result<Player> {
-        let Settings { cores, participants: team_size, layout, .. } = self.settings;
-        let directory =
-            self.directory.get_or_init(|| (0..2 * team_size).map(|_| OnceLock::new()).collect());
-        let mut options = UdpOptions::new(SocketAddr::new(self.settings.ip, 0));
-        options.receive_buffer = self.settings.socket_buffer;
-
-        let (mut participants, mut sockets) = (Vec::new(), Vec::new());
-        let mut seeds = fastrand::Rng::with_seed(self.seed);
-        for (place, address) in directory.iter().enumerate() {
-            // Drawn for every place, so that a socket's payloads don't depend on the cores.
-            let entropy = seeds.fork();
-            // Team B is one core further on, so that the two sockets 0 are on different cores.
-            let (team, member) = (place / team_size, place % team_size);
-            if (member + team) % cores == setup.core() {
-                let socket = setup.open_udp(&options)?;
-                address.get_or_init(|| socket.address.into());
-                self.socket_buffer.get_or_init(|| socket.receive_buffer);
-                let (opponents, owed) = ((1 - team) * team_size, self.settings.in_flight);
-                participants.push(Participant { opponents, entropy, owed });
-                sockets.push(socket.id);
-            }
-        }
-        let batch = if self.settings.count_each { 1 } else { self.limits().datagrams_per_turn };
-        Ok(Player {
-            layout,
-            team_size,
-            directory: Arc::clone(directory),
-            participants,
-            tally: Tally::new(
-                Arc::clone(&self.counter),
-                self.settings.receives,
-                batch,
-                sockets.len(),
-            ),
-            debtors: sockets.into(),
-            late_starts: 0,
-            fresh: vec![0; layout.size],
-            drain: Drain::new(Arc::clone(&self.ledger), cores),
-            draining: false,
-            books: Books::default(),
-        })
+    /// Made on first use, as checking a plan has to be cheap.
+    fn directory(&self) -> &Arc<Directory> {
+        self.directory.get_or_init(|| vec![OnceLock::new(); self.limits().sockets].into())
     }
 
-    fn socket_buffer(&self) -> Option<usize> {
-        self.host.as_ref().map_or(self.socket_buffer.get().copied(), |host| host.socket_buffer())
+    /// Opens the socket that has this index in the directory. A core's first is a participant's.
+    fn open(&self, setup: &mut Setup<'_>, index: usize, buffer: Option<usize>) -> Result<SocketId> {
+        let ip = self.settings.site.address.unwrap_or(self.settings.ip);
+        let mut options = UdpOptions::new(SocketAddr::new(ip, 0));
+        options.receive_buffer = buffer;
+        let socket = setup.open_udp(&options)?;
+        self.directory()[index].get_or_init(|| socket.address.into());
+        self.socket_buffer.get_or_init(|| socket.receive_buffer);
+        Ok(socket.id)
     }
 
     fn warn_of_settings(&self, report: &mut Report) {
@@ -206,16 +200,12 @@ impl Exchange {
             );
         }
         // Linux doubles what it grants.
-        if let Some((asked, got)) = socket_buffer.zip(self.socket_buffer())
-            && got / 2 < asked
-        {
-            report.warn_as(
-                WarningKind::OptionIneffective,
-                format!(
-                    "--socket-buffer {asked} was capped at {} bytes; raise net.core.rmem_max",
-                    got / 2
-                ),
+        let granted = self.socket_buffer.get().map(|size| size / 2);
+        if let Some((asked, got)) = socket_buffer.zip(granted).filter(|(asked, got)| got < asked) {
+            let message = format!(
+                "--socket-buffer {asked} was capped at {got} bytes; raise net.core.rmem_max"
             );
+            report.warn_as(WarningKind::OptionIneffective, message);
         }
     }
 }

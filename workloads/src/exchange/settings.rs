@@ -1,12 +1,12 @@
 //! The exchange's parameters.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ops::Range;
 
 use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Error, Result, Site, Trial};
 
-use super::hosts;
 use super::payload::Layout;
 use super::scramble::Scramble;
 
@@ -86,8 +86,8 @@ pub(super) const PARAMS: &[Param] = &[
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Settings {
     pub cores: usize,
-    /// How many hosts play. One has both teams, and each of several has a part of one.
-    pub hosts: usize,
+    /// A single host has both teams, and each of several has a part of one.
+    pub site: Site,
     /// A team's sockets on this host.
     pub participants: usize,
     pub layout: Layout,
@@ -115,7 +115,7 @@ impl Settings {
         };
         Ok(Self {
             cores,
-            hosts: site.group_size,
+            site,
             participants: participants(params, &site, cores as u64)? as usize,
             layout: Layout::new(scramble, size),
             receives: params.number(&RECEIVES),
@@ -131,16 +131,42 @@ impl Settings {
 
     /// The datagrams that this host's participants keep under way.
     pub fn total_in_flight(&self) -> u64 {
-        let teams = if self.hosts == 1 { 2 } else { 1 };
+        let teams = if self.site.group_size == 1 { 2 } else { 1 };
         teams * self.participants as u64 * self.in_flight
     }
+}
+
+/// The ranks of a host's team, and of the other one.
+pub(super) fn teams(site: &Site) -> [Range<usize>; 2] {
+    let (a, b) = (0..site.group_size / 2, site.group_size / 2..site.group_size);
+    if a.contains(&site.rank) { [a, b] } else { [b, a] }
+}
+
+pub(super) fn team_name(site: &Site) -> &'static str {
+    if site.rank < site.group_size / 2 { "A" } else { "B" }
+}
+
+/// How many of a team's `participants` are on this one of several hosts.
+fn share(participants: u64, site: &Site, cores: u64) -> Result<u64> {
+    let [team, _] = teams(site);
+    let (hosts, nth) = (team.len() as u64, (site.rank - team.start) as u64);
+    let share = participants / hosts + u64::from(nth < participants % hosts);
+    if share < cores {
+        return Err(Error::Usage(format!(
+            "team {} has too few participants for its cores: {participants} leave {share} for a \
+             host that has {cores}; raise --participants to {}, or use --participants-per-core",
+            team_name(site),
+            cores * site.group_size.div_ceil(2) as u64
+        )));
+    }
+    Ok(share)
 }
 
 fn participants(params: &Params, site: &Site, cores: u64) -> Result<u64> {
     let participants = match params.number(&PARTICIPANTS_PER_CORE) {
         Some(each) => each * cores,
         None if site.group_size == 1 => params.required(&PARTICIPANTS, Params::number)?,
-        None => hosts::share(params.required(&PARTICIPANTS, Params::number)?, site, cores)?,
+        None => share(params.required(&PARTICIPANTS, Params::number)?, site, cores)?,
     };
     if participants > MOST_PARTICIPANTS {
         return Err(Error::Usage(format!(

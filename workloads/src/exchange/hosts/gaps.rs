@@ -198,7 +198,7 @@ impl Gaps {
     #[inline]
     fn stop_awaiting(&mut self, index: usize, below: u64) {
         while self.flows[index].awaited > 0 && self.flows[index].awaited_from < below {
-            let (word, bit) = self.place(index, self.flows[index].awaited_from);
+            let (word, bit) = self.bit_of(index, self.flows[index].awaited_from);
             let (flow, lost) = (&mut self.flows[index], u64::from(self.missing[word] & bit != 0));
             flow.awaited_from += 1;
             flow.awaited -= lost;
@@ -211,14 +211,14 @@ impl Gaps {
     /// Says whether it was missing before.
     #[inline]
     fn mark(&mut self, index: usize, number: u64, is_missing: bool) -> bool {
-        let (word, bit) = self.place(index, number);
+        let (word, bit) = self.bit_of(index, number);
         let before = self.missing[word];
         self.missing[word] = if is_missing { before | bit } else { before & !bit };
         before & bit != 0
     }
 
     #[inline]
-    fn place(&self, index: usize, number: u64) -> (usize, u64) {
+    fn bit_of(&self, index: usize, number: u64) -> (usize, u64) {
         let at = index as u64 * self.span + (number & (self.span - 1));
         ((at / 64) as usize, 1 << (at % 64))
     }

@@ -7,15 +7,7 @@ use std::ops::Range;
 
 use ringlab_engine::{Address, Announcement, Site};
 
-/// The places of a host's team, and of the other one.
-pub(super) fn teams(site: &Site) -> [Range<usize>; 2] {
-    let (a, b) = (0..site.group_size / 2, site.group_size / 2..site.group_size);
-    if a.contains(&site.rank) { [a, b] } else { [b, a] }
-}
-
-pub(super) fn team_name(site: &Site) -> &'static str {
-    if site.rank < site.group_size / 2 { "A" } else { "B" }
-}
+use crate::exchange::settings::teams;
 
 /// A host's participants, and its cores' sockets for probes.
 fn sockets(host: &Announcement) -> (&[SocketAddr], &[SocketAddr]) {

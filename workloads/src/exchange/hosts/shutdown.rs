@@ -1,6 +1,6 @@
 //! How hosts agree on the count, and on the end, through their peer group's counters.
 //!
-//! 1. Each host's window ends on its own. Its cores play on, so that no other host's window sees
+//! 1. Each host's window ends on its own. Its cores keep sending, so that no other host's window sees
 //!    less load for that.
 //! 2. A host has *finished* once it has heard from every host of the other team after that. So a
 //!    partition can't hide behind the end of a short window.
@@ -8,19 +8,20 @@
 //! 4. When all have stopped, and as many datagrams have arrived or been dropped as were sent, the
 //!    trial is over. If some are lost, it is over after a second without change.
 //!
-//! Cores write to their host's [`Board`], and the first core's [`Steward`] speaks for them all.
+//! Cores write to their [`HostState`], and the first core's [`Coordinator`] publishes that.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
-use ringlab_engine::{Nanos, PeerCounters, PeerGroup, Phase};
+use ringlab_engine::{Nanos, PeerCounters, PeerGroup, Phase, Site, Trial};
 
-use super::Cx;
+use super::roster::Roster;
+use crate::exchange::Cx;
 
-/// How often a core looks at the tallies, which wake nobody.
+/// How often a core looks at the counters, which wake nobody.
 pub(super) const POLL: Nanos = 1_000_000;
 
 /// A host of the other team from which no datagram comes for this long fails the trial.
@@ -30,12 +31,12 @@ pub(super) const SILENCE: Nanos = 5_000_000_000;
 pub(super) const LONGEST_WAIT: Nanos = 2 * SILENCE;
 
 /// After this long without change, what is still under way is lost.
-const PATIENCE: Nanos = 1_000_000_000;
+const LOSS_TIMEOUT: Nanos = 1_000_000_000;
 
 /// The longest time between two reports of a host's receives.
 const LONGEST_PAUSE: Nanos = 100 * POLL;
 
-// The tallies. `STOPPED` is read first, so that `SENT` is complete if that is.
+// The counters. `STOPPED` is read first, so that `SENT` is complete if that is.
 const STOPPED: usize = 0;
 const SENT: usize = 1;
 const SETTLED: usize = 2;
@@ -43,7 +44,7 @@ const FINISHED: usize = 3;
 const FAILED: usize = 4;
 const RECEIVES: usize = 5;
 
-/// What has come from one host since the steward last looked.
+/// What has come from one host since the coordinator last looked.
 #[derive(Default)]
 pub(super) struct Heard {
     pub datagram: Flag,
@@ -73,14 +74,16 @@ impl Flag {
 }
 
 /// What the cores of one host share.
-pub(super) struct Board {
+#[derive(Default)]
+pub(in crate::exchange) struct HostState {
+    roster: OnceLock<Arc<Roster>>,
     peer_group: Arc<PeerGroup>,
     hosts: u64,
     cores: usize,
-    /// By the place of the host.
-    pub heard: Box<[Heard]>,
+    /// By the rank of the host.
+    pub(super) heard: Box<[Heard]>,
     /// Cores learn of the window's end only with their next turns, and must not count until then.
-    pub closed: CachePadded<Flag>,
+    pub(super) closed: CachePadded<Flag>,
     failed: Flag,
     pub receives: CachePadded<AtomicU64>,
     stopped: AtomicUsize,
@@ -88,24 +91,20 @@ pub(super) struct Board {
     settled: AtomicU64,
 }
 
-impl Board {
-    pub fn new(peer_group: Arc<PeerGroup>, hosts: usize, cores: usize) -> Self {
+impl HostState {
+    pub fn new(trial: &Trial<'_>) -> Self {
         Self {
-            peer_group,
-            hosts: hosts as u64,
-            cores,
-            heard: (0..hosts).map(|_| Heard::default()).collect(),
-            closed: CachePadded::default(),
-            failed: Flag::default(),
-            receives: CachePadded::default(),
-            stopped: AtomicUsize::new(0),
-            sent: AtomicU64::new(0),
-            settled: AtomicU64::new(0),
+            peer_group: Arc::clone(trial.peer_group),
+            hosts: trial.site.group_size as u64,
+            cores: trial.cores,
+            heard: (0..trial.site.group_size).map(|_| Heard::default()).collect(),
+            ..Self::default()
         }
     }
 
-    pub fn peer_group(&self) -> &PeerGroup {
-        &self.peer_group
+    /// Call it from the first phase on.
+    pub(super) fn roster(&self, site: &Site) -> Arc<Roster> {
+        Arc::clone(self.roster.get_or_init(|| Roster::new(site, self.peer_group.peers()).into()))
     }
 
     /// Ends the trial on all hosts.
@@ -114,7 +113,7 @@ impl Board {
         self.close(cx);
     }
 
-    pub fn has_any_failed(&self) -> bool {
+    fn has_any_failed(&self) -> bool {
         self.failed.is_up() || self.peer_group.sum(FAILED) > 0
     }
 
@@ -128,10 +127,10 @@ impl Board {
     }
 }
 
-/// One core's way through steps 3 and 4.
+/// One core's progress through steps 3 and 4.
 #[derive(Default)]
 pub(super) struct Drain {
-    /// What it has settled, once it has stopped.
+    /// Its datagrams that have arrived, been dropped or been refused, once it has stopped.
     settled: Option<u64>,
     /// The sum of what is settled, as last seen.
     sum: u64,
@@ -147,33 +146,33 @@ impl Drain {
     }
 
     /// Whether it is over only because some host never stopped.
-    pub fn was_left_waiting(&self) -> bool {
+    pub fn has_timed_out(&self) -> bool {
         self.waited >= LONGEST_WAIT
     }
 
     /// `passed` is the time since the last poll.
-    pub fn poll(&mut self, board: &Board, sent: u64, settled: u64, passed: Nanos) {
-        let all_stopped = board.peer_group.sum(STOPPED) == board.hosts;
+    pub fn poll(&mut self, state: &HostState, sent: u64, settled: u64, passed: Nanos) {
+        let all_stopped = state.peer_group.sum(STOPPED) == state.hosts;
         if !all_stopped {
             self.waited += passed;
-            self.is_over = self.was_left_waiting();
+            self.is_over = self.has_timed_out();
         }
-        if !self.has_stopped() && !board.is_time_to_stop() {
+        if !self.has_stopped() && !state.is_time_to_stop() {
             return;
         }
         let earlier = self.settled.replace(settled);
-        board.settled.fetch_add(settled - earlier.unwrap_or(0), SeqCst);
+        state.settled.fetch_add(settled - earlier.unwrap_or(0), SeqCst);
         if earlier.is_none() {
-            board.sent.fetch_add(sent, SeqCst);
-            board.stopped.fetch_add(1, SeqCst);
+            state.sent.fetch_add(sent, SeqCst);
+            state.stopped.fetch_add(1, SeqCst);
         }
         if all_stopped {
-            let [sent, sum] = [SENT, SETTLED].map(|tally| board.peer_group.sum(tally));
+            let [sent, sum] = [SENT, SETTLED].map(|counter| state.peer_group.sum(counter));
             // Sockets may also drop what strangers send, which must not prolong the wait.
             let has_changed = (sum != self.sum || earlier != Some(settled)) && sum <= sent;
             self.still_for = if has_changed { 0 } else { self.still_for + passed };
             self.sum = sum;
-            self.is_over = self.still_for >= if sum == sent { 2 * POLL } else { PATIENCE };
+            self.is_over = self.still_for >= if sum == sent { 2 * POLL } else { LOSS_TIMEOUT };
         }
     }
 }
@@ -187,63 +186,71 @@ pub(super) struct Silence {
     heard_after_window: bool,
 }
 
-pub(super) struct Steward {
+pub(super) struct Coordinator {
     /// The count that ends the window.
     target: Option<u64>,
     pub silences: Vec<Silence>,
     was_draining: bool,
-    told: PeerCounters,
+    published: PeerCounters,
     next_count: Nanos,
 }
 
-impl Steward {
+impl Coordinator {
     pub fn new(target: Option<u64>, others: Range<usize>) -> Self {
         let silences = others.map(|host| Silence { host, ..Silence::default() }).collect();
-        Self { target, silences, was_draining: false, told: PeerCounters::default(), next_count: 0 }
+        Self {
+            target,
+            silences,
+            was_draining: false,
+            published: PeerCounters::default(),
+            next_count: 0,
+        }
     }
 
     /// `passed` is the time since the last poll.
-    pub fn poll(&mut self, board: &Board, phase: Phase, passed: Nanos, cx: &mut Cx) {
-        let mut tallies = self.told;
-        if !board.is_time_to_stop() {
-            self.listen(board, phase, passed, cx);
+    pub fn poll(&mut self, state: &HostState, phase: Phase, passed: Nanos, cx: &mut Cx) {
+        let mut counters = self.published;
+        if !state.is_time_to_stop() {
+            self.listen(state, phase, passed, cx);
         }
-        if phase != Phase::Drain && board.has_any_failed() {
-            board.close(cx);
+        if phase != Phase::Drain && state.has_any_failed() {
+            state.close(cx);
         } else if let Some(target) = self.target.filter(|_| phase == Phase::Measure) {
-            let (now, sum) = (cx.now(), board.peer_group.sum(RECEIVES));
+            let (now, sum) = (cx.now(), state.peer_group.sum(RECEIVES));
             let elapsed = now - cx.window().start;
             if sum >= target && elapsed > 0 {
-                board.close(cx);
+                state.close(cx);
             } else if now >= self.next_count {
-                tallies[RECEIVES] = board.receives.load(Relaxed);
+                counters[RECEIVES] = state.receives.load(Relaxed);
                 // Each report costs every host a message, so they are frequent only near the end.
                 let left = elapsed as f64 * target.saturating_sub(sum) as f64 / sum.max(1) as f64;
                 self.next_count = now + (left as Nanos / 4).min(elapsed / 4).min(LONGEST_PAUSE);
             }
         }
-        tallies[FINISHED] = self.silences.iter().all(|host| host.heard_after_window).into();
-        tallies[FAILED] = board.failed.is_up().into();
-        if board.stopped.load(SeqCst) == board.cores {
-            tallies[STOPPED] = 1;
-            tallies[SENT] = board.sent.load(SeqCst);
-            tallies[SETTLED] = board.settled.load(SeqCst);
+        counters[FINISHED] = self.silences.iter().all(|host| host.heard_after_window).into();
+        counters[FAILED] = state.failed.is_up().into();
+        if state.stopped.load(SeqCst) == state.cores {
+            counters[STOPPED] = 1;
+            counters[SENT] = state.sent.load(SeqCst);
+            counters[SETTLED] = state.settled.load(SeqCst);
         }
-        if tallies != self.told {
-            board.peer_group.add(std::array::from_fn(|tally| tallies[tally] - self.told[tally]));
-            self.told = tallies;
+        if counters != self.published {
+            state
+                .peer_group
+                .add(std::array::from_fn(|counter| counters[counter] - self.published[counter]));
+            self.published = counters;
         }
     }
 
-    fn listen(&mut self, board: &Board, phase: Phase, passed: Nanos, cx: &mut Cx) {
+    fn listen(&mut self, state: &HostState, phase: Phase, passed: Nanos, cx: &mut Cx) {
         for silence in &mut self.silences {
-            let heard = &board.heard[silence.host];
+            let heard = &state.heard[silence.host];
             let (datagram, probe) = (heard.datagram.take(), heard.probe.take());
             silence.of_datagrams = if datagram { 0 } else { silence.of_datagrams + passed };
             silence.of_all = if datagram || probe { 0 } else { silence.of_all + passed };
             silence.heard_after_window |= datagram && self.was_draining;
             if silence.of_datagrams >= SILENCE {
-                board.fail(cx);
+                state.fail(cx);
             }
         }
         self.was_draining = phase == Phase::Drain;

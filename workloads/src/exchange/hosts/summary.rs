@@ -1,4 +1,4 @@
-//! What only all hosts' reports together can say: the books, the load, and who fell silent.
+//! What only all hosts' reports together can say: the losses, the load, and who fell silent.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use ringlab_engine::param::Params;
 use ringlab_engine::{Report, WarningKind, histogram};
 use serde::{Deserialize, Serialize};
 
-use super::steward::{SILENCE, Silence};
-use crate::exchange::{books, settings};
+use super::shutdown::{SILENCE, Silence};
+use crate::exchange::{counts, metrics, settings};
 
 /// What a host attaches to its report, for [`conclude`].
 #[derive(Default, Serialize, Deserialize)]
@@ -61,34 +61,35 @@ pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &m
     if findings.iter().any(|host| host.has_stalled) {
         report.failure = Some(format!("{}: {}", stalled(), partition(&findings, parts)));
     }
-    let receives = count(report, &books::RECEIVES);
+    let receives = count(report, &metrics::RECEIVES);
     if receives == 0 {
-        report.fail(books::NOTHING_RECEIVED);
+        report.fail(counts::NOTHING_RECEIVED);
     }
     if let Some(target) = point.number(&settings::RECEIVES) {
-        report.set(&books::OVERSHOOT, receives.checked_sub(target));
+        report.set(&metrics::OVERSHOOT, receives.checked_sub(target));
     }
     let missing = balance(report);
 
     // Little's law, with two receives in each round trip.
-    let rate = report.get(&books::RATE);
-    let round_trips = report.histograms.get(books::ROUND_TRIP).map(|text| histogram::decode(text));
+    let rate = report.get(&metrics::RATE);
+    let round_trips =
+        report.histograms.get(metrics::ROUND_TRIP).map(|text| histogram::decode(text));
     let in_flight =
         rate.zip(round_trips.and_then(Result::ok)).map(|(rate, trips)| rate * trips.mean() / 2e9);
-    report.set(&books::IN_FLIGHT, in_flight);
+    report.set(&metrics::IN_FLIGHT, in_flight);
     let sockets: u64 = findings.iter().map(|host| host.participants).sum();
     let load = sockets * point.number(&settings::IN_FLIGHT).unwrap_or(1);
     if let Some(in_flight) = in_flight
         && missing > 0
         && in_flight < MOST_OF_THE_LOAD * load as f64
     {
+        let sent = count(report, &metrics::SENT);
         report.warn_as(
             WarningKind::Drops,
             format!(
                 "losses cut the load: on average {in_flight:.1} of {load} datagrams were in flight \
              while the rest waited to be replaced, which may lower the rate; find where {missing} \
-             of {} went missing, or raise --in-flight",
-                count(report, &books::SENT)
+             of {sent} went missing, or raise --in-flight"
             ),
         );
     }
@@ -100,9 +101,14 @@ fn count(report: &Report, metric: &Metric) -> u64 {
 
 /// Says how many datagrams never arrived.
 fn balance(report: &mut Report) -> u64 {
-    let [sent, received, drops, strangers, duplicates] =
-        [books::SENT, books::RECEIVED, books::DROPPED, books::STRANGERS, books::DUPLICATES]
-            .map(|metric| count(report, &metric));
+    let [sent, received, drops, strangers, duplicates] = [
+        metrics::SENT,
+        metrics::RECEIVED,
+        metrics::DROPPED,
+        metrics::STRANGERS,
+        metrics::DUPLICATES,
+    ]
+    .map(|metric| count(report, &metric));
     let Some(missing) = sent.checked_sub(received) else {
         report.fail(format!(
             "the books don't balance: {sent} datagrams were sent and {received} received; check \
@@ -112,11 +118,11 @@ fn balance(report: &mut Report) -> u64 {
     };
     // A socket counts all that it drops, and no more of that can be ours than is missing.
     let dropped = drops.min(missing);
-    report.set(&books::DROPPED, dropped);
-    report.set(&books::LOST, missing - dropped);
+    report.set(&metrics::DROPPED, dropped);
+    report.set(&metrics::LOST, missing - dropped);
     // A late one was replaced, but is not missing.
-    let replaced = count(report, &books::REPLACED).saturating_sub(count(report, &books::LATE));
-    books::warn_of_drops(dropped, missing - dropped, replaced, report);
+    let replaced = count(report, &metrics::REPLACED).saturating_sub(count(report, &metrics::LATE));
+    counts::warn_of_drops(dropped, missing - dropped, replaced, report);
     if dropped > 0 && (strangers + duplicates > 0 || drops > dropped) {
         report.warn_as(
             WarningKind::Imprecise,
@@ -150,7 +156,7 @@ fn partition(findings: &[Findings], parts: &[Report]) -> String {
     format!("{culprit}{dead}; check the network, and that no firewall drops UDP between the hosts")
 }
 
-/// Names together the hosts that miss the same ones.
+/// Words the dead links, each `[from, to]`, with one clause for the hosts that miss the same senders.
 fn spell(links: &[[usize; 2]], what: &str, parts: &[Report]) -> String {
     let mut listeners = IndexMap::<Vec<usize>, Vec<usize>>::new();
     for own in links.chunk_by(|one, next| one[1] == next[1]) {

@@ -3,7 +3,6 @@
 //! In the drain nobody sends. Each core adds what it has sent and not seen arrive or drop to one
 //! sum, and keeps its part up to date. Once all have joined, that sum is what is still under way.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
@@ -16,16 +15,16 @@ const LINGER: u32 = 2;
 
 /// Polls without any change, after which the rest counts as lost. Polls are counted, and not
 /// time, so that a process that stood still doesn't give up before it has looked.
-const PATIENCE: u32 = 1000;
+const POLLS_UNTIL_LOST: u32 = 1000;
 
 #[derive(Default)]
-pub(super) struct Ledger {
-    under_way: AtomicI64,
+pub(super) struct InFlight {
+    sum: AtomicI64,
     joined: AtomicUsize,
 }
 
+#[derive(Default)]
 pub(super) struct Drain {
-    ledger: Arc<Ledger>,
     cores: usize,
     /// This core's part of the sum, once it has joined.
     part: Option<i64>,
@@ -35,26 +34,26 @@ pub(super) struct Drain {
 }
 
 impl Drain {
-    pub fn new(ledger: Arc<Ledger>, cores: usize) -> Self {
-        Self { ledger, cores, part: None, seen: (0, 0), next_poll: 0 }
+    pub fn new(cores: usize) -> Self {
+        Self { cores, ..Self::default() }
     }
 
     /// Brings this core's part up to date, and says when to call again.
-    pub fn update(&mut self, part: i64, now: Nanos) -> Nanos {
+    pub fn update(&mut self, all: &InFlight, part: i64, now: Nanos) -> Nanos {
         let earlier = self.part.replace(part);
         if earlier != Some(part) {
-            self.ledger.under_way.fetch_add(part - earlier.unwrap_or(0), SeqCst);
+            all.sum.fetch_add(part - earlier.unwrap_or(0), SeqCst);
         }
         if earlier.is_none() {
-            self.ledger.joined.fetch_add(1, SeqCst);
+            all.joined.fetch_add(1, SeqCst);
         }
         let is_due = now >= self.next_poll;
         if is_due {
             self.next_poll = now + POLL;
         }
-        if self.ledger.joined.load(SeqCst) == self.cores {
-            let (sum, (last, polls)) = (self.ledger.under_way.load(SeqCst), self.seen);
-            // Below zero the books are broken already, and more arrivals must not prolong the wait.
+        if all.joined.load(SeqCst) == self.cores {
+            let (sum, (last, polls)) = (all.sum.load(SeqCst), self.seen);
+            // Below zero the counts are wrong already, and more arrivals must not prolong the wait.
             let sum = sum.max(0);
             self.seen = (sum, if sum == last { polls + u32::from(is_due) } else { 0 });
         }
@@ -63,6 +62,6 @@ impl Drain {
 
     pub fn is_over(&self) -> bool {
         let (sum, polls) = self.seen;
-        polls >= if sum == 0 { LINGER } else { PATIENCE }
+        polls >= if sum == 0 { LINGER } else { POLLS_UNTIL_LOST }
     }
 }
