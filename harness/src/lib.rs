@@ -107,9 +107,6 @@ pub use ringlab_engine::{
     Trial, UdpOptions, UdpSocketInfo, Unit, Worker, Workload,
 };
 
-use cli::{Invocation, commands, declarations};
-use machine::doctor;
-
 /// The workloads of the `ringlab` command, for a program that offers them beside its own.
 pub const BUILT_IN: &[Entry] = ringlab_workloads::ALL;
 
@@ -121,41 +118,9 @@ const PROFILE: &str = match option_env!("RINGLAB_PROFILE") {
     None => "release",
 };
 
-/// How the process ends. Scripts rely on the numbers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    Regression = 3,
-    Interrupted = 130,
-}
-
 /// Runs the command line of this process, with `workloads` to choose from.
 ///
 /// Call it first in `main`: every trial runs in a new copy of the program, which must get here too.
 pub fn main(workloads: &[Entry]) -> ExitCode {
-    let exit = dispatch(workloads).unwrap_or_else(|error| {
-        console::error(&error.to_string());
-        if matches!(error, Error::Usage(_)) { Exit::Usage } else { Exit::Failed }
-    });
-    ExitCode::from(exit as u8)
-}
-
-fn dispatch(workloads: &[Entry]) -> Result<Exit> {
-    declarations::check(workloads)?;
-    ringlab_engine::host::keep_to_built_in_name_sources()?;
-    match cli::parse(workloads) {
-        Invocation::Run(request, options) => commands::run(workloads, &request, &options),
-        Invocation::Resume(folder, options) => commands::resume(workloads, &folder, &options),
-        Invocation::Report(folder, options) => commands::report(&folder, &options),
-        Invocation::Serve(workload, settings) => commands::serve(&workload, &settings),
-        Invocation::Verb(verb, settings) => commands::verb(verb, &settings),
-        Invocation::Compare(request) => commands::compare(workloads, &request),
-        Invocation::Doctor(hosts, launch) => doctor::run(workloads, hosts.as_ref(), &launch),
-        Invocation::Print(text) => console::print(&text).map(|()| Exit::Done),
-        Invocation::Node => exec::serve(workloads).map(|()| Exit::Done),
-        Invocation::Launch(words) => Err(exec::become_launcher(&words)),
-        Invocation::Trial => exec::run_trial(workloads).map(|()| Exit::Done),
-    }
+    ExitCode::from(cli::main(workloads) as u8)
 }

@@ -102,12 +102,7 @@ pub(crate) fn shape(message: &str) -> String {
 
 /// A word that a POSIX shell reads back as `word`.
 pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=,./:@%".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''")).into()
-    }
+    shlex::Quoter::new().allow_nul(true).quote(word).expect("only a NUL is ever refused")
 }
 
 /// A run's name as a part of a file's.

@@ -1,4 +1,4 @@
-//! Whose the costs are. With `--target` ringlab runs no server, so they are the load generator's.
+//! Which process the costs are of. With `--target` ringlab runs no server, so it is the load generator.
 
 use ringlab_engine::metric;
 use ringlab_engine::options::{CLIENT_PREFIX, TARGET};
@@ -50,12 +50,9 @@ pub(crate) enum GeneratorCosts {
 
 impl GeneratorCosts {
     pub(crate) fn among(owners: impl IntoIterator<Item = Option<CostOwner>>) -> Self {
-        let (mut generators, mut others) = (false, false);
-        for owner in owners {
-            generators |= owner == Some(CostOwner::Generator);
-            others |= owner != Some(CostOwner::Generator);
-        }
-        match (generators, others) {
+        let is_generator = |owner| owner == Some(CostOwner::Generator);
+        let all: Vec<bool> = owners.into_iter().map(is_generator).collect();
+        match (all.contains(&true), all.contains(&false)) {
             (false, _) => Self::None,
             (true, true) => Self::Some,
             (true, false) => Self::All,

@@ -1,11 +1,11 @@
-//! How often a point's requests and trials fail, which no speed makes up for.
+//! How often a point's requests and trials fail. More failures veto a verdict of "better".
 
 use ringlab_engine::metric::{Better, Unit};
 
-use crate::model::{Experiment, Metric, Status, Trials};
+use crate::model::{Experiment, Metric};
 use crate::stats;
 
-/// Of the good trials' figures. A median would hide what went wrong in only a few of them.
+/// Failures are averaged, as a median would hide what went wrong in only a few trials.
 pub(super) fn mean(figures: &[f64]) -> Option<f64> {
     (!figures.is_empty()).then(|| stats::mean(figures))
 }
@@ -39,15 +39,6 @@ impl Failures {
             headline.and_then(|headline| mean(&figures(headline))) == Some(0.0)
         };
         Self { measure, failed_trials: failed as f64 / (ok + failed).max(1) as f64, is_total }
-    }
-
-    pub(super) fn of_trials(experiment: &Experiment, trials: &Trials) -> Self {
-        let with = |status| trials.values().filter(move |trial| trial.status == status);
-        let counts = [Status::Ok, Status::Failed].map(|status| with(status).count());
-        Self::of(experiment, counts, |metric| {
-            let index = experiment.metrics.iter().position(|own| own.name == metric.name);
-            with(Status::Ok).filter_map(|trial| trial.figures[index?]).collect()
-        })
     }
 
     pub(crate) fn has_more_failed_trials_than(&self, base: &Self) -> bool {

@@ -1,24 +1,21 @@
 //! From a stored run to its figures. Every format prints these and computes none of its own.
 
-mod compare;
 pub(crate) mod comparison;
 mod costs;
 mod failures;
-mod hosts;
 mod pool;
 mod summary;
 mod trouble;
-mod verdict;
 
 use ringlab_engine::Result;
 
-pub(crate) use compare::{Contest, Scaling};
+pub(crate) use comparison::paired::{MetricComparison, Scaling};
+pub(crate) use comparison::verdict::{Judgement, Verdict, Withheld};
 pub(crate) use costs::{CostOwner, GeneratorCosts};
 pub(crate) use failures::Failures;
 pub(crate) use pool::{Pool, merged_latency};
 pub(crate) use summary::Summary;
-pub(crate) use trouble::{Kind, Trouble, gather as troubles, hosts_named};
-pub(crate) use verdict::{Judgement, Verdict, Withheld};
+pub(crate) use trouble::{Kind, Trouble, TroubleKey, hosts_named};
 
 use crate::model::{Experiment, Host, Run, Trials};
 
@@ -35,14 +32,14 @@ pub(crate) struct Results<'a> {
     pub(crate) missing: usize,
 }
 
-/// The figures of one experiment. Each list but `contests` has an entry for each point.
+/// The figures of one experiment. Each list but `by_metric` has an entry for each point.
 pub(crate) struct Findings<'a> {
     pub(crate) experiment: &'a Experiment,
     pub(crate) summaries: Vec<Summary>,
     /// The point that each is compared with. A baseline names itself.
     pub(crate) baselines: Vec<Option<usize>>,
     /// One for each shown metric, in their order.
-    pub(crate) contests: Vec<Contest>,
+    pub(crate) by_metric: Vec<MetricComparison<'a>>,
     pub(crate) scaling: Vec<Option<Scaling>>,
 }
 
@@ -64,11 +61,12 @@ impl<'a> Findings<'a> {
     fn of(experiment: &'a Experiment, trials: &[Trials], hosts: &[Host]) -> Result<Self> {
         let summaries = summary::of_points(experiment, trials, hosts)?;
         let baselines = experiment.baselines();
-        let contest = |metric| Contest::of(experiment, metric, trials, &summaries, &baselines);
+        let compare =
+            |metric| MetricComparison::of(experiment, metric, trials, &summaries, &baselines);
         Ok(Self {
             experiment,
-            contests: experiment.shown_metrics().map(contest).collect(),
-            scaling: compare::scaling(experiment, trials, &summaries),
+            by_metric: experiment.shown_metrics().map(compare).collect(),
+            scaling: comparison::paired::scaling(experiment, trials, &summaries),
             summaries,
             baselines,
         })

@@ -1,12 +1,13 @@
 //! What one point's trials say. Only those that ended well count.
 
+use std::collections::HashMap;
 use std::{panic, thread};
 
 use ringlab_engine::Result;
 
-use super::trouble::{self, Trouble};
-use super::{Failures, Pool, hosts};
-use crate::model::{CoreFigures, Experiment, Host, HostFigures, Status, Trial, Trials};
+use super::trouble::{self, Kind, Trouble};
+use super::{Failures, Pool};
+use crate::model::{CoreFigures, Experiment, Host, HostFigures, OwnFigures, Status, Trial, Trials};
 use crate::stats::{self, Sample};
 
 /// Fewer trials than this are not worth a thread.
@@ -72,27 +73,32 @@ impl Summary {
         let core_count = good.first().and_then(|trial| trial.core_count);
         let counts_agree = good.iter().all(|trial| trial.core_count == core_count);
         if !counts_agree {
-            troubles
-                .push(Trouble::warning("its trials ran on different numbers of cores", good.len()));
+            let text = "its trials ran on different numbers of cores";
+            troubles.push(Trouble::new(Kind::Warning, text, good.len()));
         }
         if good.windows(2).any(|pair| pair[0].request_sha256 != pair[1].request_sha256) {
             let text = "its trials sent different requests, as the file of --request-body changed";
-            troubles.push(Trouble::warning(text, good.len()));
+            troubles.push(Trouble::new(Kind::Warning, text, good.len()));
         }
+        let failed = with(Status::Failed).count();
+        let failures = Failures::of(experiment, [good.len(), failed], |metric| {
+            let index = experiment.metrics.iter().position(|own| own.name == metric.name);
+            good.iter().filter_map(|trial| trial.figures[index?]).collect()
+        });
         let statuses = [Status::Ok, Status::Failed, Status::Skipped];
         Ok(Self {
             status: statuses.into_iter().find(|&status| with(status).next().is_some()),
             ok: good.len(),
-            failed: with(Status::Failed).count(),
+            failed,
             skipped: with(Status::Skipped).count(),
             figures,
             samples,
             core_count: core_count.filter(|_| counts_agree),
             rate: stats::median(good.iter().filter_map(|trial| trial.rate)),
             cores: core_medians(&good),
-            hosts: hosts::medians(&good),
+            hosts: host_medians(&good),
             troubles,
-            failures: Failures::of_trials(experiment, trials),
+            failures,
         })
     }
 
@@ -111,4 +117,30 @@ fn core_medians(trials: &[&Trial]) -> Vec<CoreFigures> {
         connections: median(core, |figures| figures.connections),
     };
     (0..trials.iter().map(|trial| trial.cores.len()).max().unwrap_or(0)).map(medians).collect()
+}
+
+/// All trials of a point have the same hosts, in the same roles.
+fn host_medians(trials: &[&Trial]) -> Vec<HostFigures> {
+    let mut by_host: HashMap<&str, Vec<&HostFigures>> = HashMap::new();
+    for own in trials.iter().flat_map(|trial| &trial.hosts) {
+        by_host.entry(&own.host).or_default().push(own);
+    }
+    let medians = |first: &HostFigures| {
+        let all = &by_host[first.host.as_str()];
+        let median = |figure: fn(&HostFigures) -> Option<f64>| {
+            stats::median(all.iter().filter_map(|own| figure(own)))
+        };
+        HostFigures {
+            operations: median(|host| host.operations),
+            work_share: median(|host| host.work_share),
+            own: OwnFigures {
+                elapsed_ns: median(|host| host.own.elapsed_ns),
+                latency_p99_ns: median(|host| host.own.latency_p99_ns),
+                cpu_per_op_ns: median(|host| host.own.cpu_per_op_ns),
+                idle_share: median(|host| host.own.idle_share),
+            },
+            ..first.clone()
+        }
+    };
+    trials.first().map_or(Vec::new(), |trial| trial.hosts.iter().map(medians).collect())
 }

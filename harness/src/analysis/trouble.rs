@@ -1,9 +1,12 @@
-//! A point's warnings, failures and skips, with those of one kind counted together.
+//! A point's warnings, failures and skips, with those of one cause counted together.
+
+use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use ringlab_engine::{Warning, WarningKind};
 use serde::Serialize;
 
-use crate::model::{Host, Status, Trial};
+use crate::model::{Host, Status, Trial, warning_key};
 use crate::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -14,12 +17,23 @@ pub(crate) enum Kind {
     Skipped,
 }
 
+/// Troubles with equal keys are shown as one.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum TroubleKey {
+    /// A kind with one cause, and how many such warnings came before it in the trial. So if both
+    /// the server and the generator have one, neither hides the other.
+    Kind(WarningKind, usize),
+    Words(Kind, String),
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Trouble {
+    #[serde(skip)]
+    pub(crate) key: TroubleKey,
     pub(crate) kind: Kind,
-    /// As the first trial put it.
+    /// The first trial's message.
     pub(crate) text: String,
-    /// Whether other trials gave other figures in the same words.
+    /// Whether other trials' messages differ from it.
     pub(crate) varies: bool,
     pub(crate) trials: usize,
     /// In how many of those trials it named each host. Names like `lab-1` differ only in a figure.
@@ -28,21 +42,24 @@ pub(crate) struct Trouble {
 }
 
 impl Trouble {
-    pub(super) fn warning(text: &str, trials: usize) -> Self {
-        Self {
-            kind: Kind::Warning,
-            text: text.to_owned(),
-            varies: false,
-            trials,
-            hosts: IndexMap::new(),
-        }
+    pub(super) fn new(kind: Kind, text: &str, trials: usize) -> Self {
+        // The figures in a skip's cause are what matters in it.
+        let words = if kind == Kind::Skipped { text.to_owned() } else { text::shape(text) };
+        let (key, text) = (TroubleKey::Words(kind, words), text.to_owned());
+        Self { key, kind, text, varies: false, trials, hosts: IndexMap::new() }
     }
 
-    /// Troubles with one key are told as one. The figures in a skip's cause are its point.
-    pub(crate) fn key(&self) -> (Kind, String) {
-        let words =
-            if self.kind == Kind::Skipped { self.text.clone() } else { text::shape(&self.text) };
-        (self.kind, words)
+    /// One for each warning of a trial.
+    pub(crate) fn of_warnings(warnings: &[Warning]) -> impl Iterator<Item = Self> {
+        let mut seen: HashMap<WarningKind, usize> = HashMap::new();
+        warnings.iter().map(move |warning| {
+            let mut trouble = Self::new(Kind::Warning, &warning.message, 1);
+            if let (kind, None) = warning_key(warning) {
+                let earlier = seen.entry(kind).and_modify(|count| *count += 1).or_default();
+                trouble.key = TroubleKey::Kind(kind, *earlier);
+            }
+            trouble
+        })
     }
 
     pub(crate) fn absorb(&mut self, other: &Self) {
@@ -51,15 +68,6 @@ impl Trouble {
         for (host, trials) in &other.hosts {
             *self.hosts.entry(host.clone()).or_default() += trials;
         }
-    }
-
-    /// Each kind once, in the order in which they first came.
-    fn merge(troubles: impl Iterator<Item = Self>) -> Vec<Self> {
-        let mut all: IndexMap<_, Self> = IndexMap::new();
-        for trouble in troubles {
-            all.entry(trouble.key()).and_modify(|first| first.absorb(&trouble)).or_insert(trouble);
-        }
-        all.into_values().collect()
     }
 
     /// One sentence, given how many trials could have had this trouble.
@@ -79,7 +87,7 @@ impl Trouble {
         format!("{what}{count}{}{such_as}: {}", self.describe_hosts(), self.text)
     }
 
-    /// Such as ` (lab-1 in 2, lab-2 in 1)`, unless the one text that is shown names them truly.
+    /// Such as ` (lab-1 in 2, lab-2 in 1)`, unless the shown text names them all, and so did every trial.
     fn describe_hosts(&self) -> String {
         let is_told =
             |(host, &trials): (&String, _)| trials == self.trials && names(&self.text, host);
@@ -109,27 +117,32 @@ fn names(message: &str, host: &str) -> bool {
     })
 }
 
-pub(crate) fn gather<'a>(trials: impl Iterator<Item = &'a Trial>, hosts: &[Host]) -> Vec<Trouble> {
-    let of_trial = |trial: &Trial| {
+/// Each trouble once, in the order in which they first came.
+pub(super) fn gather<'a>(trials: impl Iterator<Item = &'a Trial>, hosts: &[Host]) -> Vec<Trouble> {
+    let mut all: IndexMap<TroubleKey, Trouble> = IndexMap::new();
+    for trial in trials {
+        let cause = trial.cause.as_deref().unwrap_or("the record gives no cause");
         let ending = match trial.status {
             Status::Ok => None,
-            Status::Failed => Some(Kind::Failed),
-            Status::Skipped => Some(Kind::Skipped),
+            Status::Failed => Some(Trouble::new(Kind::Failed, cause, 1)),
+            Status::Skipped => Some(Trouble::new(Kind::Skipped, cause, 1)),
         };
-        let cause = trial.cause.as_deref().unwrap_or("the record gives no cause");
-        let ending = ending.map(|kind| Trouble { kind, ..Trouble::warning(cause, 1) });
-        let warnings = trial.warnings.iter().map(|warning| Trouble::warning(warning, 1));
         // A trial counts once, however often it gives one warning.
-        let mut own: IndexMap<_, Trouble> = IndexMap::new();
-        for trouble in ending.into_iter().chain(warnings) {
-            let named: Vec<_> = hosts_named(&trouble.text, hosts).collect();
-            let entry = own.entry(trouble.key()).and_modify(|first| first.varies = true);
-            entry
-                .or_insert(trouble)
-                .hosts
-                .extend(named.into_iter().map(|host| (host.to_owned(), 1)));
+        let mut own: IndexMap<TroubleKey, Trouble> = IndexMap::new();
+        for trouble in ending.into_iter().chain(Trouble::of_warnings(&trial.warnings)) {
+            let all_named =
+                hosts.iter().map(|host| &*host.name).filter(|name| names(&trouble.text, name));
+            let named: Vec<&str> = match trouble.key {
+                TroubleKey::Kind(..) => all_named.collect(),
+                TroubleKey::Words(..) => hosts_named(&trouble.text, hosts).collect(),
+            };
+            let entry = own.entry(trouble.key.clone()).and_modify(|first| first.varies = true);
+            let first = entry.or_insert(trouble);
+            first.hosts.extend(named.into_iter().map(|host| (host.to_owned(), 1)));
         }
-        own.into_values()
-    };
-    Trouble::merge(trials.flat_map(of_trial))
+        for (key, trouble) in own {
+            all.entry(key).and_modify(|first| first.absorb(&trouble)).or_insert(trouble);
+        }
+    }
+    all.into_values().collect()
 }

@@ -3,7 +3,8 @@
 use clap::{Arg, ArgMatches, Command};
 use clap_complete::Shell;
 
-use super::{examples, program, required};
+use super::args::required;
+use super::help;
 
 const EXAMPLES: [&str; 3] = [
     "ringlab completions bash > ~/.local/share/bash-completion/completions/ringlab",
@@ -15,16 +16,16 @@ pub(super) fn command() -> Command {
     let shell = Arg::new("shell").value_name("SHELL").help("The shell to write for");
     Command::new("completions")
         .about("Print a script that completes commands, flags and values in a shell")
-        .after_help(examples::after(
+        .after_help(help::footer(
             "The folder must exist, and for zsh be in $fpath. New shells then complete.",
             EXAMPLES,
         ))
         .arg(shell.required(true).value_parser(["bash", "zsh", "fish"]))
 }
 
-pub(super) fn script(matches: &ArgMatches, mut described: Command) -> String {
-    let shell = required::<String>(matches, "shell").parse().expect("clap_complete has these");
-    let name = program();
+pub(super) fn script(args: &ArgMatches, mut described: Command) -> String {
+    let shell = required::<String>(args, "shell").parse().expect("clap_complete has these");
+    let name = help::program();
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut described, &name, &mut script);
     let script = String::from_utf8_lossy(&script);

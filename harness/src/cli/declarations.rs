@@ -4,50 +4,33 @@ use std::collections::HashSet;
 
 use ringlab_engine::{Entry, Error, Result};
 
-/// The options of `run` and the keys of experiment files that are no parameters.
-const TAKEN: &[&str] = &[
-    "about",
-    "compare_by",
-    "dry_run",
-    "dump",
-    "experiment",
-    "format",
-    "help",
-    "hosts",
-    "launch_timeout",
-    "launcher",
-    "metrics",
-    "name",
-    "out",
-    "quiet",
-    "remote_binary",
-    "repeat",
-    "resume",
-    "seed",
-    "strict",
-    "subject",
-    "upload",
-    "variant",
-    "workload",
-];
+use super::run;
+use crate::text;
+
+/// The names that no parameter may have, besides the options of `run`.
+const RESERVED: [&str; 4] = ["about", "help", "subject", "workload"];
 
 pub(crate) fn check(workloads: &[Entry]) -> Result<()> {
     if let Some(name) = repeated(workloads.iter().map(|entry| entry.info().name)) {
         return Err(Error::Usage(format!("two workloads are called '{name}'; rename one")));
     }
+    let run = run::command(&[], None);
+    let options: Vec<_> =
+        run.get_arguments().map(|arg| text::snake_case(arg.get_id().as_str())).collect();
     workloads.iter().try_for_each(|entry| {
         let name = entry.info().name;
-        check_one(entry).map_err(|mistake| Error::Usage(format!("the workload {name} {mistake}")))
+        check_one(entry, &options)
+            .map_err(|mistake| Error::Usage(format!("the workload {name} {mistake}")))
     })
 }
 
-fn check_one(entry: &Entry) -> std::result::Result<(), String> {
+fn check_one(entry: &Entry, options: &[String]) -> std::result::Result<(), String> {
     let info = entry.info();
     if info.metrics.is_empty() {
         return Err("has no headline; give it a metric with Info::metrics".to_owned());
     }
-    let params = entry.params().map(|param| param.name).chain(TAKEN.iter().copied());
-    if let Some(name) = repeated(params) {
+    let taken = options.iter().map(String::as_str).chain(RESERVED);
+    if let Some(name) = repeated(taken.chain(entry.params().map(|param| param.name as &str))) {
         return Err(format!("has a parameter '{name}', and that name is taken; rename it"));
     }
     if let Some(name) = repeated(entry.metrics().map(|metric| metric.name)) {
@@ -66,7 +49,7 @@ fn check_one(entry: &Entry) -> std::result::Result<(), String> {
     Ok(())
 }
 
-fn repeated(mut names: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+fn repeated<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let mut seen = HashSet::new();
     names.find(|name| !seen.insert(*name))
 }
@@ -74,20 +57,4 @@ fn repeated(mut names: impl Iterator<Item = &'static str>) -> Option<&'static st
 fn is_snake_case(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{BUILT_IN, cli, text};
-
-    #[test]
-    fn every_option_of_run_is_a_parameter_or_taken() {
-        let command = cli::described(BUILT_IN);
-        let params = BUILT_IN.iter().flat_map(Entry::params).map(|param| param.name);
-        let known: Vec<_> = params.chain(TAKEN.iter().copied()).collect();
-        let options = command.find_subcommand("run").unwrap().get_arguments();
-        let names = options.map(|option| text::snake_case(option.get_id().as_str()));
-        assert_eq!(names.filter(|name| !known.contains(&&**name)).collect::<Vec<_>>(), [""; 0]);
-    }
 }

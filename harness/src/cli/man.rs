@@ -4,7 +4,7 @@ use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::{examples, params, program};
+use super::{help, params};
 
 const EXAMPLES: [&str; 2] =
     ["ringlab man | man -l -", "ringlab man > ~/.local/share/man/man1/ringlab.1"];
@@ -12,11 +12,11 @@ const EXAMPLES: [&str; 2] =
 pub(super) fn command() -> Command {
     Command::new("man")
         .about("Print the manual page, with every command and option")
-        .after_help(examples::after("", EXAMPLES))
+        .after_help(help::footer("", EXAMPLES))
 }
 
 pub(super) fn page(described: Command) -> String {
-    let name = program();
+    let name = help::program();
     let mut root = described.name(&name).bin_name(&name).disable_help_subcommand(true);
     root.build();
     // The roff crate would drop an empty date, and the other fields would move up.
@@ -69,7 +69,7 @@ fn describe(command: &Command, run: &str, page: &mut String) {
         tail.control("PP", []).text([roman(format!("It also takes the {shared} of {run}."))]);
     }
     let after = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-    let (remarks, lines) = after.split_once(examples::HEADING).unwrap_or((&after, ""));
+    let (remarks, lines) = after.split_once(help::HEADING).unwrap_or((&after, ""));
     for paragraph in remarks.trim().split_terminator("\n\n").filter(|_| !is_workload) {
         tail.control("PP", []).text([roman(paragraph)]);
     }

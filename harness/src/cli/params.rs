@@ -10,13 +10,14 @@ use ringlab_engine::options::{self, CLIENT, COMMON, SERVE};
 use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{BACKENDS, Entry};
 
-use crate::plan::{Setting, find_workload};
+use crate::model::find_workload;
+use crate::plan::Setting;
 
 /// How the headings of a workload's and a backend's own flags begin.
 pub(super) const WORKLOAD: &str = "Workload ";
 pub(super) const BACKEND: &str = "Backend ";
 
-/// Parameters by name, each with the heading that help lists it under, if it does.
+/// Parameters by name, each with its heading in the help, or `None` if it is hidden.
 pub(super) struct Flags(IndexMap<&'static str, (Option<String>, &'static Param)>);
 
 impl Flags {
@@ -37,15 +38,16 @@ pub(super) fn of_run(workloads: &[Entry]) -> Flags {
     let own = own.map(|info| (format!("{WORKLOAD}{} ({})", info.name, info.about), info.params));
     let has_client =
         workloads.iter().any(|entry| entry.params().any(|param| param.name == CLIENT[0].name));
-    let client = "Load generator (a backend's option has a twin too, as in --client-uring-sqpoll)";
+    let client = "Load generator (each backend option also has a client form, such as --client-uring-sqpoll)";
     let client = has_client.then(|| (client.to_owned(), CLIENT));
     let mut flags = Flags::new(own.chain([("Every workload".to_owned(), COMMON)]).chain(client));
     flags.0.retain(|name, _| {
         workloads.iter().flat_map(Entry::params).any(|param| param.name == *name)
     });
-    // Listing the twins would double the help and say nothing new.
-    let twins = BACKENDS.iter().flat_map(|info| info.params).filter_map(options::client_option);
-    flags.0.extend(twins.filter(|_| has_client).map(|twin| (twin.name, (None, twin))));
+    // Listing the client forms would double the help and say nothing new.
+    let client_forms =
+        BACKENDS.iter().flat_map(|info| info.params).filter_map(options::client_option);
+    flags.0.extend(client_forms.filter(|_| has_client).map(|own| (own.name, (None, own))));
     flags
 }
 
@@ -64,10 +66,10 @@ pub(super) fn args(flags: Flags) -> impl Iterator<Item = Arg> {
 /// Spells out `--SWITCH=on` in front of a workload or a file, which clap would take for its value.
 pub(super) fn close_switches(mut words: Vec<OsString>, workloads: &[Entry]) -> Vec<OsString> {
     let flags = of_run(workloads);
-    for place in 2..words.len().saturating_sub(1) {
-        let name = words[place].to_str().and_then(|word| word.strip_prefix("--"));
+    for index in 2..words.len().saturating_sub(1) {
+        let name = words[index].to_str().and_then(|word| word.strip_prefix("--"));
         let flag = name.and_then(|name| flags.0.get(name.replace('-', "_").as_str()));
-        let next = words[place + 1].to_string_lossy();
+        let next = words[index + 1].to_string_lossy();
         if let Some((_, param @ Param { kind: Kind::Switch, .. })) = flag
             && words[1] == "run"
             && param.parse_list(&next).is_err()
@@ -75,20 +77,20 @@ pub(super) fn close_switches(mut words: Vec<OsString>, workloads: &[Entry]) -> V
                 || next.contains(['.', '/'])
                 || Path::new(&*next).exists())
         {
-            words[place].push("=on");
+            words[index].push("=on");
         }
     }
     words
 }
 
 /// The parameters that were given, in the order of the command line.
-pub(super) fn settings(matches: &ArgMatches, flags: Flags) -> Vec<Setting> {
+pub(super) fn settings(args: &ArgMatches, flags: Flags) -> Vec<Setting> {
     let setting = |name| {
-        let items: Vec<&str> = matches.get_many::<String>(name)?.map(String::as_str).collect();
+        let items: Vec<&str> = args.get_many::<String>(name)?.map(String::as_str).collect();
         Some(Setting::flag(name, &items.join(ITEM_SEPARATOR)))
     };
     let mut given: Vec<Setting> = flags.0.into_keys().filter_map(setting).collect();
-    given.sort_by_key(|setting| matches.index_of(&setting.name));
+    given.sort_by_key(|setting| args.index_of(&setting.name));
     given
 }
 
@@ -133,7 +135,7 @@ pub(super) fn arg(param: &'static Param) -> Arg {
     arg.help(help.join(" "))
 }
 
-/// Has words for a shell to complete, and yet takes any text, such as a list of them.
+/// Offers values for a shell to complete, but accepts any text, such as a list of them.
 #[derive(Clone)]
 struct Suggesting(Vec<&'static str>);
 

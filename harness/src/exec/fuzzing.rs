@@ -1,5 +1,5 @@
-//! The node conversation under a fuzzer. An input's first byte chooses who listens, and its second
-//! is the size of each read.
+//! The node protocol under a fuzzer. An input's first byte chooses the receiver, and its second is
+//! the size of each read.
 
 use std::io::{self, Read};
 
@@ -11,15 +11,15 @@ use ringlab_engine::{Announcement, Report, Role, Site, histogram};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::Query;
 use super::controller::launcher::Launcher;
-use super::hello::Hello;
-use super::protocol::{Cue, Fate, FromNode, FromTrial, Order, ToNode, ToTrial};
+use super::handshake::Handshake;
+use super::protocol::{Assignment, Control, FromNode, FromTrial, ProcessResult, ToNode, ToTrial};
 use super::wire::{self, Line};
-use super::{Job, Question};
 use crate::model::Launch;
 
-fn seed(listener: u8, message: &impl Serialize) -> Vec<u8> {
-    let mut bytes = [&[listener, 3][..], b"Welcome\r\n@ringlab \n"].concat();
+fn seed(receiver: u8, message: &impl Serialize) -> Vec<u8> {
+    let mut bytes = [&[receiver, 3][..], b"Welcome\r\n@ringlab \n"].concat();
     wire::send(&mut bytes, message).expect("a Vec takes any write");
     bytes
 }
@@ -31,29 +31,36 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let mut params = Params::default();
     params.set("cores", Value::Number(2));
     params.set("metadata", Value::List(vec!["a=b".into()]));
-    let job = Job { workload: "echo".into(), params: params.clone(), seed: 1 };
-    let order = || Order { job: job.clone(), site, server: Some(peer.clone()), is_alone: false };
-    let check = Question::Check { workload: "echo".into(), points: vec![(params, vec![site])] };
+    let assignment = || Assignment {
+        workload: "echo".into(),
+        params: params.clone(),
+        seed: 1,
+        site,
+        server: Some(peer.clone()),
+        is_alone: false,
+    };
+    let check =
+        Query::Check { workload: "echo".into(), points: vec![(params.clone(), vec![site])] };
     let mut latency = histogram::empty(1);
     latency.record_n(1000, 3).expect("it is in range");
     let mut report = Report::default();
     report.set_histogram("latency", &latency, &[]);
     report.keep_fraction("share", 1.0, 2.5);
-    let measured = FromTrial::Ended(Fate::Measured(Box::new(report)));
+    let measured = FromTrial::Ended(ProcessResult::Measured(Box::new(report)));
     let deflated = STANDARD.decode(histogram::encode(&latency)).expect("it is base64");
     let mut plain = Vec::new();
     ZlibDecoder::new(&deflated[8..]).read_to_end(&mut plain).expect("it is deflated");
     vec![
-        seed(0, &ToNode::Begin(0, order())),
-        seed(0, &ToNode::Cue(1, Cue::Start(5, vec![peer.clone()]))),
+        seed(0, &ToNode::Spawn(0, assignment())),
+        seed(0, &ToNode::Control(1, Control::Start(5, vec![peer.clone()]))),
         seed(0, &ToNode::ReadClock),
-        seed(0, &ToNode::Ask(check)),
-        seed(1, &FromNode::Hello(Hello::default())),
+        seed(0, &ToNode::Query(check)),
+        seed(1, &FromNode::Handshake(Box::<Handshake>::default())),
         seed(1, &FromNode::Process(0, measured)),
         seed(1, &FromNode::Process(0, FromTrial::Ready(peer.clone()))),
         seed(1, &FromNode::Answer(Ok(serde_json::json!([{ "a": 1.5 }])))),
-        seed(2, &ToTrial::Play { order: order(), node_pid: 1 }),
-        seed(2, &ToTrial::Cue(Cue::Sums([1; 8]))),
+        seed(2, &ToTrial::Run { assignment: assignment(), node_pid: 1 }),
+        seed(2, &ToTrial::Control(Control::Sums([1; 8]))),
         [vec![3, 0], deflated].concat(),
         [vec![3, 0], plain].concat(),
     ]
@@ -61,12 +68,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 /// Lines don't depend on how they are cut, and a node can pass on every message unchanged.
 pub fn check(data: &[u8]) {
-    let [listener, size, bytes @ ..] = data else { return };
+    let [receiver, size, bytes @ ..] = data else { return };
     let size = u64::from(*size) + 1;
-    match listener % 4 {
-        0 => converse::<ToNode>(bytes, size),
-        1 => converse::<FromNode>(bytes, size),
-        2 => converse::<ToTrial>(bytes, size),
+    match receiver % 4 {
+        0 => check_lines::<ToNode>(bytes, size),
+        1 => check_lines::<FromNode>(bytes, size),
+        2 => check_lines::<ToTrial>(bytes, size),
         _ => read_histogram(bytes),
     }
 }
@@ -81,7 +88,7 @@ impl Read for Trickle<'_> {
 }
 
 /// The lines, with each message as it would be passed on.
-fn heard<T: Serialize + DeserializeOwned>(pipe: impl Read) -> Vec<Line<Vec<u8>>> {
+fn received<T: Serialize + DeserializeOwned>(pipe: impl Read) -> Vec<Line<Vec<u8>>> {
     let lines = wire::receive::<T, _>(pipe).map(|line| match line {
         Line::Message(message) => {
             let mut bytes = Vec::new();
@@ -95,12 +102,12 @@ fn heard<T: Serialize + DeserializeOwned>(pipe: impl Read) -> Vec<Line<Vec<u8>>>
     lines.collect()
 }
 
-fn converse<T: Serialize + DeserializeOwned>(bytes: &[u8], size: u64) {
-    let lines = heard::<T>(bytes);
-    assert_eq!(heard::<T>(Trickle(bytes, size)), lines);
+fn check_lines<T: Serialize + DeserializeOwned>(bytes: &[u8], size: u64) {
+    let lines = received::<T>(bytes);
+    assert_eq!(received::<T>(Trickle(bytes, size)), lines);
     for line in &lines {
         if let Line::Message(passed_on) = line {
-            assert_eq!(heard::<T>(&passed_on[..]).last(), Some(line));
+            assert_eq!(received::<T>(&passed_on[..]).last(), Some(line));
         }
     }
 }

@@ -4,30 +4,12 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::{env, io, thread};
 
-use ringlab_engine::{Error, Result};
+use ringlab_engine::{Error, Result, Role};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
-
-/// A child that is killed and reaped when this is dropped.
-pub(super) struct OwnedChild(pub(super) Child);
-
-impl OwnedChild {
-    /// Ends the child, unless it has ended by itself, and says how.
-    pub(super) fn end(&mut self) -> io::Result<ExitStatus> {
-        self.0.kill()?;
-        self.0.wait()
-    }
-}
-
-impl Drop for OwnedChild {
-    fn drop(&mut self) {
-        // Neither killing nor reaping an own child can fail in a way that has a remedy.
-        let _ = self.end();
-    }
-}
 
 /// Sleeps until a child stops or ends, and gives the signal that stopped it. It reaps nothing.
 pub(super) fn await_stop(child: Pid) -> Option<i32> {
@@ -54,9 +36,22 @@ fn program() -> PathBuf {
     env::args_os().next().unwrap_or_default().into()
 }
 
-/// Runs `work` on a thread that nobody joins.
-pub(super) fn in_background(work: impl FnOnce() + Send + 'static) -> Result<()> {
+pub(super) fn spawn_detached(work: impl FnOnce() + Send + 'static) -> Result<()> {
     thread::Builder::new().spawn(work).map(drop).map_err(Error::os("start a thread"))
+}
+
+/// What messages call the process of a role.
+pub(super) fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::Server => "server",
+        Role::Client => "client",
+        _ => "trial",
+    }
+}
+
+pub(super) fn describe_stop(role: Role) -> String {
+    let name = role_name(role);
+    format!("the {name} process was stopped by a signal, so its clock ran while it could not")
 }
 
 /// How a process ended, worded to follow its name.

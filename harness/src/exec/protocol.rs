@@ -1,70 +1,82 @@
-//! What the processes say to each other. A trial's processes go by their places among its sites.
+//! The messages between the processes. A trial's processes are indexed in the order of its sites.
 
 use ringlab_engine::param::Params;
-use ringlab_engine::{Announcement, Nanos, PeerCounters, Report, Site};
+use ringlab_engine::{Announcement, Nanos, PeerCounters, Report, Result, Site};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::hello::Hello;
-use super::question::Question;
+use super::handshake::Handshake;
+use crate::machine::doctor;
 
 /// Changes whenever a message does.
-pub(super) const PROTOCOL: u32 = 3;
+pub(super) const PROTOCOL: u32 = 4;
 
-/// One trial to run.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Job {
-    pub(crate) workload: String,
-    pub(crate) params: Params,
-    pub(crate) seed: u64,
-}
-
-/// One process's part in a trial.
+/// What one process of a trial is to run.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Order {
-    pub(super) job: Job,
+pub(super) struct Assignment {
+    pub(super) workload: String,
+    pub(super) params: Params,
+    pub(super) seed: u64,
     pub(super) site: Site,
     /// What a client's server has announced.
     pub(super) server: Option<Announcement>,
-    /// A process without partners starts by itself.
+    /// The only process of a trial starts without waiting for [`Control::Start`].
     pub(super) is_alone: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ToNode {
-    Begin(usize, Order),
-    Cue(usize, Cue),
+    Spawn(usize, Assignment),
+    Control(usize, Control),
     ReadClock,
     /// Kill what is left of the trial.
     Clear,
-    Ask(Question),
+    Query(Query),
 }
+
+/// What a node can be asked between trials.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Query {
+    /// Whether the host can run these sites of these points. The answer is a [`Checked`] for each.
+    Check {
+        workload: String,
+        points: Vec<(Params, Vec<Site>)>,
+    },
+    /// The answer is the text of `ringlab doctor`.
+    Diagnose,
+    Doctor(doctor::Errand),
+}
+
+/// A digest of the files that a point reads on a host, or why it can't run there.
+pub(super) type Checked = Result<Option<u64>>;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromNode {
-    Hello(Hello),
+    #[serde(rename = "hello")]
+    Handshake(Box<Handshake>),
     Process(usize, FromTrial),
     /// The earliest start that the node could arrange, on its own clock.
     Clock(Nanos),
-    /// No process is left, and nothing more will be said of any.
+    /// No process is left, and no message about one will follow.
     Cleared,
-    Answer(Result<Value, String>),
+    Answer(Result<Value>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ToTrial {
-    Play { order: Order, node_pid: u32 },
-    Cue(Cue),
+    Run { assignment: Assignment, node_pid: u32 },
+    Control(Control),
 }
 
-/// What a trial process that has partners is told, once it is ready.
+/// What keeps the processes of a trial in step, once they are ready.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Cue {
-    /// A time on its own host's clock, and the announcement of each process of its role.
+pub(super) enum Control {
+    /// A time on the process's own clock, and the announcement of each process of its role.
     Start(Nanos, Vec<Announcement>),
     Sums(PeerCounters),
     Stop,
@@ -74,24 +86,17 @@ pub(super) enum Cue {
 #[serde(rename_all = "snake_case")]
 pub(super) enum FromTrial {
     Ready(Announcement),
-    Tallies(PeerCounters),
-    Ended(Fate),
+    Counters(PeerCounters),
+    Ended(ProcessResult),
 }
 
-/// How a process ended.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Fate {
+pub(super) enum ProcessResult {
     /// It has figures, though it may still have failed.
     Measured(Box<Report>),
     Skipped(String),
     Failed(String),
     /// It crashed, or was killed or stopped. The cause names the process.
     Lost(String),
-}
-
-impl Fate {
-    pub(super) fn is_good(&self) -> bool {
-        matches!(self, Self::Measured(report) if report.failure.is_none())
-    }
 }

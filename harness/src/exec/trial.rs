@@ -1,6 +1,6 @@
-//! A trial process: reads its order, plays one role, and prints how that ended.
+//! A trial process: reads its assignment, runs one role, and prints the result.
 
-use std::io::{self, Stdin};
+use std::io;
 use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -10,18 +10,17 @@ use ringlab_engine::{Entry, Error, PeerCounters, PeerGroup, Ready, Report, Resul
 use rustix::process::{Signal, getppid, kill_process, set_parent_process_death_signal};
 use signal_hook::consts::SIGCONT;
 
-use super::process::{in_background, take_program_name};
-use super::protocol::{Cue, Fate, FromTrial, Order, ToTrial};
-use super::wire::{self, BEAT, Line, Lines, PATIENCE_SECONDS};
-use crate::exec::node::child;
-use crate::plan::find_workload;
+use super::process::{describe_stop, spawn_detached, take_program_name};
+use super::protocol::{Assignment, Control, FromTrial, ProcessResult, ToTrial};
+use super::wire::{self, BEAT, Line, TIMEOUT_SECONDS};
+use crate::model::find_workload;
 
-/// Longer than the harness waits, so that it is the one to name the cause.
-const NODE_PATIENCE_SECONDS: u32 = PATIENCE_SECONDS + 2;
+/// Longer than the controller's timeout, so that the controller is the one to report the cause.
+const NODE_TIMEOUT_SECONDS: u32 = TIMEOUT_SECONDS + 2;
 
-/// What the threads beside the trial share.
+/// The state of the threads that talk to the node.
 #[derive(Default)]
-struct Stage {
+struct Shared {
     ready: OnceLock<Ready>,
     silent_beats: AtomicU32,
     is_over: AtomicBool,
@@ -32,9 +31,9 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))
         .map_err(Error::os("tie the trial process to its node"))?;
     let mut input = wire::receive(io::stdin());
-    // A long order comes in pieces.
+    // A long message comes in pieces.
     let first = input.find(|line| !matches!(line, Line::Alive));
-    let Some(Line::Message(ToTrial::Play { order, node_pid })) = first else {
+    let Some(Line::Message(ToTrial::Run { assignment, node_pid })) = first else {
         return Err(Error::Usage("only a node starts a trial process; use `ringlab run`".into()));
     };
     if parent_id() != node_pid {
@@ -45,24 +44,31 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
     signal_hook::flag::register(SIGCONT, Arc::clone(&was_stopped))
         .map_err(Error::os("watch for SIGCONT"))?;
 
-    let fate = match play(find_workload(workloads, &order.job.workload)?, &order, input) {
-        _ if was_stopped.load(Ordering::Relaxed) => Fate::Lost(child::stopped(order.site.role)),
-        Ok(report) => Fate::Measured(Box::new(report)),
-        Err(Error::Unavailable(cause)) => Fate::Skipped(cause),
-        Err(error) => Fate::Failed(error.to_string()),
+    let result = match run_role(workloads, &assignment, input) {
+        _ if was_stopped.load(Ordering::Relaxed) => {
+            ProcessResult::Lost(describe_stop(assignment.site.role))
+        }
+        Ok(report) => ProcessResult::Measured(Box::new(report)),
+        Err(Error::Unavailable(cause)) => ProcessResult::Skipped(cause),
+        Err(error) => ProcessResult::Failed(error.to_string()),
     };
-    wire::send(io::stdout().lock(), &FromTrial::Ended(fate))
+    wire::send(io::stdout().lock(), &FromTrial::Ended(result))
         .map_err(Error::os("hand the trial's figures over"))
 }
 
-fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result<Report> {
-    let Order { job, site, server, is_alone } = order;
-    let stage = Arc::new(Stage::default());
-    let [follower, watcher] = [(); 2].map(|()| Arc::clone(&stage));
-    in_background(move || follower.follow_cues(input))?;
-    in_background(move || watcher.watch_node())?;
-    let mut teller = None;
-    let report = workload.run_role(&job.params, job.seed, *site, server.as_ref(), |ready| {
+fn run_role(
+    workloads: &[Entry],
+    assignment: &Assignment,
+    input: impl Iterator<Item = Line<ToTrial>> + Send + 'static,
+) -> Result<Report> {
+    let Assignment { workload, params, seed, site, server, is_alone } = assignment;
+    let workload = find_workload(workloads, workload)?;
+    let shared = Arc::new(Shared::default());
+    let [reader, watcher] = [(); 2].map(|()| Arc::clone(&shared));
+    spawn_detached(move || reader.read_controls(input))?;
+    spawn_detached(move || watcher.watch_node())?;
+    let mut publisher = None;
+    let report = workload.run_role(params, *seed, *site, server.as_ref(), |ready| {
         if *is_alone {
             ready.peer_group.set_peers(vec![ready.announcement()]);
             return match site.role {
@@ -71,56 +77,57 @@ fn play(workload: &Entry, order: &Order, input: Lines<Stdin, ToTrial>) -> Result
                 _ => ready.start_at(Ready::start_time()),
             };
         }
-        let (own, party) = (Arc::clone(&stage), Arc::clone(&ready.peer_group));
-        let ready = stage.ready.get_or_init(|| ready);
-        match teller.insert(thread::Builder::new().spawn(move || own.tell_tallies(&party))) {
-            Ok(_) => tell(&FromTrial::Ready(ready.announcement())),
+        let (own, group) = (Arc::clone(&shared), Arc::clone(&ready.peer_group));
+        let ready = shared.ready.get_or_init(|| ready);
+        match publisher.insert(thread::Builder::new().spawn(move || own.publish_counters(&group))) {
+            Ok(_) => send(&FromTrial::Ready(ready.announcement())),
             Err(_) => ready.stop(),
         }
     });
-    if let Some((teller, ready)) = teller.zip(stage.ready.get()) {
-        let teller = teller.map_err(Error::os("start a thread"))?;
-        stage.is_over.store(true, Ordering::SeqCst);
+    if let Some((publisher, ready)) = publisher.zip(shared.ready.get()) {
+        let publisher = publisher.map_err(Error::os("start a thread"))?;
+        shared.is_over.store(true, Ordering::SeqCst);
         ready.peer_group.add(PeerCounters::default());
-        teller.join().expect("it only writes");
+        publisher.join().expect("it only writes");
     }
     report
 }
 
 /// If the node has ended, the kernel is about to kill this process.
-fn tell(message: &FromTrial) {
+fn send(message: &FromTrial) {
     let _ = wire::send(io::stdout().lock(), message);
 }
 
-impl Stage {
-    fn follow_cues(&self, input: Lines<Stdin, ToTrial>) {
+impl Shared {
+    fn read_controls(&self, input: impl Iterator<Item = Line<ToTrial>>) {
         for line in input {
             self.silent_beats.store(0, Ordering::Relaxed);
-            let (Line::Message(ToTrial::Cue(cue)), Some(ready)) = (line, self.ready.get()) else {
+            let (Line::Message(ToTrial::Control(control)), Some(ready)) = (line, self.ready.get())
+            else {
                 continue;
             };
-            match cue {
-                Cue::Start(time, party) => {
-                    ready.peer_group.set_peers(party);
+            match control {
+                Control::Start(time, group) => {
+                    ready.peer_group.set_peers(group);
                     ready.start_at(time);
                 }
-                Cue::Sums(sums) => ready.peer_group.set_sums(sums),
-                Cue::Stop => ready.stop(),
+                Control::Sums(sums) => ready.peer_group.set_sums(sums),
+                Control::Stop => ready.stop(),
             }
         }
     }
 
-    /// The partners may wait for the very last tallies, so those go out before the process ends.
-    fn tell_tallies(&self, party: &PeerGroup) {
-        let mut told = PeerCounters::default();
+    /// The peers may wait for the very last counters, so those go out before the process ends.
+    fn publish_counters(&self, group: &PeerGroup) {
+        let mut sent = PeerCounters::default();
         loop {
             let is_last = self.is_over.load(Ordering::SeqCst);
             if is_last {
-                party.add(PeerCounters::default());
+                group.add(PeerCounters::default());
             }
-            let tallies = party.wait_for_change();
-            if std::mem::replace(&mut told, tallies) != tallies {
-                tell(&FromTrial::Tallies(tallies));
+            let counters = group.wait_for_change();
+            if std::mem::replace(&mut sent, counters) != counters {
+                send(&FromTrial::Counters(counters));
             }
             if is_last {
                 return;
@@ -128,11 +135,11 @@ impl Stage {
         }
     }
 
-    /// A node that hangs on another host is beyond the harness's reach, and its trial would go on
-    /// sending. Its death takes its processes along.
+    /// A node that hangs on another host is beyond the controller's reach, and its trial would go on
+    /// sending. Killing it also kills its other processes.
     fn watch_node(&self) {
         let node = getppid();
-        while self.silent_beats.fetch_add(1, Ordering::Relaxed) <= NODE_PATIENCE_SECONDS {
+        while self.silent_beats.fetch_add(1, Ordering::Relaxed) <= NODE_TIMEOUT_SECONDS {
             thread::sleep(BEAT);
         }
         if let Some(node) = node {

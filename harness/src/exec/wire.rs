@@ -1,20 +1,19 @@
-//! Messages as lines on a pipe that others may print to, and how silence on it is noticed.
+//! Messages as lines on a pipe that others may print to, and the heartbeats that reveal a dead peer.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::marker::PhantomData;
+use std::iter;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
-use std::{iter, mem};
 
 use ringlab_engine::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::process::in_background;
+use super::process::spawn_detached;
 
 pub(super) const BEAT: Duration = Duration::from_secs(1);
 /// After this many beats without a message, the other end counts as gone.
-pub(super) const PATIENCE_SECONDS: u32 = 10;
+pub(super) const TIMEOUT_SECONDS: u32 = 10;
 
 /// What a message starts with, and a login banner doesn't. With nothing after it, it is a heartbeat.
 const MARK: &[u8] = b"@ringlab ";
@@ -24,7 +23,7 @@ const PIECE: u64 = 16 << 10;
 /// How much of a line that is no message is kept.
 const LONGEST_STRAY: usize = 400;
 
-/// The line break in front parts it from any stray output.
+/// The leading line break separates it from any stray output.
 fn frame(json: &[u8]) -> Vec<u8> {
     [b"\n", MARK, json, b"\n"].concat()
 }
@@ -41,21 +40,16 @@ pub(super) fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result
 
 /// Writes on a thread of its own, so that a stuck reader holds nobody up. Dropping it closes the pipe.
 #[derive(Clone)]
-pub(super) struct Outbox(Sender<(Option<usize>, Vec<u8>)>);
+pub(super) struct Writer(Sender<(Option<usize>, Vec<u8>)>);
 
-impl Outbox {
-    pub(super) fn new(pipe: impl Write + Send + 'static) -> Result<Self> {
-        Self::start(pipe, Duration::MAX)
-    }
-
-    /// One that fills each pause with a heartbeat, for an owner that has other things to wait for.
-    pub(super) fn beating(pipe: impl Write + Send + 'static) -> Result<Self> {
-        Self::start(pipe, BEAT)
-    }
-
-    fn start(mut pipe: impl Write + Send + 'static, longest_pause: Duration) -> Result<Self> {
+impl Writer {
+    /// It sends a heartbeat whenever nothing was written for `longest_pause`.
+    pub(super) fn new(
+        mut pipe: impl Write + Send + 'static,
+        longest_pause: Duration,
+    ) -> Result<Self> {
         let (sender, queue) = mpsc::channel::<(Option<usize>, Vec<u8>)>();
-        in_background(move || {
+        spawn_detached(move || {
             loop {
                 let first = match queue.recv_timeout(longest_pause) {
                     Ok(first) => first,
@@ -103,28 +97,17 @@ pub(super) enum Line<T> {
 }
 
 /// Each line until the pipe ends. Memory stays bounded, whatever comes.
-pub(super) struct Lines<R, T> {
-    pipe: BufReader<R>,
-    line: Vec<u8>,
-    /// Whether the rest of the current line is of no use.
-    is_skipping: bool,
-    message: PhantomData<fn() -> T>,
-}
-
-pub(super) fn receive<T: DeserializeOwned, R: Read>(pipe: R) -> Lines<R, T> {
-    Lines { pipe: BufReader::new(pipe), line: Vec::new(), is_skipping: false, message: PhantomData }
-}
-
-impl<R: Read, T: DeserializeOwned> Iterator for Lines<R, T> {
-    type Item = Line<T>;
-
-    fn next(&mut self) -> Option<Line<T>> {
+pub(super) fn receive<T: DeserializeOwned, R: Read>(pipe: R) -> impl Iterator<Item = Line<T>> {
+    let (mut pipe, mut bytes) = (BufReader::new(pipe), Vec::new());
+    // Set while the rest of the current line is of no use.
+    let mut is_skipping = false;
+    iter::from_fn(move || {
         loop {
-            let read = (&mut self.pipe).take(PIECE).read_until(b'\n', &mut self.line).ok()?;
-            let is_whole = self.line.ends_with(b"\n");
-            let line = match self.line.strip_prefix(MARK) {
+            let read = (&mut pipe).take(PIECE).read_until(b'\n', &mut bytes).ok()?;
+            let is_whole = bytes.ends_with(b"\n");
+            let line = match bytes.strip_prefix(MARK) {
                 _ if read == 0 => return None,
-                _ if self.is_skipping => None,
+                _ if is_skipping => None,
                 Some(json) if json.len() > LARGEST_MESSAGE => {
                     Some(Line::Garbled(format!("it has over {} MiB", LARGEST_MESSAGE >> 20)))
                 }
@@ -134,27 +117,25 @@ impl<R: Read, T: DeserializeOwned> Iterator for Lines<R, T> {
                     serde_json::from_slice(json)
                         .map_or_else(|error| Line::Garbled(error.to_string()), Line::Message),
                 ),
-                None => Some(self.line.trim_ascii()).filter(|text| !text.is_empty()).map(|text| {
+                None => Some(bytes.trim_ascii()).filter(|text| !text.is_empty()).map(|text| {
                     Line::Stray(
                         String::from_utf8_lossy(&text[..text.len().min(LONGEST_STRAY)]).into(),
                     )
                 }),
             };
-            self.is_skipping = !is_whole;
-            if self.line.len() as u64 > PIECE {
-                drop(mem::take(&mut self.line));
-            }
-            self.line.clear();
+            is_skipping = !is_whole;
+            bytes.clear();
+            bytes.shrink_to(PIECE as usize);
             if line.is_some() {
                 return line;
             }
         }
-    }
+    })
 }
 
 /// Wakes once a beat. Silence is counted in beats and not in time, which keeps a process that was
 /// itself suspended from blaming the other.
-pub(super) struct Pulse {
+pub(super) struct Ticker {
     next_beat: Instant,
 }
 
@@ -164,7 +145,7 @@ pub(super) enum Wake<E> {
     Deadline,
 }
 
-impl Pulse {
+impl Ticker {
     pub(super) fn new() -> Self {
         Self { next_beat: Instant::now() + BEAT }
     }
@@ -216,9 +197,9 @@ mod tests {
     #[test]
     fn a_stuck_reader_holds_nobody_up_and_then_gets_the_latest_update() {
         let (read_end, write_end) = io::pipe().unwrap();
-        let outbox = Outbox::new(write_end).unwrap();
-        (0..100_000).for_each(|count| outbox.update(0, &count));
-        drop(outbox);
+        let writer = Writer::new(write_end, Duration::MAX).unwrap();
+        (0..100_000).for_each(|count| writer.update(0, &count));
+        drop(writer);
         let messages = receive::<u32, _>(read_end).filter(|line| *line != Line::Alive);
         let messages: Vec<_> = messages.collect();
         assert_eq!(messages.last(), Some(&Line::Message(99_999)));

@@ -52,6 +52,30 @@ pub(crate) struct Launch {
     pub(crate) timeout: Option<Duration>,
 }
 
+/// The facts of a stored `machine` that say which one it is.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct MachineId {
+    pub(crate) hostname: String,
+    kernel: Option<String>,
+    cpu_model: Option<String>,
+}
+
+impl MachineId {
+    /// A damaged description gives an unknown machine, which differs from every real one.
+    pub(crate) fn of(machine: &Value) -> Self {
+        Self::deserialize(machine).unwrap_or_default()
+    }
+
+    /// The name, old value and new value of a fact that forbids mixing the two machines' trials.
+    pub(crate) fn change<'a>(&'a self, now: &'a Self) -> Option<(&'a str, &'a str, &'a str)> {
+        let facts =
+            [("kernel", &self.kernel, &now.kernel), ("CPU", &self.cpu_model, &now.cpu_model)];
+        let (name, then, now) = facts.into_iter().find(|(_, then, now)| then != now)?;
+        Some((name, then.as_deref().unwrap_or("unknown"), now.as_deref().unwrap_or("unknown")))
+    }
+}
+
 impl Manifest {
     /// As a list for people, if hosts were named.
     pub(crate) fn host_names(&self) -> Option<String> {

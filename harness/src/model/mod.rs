@@ -12,10 +12,12 @@ mod run;
 mod slot;
 
 pub(crate) use detail::{Detail, Details};
-pub(crate) use manifest::{Build, DEBUG_CAVEAT, Launch, Manifest};
-pub(crate) use plan::{Experiment, Host, Metric, Plan, Point, RATE, VARIANT, length_of};
+pub(crate) use manifest::{Build, DEBUG_CAVEAT, Launch, MachineId, Manifest};
+pub(crate) use plan::{
+    Experiment, Host, Metric, Plan, Point, RATE, VARIANT, find_workload, length_of,
+};
 pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
-pub(crate) use record::{Measurement, Outcome, Purpose, Record, Status};
+pub(crate) use record::{Measurement, Outcome, Purpose, Record, Status, warning_key, with_kinds};
 pub(crate) use run::{Run, Trial, Trials};
 pub(crate) use slot::{Forecast, Slot, TimeEstimate};
 

@@ -7,7 +7,10 @@ use indexmap::IndexMap;
 use ringlab_engine::metric::{Better, LATENCIES, Unit};
 use ringlab_engine::options::{DURATION, SETTLE, WARMUP};
 use ringlab_engine::param::{Params, Value};
+use ringlab_engine::{Entry, Error, Result};
 use serde::{Deserialize, Serialize};
+
+use crate::text;
 
 /// The name under which variants are swept and compared, like a parameter.
 pub(crate) const VARIANT: &str = "variant";
@@ -93,6 +96,14 @@ pub(crate) struct Host {
     pub(crate) machine: serde_json::Value,
 }
 
+impl Host {
+    /// Some of `all` as a message names them: `host a`, or `hosts a, b`.
+    pub(crate) fn spell(all: &[Self], some: impl IntoIterator<Item = usize>) -> String {
+        let names: Vec<&str> = some.into_iter().map(|host| &*all[host].name).collect();
+        format!("host{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
+    }
+}
+
 impl Plan {
     pub(crate) fn points(&self) -> impl Iterator<Item = &Point> {
         self.experiments.iter().flat_map(|experiment| &experiment.points)
@@ -143,6 +154,14 @@ impl Point {
     pub(crate) fn length(&self) -> Option<Duration> {
         length_of(&self.params)
     }
+}
+
+pub(crate) fn find_workload<'a>(workloads: &'a [Entry], name: &str) -> Result<&'a Entry> {
+    let is_named = |entry: &&Entry| text::snake_case(entry.info().name) == text::snake_case(name);
+    workloads.iter().find(is_named).ok_or_else(|| {
+        let remedy = text::suggest(name, workloads.iter().map(|entry| entry.info().name));
+        Error::Usage(format!("there is no workload '{name}'; {remedy}"))
+    })
 }
 
 pub(crate) fn length_of(params: &Params) -> Option<Duration> {

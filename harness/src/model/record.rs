@@ -1,15 +1,18 @@
 //! One line of `trials.jsonl`, as it is written.
 
-use std::fmt;
+use std::{fmt, iter};
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use ringlab_engine::param::{self, Params};
-use ringlab_engine::{Calibration, CoreFigures, CpuFigures, Interval, Report, Role, Site};
+use ringlab_engine::{
+    Calibration, CoreFigures, CpuFigures, Interval, Report, Role, Site, Warning, WarningKind,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Experiment, FORMAT, Point, Slot};
+use super::{Experiment, FORMAT, Host, Point, Slot};
+use crate::text;
 
 type Figures = Map<String, Value>;
 
@@ -36,12 +39,15 @@ pub(crate) struct Record {
     pub(crate) status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<String>,
-    pub(crate) warnings: Vec<String>,
+    warnings: Vec<String>,
+    /// One for each of `warnings`. Older records have none.
+    #[serde(default)]
+    warning_kinds: Vec<WarningKind>,
     pub(crate) params: Params,
     effective: Figures,
     pub(crate) metrics: Figures,
     processes: Vec<Process>,
-    hosts: Vec<Host>,
+    hosts: Vec<HostCpus>,
     histograms: IndexMap<String, String>,
     intervals: Vec<Interval>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,7 +63,7 @@ struct Process {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Host {
+struct HostCpus {
     host: String,
     cpus: Vec<CpuFigures>,
 }
@@ -66,7 +72,7 @@ struct Host {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Purpose {
     nth: u32,
-    /// The position of the point that it serves, in its round. A shared one serves any, in all.
+    /// The index of the point that it serves, in its round only. A shared calibration has none.
     pub(crate) point: Option<usize>,
 }
 
@@ -97,7 +103,7 @@ impl Record {
         experiment: &Experiment,
         slot: &Slot,
         started_at: Timestamp,
-        names: &[String],
+        names: &[Host],
         outcome: Outcome,
     ) -> Self {
         let (status, cause, Measurement { report, processes }) = match outcome {
@@ -108,8 +114,10 @@ impl Record {
                 (if cause.is_some() { Status::Failed } else { Status::Ok }, cause, *measured)
             }
         };
-        let host =
-            |name: &String, cpus: &[CpuFigures]| Host { host: name.clone(), cpus: cpus.to_vec() };
+        let host = |host: &Host, cpus: &[CpuFigures]| HostCpus {
+            host: host.name.clone(),
+            cpus: cpus.to_vec(),
+        };
         let hosts = match names {
             [name] if !processes.is_empty() => vec![host(name, &report.host_cpus)],
             _ => processes
@@ -119,7 +127,7 @@ impl Record {
         };
         let processes = processes.into_iter().map(|(site, own)| Process {
             role: site.role,
-            host: names[site.host].clone(),
+            host: names[site.host].name.clone(),
             metrics: own.metrics,
             cores: own.cores,
         });
@@ -135,6 +143,7 @@ impl Record {
             started_at: format!("{started_at:.3}"),
             status,
             cause,
+            warning_kinds: report.warnings.iter().map(|warning| warning.kind).collect(),
             warnings: report.warnings.into_iter().map(|warning| warning.message).collect(),
             params: point.params.clone(),
             effective: report.effective,
@@ -147,16 +156,38 @@ impl Record {
         }
     }
 
-    /// The same figures as those of a calibration, which ran with `params`.
+    pub(crate) fn typed_warnings(&self) -> Vec<Warning> {
+        with_kinds(self.warnings.clone(), &self.warning_kinds)
+    }
+
+    pub(crate) fn warn(&mut self, more: impl IntoIterator<Item = Warning>) {
+        let all = self.typed_warnings().into_iter().chain(more);
+        (self.warning_kinds, self.warnings) = all.map(|own| (own.kind, own.message)).unzip();
+    }
+
+    /// Marks it as the record of a calibration, which ran with `params`.
     pub(crate) fn into_calibration(self, purpose: Purpose, params: Params) -> Self {
         Self { calibration: Some(purpose), variant: None, params, ..self }
     }
 
-    /// A calibration's figures as those of the point that asked for it.
+    /// Turns a calibration's record into the trial of the point that asked for it.
     pub(crate) fn adopted(self, point: &Point, slot: &Slot) -> Self {
         let (variant, params) = (point.variant.clone(), point.params.clone());
         Self { calibration: None, variant, params, round: slot.round, ..self }
     }
+}
+
+/// A record's warnings. Their kinds are unknown unless the record has one for each.
+pub(crate) fn with_kinds(messages: Vec<String>, kinds: &[WarningKind]) -> Vec<Warning> {
+    let kinds = if kinds.len() == messages.len() { kinds } else { &[] };
+    let kinds = kinds.iter().copied().chain(iter::repeat(WarningKind::Unknown));
+    kinds.zip(messages).map(|(kind, message)| Warning { kind, message }).collect()
+}
+
+/// Equal for warnings with one cause. The words count only where the kind has several causes.
+pub(crate) fn warning_key(warning: &Warning) -> (WarningKind, Option<String>) {
+    let (kind, words) = warning.group_key();
+    (kind, words.as_deref().map(text::shape))
 }
 
 impl fmt::Display for Status {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use ringlab_engine::Warning;
+
 use super::{CoreFigures, HostFigures, Manifest, Status};
 
 /// One point's trials, by round.
@@ -24,7 +26,7 @@ pub(crate) struct Trial {
     pub(crate) line: usize,
     pub(crate) status: Status,
     pub(crate) cause: Option<String>,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Warning>,
     /// In the order of the experiment's metrics.
     pub(crate) figures: Vec<Option<f64>>,
     pub(crate) core_count: Option<usize>,

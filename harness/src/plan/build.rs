@@ -9,14 +9,14 @@ use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_CORES, CORES, DURA
 use ringlab_engine::param::Param;
 use ringlab_engine::{Entry, Error, Result};
 
-use super::draft::{Draft, Setting};
+use super::draft::{Draft, Setting, overlay};
 use super::expand::{Owner, Sweep};
 use super::file::{self, Study};
-use super::{find_workload, parse_hosts, schedule, view};
+use super::{locate, parse_hosts, schedule, view};
 use crate::model::bounds::{self, MOST_TEXT, MOST_TRIALS};
-use crate::model::{Experiment, Host, Metric, Plan, VARIANT};
+use crate::model::{Experiment, Host, Metric, Plan, VARIANT, find_workload};
 use crate::stats::DEFAULT_ROUNDS;
-use crate::{console, text};
+use crate::text;
 
 /// The flags that decide what is measured, as typed.
 #[derive(Debug)]
@@ -24,16 +24,20 @@ pub(crate) struct Request {
     /// A workload's name, or the path of a file.
     pub(crate) target: PathBuf,
     pub(crate) settings: Vec<Setting>,
-    pub(crate) repeat: Option<String>,
-    pub(crate) seed: Option<String>,
+    pub(crate) repeat: Option<Setting>,
+    pub(crate) seed: Option<Setting>,
     pub(crate) name: Option<String>,
-    pub(crate) experiments: Option<String>,
-    pub(crate) variants: Option<String>,
+    pub(crate) experiments: Option<Setting>,
+    pub(crate) variants: Option<Setting>,
     pub(crate) hosts: Option<Setting>,
 }
 
 /// The plan, which has yet to be [checked](super::check), and the hosts that were named for it.
-pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<(Plan, Vec<Host>)> {
+pub(crate) fn build(
+    workloads: &[Entry],
+    request: &Request,
+    warn: fn(&str),
+) -> Result<(Plan, Vec<Host>)> {
     let Study { name, seed, hosts, mut drafts } = study(workloads, request)?;
     select(&mut drafts, request)?;
     for draft in &mut drafts {
@@ -45,17 +49,12 @@ pub(crate) fn build(workloads: &[Entry], request: &Request) -> Result<(Plan, Vec
     refuse_unused(&sweeps, request)?;
     refuse_oversized(&drafts, &sweeps)?;
     for doubt in sweeps.iter().flat_map(Sweep::doubts).collect::<IndexSet<_>>() {
-        console::warning(&doubt);
+        warn(&doubt);
     }
     let experiments = drafts.iter().zip(&sweeps).map(|(draft, sweep)| {
-        experiment(draft, sweep, request).map_err(|error| match error {
-            Error::Usage(cause) if drafts.len() > 1 => {
-                Error::Usage(format!("experiment '{}': {cause}", draft.name))
-            }
-            other => other,
-        })
+        experiment(draft, sweep, request).map_err(|error| locate(error, &draft.name, drafts.len()))
     });
-    let seed = match request.seed.as_ref().map(|seed| Setting::flag("seed", seed)).or(seed) {
+    let seed = match request.seed.as_ref().or(seed.as_ref()) {
         Some(seed) => seed.number(0, u64::MAX)?,
         None => schedule::fresh_seed()?,
     };
@@ -71,12 +70,8 @@ fn study(workloads: &[Entry], request: &Request) -> Result<Study> {
     match find_workload(workloads, &word) {
         Ok(workload) => {
             let name = request.name.as_deref().unwrap_or(workload.info().name);
-            Ok(Study {
-                name: name.to_owned(),
-                seed: None,
-                hosts: None,
-                drafts: vec![Draft::new(name, *workload)],
-            })
+            let drafts = vec![Draft::new(name, *workload)];
+            Ok(Study { name: name.to_owned(), seed: None, hosts: None, drafts })
         }
         Err(_) if target.exists() || word.contains(['.', '/']) => file::read(target, workloads),
         Err(unknown) => Err(unknown),
@@ -85,15 +80,13 @@ fn study(workloads: &[Entry], request: &Request) -> Result<Study> {
 
 /// Keeps only the experiments and variants that were asked for.
 fn select(drafts: &mut Vec<Draft>, request: &Request) -> Result<()> {
-    if let Some(names) = &request.experiments {
-        let wanted = Setting::flag("experiment", names);
-        let chosen = choose(&wanted, &drafts.iter().map(|draft| draft.name.as_str()).collect())?;
+    if let Some(wanted) = &request.experiments {
+        let chosen = choose(wanted, &drafts.iter().map(|draft| draft.name.as_str()).collect())?;
         drafts.retain(|draft| chosen.contains(&draft.name));
     }
-    if let Some(names) = &request.variants {
-        let wanted = Setting::flag(VARIANT, names);
+    if let Some(wanted) = &request.variants {
         let variants = drafts.iter().flat_map(|draft| &draft.variants);
-        let chosen = choose(&wanted, &variants.map(|variant| variant.name.as_str()).collect())?;
+        let chosen = choose(wanted, &variants.map(|variant| variant.name.as_str()).collect())?;
         drafts.retain_mut(|draft| {
             draft.variants.retain(|variant| chosen.contains(&variant.name));
             !draft.variants.is_empty()
@@ -103,7 +96,7 @@ fn select(drafts: &mut Vec<Draft>, request: &Request) -> Result<()> {
 }
 
 fn choose(wanted: &Setting, known: &IndexSet<&str>) -> Result<Vec<String>> {
-    // Nobody can see that a file's name has a no-break space, and so nobody types it.
+    // A name in the file may have a no-break space, for which the user types a plain one.
     let find = |name: &str| {
         let looks_alike = |own: &&&str| own.replace('\u{a0}', " ") == name;
         known.get(name).or_else(|| known.iter().find(looks_alike)).map(|&own| own.to_owned())
@@ -134,10 +127,8 @@ fn apply_flags(draft: &mut Draft, request: &Request) -> Result<()> {
             }
         }
     }
-    draft.settings.overlay(&request.settings, &draft.workload);
-    if let Some(rounds) = &request.repeat {
-        draft.repeat = Some(Setting::flag("repeat", rounds));
-    }
+    overlay(&mut draft.settings, &request.settings, &draft.workload);
+    draft.repeat = request.repeat.clone().or(draft.repeat.take());
     Ok(())
 }
 
@@ -154,18 +145,20 @@ fn refuse_unused(sweeps: &[Sweep], request: &Request) -> Result<()> {
                 || sweeps.iter().any(|sweep| sweep.has_mode(&flag.name))
         });
     let from_file = settings().map(|(setting, _)| setting).filter(|_| !is_narrowed);
-    match request.settings.iter().chain(from_file).find(|setting| !used.contains(setting)) {
-        None => Ok(()),
-        Some(unused) => Err(unused.error(match (sweeps.iter().find_map(|sweep| sweep.missing_mode(&unused.name)), Owner::of(&unused.name)) {
-            (Some(mode), _) => format!("only {mode} has this option; add that, or leave it out"),
-            (None, Some(Owner { chooser, backend })) => format!(
-                "this is an option of {backend}, which no point uses; add {backend} to --{}, or \
-                 leave the option out",
-                chooser.flag()
-            ),
-            (None, None) => "no workload of this run has that option; leave it out".to_owned(),
-        })),
-    }
+    let Some(unused) = request.settings.iter().chain(from_file).find(|own| !used.contains(own))
+    else {
+        return Ok(());
+    };
+    let mode = sweeps.iter().find_map(|sweep| sweep.missing_mode(&unused.name));
+    Err(unused.error(match (mode, Owner::of(&unused.name)) {
+        (Some(mode), _) => format!("only {mode} has this option; add that, or leave it out"),
+        (None, Some(Owner { chooser, backend })) => format!(
+            "this is an option of {backend}, which no point uses; add {backend} to --{}, or leave \
+             the option out",
+            chooser.flag()
+        ),
+        (None, None) => "no workload of this run has that option; leave it out".to_owned(),
+    }))
 }
 
 fn rounds(draft: &Draft, sweep: &Sweep) -> Result<usize> {
@@ -200,6 +193,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
     let points = sweep.points()?;
     let is_shown = |metric: &_| points.iter().any(|point| workload.shows(&point.params, metric));
     let is_check = workload.metrics().next().is_some_and(|headline| !is_shown(&headline));
+    let variants = draft.variants.iter().map(|own| (own.name.clone(), names(&own.settings)));
     let mut experiment = Experiment {
         name: draft.name.clone(),
         about: draft.about.clone(),
@@ -209,11 +203,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
         is_check,
         swept,
         stated: stated(draft),
-        variants: draft
-            .variants
-            .iter()
-            .map(|variant| (variant.name.clone(), names(&variant.settings)))
-            .collect(),
+        variants: variants.collect(),
         shown: workload.metrics().filter(is_shown).map(|metric| metric.name.to_owned()).collect(),
         metrics: workload.metrics().map(Metric::from).collect(),
         points,
@@ -248,10 +238,10 @@ fn stated(draft: &Draft) -> Vec<String> {
     let has = |param: &&Param| draft.workload.params().any(|own| own.name == param.name);
     let main =
         sides.iter().filter(has).chain(draft.workload.info().params).chain(&[DURATION, WARMUP]);
-    let all = main.map(|param| param.name.to_owned()).chain(names(draft.settings.iter()));
+    let all = main.map(|param| param.name.to_owned()).chain(names(&draft.settings));
     all.collect::<IndexSet<_>>().into_iter().collect()
 }
 
-fn names<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec<String> {
-    settings.into_iter().map(|setting| setting.name.clone()).collect()
+fn names(settings: &[Setting]) -> Vec<String> {
+    settings.iter().map(|setting| setting.name.clone()).collect()
 }

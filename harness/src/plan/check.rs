@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use ringlab_engine::options::BACKEND;
 use ringlab_engine::{Entry, Error, Result};
 
-use super::find_workload;
-use crate::model::{Experiment, Plan, Point};
+use super::locate;
+use crate::model::{Experiment, Plan, Point, find_workload};
 
 /// `problems` says why each point can't run, as the hosts that would run it see it.
 pub(crate) fn check(
@@ -14,16 +14,12 @@ pub(crate) fn check(
     plan: &mut Plan,
     mut problems: impl FnMut(&Entry, &[Point]) -> Result<Vec<Option<Error>>>,
 ) -> Result<()> {
-    let has_several = plan.experiments.len() > 1;
+    let count = plan.experiments.len();
     for experiment in &mut plan.experiments {
         let problems =
             problems(find_workload(workloads, &experiment.workload)?, &experiment.points)?;
-        mark_skipped(experiment, problems).map_err(|error| match error {
-            Error::Usage(cause) if has_several => {
-                Error::Usage(format!("experiment '{}': {cause}", experiment.name))
-            }
-            other => other,
-        })?;
+        mark_skipped(experiment, problems)
+            .map_err(|error| locate(error, &experiment.name, count))?;
     }
     Ok(())
 }

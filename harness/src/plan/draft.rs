@@ -14,10 +14,6 @@ pub(crate) struct Setting {
     pub(super) place: Option<String>,
 }
 
-/// Settings from several sources, where a later source overrides an earlier one.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Settings(Vec<Setting>);
-
 /// Settings that share a name and count as one value of a sweep.
 #[derive(Debug, Clone)]
 pub(super) struct Variant {
@@ -30,7 +26,7 @@ pub(super) struct Draft {
     pub(super) name: String,
     pub(super) about: Option<String>,
     pub(super) workload: Entry,
-    pub(super) settings: Settings,
+    pub(super) settings: Vec<Setting>,
     pub(super) variants: Vec<Variant>,
     pub(super) repeat: Option<Setting>,
     pub(super) compare_by: Option<Setting>,
@@ -43,7 +39,7 @@ impl Draft {
             name: name.to_owned(),
             about: None,
             workload,
-            settings: Settings::default(),
+            settings: Vec::new(),
             variants: Vec::new(),
             repeat: None,
             compare_by: None,
@@ -58,7 +54,7 @@ impl Setting {
     }
 
     /// An error that says where the setting is.
-    pub(super) fn error(&self, problem: impl Display) -> Error {
+    pub(crate) fn error(&self, problem: impl Display) -> Error {
         Error::Usage(match &self.place {
             Some(place) => format!("{place}: {}: {problem}", self.name),
             None => format!("--{}: {problem}", self.name.replace('_', "-")),
@@ -69,13 +65,8 @@ impl Setting {
         workload.params().find(|param| param.name == self.name)
     }
 
-    pub(super) fn values(&self, param: &Param) -> Result<Vec<Value>> {
+    pub(crate) fn values(&self, param: &Param) -> Result<Vec<Value>> {
         param.parse_list(&self.text).map_err(|problem| self.error(problem))
-    }
-
-    /// A warning if its list may be meant as one value.
-    pub(super) fn doubt(&self, param: &Param) -> Option<String> {
-        param.doubt(&self.text).map(|doubt| self.error(doubt).to_string())
     }
 
     /// Reads a whole number that doesn't sweep.
@@ -101,22 +92,15 @@ impl Setting {
     }
 }
 
-impl Settings {
-    /// Lays those of `newer` that the workload takes over these. One that is set again keeps its
-    /// place in the order, and so in the tables.
-    pub(super) fn overlay(&mut self, newer: &[Setting], workload: &Entry) {
-        let newer = || newer.iter().filter(|setting| setting.param(workload).is_some());
-        self.0
-            .retain(|old| !newer().any(|new| new.name != old.name && new.displaces(old, workload)));
-        for new in newer() {
-            match self.0.iter_mut().find(|old| old.name == new.name) {
-                Some(old) => old.clone_from(new),
-                None => self.0.push(new.clone()),
-            }
+/// Lays those of `newer` that the workload takes over `settings`. One that is set again keeps its
+/// position, which decides the order of the tables.
+pub(super) fn overlay(settings: &mut Vec<Setting>, newer: &[Setting], workload: &Entry) {
+    let newer = || newer.iter().filter(|setting| setting.param(workload).is_some());
+    settings.retain(|old| !newer().any(|new| new.name != old.name && new.displaces(old, workload)));
+    for new in newer() {
+        match settings.iter_mut().find(|old| old.name == new.name) {
+            Some(old) => old.clone_from(new),
+            None => settings.push(new.clone()),
         }
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Setting> {
-        self.0.iter()
     }
 }

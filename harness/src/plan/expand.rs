@@ -5,7 +5,7 @@ use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, 
 use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{BACKENDS, Entry, ParamRule, Result};
 
-use super::draft::{Draft, Setting, Settings};
+use super::draft::{Draft, Setting, overlay};
 use crate::model::bounds::{self, MOST_TRIALS};
 use crate::model::{Point, VARIANT};
 
@@ -16,16 +16,16 @@ const SWEEP_DURATION: &str = "2s";
 struct Axis {
     setting: Setting,
     values: Vec<Value>,
-    /// It multiplies only the points that have its owner.
+    /// A backend's option multiplies only the points that use that backend.
     owner: Option<Owner>,
     workload: Entry,
 }
 
 /// The backend that an option belongs to, and the parameter that chooses it for the option's side.
 #[derive(Clone, Copy)]
-pub(super) struct Owner {
+pub(crate) struct Owner {
     pub(super) chooser: &'static Param,
-    pub(super) backend: &'static str,
+    pub(crate) backend: &'static str,
 }
 
 /// The axes of one variant, or of an experiment without variants.
@@ -44,7 +44,7 @@ impl Sweep {
     /// `points` counts those of the whole plan, so that no more is read once there are too many.
     pub(super) fn new(draft: &Draft, points: &mut usize) -> Result<Self> {
         let workload = draft.workload;
-        let mut grid = |variant, settings: &Settings| {
+        let mut grid = |variant, settings: &[Setting]| {
             if *points > MOST_TRIALS {
                 return Err(bounds::too_many_trials(None));
             }
@@ -55,7 +55,7 @@ impl Sweep {
         let mut grids = Vec::new();
         for variant in &draft.variants {
             let mut settings = draft.settings.clone();
-            settings.overlay(&variant.settings, &workload);
+            overlay(&mut settings, &variant.settings, &workload);
             grids.push(grid(Some(variant.name.as_str().into()), &settings)?);
         }
         if grids.is_empty() {
@@ -68,7 +68,7 @@ impl Sweep {
         self.workload.mode().is_some_and(|(mode, _)| mode.name == name)
     }
 
-    /// The flag that would give `name` a use, if only the mode of every point keeps it from one.
+    /// The flag for the mode that takes the option `name`, if no point has that mode.
     pub(super) fn missing_mode(&self, name: &str) -> Option<String> {
         let (mode, paired) = self.workload.mode()?;
         let is_known = self.workload.params().any(|param| param.name == name);
@@ -101,7 +101,10 @@ impl Sweep {
 
     /// A warning for each list that may be meant as one value.
     pub(super) fn doubts(&self) -> impl Iterator<Item = String> {
-        self.settings().filter_map(|(setting, _)| setting.doubt(setting.param(&self.workload)?))
+        self.settings().filter_map(|(setting, _)| {
+            let doubt = setting.param(&self.workload)?.doubt(&setting.text)?;
+            Some(setting.error(doubt).to_string())
+        })
     }
 
     /// The names that tell points apart, in the order given.
@@ -141,9 +144,9 @@ impl Sweep {
 }
 
 impl Grid {
-    fn new(variant: Option<Value>, settings: &Settings, workload: &Entry) -> Result<Self> {
+    fn new(variant: Option<Value>, settings: &[Setting], workload: &Entry) -> Result<Self> {
         let mut axes = Vec::new();
-        for setting in settings.iter() {
+        for setting in settings {
             let param = setting.param(workload).expect("an overlay keeps only parameters");
             let (values, owner) = (setting.values(param)?, Owner::of(param.name));
             axes.push(Axis { setting: setting.clone(), values, owner, workload: *workload });
@@ -151,7 +154,7 @@ impl Grid {
         // The mode decides which of the others apply, so it is chosen first.
         axes.sort_by_key(|axis| !axis.is_mode());
         let mut grid = Self { variant, axes };
-        // A list that multiplies no point counts towards no limit, and so must not be kept.
+        // A list that multiplies no point escapes the limit on points, so it is cut to bound memory.
         let sides = grid.sides();
         for axis in &mut grid.axes {
             if !sides.iter().any(|given| axis.applies_to(given)) {
@@ -223,7 +226,7 @@ impl Axis {
 }
 
 impl Owner {
-    pub(super) fn of(option: &str) -> Option<Self> {
+    pub(crate) fn of(option: &str) -> Option<Self> {
         let (chooser, name) = match option.strip_prefix(CLIENT_PREFIX) {
             Some(name) => (&CLIENT_BACKEND, name),
             None => (&BACKEND, option),

@@ -7,9 +7,9 @@ use ringlab_engine::options::{CLIENT_PREFIX, CORES};
 use ringlab_engine::param::{ITEM_SEPARATOR, Value, parse_ip};
 use ringlab_engine::{Entry, Error, Result, Role};
 
+use super::Setting;
 use super::hostlist::{self, MOST_HOSTS};
-use super::{Setting, find_workload};
-use crate::model::{Host, Plan};
+use crate::model::{Host, Plan, find_workload};
 
 /// The option that gives each core a kernel thread, which needs a CPU of its own.
 const POLLERS: &str = "uring_sqpoll";

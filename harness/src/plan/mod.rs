@@ -4,7 +4,6 @@
 //! as a whole before the first trial.
 
 mod build;
-pub(crate) mod calibration;
 mod check;
 mod draft;
 mod expand;
@@ -14,26 +13,23 @@ pub mod fuzzing;
 mod hostlist;
 mod hosts;
 pub(crate) mod schedule;
-mod serve;
-mod verb;
 mod view;
 
-use ringlab_engine::{Entry, Error, Result};
+use ringlab_engine::Error;
 
 pub(crate) use build::{Request, build};
 pub(crate) use check::{check, require_runnable};
 pub(crate) use draft::Setting;
+pub(crate) use expand::Owner;
 pub(crate) use hosts::{cpus_needed, parse_hosts};
-pub(crate) use serve::serve_point;
-pub(crate) use verb::verb_params;
 pub(crate) use view::View;
 
-use crate::text;
-
-pub(crate) fn find_workload<'a>(workloads: &'a [Entry], name: &str) -> Result<&'a Entry> {
-    let is_named = |entry: &&Entry| text::snake_case(entry.info().name) == text::snake_case(name);
-    workloads.iter().find(is_named).ok_or_else(|| {
-        let remedy = text::suggest(name, workloads.iter().map(|entry| entry.info().name));
-        Error::Usage(format!("there is no workload '{name}'; {remedy}"))
-    })
+/// Adds the experiment's name to a usage error, if the plan has several.
+fn locate(error: Error, experiment: &str, experiments: usize) -> Error {
+    match error {
+        Error::Usage(cause) if experiments > 1 => {
+            Error::Usage(format!("experiment '{experiment}': {cause}"))
+        }
+        other => other,
+    }
 }

@@ -1,9 +1,12 @@
 //! The order of trials, and their seeds. Both follow from the run's seed alone.
 
-use fastrand::Rng;
-use ringlab_engine::{Error, Result};
+use std::collections::HashSet;
 
-use crate::model::{Forecast, Plan, Run, Slot};
+use fastrand::Rng;
+use ringlab_engine::{Calibration, Entry, Error, Result};
+
+use crate::model::{Experiment, Forecast, Plan, Run, Slot, find_workload, length_of};
+use crate::stats::Order;
 
 /// Seeds stay below this, so that readers of JSON that use doubles keep every digit.
 const SEED_LIMIT: u64 = 1 << 53;
@@ -42,66 +45,36 @@ pub(crate) fn missing(run: &Run) -> Vec<Slot> {
     slots
 }
 
-/// A Williams design over shuffled points, with each row followed by its mirror image.
-///
-/// After every second round all points have the same mean position, which cancels steady drift.
-/// After twice as many rounds as points, each has had every position and predecessor equally often.
-pub(crate) struct Order(Vec<usize>);
+/// Sets how many calibrations each slot will bring. `is_stored` knows those that have been run.
+pub(crate) fn forecast(
+    workloads: &[Entry],
+    plan: &Plan,
+    slots: &mut [Slot],
+    is_stored: impl Fn(&Slot, &Calibration) -> bool,
+) -> Result<()> {
+    let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
+    let mut counted = HashSet::new();
+    for slot in slots {
+        let experiment = &plan.experiments[slot.experiment];
+        let workload = find_workload(workloads, &experiment.workload)?;
+        let point = &experiment.points[slot.point];
+        let base = &experiment.points[baselines[slot.experiment][slot.point].unwrap_or(slot.point)];
 
-impl Order {
-    pub(crate) fn new(mut points: Vec<usize>, rng: &mut Rng) -> Self {
-        rng.shuffle(&mut points);
-        Self(points)
+        // The first calibration that a point asks for shows whether they are shared, and their length.
+        let mut first = None;
+        let _ = workload.calibrate(&point.params, &base.params, &mut |calibration| {
+            first.get_or_insert_with(|| calibration.clone());
+            Err(Error::Failed("nothing is run for a forecast".to_owned()))
+        });
+        let Some(first) = first.filter(|_| point.skipped.is_none()) else { continue };
+        let values: Vec<_> = first.point.iter().map(|(k, v)| (k.to_owned(), v.clone())).collect();
+        let is_first =
+            first.shared && !is_stored(slot, &first) && counted.insert((slot.experiment, values));
+        let effort = workload.calibration_count(&point.params);
+        slot.calibrations = Forecast {
+            trials: effort.each_round + if is_first { effort.shared } else { 0 },
+            each: length_of(&first.point).unwrap_or_default(),
+        };
     }
-
-    pub(crate) fn round(&self, round: usize) -> impl Iterator<Item = usize> {
-        let count = self.0.len();
-        (0..count).map(move |step| {
-            let column = if round.is_multiple_of(2) { step } else { count - 1 - step };
-            // The first row is 0, 1, n - 1, 2, n - 2 and so on.
-            let first =
-                if column.is_multiple_of(2) { count - column / 2 } else { column.div_ceil(2) };
-            self.0[(first + round / 2) % count]
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashMap;
-
-    use super::*;
-
-    fn rounds(points: usize, rounds: usize) -> Vec<Vec<usize>> {
-        let order = Order::new((0..points).collect(), &mut Rng::with_seed(7));
-        (0..rounds).map(|round| order.round(round).collect()).collect()
-    }
-
-    #[test]
-    fn every_two_rounds_give_each_point_the_same_mean_position() {
-        for points in 1..10 {
-            for pair in rounds(points, 6).chunks(2) {
-                for point in 0..points {
-                    let position = |round: &Vec<usize>| round.iter().position(|&p| p == point);
-                    assert_eq!(pair.iter().map(position).sum::<Option<usize>>(), Some(points - 1));
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn a_full_cycle_has_every_position_and_predecessor_twice() {
-        for points in 2..10 {
-            let (mut positions, mut neighbours) = (HashMap::new(), HashMap::new());
-            for round in rounds(points, 2 * points) {
-                for (position, &point) in round.iter().enumerate() {
-                    *positions.entry((position, point)).or_insert(0) += 1;
-                }
-                for pair in round.windows(2) {
-                    *neighbours.entry((pair[0], pair[1])).or_insert(0) += 1;
-                }
-            }
-            assert!(positions.values().chain(neighbours.values()).all(|&count| count == 2));
-        }
-    }
+    Ok(())
 }

@@ -12,17 +12,17 @@ const ALL_METRICS: &str = "all";
 /// The flags that choose among a run's figures. They override the plan, also a stored one.
 #[derive(Debug)]
 pub(crate) struct View {
-    pub(crate) metrics: Option<String>,
-    pub(crate) compare_by: Option<String>,
+    pub(crate) metrics: Option<Setting>,
+    pub(crate) compare_by: Option<Setting>,
 }
 
 impl View {
     pub(crate) fn apply(&self, experiments: &mut [Experiment]) -> Result<()> {
         if let Some(names) = &self.metrics {
-            show(&Setting::flag("metrics", names), experiments)?;
+            show(names, experiments)?;
         }
         if let Some(name) = &self.compare_by {
-            compare_by(&Setting::flag("compare_by", name), experiments)?;
+            compare_by(name, experiments)?;
         }
         Ok(())
     }

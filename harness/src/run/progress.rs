@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::analysis::{self, Kind, Trouble, TroubleKey};
 use crate::model::{Host, Plan, Point, Record, Slot, Status, TimeEstimate};
 use crate::report::units;
-use crate::{analysis, console, text};
+use crate::{console, text};
 
 pub(super) struct Progress<'a> {
     plan: &'a Plan,
@@ -22,7 +23,7 @@ pub(super) struct Progress<'a> {
     /// How many more calibrations the current slot is expected to take.
     calibrations_left: u32,
     /// The warnings and failures that have been printed. The tables say how often each came.
-    printed: HashSet<String>,
+    printed: HashSet<TroubleKey>,
 }
 
 /// Predicts the time left: what is planned, plus the overhead that finished trials had.
@@ -125,10 +126,12 @@ impl<'a> Progress<'a> {
             let say =
                 if record.status == Status::Failed { console::error } else { console::warning };
             let hosts: Vec<_> = analysis::hosts_named(cause, self.hosts).collect();
-            self.print_once(slot, &format!("{}: {cause}", record.status), &hosts, say);
+            let message = format!("{}: {cause}", record.status);
+            let key = TroubleKey::Words(Kind::Failed, text::shape(&message) + &hosts.join(" "));
+            self.print_once(slot, key, &message, say);
         }
-        for warning in &record.warnings {
-            self.print_once(slot, warning, &[], console::warning);
+        for warning in Trouble::of_warnings(&record.typed_warnings()) {
+            self.print_once(slot, warning.key, &warning.text, console::warning);
         }
     }
 
@@ -151,9 +154,8 @@ impl<'a> Progress<'a> {
         console::note(&format!("[{done}/{total}] {}{purpose}: {result}{left}", self.label(slot)));
     }
 
-    /// Prints messages that differ only in their figures once for each set of `hosts`.
-    fn print_once(&mut self, slot: &Slot, message: &str, hosts: &[&str], say: fn(&str)) {
-        if self.printed.insert(text::shape(message) + &hosts.join(" ")) {
+    fn print_once(&mut self, slot: &Slot, key: TroubleKey, message: &str, say: fn(&str)) {
+        if self.printed.insert(key) {
             self.bar.suspend(|| say(&format!("{}: {message}", self.label(slot))));
         }
     }

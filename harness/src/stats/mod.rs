@@ -1,12 +1,18 @@
 //! The statistics, on plain numbers. `docs/reference/statistics.md` explains each choice.
 
 #[cfg(test)]
-mod proof;
-mod ratio;
+mod error_rates;
+mod interval;
+mod order;
+mod paired;
 mod unpaired;
 
-pub(crate) use ratio::{FEWEST_ROUNDS, Judge, PairedRatio, WANTED_DIFFERENCE};
-pub(crate) use unpaired::{Bounds, Contrast, interval_of};
+pub(crate) use interval::{Bonferroni, Bounds, Contrast};
+pub(crate) use order::Order;
+pub(crate) use paired::{PairedRatio, WANTED_DIFFERENCE, interval_of, rounds_needed};
+
+/// With fewer rounds there is no interval, and so no verdict.
+pub(crate) const FEWEST_ROUNDS: usize = 3;
 
 /// Enough to find a 30% difference under 10% noise nine times in ten, and even, for the balance.
 pub(crate) const DEFAULT_ROUNDS: usize = 6;

@@ -1,30 +1,8 @@
-//! Two sets of trials that were not interleaved, and the confidence interval of their difference.
+//! Two sets of trials that were not interleaved, compared with Welch's t test.
 
 use std::cmp::Ordering;
 
-use super::ratio::{ALPHA, FEWEST_ROUNDS, t_quantile_at};
-use super::{deviation, mean};
-
-/// Where the true change lies.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Bounds {
-    /// Of other ÷ base.
-    Ratio(f64, f64),
-    /// Of other − base, since a zero among the figures has no logarithm.
-    Difference(f64, f64),
-}
-
-/// How far two sides are apart, and how well that is known.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Contrast {
-    is_ratio: bool,
-    /// The means of the base and the other, of logarithms if it is a ratio.
-    means: [f64; 2],
-    /// The least and the most that the other side's figure can be.
-    range: (f64, f64),
-    variance: f64,
-    freedom: f64,
-}
+use super::{Contrast, FEWEST_ROUNDS, deviation, mean};
 
 /// The mean of independent values.
 #[derive(Clone, Copy)]
@@ -40,10 +18,8 @@ impl Contrast {
     ///
     /// The trials of one run share its boot and its neighbours. So where a side has several runs,
     /// each run counts as one value, and what differs between runs is in the interval.
-    pub(crate) fn of(base: &[Vec<f64>], other: &[Vec<f64>]) -> Option<Self> {
+    pub(crate) fn unpaired(base: &[Vec<f64>], other: &[Vec<f64>]) -> Option<Self> {
         let is_ratio = base.iter().chain(other).flatten().all(|&figure| figure > 0.0);
-        let is_signed = base.iter().chain(other).flatten().any(|&figure| figure < 0.0);
-        let range = (if is_signed { f64::NEG_INFINITY } else { 0.0 }, f64::INFINITY);
         let runs = |side: &[Vec<f64>]| -> Vec<Estimate> {
             let scaled = |run: &Vec<f64>| -> Vec<f64> {
                 run.iter().map(|&figure| if is_ratio { figure.ln() } else { figure }).collect()
@@ -70,44 +46,12 @@ impl Contrast {
                 }
             }
         };
-        let variance = base.variance? + other.variance?;
-        Some(Self { is_ratio, means: [base.mean, other.mean], range, variance, freedom })
-    }
-
-    /// The same, for figures that can't be above `most`.
-    pub(crate) fn capped(self, most: f64) -> Self {
-        Self { range: (self.range.0, most), ..self }
-    }
-
-    /// The means of the base and the other that the interval compares. Those of a ratio are geometric.
-    pub(crate) fn means(&self) -> [f64; 2] {
-        if self.is_ratio { self.means.map(f64::exp) } else { self.means }
-    }
-
-    /// The interval, widened so that `comparisons` of them hold together at 95% (Bonferroni).
-    pub(crate) fn bounds(&self, comparisons: usize) -> Bounds {
-        let level = 1.0 - ALPHA / 2.0 / comparisons.max(1) as f64;
-        let margin = t_quantile_at(self.freedom, level) * self.variance.sqrt();
+        let standard_error = (base.variance? + other.variance?).sqrt();
         // Rounding in the sums must not pass for a difference between constant figures.
-        let [base, other] = self.means;
-        let centre = if (other - base).abs() < 1e-12 { 0.0 } else { other - base };
-        let (low, high) = (centre - margin, centre + margin);
-        if self.is_ratio {
-            Bounds::Ratio(low.exp(), high.exp())
-        } else {
-            // A t interval is symmetric, and would reach figures that can't be, such as those below 0.
-            Bounds::Difference(low.max(self.range.0 - base), high.min(self.range.1 - base))
-        }
+        let difference = other.mean - base.mean;
+        let difference = if difference.abs() < 1e-12 { 0.0 } else { difference };
+        Some(Self { is_ratio, means: [base.mean, other.mean], difference, standard_error, freedom })
     }
-}
-
-/// The 95% interval of one point's geometric mean.
-pub(crate) fn interval_of(figures: &[f64]) -> Option<(f64, f64)> {
-    let logs = figures.iter().map(|&figure| (figure > 0.0).then(|| figure.ln()));
-    let logs: Vec<f64> = logs.collect::<Option<_>>().filter(|_| figures.len() >= FEWEST_ROUNDS)?;
-    let Estimate { count, mean, variance } = Estimate::of(&logs);
-    let margin = t_quantile_at((count - 1) as f64, 1.0 - ALPHA / 2.0) * variance?.sqrt();
-    Some(((mean - margin).exp(), (mean + margin).exp()))
 }
 
 impl Estimate {
@@ -139,6 +83,7 @@ fn welchs_freedom(base: Estimate, other: Estimate) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stats::{Bonferroni, Bounds};
 
     fn exps(logs: &[f64]) -> Vec<f64> {
         logs.iter().map(|log| log.exp()).collect()
@@ -146,7 +91,9 @@ mod tests {
 
     #[track_caller]
     fn assert_logs(contrast: Option<Contrast>, centre: f64, margin: f64) {
-        let Bounds::Ratio(low, high) = contrast.unwrap().bounds(1) else { panic!("no ratio") };
+        let Bounds::Ratio(low, high) = Bonferroni::new(1).bounds(&contrast.unwrap()) else {
+            panic!("no ratio")
+        };
         let error = (low.ln() - centre + margin).abs() + (high.ln() - centre - margin).abs();
         assert!(error < 1e-3, "{} to {}", low.ln(), high.ln());
     }
@@ -154,21 +101,21 @@ mod tests {
     /// Both sides have a deviation of 1, so there are four degrees of freedom, and t is 2.7764.
     #[test]
     fn single_runs_get_welchs_interval() {
-        let contrast = Contrast::of(&[exps(&[0.0, 1.0, 2.0])], &[exps(&[3.0, 4.0, 5.0])]);
+        let contrast = Contrast::unpaired(&[exps(&[0.0, 1.0, 2.0])], &[exps(&[3.0, 4.0, 5.0])]);
         assert_logs(contrast, 3.0, 2.776_445 * (2.0_f64 / 3.0).sqrt());
     }
 
     #[test]
     fn several_runs_count_once_each_however_steady_their_trials_are() {
         let runs = [0.0, 1.0, 2.0].map(|log| exps(&[log; 50]));
-        assert_logs(Contrast::of(&runs, &runs), 0.0, 2.776_445 * (2.0_f64 / 3.0).sqrt());
-        assert_logs(Contrast::of(&runs, &runs[2..]), 1.0, 4.302_653 * (4.0_f64 / 3.0).sqrt());
+        assert_logs(Contrast::unpaired(&runs, &runs), 0.0, 2.776_445 * (2.0_f64 / 3.0).sqrt());
+        assert_logs(Contrast::unpaired(&runs, &runs[2..]), 1.0, 4.302_653 * (4.0_f64 / 3.0).sqrt());
     }
 
     #[test]
     fn zeros_give_a_difference_and_two_rounds_give_nothing() {
-        let contrast = Contrast::of(&[vec![0.0; 3]], &[vec![5.0; 3]]).unwrap();
-        assert_eq!(contrast.bounds(1), Bounds::Difference(5.0, 5.0));
-        assert!(Contrast::of(&[vec![1.0, 2.0]], &[vec![1.0, 2.0, 3.0]]).is_none());
+        let contrast = Contrast::unpaired(&[vec![0.0; 3]], &[vec![5.0; 3]]).unwrap();
+        assert_eq!(Bonferroni::new(1).bounds(&contrast), Bounds::Difference(5.0, 5.0));
+        assert!(Contrast::unpaired(&[vec![1.0, 2.0]], &[vec![1.0, 2.0, 3.0]]).is_none());
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 use ringlab_engine::param;
-use ringlab_engine::{Error, Result};
+use ringlab_engine::{Error, Result, WarningKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{Calibrations, JOURNAL_FILE, Warn, lines, refuse_newer, without_bom};
 use crate::model::figure::{self, Figure};
 use crate::model::processes::{self, Process};
-use crate::model::{Experiment, FORMAT, Manifest, Run, Status, Trial, Trials};
+use crate::model::{Experiment, FORMAT, Manifest, Run, Status, Trial, Trials, with_kinds};
 use crate::text;
 
 type OnDamage<'a> = dyn FnMut(Error) -> Result<()> + 'a;
@@ -32,6 +32,8 @@ struct Line {
     cause: Option<String>,
     #[serde(default)]
     warnings: Vec<String>,
+    #[serde(default)]
+    warning_kinds: Vec<WarningKind>,
     params: HashMap<String, Value>,
     #[serde(default)]
     metrics: HashMap<String, Figure>,
@@ -165,7 +167,7 @@ impl Line {
             line,
             status: self.status,
             cause: self.cause,
-            warnings: self.warnings,
+            warnings: with_kinds(self.warnings, &self.warning_kinds),
             figures: experiment.metrics.iter().map(|metric| figure(&metric.name)).collect(),
             core_count: self.effective.as_ref().and_then(|effective| effective.cores),
             rate: self.effective.as_ref().and_then(|effective| effective.rate),

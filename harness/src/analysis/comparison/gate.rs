@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use super::{Change, Comparison, Measured, Pair, State};
 use crate::analysis::{CostOwner, Withheld};
-use crate::report::describe_change;
-use crate::stats::{Bounds, FEWEST_ROUNDS};
+use crate::stats::FEWEST_ROUNDS;
 use crate::text;
 
-/// Failures in only some rounds widen their own interval, so beyond this share none is asked for.
+/// A rise in failures beyond this share trips the gate whatever its interval, as failures in only
+/// some rounds make that wide.
 const MOST_NEW_FAILURES: f64 = 0.01;
 
 /// By how much a metric may be worse.
@@ -29,9 +29,11 @@ pub(crate) struct Gate {
     pub(crate) rules: Vec<Rule>,
     /// Whether an interval that is too wide to tell trips it.
     pub(crate) strict: bool,
+    /// Spells a change's figures for a message.
+    pub(crate) describe: fn(&Change<'_>) -> String,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Outcome<'g> {
     pub(crate) rules: &'g [Rule],
     /// Why it tripped.
@@ -75,6 +77,15 @@ impl FromStr for Rule {
     }
 }
 
+impl Rule {
+    /// The metric that it gates in a pair, unless the workload has none of that name.
+    fn name_in<'a>(&self, [base, other]: [&Measured<'a>; 2]) -> Option<&'a str> {
+        let mut metrics = other.experiment.metrics.iter().chain(&base.experiment.metrics);
+        let found = metrics.find(|own| self.metric.as_ref().is_none_or(|name| *name == own.name));
+        found.map(|metric| metric.name.as_str())
+    }
+}
+
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}%", self.metric.as_deref().unwrap_or("headline"), self.percent)
@@ -88,12 +99,7 @@ impl Gate {
             return Ok(None);
         }
         self.require_known_metrics(comparison)?;
-        let mut outcome = Outcome {
-            rules: &self.rules,
-            reasons: Vec::new(),
-            doubts: Vec::new(),
-            notes: IndexSet::new(),
-        };
+        let mut outcome = Outcome { rules: &self.rules, ..Outcome::default() };
         if comparison.compared().next().is_none() {
             outcome.reasons.push("nothing matches: no point has figures on both sides".to_owned());
         }
@@ -103,23 +109,20 @@ impl Gate {
             }
         }
         for pair in &comparison.pairs {
-            let points = comparison.points(pair);
-            outcome.reasons.extend(breakage(points).map(|what| format!("{}: {what}", pair.label)));
-            let [base, other] = points;
+            let (label, [base, other]) = (&pair.label, comparison.points(pair));
+            outcome.reasons.extend(breakage([base, other]).map(|what| format!("{label}: {what}")));
             if other.state == State::Ok && other.unrecorded > base.unrecorded {
                 let missing = text::counted(other.unrecorded, "trial");
-                outcome.doubts.push(format!(
-                    "{}: it lacks {missing}; finish the run with --resume",
-                    pair.label
-                ));
+                outcome
+                    .doubts
+                    .push(format!("{label}: it lacks {missing}; finish the run with --resume"));
             }
             let headline = pair.headline().filter(|change| change.metric.better == Better::Higher);
             let is_zero = headline.is_some_and(|change| other.figure(change.metric) == Some(0.0));
             if is_zero || other.state == State::Ok && other.failures.is_total {
-                outcome.reasons.push(format!(
-                    "{}: nothing succeeded, so there is nothing to judge",
-                    pair.label
-                ));
+                outcome
+                    .reasons
+                    .push(format!("{label}: nothing succeeded, so there is nothing to judge"));
             }
         }
         for rule in &self.rules {
@@ -127,11 +130,11 @@ impl Gate {
             for pair in comparison.compared() {
                 if let Some(name) = rule.name_in(comparison.points(pair)) {
                     applied = true;
-                    rule.apply(name, pair, &mut outcome);
-                    // A set rate is the headline whatever the server does, which shows in latency.
+                    self.apply(rule, name, pair, &mut outcome);
+                    // At a fixed rate the headline is that rate, so a regression shows in latency.
                     let other = comparison.points(pair)[1];
                     if rule.metric.is_none() && other.experiment.is_headline_set(other.point) {
-                        rule.apply(LATENCIES[0].0.name, pair, &mut outcome);
+                        self.apply(rule, LATENCIES[0].0.name, pair, &mut outcome);
                     }
                 }
             }
@@ -156,13 +159,10 @@ impl Gate {
             let risen = pair.risen_failures().filter(|change| is_ungated(&&change.metric.name));
             let Some((rule, change)) = tightest.zip(risen) else { continue };
             let before = outcome.reasons.len();
-            rule.apply(&change.metric.name, pair, outcome);
+            self.apply(rule, &change.metric.name, pair, outcome);
             if outcome.reasons.len() == before && change.difference() > Some(MOST_NEW_FAILURES) {
-                outcome.reasons.push(format!(
-                    "{}: failures have risen: {}",
-                    pair.label,
-                    describe_change(change)
-                ));
+                let found = (self.describe)(change);
+                outcome.reasons.push(format!("{}: failures have risen: {found}", pair.label));
             }
         }
     }
@@ -179,19 +179,10 @@ impl Gate {
             )))
         })
     }
-}
 
-impl Rule {
-    /// The metric that it gates in a pair, unless the workload has none of that name.
-    fn name_in<'a>(&self, [base, other]: [&Measured<'a>; 2]) -> Option<&'a str> {
-        let mut metrics = other.experiment.metrics.iter().chain(&base.experiment.metrics);
-        let found = metrics.find(|own| self.metric.as_ref().is_none_or(|name| *name == own.name));
-        found.map(|metric| metric.name.as_str())
-    }
-
-    fn apply(&self, name: &str, pair: &Pair<'_>, outcome: &mut Outcome<'_>) {
+    fn apply(&self, rule: &Rule, name: &str, pair: &Pair<'_>, outcome: &mut Outcome<'_>) {
         let change = pair.overall.iter().find(|change| change.metric.name == name);
-        let (mut subject, limit) = (format!("{}: {name}", pair.label), self.percent);
+        let (mut subject, limit) = (format!("{}: {name}", pair.label), rule.percent);
         if let Some(withheld @ Withheld::GeneratorAgainstServer) =
             change.and_then(|own| own.judgement.withheld)
         {
@@ -206,7 +197,8 @@ impl Rule {
                 "with --target, {name} is the load generator's, and says nothing of the server"
             ));
         }
-        let Some((change, (least, most))) = change.and_then(|own| Some((own, harm(own)?))) else {
+        let Some((change, (least, most))) = change.and_then(|own| Some((own, own.worsening()?)))
+        else {
             let has_figures = change.is_some_and(|change| change.difference().is_some());
             return outcome.reasons.push(if has_figures && pair.is_paced {
                 format!(
@@ -219,7 +211,7 @@ impl Rule {
                 format!("{subject} has no figure on one side or both")
             });
         };
-        let found = describe_change(change);
+        let found = (self.describe)(change);
         if least > limit / 100.0 {
             let how = if change.metric.better == Better::Neither { "changed" } else { "is worse" };
             outcome.reasons.push(format!("{subject} {how} by more than {limit}%: {found}"));
@@ -229,24 +221,6 @@ impl Rule {
             ));
         }
     }
-}
-
-/// The least and the most by which a metric is worse, as shares of the base. If neither way is
-/// better, any change counts.
-fn harm(change: &Change<'_>) -> Option<(f64, f64)> {
-    // Whatever is added to nothing is more than any share of it.
-    let of_zero = |bound: f64| if bound == 0.0 { 0.0 } else { f64::INFINITY.copysign(bound) };
-    let (low, high) = match (change.share_bounds(), change.bounds?) {
-        (Some(shares), _) => shares,
-        (None, Bounds::Difference(low, high) | Bounds::Ratio(low, high)) => {
-            (of_zero(low), of_zero(high))
-        }
-    };
-    Some(match change.metric.better {
-        Better::Lower => (low, high),
-        Better::Higher => (-high, -low),
-        _ => (low.max(-high), high.max(-low)),
-    })
 }
 
 /// How a point that worked no longer does.

@@ -1,76 +1,18 @@
-//! Runs that were not interleaved, against each other: what matches, what changed, and the gate.
+//! Comparisons of points: `paired` within a run, whose rounds are interleaved, and `unpaired`
+//! between runs.
+//!
+//! Each only decides what is compared with what, and makes a [`Change`] for it. Intervals, the
+//! Bonferroni correction, verdicts and the failure veto all come from [`change::judge`].
 
 mod change;
-mod differences;
 mod gate;
-mod identity;
-mod labels;
-mod matching;
-mod side;
+pub(super) mod paired;
+mod unpaired;
+pub(super) mod verdict;
 
-use ringlab_engine::{Entry, Result};
-
-pub(crate) use change::{Change, Pair};
-pub(crate) use differences::{Difference, facts};
+pub(crate) use change::Change;
 pub(crate) use gate::{Decision, Gate, Outcome, Rule};
-pub(crate) use side::{Input, Measured, Side, State};
-
-use identity::Identities;
-
-/// Everything that `ringlab compare` found. Every format prints this and computes nothing.
-pub(crate) struct Comparison<'a> {
-    pub(crate) base: Side<'a>,
-    pub(crate) other: Side<'a>,
-    /// Between the machines and the versions.
-    pub(crate) differences: Vec<Difference>,
-    /// In the order of the base's plan.
-    pub(crate) pairs: Vec<Pair<'a>>,
-    pub(crate) only_base: Vec<Unmatched>,
-    pub(crate) only_other: Vec<Unmatched>,
-}
-
-/// A point that one side lacks.
-pub(crate) struct Unmatched {
-    /// Its position in its side.
-    pub(crate) point: usize,
-    pub(crate) label: String,
-    /// The parameters that part it from the nearest point which the other side has to spare.
-    pub(crate) parted_by: Vec<String>,
-}
-
-impl<'a> Comparison<'a> {
-    pub(crate) fn of(
-        workloads: &[Entry],
-        [base, other]: [&'a [Input]; 2],
-        ignored: &[String],
-    ) -> Result<Self> {
-        let identities = Identities::new(workloads, base.iter().chain(other), ignored)?;
-        let [mut base, mut other] = [base, other].map(|inputs| Side::of(inputs, &identities));
-        labels::name_points([&mut base, &mut other], &identities);
-        let matches = matching::pairs(&base.points, &other.points)?;
-        let [only_base, only_other] = matching::unmatched([&base.points, &other.points], &matches);
-        Ok(Self {
-            differences: differences::of_machines(&base, &other),
-            pairs: change::of_pairs(&base, &other, &matches),
-            only_base,
-            only_other,
-            base,
-            other,
-        })
-    }
-
-    /// A pair's point in the base, and that in the experimental side.
-    pub(crate) fn points(&self, pair: &Pair<'_>) -> [&Measured<'a>; 2] {
-        [&self.base.points[pair.base], &self.other.points[pair.other]]
-    }
-
-    /// The pairs in which both sides have figures.
-    pub(crate) fn compared(&self) -> impl Iterator<Item = &Pair<'a>> {
-        self.pairs.iter().filter(|pair| !pair.overall.is_empty())
-    }
-
-    /// The lines that could not be read, on either side.
-    pub(crate) fn damage(&self) -> impl Iterator<Item = &String> {
-        self.base.inputs.iter().chain(self.other.inputs).flat_map(|input| &input.damage)
-    }
-}
+pub(crate) use unpaired::differences::{Difference, facts};
+pub(crate) use unpaired::pair::Pair;
+pub(crate) use unpaired::side::{Input, Measured, Side, State};
+pub(crate) use unpaired::{Comparison, Unmatched};

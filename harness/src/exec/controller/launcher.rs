@@ -34,7 +34,7 @@ pub(crate) struct Launcher {
 }
 
 impl Launch {
-    /// For a run that has no hosts.
+    /// Refuses each of these flags, in a run that has no hosts.
     pub(crate) fn refuse_any(&self) -> Result<()> {
         let flags = [
             ("launcher", self.launcher.is_some()),
@@ -93,13 +93,7 @@ impl Launcher {
                     Piece::Host if is_script => word += &shell_word(host),
                     Piece::Host => word += host,
                     Piece::Cpus => word += &cpus()?.to_string(),
-                    Piece::Command if self.binary.starts_with('/') => {
-                        word.extend([&*shell_word(&self.binary), " ", NODE_COMMAND]);
-                    }
-                    // Always in quotes, or a path with = in it would set a variable.
-                    Piece::Command => {
-                        word.extend(["'", &self.binary.replace('\'', r"'\''"), "' ", NODE_COMMAND]);
-                    }
+                    Piece::Command => word.extend([&*shell_word(&self.binary), " ", NODE_COMMAND]),
                 }
             }
             words.push(word);
@@ -157,7 +151,7 @@ fn own_path() -> Result<String> {
     })
 }
 
-/// Replaces this process with a launcher that the kernel ends when the harness dies. A launcher
+/// Replaces this process with a launcher that the kernel ends when the controller dies. A launcher
 /// that is still logging in, or waiting in a queue, would not notice that by itself.
 pub(crate) fn become_launcher(words: &[OsString]) -> Error {
     let (program, args) = words.split_first().expect("clap requires a word");
@@ -181,12 +175,12 @@ mod tests {
     fn what_is_filled_in_stays_one_word_and_is_not_filled_in_again() {
         let (host, path) = ("a {cpus} $(b)", "/it's {host}");
         for (template, expected) in [
-            ("ssh -- {host} {command}", &["ssh", "--", host, r"'/it'\''s {host}' node"][..]),
+            ("ssh -- {host} {command}", &["ssh", "--", host, r#""/it's {host}" node"#][..]),
             ("ip netns exec {host}", &["ip", "netns", "exec", host, path, "node"]),
             ("srun -c{cpus} 'a b' {{x}}", &["srun", "-c4", "a b", "{x}", path, "node"]),
             (
                 "sh -c 'on {host} {command}'",
-                &["sh", "-c", r"on 'a {cpus} $(b)' '/it'\''s {host}' node"],
+                &["sh", "-c", r#"on 'a {cpus} $(b)' "/it's {host}" node"#],
             ),
         ] {
             assert_eq!(words(template, host, path).unwrap(), expected);
@@ -201,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_dash_never_makes_an_option() {
-        assert_eq!(words(DEFAULT, "-v", "-x").unwrap()[4..], ["--", "-v", "'./-x' node"]);
+        assert_eq!(words(DEFAULT, "-v", "-x").unwrap()[4..], ["--", "-v", "./-x node"]);
         assert_eq!(words("srun --nodelist={host}", "-v", "r").unwrap()[1], "--nodelist=-v");
         assert!(words("sh -c 'ssh -- {host} {command}'", "-v", "r").is_ok());
         for template in [

@@ -1,4 +1,4 @@
-//! The harness's end of the pipes to one node, and the process behind them.
+//! The controller's end of the pipes to one node, and the process behind them.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -15,48 +15,47 @@ use rustix::process::{
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::Event;
-use crate::console;
-use crate::exec::process::{await_stop, copy_of_self, describe_end, in_background};
+use super::Input;
+use crate::exec::process::{await_stop, copy_of_self, describe_end, spawn_detached};
 use crate::exec::protocol::FromNode;
-use crate::exec::wire::{self, Line, Outbox};
-use crate::exec::{LAUNCH_COMMAND, NODE_COMMAND};
+use crate::exec::wire::{self, BEAT, Line, Writer};
+use crate::exec::{LAUNCH_COMMAND, NODE_COMMAND, Notify};
 
 /// How long a launcher gets to exit once its output has ended, and again once it is told to.
 const EXIT_TIME: Duration = Duration::from_millis(500);
-/// How long its last words may take. A connection that ssh shares keeps the pipe open for good.
-const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
+/// How long to wait for its stderr to end. A connection that ssh shares keeps the pipe open for good.
+const STDERR_TIME: Duration = Duration::from_millis(200);
 const QUOTED_LINES: usize = 5;
 
-pub(super) enum Signs {
+pub(super) enum LinkEvent {
     Line(Line<FromNode>, Instant),
-    /// The launcher tried to ask a question from the background.
+    /// The launcher tried to prompt while in the background.
     WantsTerminal,
     Closed,
 }
 
-/// Dropping it ends the launcher and all that this has started here.
+/// Dropping it kills the launcher and the processes that it started on this machine.
 pub(super) struct Link {
-    /// Tells its events from those of the host's earlier links.
+    /// Distinguishes its events from those of the host's earlier links.
     pub(super) id: u64,
     child: Child,
     pub(super) has_terminal: bool,
-    /// Nothing is written before the hello, as a login script might read it.
+    /// Nothing is written before the handshake, as a login script might read it.
     stdin: Option<ChildStdin>,
-    pub(super) outbox: Option<Outbox>,
+    pub(super) writer: Option<Writer>,
     pub(super) silent_beats: u32,
-    chatter: Arc<Mutex<Chatter>>,
+    stray: Arc<Mutex<StrayOutput>>,
     /// Disconnects when stderr has been read to its end.
     stderr_end: Receiver<()>,
 }
 
 /// What a launcher has printed besides messages.
 #[derive(Default)]
-struct Chatter {
+struct StrayOutput {
     /// The last lines of stdout and of stderr.
     last: [VecDeque<String>; 2],
-    /// The host's name, once the login and its banners are over and lines are passed on.
-    speaker: Option<String>,
+    /// The host's name, once the login and its banners are over and lines are shown to the user.
+    host: Option<String>,
 }
 
 impl Link {
@@ -66,7 +65,8 @@ impl Link {
         id: u64,
         launcher: &[String],
         has_terminal: bool,
-        events: &Sender<Event>,
+        inputs: &Sender<Input>,
+        notify: Notify,
     ) -> Result<Self> {
         let is_local = launcher.is_empty();
         let mut command = copy_of_self(if is_local { NODE_COMMAND } else { LAUNCH_COMMAND });
@@ -86,63 +86,62 @@ impl Link {
             stdin: child.stdin.take(),
             child,
             has_terminal,
-            outbox: None,
+            writer: None,
             silent_beats: 0,
-            chatter: Arc::default(),
+            stray: Arc::default(),
             stderr_end,
         };
-        let teller = || {
-            let events = events.clone();
-            // The harness may be leaving.
-            move |signs| drop(events.send(Event::Link(id, signs)))
-        };
-        let (chatter, tell) = (Arc::clone(&link.chatter), teller());
-        in_background(move || {
-            listen(stdout, 0, &chatter, |line| tell(Signs::Line(line, Instant::now())));
-            tell(Signs::Closed);
+        let inputs = inputs.clone();
+        // The controller may be shutting down.
+        let send = move |event| drop(inputs.send(Input::Link(id, event)));
+        let (stray, send_line) = (Arc::clone(&link.stray), send.clone());
+        spawn_detached(move || {
+            let take = |line| send_line(LinkEvent::Line(line, Instant::now()));
+            read_lines(stdout, 0, &stray, notify, take);
+            send_line(LinkEvent::Closed);
         })?;
         if let Some(stderr) = stderr {
-            let (chatter, tell, pid) = (Arc::clone(&link.chatter), teller(), link.pid());
-            in_background(move || {
-                listen::<IgnoredAny>(stderr, 1, &chatter, drop);
+            let (stray, pid) = (Arc::clone(&link.stray), link.pid());
+            spawn_detached(move || {
+                read_lines::<IgnoredAny>(stderr, 1, &stray, notify, drop);
                 drop(reading_stderr);
             })?;
-            in_background(move || {
+            spawn_detached(move || {
                 let for_terminal = [Signal::TTIN, Signal::TTOU].map(Signal::as_raw);
                 if await_stop(pid).is_some_and(|signal| for_terminal.contains(&signal)) {
-                    tell(Signs::WantsTerminal);
+                    send(LinkEvent::WantsTerminal);
                 }
             })?;
         }
         Ok(link)
     }
 
-    /// Opens the conversation, once the node has said hello.
-    pub(super) fn greet(&mut self, host: &str) -> Result<()> {
-        self.outbox = self.stdin.take().map(Outbox::beating).transpose()?;
-        *lock(&self.chatter) = Chatter { speaker: Some(host.to_owned()), ..Chatter::default() };
+    /// Begins to write to the node, once its handshake has come.
+    pub(super) fn connect(&mut self, host: &str) -> Result<()> {
+        self.writer = self.stdin.take().map(|pipe| Writer::new(pipe, BEAT)).transpose()?;
+        *lock(&self.stray) = StrayOutput { host: Some(host.to_owned()), ..StrayOutput::default() };
         Ok(())
     }
 
     /// What the launcher printed last, after a colon: on stderr, or else on stdout.
-    pub(super) fn last_words(&self) -> String {
-        let chatter = lock(&self.chatter);
-        let lines = chatter.last.iter().rfind(|lines| !lines.is_empty());
+    pub(super) fn last_output(&self) -> String {
+        let stray = lock(&self.stray);
+        let lines = stray.last.iter().rfind(|lines| !lines.is_empty());
         lines.map_or(String::new(), |lines| format!(": {}", Vec::from(lines.clone()).join(" | ")))
     }
 
     /// Whether its last lines on either stream have these words.
     pub(super) fn has_printed(&self, words: &str) -> bool {
-        lock(&self.chatter).last.iter().flatten().any(|line| line.contains(words))
+        lock(&self.stray).last.iter().flatten().any(|line| line.contains(words))
     }
 
     /// How a launcher whose output has closed ended, worded to follow its name, and its status.
-    pub(super) fn ending(&mut self) -> (String, Option<i32>) {
-        self.outbox = None;
+    pub(super) fn describe_exit(&mut self) -> (String, Option<i32>) {
+        self.writer = None;
         let status = self.await_exit();
-        let _ = self.stderr_end.recv_timeout(LAST_WORDS_TIME);
+        let _ = self.stderr_end.recv_timeout(STDERR_TIME);
         let end = status.map_or("closed its output".to_owned(), |status| describe_end(Ok(status)));
-        (end + &self.last_words(), status.and_then(|status| status.code()))
+        (end + &self.last_output(), status.and_then(|status| status.code()))
     }
 
     fn pid(&self) -> Pid {
@@ -171,9 +170,9 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        (self.stdin, self.outbox) = (None, None);
-        // Asked first, srun gives its allocation back and ssh mends the terminal. One that may not
-        // be signalled, such as sudo, ends with its node, whose input has just closed.
+        (self.stdin, self.writer) = (None, None);
+        // SIGTERM lets srun release its allocation, and ssh restore the terminal. A launcher that may
+        // not be signalled, such as sudo, ends with its node, whose input has just closed.
         let _ = self.signal(Signal::TERM).and_then(|()| self.signal(Signal::CONT));
         self.await_exit();
         let _ = self.signal(Signal::KILL);
@@ -184,15 +183,16 @@ impl Drop for Link {
     }
 }
 
-fn lock(chatter: &Mutex<Chatter>) -> MutexGuard<'_, Chatter> {
-    chatter.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(stray: &Mutex<StrayOutput>) -> MutexGuard<'_, StrayOutput> {
+    stray.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Keeps what is stray, and hands over the rest.
-fn listen<T: DeserializeOwned>(
+/// Keeps the last stray lines, and passes all other lines to `take`.
+fn read_lines<T: DeserializeOwned>(
     pipe: impl Read,
     stream: usize,
-    chatter: &Mutex<Chatter>,
+    stray: &Mutex<StrayOutput>,
+    notify: Notify,
     take: impl Fn(Line<T>),
 ) {
     for line in wire::receive(pipe) {
@@ -200,14 +200,14 @@ fn listen<T: DeserializeOwned>(
             take(line);
             continue;
         };
-        let mut chatter = lock(chatter);
-        let note = chatter.speaker.as_ref().map(|host| format!("{host}: {text}"));
-        let last = &mut chatter.last[stream];
+        let mut stray = lock(stray);
+        let note = stray.host.as_ref().map(|host| format!("{host}: {text}"));
+        let last = &mut stray.last[stream];
         last.push_back(text);
         last.drain(..last.len().saturating_sub(QUOTED_LINES));
-        drop(chatter);
+        drop(stray);
         if let Some(note) = note {
-            console::note(&note);
+            notify(&note);
         }
     }
 }

@@ -1,12 +1,13 @@
-//! The nodes of a run, one on each host: launched together, watched, and replaced if they are lost.
+//! The controller launches a node on each host, replaces those that are lost, and runs trials on them.
 
+mod check;
+mod clocks;
 pub(super) mod launcher;
 mod link;
+mod nodes;
 mod outcome;
 mod sharing;
-mod start;
 mod trial;
-mod watch;
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
@@ -22,93 +23,65 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::SIGCONT;
 
 use self::launcher::Launcher;
-use self::link::{Link, Signs};
-use crate::exec::hello::{Build, Identity};
-use crate::exec::protocol::{FromNode, ToNode};
-use crate::exec::question::Question;
-use crate::exec::wire::{Outbox, Pulse};
+use self::link::{Link, LinkEvent};
+use super::Notify;
+use super::handshake::{Handshake, NodeBuild};
+use super::protocol::{FromNode, Query, ToNode};
+use super::wire::{Ticker, Writer};
 use crate::machine;
-use crate::model::{Host, Launch};
+use crate::model::{Host, Launch, MachineId};
 
-/// How long the nodes get to end their trials and leave, before their launchers are ended.
-const LEAVING_TIME: Duration = Duration::from_secs(2);
+/// How long the nodes get to end their trials and exit, before their launchers are killed.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(2);
 
-/// Why a run can't go on.
-pub(crate) enum Halt {
-    Interrupted,
-    Broken(Error),
-}
-
-pub(super) type Going<T> = std::result::Result<T, Halt>;
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Broken(error)
-    }
-}
-
-impl From<Halt> for Error {
-    fn from(halt: Halt) -> Self {
-        match halt {
-            Halt::Interrupted => Self::Failed("interrupted".to_owned()),
-            Halt::Broken(error) => error,
-        }
-    }
-}
-
-enum Event {
-    Link(u64, Signs),
+/// What other threads send to the controller.
+enum Input {
+    Link(u64, LinkEvent),
     Interrupt,
 }
 
-/// What has happened, with the place of its host.
-enum News {
+/// What the controller waits for. A number is the index of a host.
+enum Event {
     /// A message, and when it arrived.
-    Said(usize, FromNode, Instant),
+    Message(usize, FromNode, Instant),
     /// A node is gone. The cause names its host.
     Lost(usize, String),
-    Greeted,
+    Connected,
     WantsTerminal(usize),
     Beat,
     Deadline,
 }
 
-/// Makes the fleet give up what it waits for, from any thread.
-pub(crate) struct Interrupter(Sender<Event>);
-
-impl Interrupter {
-    /// Returns whether the fleet was still there to hear it.
-    pub(crate) fn interrupt(&self) -> bool {
-        self.0.send(Event::Interrupt).is_ok()
-    }
-}
-
 #[derive(Default)]
 struct Node {
-    /// Its launcher's words. A node on this machine has none.
+    /// The launcher's command line. A node on this machine has none.
     command: Vec<String>,
     link: Option<Link>,
-    identity: Identity,
+    handshake: Handshake,
     wants_terminal: bool,
 }
 
-pub(crate) struct Fleet {
+pub(crate) struct Controller {
     hosts: Vec<Host>,
     nodes: Vec<Node>,
     launcher: Option<Launcher>,
-    build: Build,
-    sender: Sender<Event>,
-    events: Receiver<Event>,
-    pulse: Pulse,
-    pending: VecDeque<News>,
+    build: NodeBuild,
+    notify: Notify,
+    sender: Sender<Input>,
+    inputs: Receiver<Input>,
+    ticker: Ticker,
+    pending: VecDeque<Event>,
     links_opened: u64,
     /// Set when this process goes on after a stop, as by Ctrl-Z.
-    pub(super) was_suspended: Arc<AtomicBool>,
+    was_suspended: Arc<AtomicBool>,
+    /// Whether the last error was caused by the [interrupter](Self::interrupter).
+    pub(crate) was_interrupted: bool,
     /// How many trials in a row have lost a node.
-    pub(super) losses: u32,
+    losses: u32,
+    last_trial_end: Option<Instant>,
 }
 
-impl Fleet {
+impl Controller {
     /// Launches a node on each host, and waits until all have answered. Without hosts there is one
     /// on this machine, which starts with the first trial. `cpus` says how many a host needs.
     pub(crate) fn launch(
@@ -116,42 +89,46 @@ impl Fleet {
         mut hosts: Vec<Host>,
         launch: &Launch,
         cpus: impl Fn(usize) -> Result<usize>,
+        notify: Notify,
     ) -> Result<Self> {
         let (mut nodes, mut launcher) = (Vec::new(), None);
         if hosts.is_empty() {
             launch.refuse_any()?;
             let machine = machine::describe();
-            let name = machine["hostname"].as_str().unwrap_or_default().to_owned();
+            let name = MachineId::of(&machine).hostname;
             hosts.push(Host { name, address: None, machine });
             nodes.push(Node::default());
         } else {
             let launcher = launcher.insert(Launcher::new(launch)?);
             allow_pipes(hosts.len())?;
-            for (place, host) in hosts.iter().enumerate() {
-                let command = launcher.command(&host.name, || cpus(place))?;
+            for (index, host) in hosts.iter().enumerate() {
+                let command = launcher.command(&host.name, || cpus(index))?;
                 nodes.push(Node { command, ..Node::default() });
             }
         }
-        let (sender, events) = mpsc::channel();
-        let mut fleet = Self {
+        let (sender, inputs) = mpsc::channel();
+        let mut controller = Self {
             hosts,
             nodes,
             launcher,
-            build: Build::own(workloads),
+            build: NodeBuild::own(workloads),
+            notify,
             sender,
-            events,
-            pulse: Pulse::new(),
+            inputs,
+            ticker: Ticker::new(),
             pending: VecDeque::new(),
             links_opened: 0,
             was_suspended: Arc::default(),
+            was_interrupted: false,
             losses: 0,
+            last_trial_end: None,
         };
-        if fleet.is_remote() {
-            fleet.muster()?;
+        if controller.is_remote() {
+            controller.connect_all()?;
         }
-        signal_hook::flag::register(SIGCONT, Arc::clone(&fleet.was_suspended))
+        signal_hook::flag::register(SIGCONT, Arc::clone(&controller.was_suspended))
             .map_err(Error::os("watch for SIGCONT"))?;
-        Ok(fleet)
+        Ok(controller)
     }
 
     /// Each with its machine. Without `--hosts`, it is this machine under its own name.
@@ -164,67 +141,53 @@ impl Fleet {
         self.launcher.is_some()
     }
 
-    pub(crate) fn interrupter(&self) -> Interrupter {
-        Interrupter(self.sender.clone())
+    /// A function for any thread that makes the controller's current or next wait fail. It returns
+    /// whether the controller still exists.
+    pub(crate) fn interrupter(&self) -> impl Fn() -> bool + Send + use<> {
+        let sender = self.sender.clone();
+        move || sender.send(Input::Interrupt).is_ok()
     }
 
-    pub(super) fn identity(&self, host: usize) -> &Identity {
-        &self.nodes[host].identity
-    }
-
-    /// Asks all nodes at once, each the question for its place, and gives their answers in order.
+    /// Sends each node the query for its index, and gives their answers in order.
     pub(crate) fn ask<T: DeserializeOwned>(
         &mut self,
-        question: impl Fn(usize) -> Question,
+        query: impl Fn(usize) -> Query,
     ) -> Result<Vec<T>> {
-        self.muster()?;
+        self.connect_all()?;
         let mut answers: Vec<Option<T>> = self.hosts.iter().map(|_| None).collect();
-        (0..answers.len()).for_each(|host| self.send(host, &ToNode::Ask(question(host))));
+        (0..answers.len()).for_each(|host| self.send(host, &ToNode::Query(query(host))));
         while answers.iter().any(Option::is_none) {
             match self.next(None)? {
-                News::Said(host, FromNode::Answer(answer), _) => {
+                Event::Message(host, FromNode::Answer(answer), _) => {
                     let read = |json| serde_json::from_value(json).map_err(|why| why.to_string());
+                    let answer = answer.map_err(|error| error.to_string()).and_then(read);
                     let failed = |cause| Error::Failed(format!("{}: {cause}", self.spell([host])));
-                    answers[host] = Some(answer.and_then(read).map_err(failed)?);
+                    answers[host] = Some(answer.map_err(failed)?);
                 }
-                News::Lost(_, cause) => return Err(Error::Failed(cause)),
+                Event::Lost(_, cause) => return Err(Error::Failed(cause)),
                 _ => {}
             }
         }
         Ok(answers.into_iter().flatten().collect())
     }
 
-    /// Runs nothing until `time`, and calls `on_beat` once a second.
-    pub(crate) fn rest_until(&mut self, time: Instant, mut on_beat: impl FnMut()) -> Going<()> {
-        loop {
-            match self.next(Some(time))? {
-                News::Deadline => return Ok(()),
-                News::Beat => on_beat(),
-                // A node that is lost now is replaced for the next trial.
-                _ => {}
-            }
-        }
-    }
-
-    pub(super) fn sites(&self, workload: &Entry, point: &Params) -> Result<Vec<Site>> {
+    fn sites(&self, workload: &Entry, point: &Params) -> Result<Vec<Site>> {
         let addresses: Vec<IpAddr> = self.hosts.iter().filter_map(|host| host.address).collect();
         workload.sites(point, &addresses)
     }
 
-    /// Some hosts as a message names them: `host a`, or `hosts a, b`.
-    pub(crate) fn spell(&self, hosts: impl IntoIterator<Item = usize>) -> String {
-        let names: Vec<&str> = hosts.into_iter().map(|host| &*self.hosts[host].name).collect();
-        format!("host{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
+    fn spell(&self, hosts: impl IntoIterator<Item = usize>) -> String {
+        Host::spell(&self.hosts, hosts)
     }
 
-    /// There is none unless the node has said hello and is still there.
-    pub(super) fn outbox(&self, host: usize) -> Option<&Outbox> {
-        self.nodes[host].link.as_ref()?.outbox.as_ref()
+    /// There is one only while the node is connected.
+    fn writer(&self, host: usize) -> Option<&Writer> {
+        self.nodes[host].link.as_ref()?.writer.as_ref()
     }
 
-    pub(super) fn send(&self, host: usize, message: &ToNode) {
-        if let Some(outbox) = self.outbox(host) {
-            outbox.send(message);
+    fn send(&self, host: usize, message: &ToNode) {
+        if let Some(writer) = self.writer(host) {
+            writer.send(message);
         }
     }
 }
@@ -246,18 +209,18 @@ fn allow_pipes(hosts: usize) -> Result<()> {
     Ok(())
 }
 
-impl Drop for Fleet {
-    /// Lets the nodes reap their trials, so that no process is left when the harness exits.
+impl Drop for Controller {
+    /// Lets the nodes reap their trials, so that no process is left when this one exits.
     fn drop(&mut self) {
         let links = self.nodes.iter_mut().filter_map(|node| node.link.as_mut());
         let mut leaving: Vec<u64> =
-            links.filter_map(|link| link.outbox.take().map(|_| link.id)).collect();
-        let deadline = Instant::now() + LEAVING_TIME;
+            links.filter_map(|link| link.writer.take().map(|_| link.id)).collect();
+        let deadline = Instant::now() + SHUTDOWN_TIME;
         while !leaving.is_empty()
             && let Some(left) = deadline.checked_duration_since(Instant::now())
-            && let Ok(event) = self.events.recv_timeout(left)
+            && let Ok(event) = self.inputs.recv_timeout(left)
         {
-            let Event::Link(id, Signs::Closed) = event else { continue };
+            let Input::Link(id, LinkEvent::Closed) = event else { continue };
             leaving.retain(|&own| own != id);
             // A launcher may have something to tidy up.
             let mut links = self.nodes.iter().filter_map(|node| node.link.as_ref());

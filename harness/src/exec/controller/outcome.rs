@@ -1,48 +1,36 @@
-//! How a trial ended, from how its processes did.
+//! A trial's outcome, from the results of its processes.
 
 use std::time::Duration;
 
 use ringlab_engine::metric::{ELAPSED, WINDOW_SKEW};
-use ringlab_engine::param::Params;
-use ringlab_engine::{Entry, Report, Role, Site, Warning, WarningKind};
+use ringlab_engine::{Report, Role, Site, WarningKind};
 
-use super::Fleet;
-use crate::exec::node::child;
-use crate::exec::protocol::Fate;
+use super::trial::{Coordinator, Process};
+use crate::exec::process::role_name;
+use crate::exec::protocol::ProcessResult;
 use crate::model::{Measurement, Outcome};
 
 /// Windows that may lie further apart than this share of their length get a warning.
 const NOTABLE_SKEW: f64 = 0.01;
 
-/// All that the conductor saw.
-pub(super) struct Ending {
-    /// A process that was ended or never begun, because of another, has no fate.
-    pub(super) fates: Vec<(Site, Option<Fate>)>,
-    pub(super) has_started: bool,
-    /// How far apart the starts that the hosts were given can lie.
-    pub(super) skew: Option<Duration>,
-    /// How a node was lost, if one was.
-    pub(super) loss: Option<String>,
-}
-
-impl Ending {
-    pub(super) fn outcome(mut self, fleet: &Fleet, workload: &Entry, point: &Params) -> Outcome {
+impl Coordinator<'_> {
+    pub(super) fn outcome(mut self) -> Outcome {
         if let Some(cause) = self.loss {
             return Outcome::Failed(cause);
         }
-        let count = self.fates.len();
-        // A server that was sent home unstarted says so, which is no fault of its own.
-        if let [(Site { role: Role::Server, .. }, server @ Some(Fate::Failed(_))), clients @ ..] =
-            &mut self.fates[..]
+        let (controller, count) = (self.controller, self.processes.len());
+        // A server that is stopped before the start reports a failure, which its client caused.
+        if let [server, clients @ ..] = &mut self.processes[..]
+            && server.site.role == Role::Server
             && !self.has_started
-            && clients.iter().any(|(_, fate)| fate.is_some())
+            && clients.iter().any(|client| client.result.is_some())
         {
-            *server = None;
+            server.result.take_if(|result| matches!(result, ProcessResult::Failed(_)));
         }
-        let place = |site: Site| fleet.is_remote().then(|| fleet.spell([site.host]));
-        let by_site = |site: Site, cause: &str| {
-            let role = (count > 1 && site.role != Role::Main).then(|| child::name(site.role));
-            match (role, place(site)) {
+        let host = |site: Site| controller.is_remote().then(|| controller.spell([site.host]));
+        let located = |site: Site, cause: &str| {
+            let role = (count > 1 && site.role != Role::Main).then(|| role_name(site.role));
+            match (role, host(site)) {
                 (Some(role), Some(host)) => format!("{role} on {host}: {cause}"),
                 (Some(role), None) => format!("{role}: {cause}"),
                 (None, Some(host)) => format!("{host}: {cause}"),
@@ -50,17 +38,18 @@ impl Ending {
             }
         };
         let (mut processes, mut causes, mut skip) = (Vec::new(), Vec::new(), None);
-        for (site, fate) in self.fates {
-            match fate {
-                // Whatever its partners saw follows from this.
-                Some(Fate::Lost(cause)) => {
-                    let host = place(site).map(|host| host + ": ");
+        for Process { site, result, .. } in self.processes {
+            match result {
+                // Whatever its peers saw follows from this.
+                Some(ProcessResult::Lost(cause)) => {
+                    let host = host(site).map(|host| host + ": ");
                     return Outcome::Failed(host.unwrap_or_default() + &cause);
                 }
-                Some(Fate::Skipped(cause)) => skip = skip.or(Some(by_site(site, &cause))),
-                Some(Fate::Failed(cause)) => causes.push((site, cause)),
-                Some(Fate::Measured(mut report)) => {
-                    report.host = fleet.is_remote().then(|| fleet.hosts()[site.host].name.clone());
+                Some(ProcessResult::Skipped(cause)) => skip = skip.or(Some(located(site, &cause))),
+                Some(ProcessResult::Failed(cause)) => causes.push((site, cause)),
+                Some(ProcessResult::Measured(mut report)) => {
+                    let name = &controller.hosts[site.host].name;
+                    report.host = controller.is_remote().then(|| name.clone());
                     causes.extend(report.failure.clone().map(|cause| (site, cause)));
                     processes.push((site, *report));
                 }
@@ -72,20 +61,14 @@ impl Ending {
         }
         if processes.len() < count {
             causes.dedup_by(|(one, cause), (other, same)| one.role == other.role && cause == same);
-            let causes: Vec<_> = causes.iter().map(|(site, cause)| by_site(*site, cause)).collect();
+            let causes: Vec<_> = causes.iter().map(|(site, cause)| located(*site, cause)).collect();
             return Outcome::Failed(causes.join("; "));
         }
-        let mut report = workload.combine(point, &processes);
+        let mut report = self.workload.combine(&self.point, &processes);
         // A trace stays with its process.
         report.trace.clear();
-        let shared_cpus = fleet.shared_cpus(&processes);
-        report
-            .warnings
-            .extend(shared_cpus.map(|text| Warning::new(WarningKind::Oversubscribed, text)));
-        let unused_address = fleet.unused_address(point);
-        report
-            .warnings
-            .extend(unused_address.map(|text| Warning::new(WarningKind::Loopback, text)));
+        report.warnings.extend(controller.shared_cpus(&processes));
+        report.warnings.extend(controller.unused_address(&self.point));
         if let Some(skew) = self.skew {
             let late = processes.iter().map(|(_, own)| own.late_ns).max().unwrap_or(0);
             report_skew(&mut report, skew + Duration::from_nanos(late));
@@ -99,14 +82,11 @@ fn report_skew(report: &mut Report, skew: Duration) {
     let window = report.get(&ELAPSED);
     let share = window.filter(|&window| window > 0.0).map(|window| skew.as_nanos() as f64 / window);
     if let Some(share) = share.filter(|&share| share > NOTABLE_SKEW) {
-        report.warn_as(
-            WarningKind::WindowSkew,
-            format!(
-                "the hosts' windows may lie up to {:.1} ms apart, which is {:.0}% of their length; \
-             measure for longer, or start the run from a machine nearer to the hosts",
-                skew.as_secs_f64() * 1e3,
-                share * 100.0
-            ),
+        let (ms, percent) = (skew.as_secs_f64() * 1e3, share * 100.0);
+        let message = format!(
+            "the hosts' windows may lie up to {ms:.1} ms apart, which is {percent:.0}% of their \
+             length; measure for longer, or start the run from a machine nearer to the hosts"
         );
+        report.warn_as(WarningKind::WindowSkew, message);
     }
 }

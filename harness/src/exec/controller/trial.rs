@@ -1,14 +1,16 @@
-//! One trial over its nodes: its processes started in turn, given one start, and ended together.
+//! Runs one trial: spawns its processes role by role, gives them one start, and ends them together.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ringlab_engine::{Announcement, Entry, Error, PeerCounters, Role, Site};
+use jiff::Timestamp;
+use ringlab_engine::options::SETTLE;
+use ringlab_engine::param::Params;
+use ringlab_engine::{Announcement, Entry, Error, PeerCounters, Result, Role, Site};
 
-use super::outcome::Ending;
-use super::start::{self, Readings};
-use super::{Fleet, Going, Halt, News};
-use crate::exec::protocol::{Cue, Fate, FromNode, FromTrial, Job, Order, ToNode};
+use super::clocks::{self, Readings};
+use super::{Controller, Event};
+use crate::exec::protocol::{Assignment, Control, FromNode, FromTrial, ProcessResult, ToNode};
 use crate::model::Outcome;
 
 /// A signal sent to all of a run's processes, as by a job scheduler, may end the trial a moment
@@ -19,212 +21,247 @@ const GRACE: Duration = Duration::from_millis(500);
 /// When this many trials in a row have lost a node, the rest would too.
 const MOST_LOSSES: u32 = 3;
 
-impl Fleet {
-    /// Runs one trial, and calls `on_beat` once a second. Gives `None` if the trial must be run
-    /// again, because this process was suspended, as by Ctrl-Z.
-    pub(crate) fn run(
+impl Controller {
+    /// Runs one trial after its `--settle` pause, and calls `on_beat` once a second. Gives the time
+    /// at which it began. A trial that a suspension spoiled, as by Ctrl-Z, is run again.
+    pub(crate) fn run_trial(
         &mut self,
         workload: &Entry,
-        job: &Job,
-        on_beat: impl FnMut(),
-    ) -> Going<Option<Outcome>> {
-        if self.losses >= MOST_LOSSES {
-            let cause = format!("{MOST_LOSSES} trials in a row lost a node, so the run ends here");
-            return Err(Halt::Broken(Error::Failed(cause)));
+        point: &Params,
+        seed: u64,
+        mut on_beat: impl FnMut(),
+    ) -> Result<(Timestamp, Outcome)> {
+        loop {
+            if let Some((end, pause)) = self.last_trial_end.zip(point.duration(&SETTLE)) {
+                self.idle_until(end + pause, &mut on_beat)?;
+            }
+            if self.losses >= MOST_LOSSES {
+                let cause =
+                    format!("{MOST_LOSSES} trials in a row lost a node, so the run ends here");
+                return Err(Error::Failed(cause));
+            }
+            let started_at = Timestamp::now();
+            self.connect_all()?;
+            let stood_before = self.was_suspended.swap(false, Ordering::Relaxed);
+            let mut trial = Coordinator::new(self, workload, point, seed)?;
+            trial.run(&mut on_beat)?;
+            let (has_loss, outcome) = (trial.loss.is_some(), trial.outcome());
+            let stood_during = self.was_suspended.swap(false, Ordering::Relaxed);
+            self.last_trial_end = Some(Instant::now());
+            // While this process stood still, no counters were forwarded, and nodes may have timed out.
+            if stood_during && self.is_remote() || (stood_before || stood_during) && has_loss {
+                continue;
+            }
+            self.losses = if has_loss { self.losses + 1 } else { 0 };
+            if matches!(outcome, Outcome::Failed(_)) {
+                self.idle_until(Instant::now() + SIGNAL_SKEW, || {})?;
+            }
+            return Ok((started_at, outcome));
         }
-        let sites = self.sites(workload, &job.params)?;
-        let job = &Job { params: self.for_nodes(workload, &job.params), ..job.clone() };
-        self.muster()?;
-        let stood_before = self.was_suspended.swap(false, Ordering::Relaxed);
-        let ending = Conductor::new(self, job, &sites).conduct(on_beat)?;
-        let stood_during = self.was_suspended.swap(false, Ordering::Relaxed);
-        // While this process stood still, no tally was passed on, and nodes may have given up.
-        if stood_during && self.is_remote()
-            || (stood_before || stood_during) && ending.loss.is_some()
-        {
-            return Ok(None);
+    }
+
+    fn idle_until(&mut self, time: Instant, mut on_beat: impl FnMut()) -> Result<()> {
+        loop {
+            match self.next(Some(time))? {
+                Event::Deadline => return Ok(()),
+                Event::Beat => on_beat(),
+                // A node that is lost now is replaced for the next trial.
+                _ => {}
+            }
         }
-        self.losses = if ending.loss.is_some() { self.losses + 1 } else { 0 };
-        let outcome = ending.outcome(self, workload, &job.params);
-        if matches!(outcome, Outcome::Failed(_)) {
-            self.rest_until(Instant::now() + SIGNAL_SKEW, || {})?;
-        }
-        Ok(Some(outcome))
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
-    Unborn,
+    NotStarted,
     Running,
     Over,
 }
 
-struct Process {
-    site: Site,
+pub(super) struct Process {
+    pub(super) site: Site,
     state: State,
-    /// They are there once it is ready.
+    /// Set once it is ready.
     announcement: Option<Announcement>,
-    tallies: PeerCounters,
-    /// One that was ended from here has none.
-    fate: Option<Fate>,
+    counters: PeerCounters,
+    /// There is none if it was killed or never spawned because another process failed.
+    pub(super) result: Option<ProcessResult>,
 }
 
-struct Conductor<'a> {
-    fleet: &'a mut Fleet,
-    job: &'a Job,
+/// The state of one trial.
+pub(super) struct Coordinator<'a> {
+    pub(super) controller: &'a mut Controller,
+    pub(super) workload: &'a Entry,
+    pub(super) point: Params,
+    seed: u64,
     /// In the order of the sites, so a server comes first.
-    processes: Vec<Process>,
+    pub(super) processes: Vec<Process>,
     /// By host, once all processes are ready.
     clocks: Vec<Readings>,
     /// How many of its [`ToNode::Clear`] each host has yet to answer.
     clearing: Vec<u32>,
-    has_started: bool,
-    skew: Option<Duration>,
-    /// When the partners of a process that went wrong are ended.
-    dismissal: Option<Instant>,
-    has_gone_wrong: bool,
+    pub(super) has_started: bool,
+    /// How far apart the starts that the hosts were given can lie.
+    pub(super) skew: Option<Duration>,
+    /// When to kill the peers of a process that failed.
+    kill_at: Option<Instant>,
+    has_failed: bool,
     is_closing: bool,
-    loss: Option<String>,
+    /// How a node was lost, if one was.
+    pub(super) loss: Option<String>,
 }
 
-impl<'a> Conductor<'a> {
-    fn new(fleet: &'a mut Fleet, job: &'a Job, sites: &[Site]) -> Self {
-        let process = |&site| Process {
+impl<'a> Coordinator<'a> {
+    fn new(
+        controller: &'a mut Controller,
+        workload: &'a Entry,
+        point: &Params,
+        seed: u64,
+    ) -> Result<Self> {
+        let process = |site| Process {
             site,
-            state: State::Unborn,
+            state: State::NotStarted,
             announcement: None,
-            tallies: PeerCounters::default(),
-            fate: None,
+            counters: PeerCounters::default(),
+            result: None,
         };
-        Self {
-            job,
-            processes: sites.iter().map(process).collect(),
+        Ok(Self {
+            workload,
+            point: controller.for_nodes(workload, point),
+            seed,
+            processes: controller.sites(workload, point)?.into_iter().map(process).collect(),
             clocks: Vec::new(),
-            clearing: vec![0; fleet.hosts().len()],
+            clearing: vec![0; controller.hosts.len()],
             has_started: false,
             skew: None,
-            dismissal: None,
-            has_gone_wrong: false,
+            kill_at: None,
+            has_failed: false,
             is_closing: false,
             loss: None,
-            fleet,
-        }
+            controller,
+        })
     }
 
     /// When it returns, no process of the trial is left on any host that still answers.
-    fn conduct(mut self, mut on_beat: impl FnMut()) -> Going<Ending> {
-        self.begin(self.processes[0].site.role, None);
+    fn run(&mut self, mut on_beat: impl FnMut()) -> Result<()> {
+        self.spawn(self.processes[0].site.role, None);
         while !self.is_closing || self.clearing.iter().any(|&left| left > 0) {
-            match self.fleet.next(self.dismissal)? {
-                News::Said(_, FromNode::Process(index, news), _) => self.hear(index, news),
-                News::Said(host, FromNode::Clock(time), arrived) => self.read(host, time, arrived),
-                News::Said(host, FromNode::Cleared, _) => self.clearing[host] -= 1,
-                News::Lost(host, cause) => self.on_loss(host, cause),
-                News::Deadline => self.dismiss(),
-                News::Beat => on_beat(),
+            match self.controller.next(self.kill_at)? {
+                Event::Message(_, FromNode::Process(index, message), _) => {
+                    self.on_message(index, message);
+                }
+                Event::Message(host, FromNode::Clock(time), arrived) => {
+                    self.on_clock(host, time, arrived);
+                }
+                Event::Message(host, FromNode::Cleared, _) => self.clearing[host] -= 1,
+                Event::Lost(host, cause) => self.on_loss(host, cause),
+                Event::Deadline => self.kill_peers(),
+                Event::Beat => on_beat(),
                 _ => {}
             }
         }
-        let fates = self.processes.into_iter().map(|process| (process.site, process.fate));
-        let Self { has_started, skew, loss, .. } = self;
-        Ok(Ending { fates: fates.collect(), has_started, skew, loss })
+        Ok(())
     }
 
-    fn begin(&mut self, role: Role, server: Option<&Announcement>) {
+    fn spawn(&mut self, role: Role, server: Option<&Announcement>) {
         let is_alone = self.processes.len() == 1;
         for (index, process) in self.processes.iter_mut().enumerate() {
             let site = process.site;
             if site.role == role {
                 process.state = State::Running;
-                let order =
-                    Order { job: self.job.clone(), site, server: server.cloned(), is_alone };
-                self.fleet.send(site.host, &ToNode::Begin(index, order));
+                let (workload, params) = (self.workload.info().name.to_owned(), self.point.clone());
+                let (seed, server) = (self.seed, server.cloned());
+                let assignment = Assignment { workload, params, seed, site, server, is_alone };
+                self.controller.send(site.host, &ToNode::Spawn(index, assignment));
             }
         }
     }
 
-    fn hear(&mut self, index: usize, news: FromTrial) {
-        match news {
-            FromTrial::Ended(fate) => self.on_end(index, fate),
-            _ if self.has_gone_wrong && !self.has_started => {}
+    fn on_message(&mut self, index: usize, message: FromTrial) {
+        match message {
+            FromTrial::Ended(result) => self.on_end(index, result),
+            _ if self.has_failed && !self.has_started => {}
             FromTrial::Ready(announcement) => self.on_ready(index, announcement),
-            FromTrial::Tallies(tallies) => self.on_tallies(index, tallies),
+            FromTrial::Counters(counters) => self.on_counters(index, counters),
         }
     }
 
     fn on_ready(&mut self, index: usize, announcement: Announcement) {
         if self.processes[index].site.role == Role::Server {
-            self.begin(Role::Client, Some(&announcement));
+            self.spawn(Role::Client, Some(&announcement));
         }
         self.processes[index].announcement = Some(announcement);
         if self.processes.iter().all(|process| process.announcement.is_some()) {
             let hosts = self.clearing.len();
             for host in 0..hosts {
                 self.clocks.push(Readings::new(Instant::now(), hosts));
-                self.fleet.send(host, &ToNode::ReadClock);
+                self.controller.send(host, &ToNode::ReadClock);
             }
         }
     }
 
-    fn read(&mut self, host: usize, time: u64, arrived: Instant) {
-        if self.has_gone_wrong {
+    fn on_clock(&mut self, host: usize, time: u64, arrived: Instant) {
+        if self.has_failed {
             return;
         }
         self.clocks[host].take(time, arrived, Instant::now());
         if !self.clocks[host].is_done() {
-            self.fleet.send(host, &ToNode::ReadClock);
+            self.controller.send(host, &ToNode::ReadClock);
         } else if self.clocks.iter().all(Readings::is_done) {
-            let (times, skew) = start::agree(&self.clocks, Instant::now());
+            let (times, skew) = clocks::agree(&self.clocks, Instant::now());
             (self.has_started, self.skew) = (true, skew);
             for (index, Process { site, .. }) in self.processes.iter().enumerate() {
-                let party = self.of_role(site.role).filter_map(|(_, own)| own.announcement.clone());
-                let cue = Cue::Start(times[site.host], party.collect());
-                self.fleet.send(site.host, &ToNode::Cue(index, cue));
+                let group = self.of_role(site.role).filter_map(|(_, own)| own.announcement.clone());
+                let control = Control::Start(times[site.host], group.collect());
+                self.controller.send(site.host, &ToNode::Control(index, control));
             }
         }
     }
 
-    fn on_tallies(&mut self, index: usize, tallies: PeerCounters) {
-        self.processes[index].tallies = tallies;
-        let party = || self.of_role(self.processes[index].site.role);
-        let sums = std::array::from_fn(|tally| party().map(|(_, own)| own.tallies[tally]).sum());
-        for (index, process) in party().filter(|(_, own)| own.state == State::Running) {
-            if let Some(outbox) = self.fleet.outbox(process.site.host) {
-                outbox.update(index, &ToNode::Cue(index, Cue::Sums(sums)));
+    fn on_counters(&mut self, index: usize, counters: PeerCounters) {
+        self.processes[index].counters = counters;
+        let group = || self.of_role(self.processes[index].site.role);
+        let sums =
+            std::array::from_fn(|counter| group().map(|(_, own)| own.counters[counter]).sum());
+        for (index, process) in group().filter(|(_, own)| own.state == State::Running) {
+            if let Some(writer) = self.controller.writer(process.site.host) {
+                writer.update(index, &ToNode::Control(index, Control::Sums(sums)));
             }
         }
     }
 
-    fn on_end(&mut self, index: usize, fate: Fate) {
+    fn on_end(&mut self, index: usize, result: ProcessResult) {
         let process = &mut self.processes[index];
         let is_server = process.site.role == Role::Server;
-        let (is_good, is_lost) = (fate.is_good(), matches!(fate, Fate::Lost(_)));
-        let grace = if matches!(fate, Fate::Measured(_)) { GRACE } else { Duration::ZERO };
-        (process.state, process.fate) = (State::Over, Some(fate));
-        self.has_gone_wrong |= !is_good;
+        let is_good = matches!(&result, ProcessResult::Measured(own) if own.failure.is_none());
+        let is_lost = matches!(result, ProcessResult::Lost(_));
+        let grace =
+            if matches!(result, ProcessResult::Measured(_)) { GRACE } else { Duration::ZERO };
+        (process.state, process.result) = (State::Over, Some(result));
+        self.has_failed |= !is_good;
         if is_lost || is_server && !is_good {
             return self.close();
         }
         if !is_good && !self.is_closing {
-            self.dismissal.get_or_insert(Instant::now() + grace);
+            self.kill_at.get_or_insert(Instant::now() + grace);
         }
         self.wind_down();
     }
 
     fn on_loss(&mut self, host: usize, cause: String) {
         self.clearing[host] = 0;
-        // A host that has handed in all its figures is not missed before the next trial.
-        if self.processes.iter().any(|own| own.site.host == host && own.fate.is_none()) {
-            self.has_gone_wrong = true;
+        // A host whose processes have all sent their results is not needed until the next trial.
+        if self.processes.iter().any(|own| own.site.host == host && own.result.is_none()) {
+            self.has_failed = true;
             self.loss.get_or_insert(cause);
             self.close();
         }
     }
 
-    /// Ends the partners of a process that went wrong. Each has a host to itself.
-    fn dismiss(&mut self) {
-        self.dismissal = None;
+    /// Kills the peers of a process that failed. Each has a host to itself.
+    fn kill_peers(&mut self) {
+        self.kill_at = None;
         for index in 0..self.processes.len() {
             let Process { site, state, .. } = self.processes[index];
             if site.role != Role::Server && state == State::Running {
@@ -235,13 +272,14 @@ impl<'a> Conductor<'a> {
         self.wind_down();
     }
 
-    /// A generator's failure may be the first sign of its server's, so the server is heard out.
+    /// A generator's failure may be the first sign of its server's, so the server is stopped
+    /// gently, and its result is awaited.
     fn wind_down(&mut self) {
         let mut running = self.processes.iter().filter(|own| own.state == State::Running);
         match (running.next(), running.next()) {
             (None, _) => self.close(),
             (Some(Process { site, .. }), None) if site.role == Role::Server => {
-                self.fleet.send(site.host, &ToNode::Cue(0, Cue::Stop));
+                self.controller.send(site.host, &ToNode::Control(0, Control::Stop));
             }
             _ => {}
         }
@@ -249,15 +287,15 @@ impl<'a> Conductor<'a> {
 
     /// After a failure every host must answer, as one that is cut off is the likely cause of it.
     fn close(&mut self) {
-        if !self.is_closing && self.has_gone_wrong {
+        if !self.is_closing && self.has_failed {
             (0..self.clearing.len()).for_each(|host| self.clear(host));
         }
-        (self.is_closing, self.dismissal) = (true, None);
+        (self.is_closing, self.kill_at) = (true, None);
     }
 
     fn clear(&mut self, host: usize) {
-        if let Some(outbox) = self.fleet.outbox(host) {
-            outbox.send(&ToNode::Clear);
+        if let Some(writer) = self.controller.writer(host) {
+            writer.send(&ToNode::Clear);
             self.clearing[host] += 1;
         }
     }

@@ -1,36 +1,49 @@
-//! The node: starts the processes that it is told to, and leaves when the harness does.
+//! The node: starts the processes that the controller asks for, and exits when the controller does.
 
-pub(super) mod child;
+mod child;
 
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, IsTerminal};
+use std::net::UdpSocket;
 use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
+use std::{fs, panic};
 
-use ringlab_engine::{Entry, Error, Ready, Result};
+use ringlab_engine::param::{Kind, Params};
+use ringlab_engine::{Entry, Error, Ready, Result, Role, Site};
 use rustix::process::Pid;
+use serde_json::{Value, json};
 
-use self::child::{Member, News};
-use crate::exec::hello::Hello;
-use crate::exec::process::{in_background, take_program_name};
-use crate::exec::protocol::{Fate, FromNode, FromTrial, ToNode};
-use crate::exec::wire::{self, Line, Outbox, PATIENCE_SECONDS, Pulse, Wake};
+use self::child::{ChildEvent, TrialProcess};
+use super::Notify;
+use super::handshake::Handshake;
+use super::process::{spawn_detached, take_program_name};
+use super::protocol::{
+    Checked, Control, FromNode, FromTrial, ProcessResult, Query, ToNode, ToTrial,
+};
+use super::wire::{self, Line, TIMEOUT_SECONDS, Ticker, Wake, Writer};
+use crate::machine::doctor;
+use crate::model::find_workload;
 
 pub(super) const ON_A_TERMINAL: &str = "its input is a terminal";
 
 enum Event {
-    Harness(Line<ToNode>),
-    HarnessLeft,
-    Trial(Pid, News),
+    Controller(Line<ToNode>),
+    ControllerClosed,
+    Child(Pid, ChildEvent),
 }
 
-/// Dropping it kills the processes that still run.
 struct Node<'a> {
     workloads: &'a [Entry],
     events: Sender<Event>,
-    harness: Outbox,
-    members: Vec<Member>,
+    notify: Notify,
+    controller: Writer,
+    /// By their index in the trial. Dropping one kills it.
+    children: BTreeMap<usize, TrialProcess>,
 }
 
-pub(crate) fn serve(workloads: &[Entry]) -> Result<()> {
+pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
     take_program_name();
     if io::stdin().is_terminal() {
         // A terminal would echo messages, and cut long ones.
@@ -41,80 +54,127 @@ pub(crate) fn serve(workloads: &[Entry]) -> Result<()> {
     }
     let (sender, events) = mpsc::channel();
     let input = sender.clone();
-    in_background(move || {
-        let lines = wire::receive(io::stdin()).map(Event::Harness);
-        let _ = lines.chain([Event::HarnessLeft]).try_for_each(|event| input.send(event).ok());
+    spawn_detached(move || {
+        let lines = wire::receive(io::stdin()).map(Event::Controller);
+        let _ = lines.chain([Event::ControllerClosed]).try_for_each(|event| input.send(event).ok());
     })?;
-    let harness = Outbox::new(io::stdout())?;
-    harness.send(&FromNode::Hello(Hello::new(workloads)));
+    let controller = Writer::new(io::stdout(), Duration::MAX)?;
+    controller.send(&FromNode::Handshake(Box::new(Handshake::new(workloads))));
 
-    let mut node = Node { workloads, events: sender, harness, members: Vec::new() };
-    let (mut pulse, mut silent_beats) = (Pulse::new(), 0);
-    while silent_beats < PATIENCE_SECONDS {
-        match pulse.wait(&events, None) {
+    let mut node = Node { workloads, events: sender, notify, controller, children: [].into() };
+    let (mut ticker, mut silent_beats) = (Ticker::new(), 0);
+    while silent_beats < TIMEOUT_SECONDS {
+        match ticker.wait(&events, None) {
             // Heartbeats come from this thread, so that they stop if it hangs.
             Wake::Beat | Wake::Deadline => {
                 silent_beats += 1;
-                node.harness.beat();
-                node.members.iter().for_each(|member| member.outbox.beat());
+                node.controller.beat();
+                node.children.values().for_each(|child| child.writer.beat());
             }
-            Wake::Event(Event::HarnessLeft) => break,
-            Wake::Event(Event::Harness(Line::Garbled(cause))) => {
+            Wake::Event(Event::ControllerClosed) => break,
+            Wake::Event(Event::Controller(Line::Garbled(cause))) => {
                 return Err(Error::Failed(format!("the node can't read its orders: {cause}")));
             }
-            Wake::Event(Event::Harness(line)) => {
+            Wake::Event(Event::Controller(line)) => {
                 silent_beats = 0;
                 if let Line::Message(message) = line {
-                    node.obey(message)?;
+                    node.handle(message)?;
                 }
             }
-            Wake::Event(Event::Trial(pid, news)) => node.pass_on(pid, news),
+            Wake::Event(Event::Child(pid, event)) => node.forward(pid, event),
         }
     }
     Ok(())
 }
 
 impl Node<'_> {
-    fn obey(&mut self, message: ToNode) -> Result<()> {
+    fn handle(&mut self, message: ToNode) -> Result<()> {
         match message {
-            ToNode::Begin(index, order) => match Member::start(index, order, &self.events) {
-                Ok(member) => self.members.push(member),
-                Err(error) => {
-                    let end = FromTrial::Ended(Fate::Lost(error.to_string()));
-                    self.harness.send(&FromNode::Process(index, end));
+            ToNode::Spawn(index, assignment) => {
+                match TrialProcess::spawn(assignment, &self.events, self.notify) {
+                    Ok(child) => drop(self.children.insert(index, child)),
+                    Err(error) => {
+                        let end = FromTrial::Ended(ProcessResult::Lost(error.to_string()));
+                        self.controller.send(&FromNode::Process(index, end));
+                    }
                 }
+            }
+            ToNode::Control(index, control) => match (self.children.get(&index), &control) {
+                (Some(child), Control::Sums(_)) => {
+                    child.writer.update(0, &ToTrial::Control(control));
+                }
+                (Some(child), _) => child.writer.send(&ToTrial::Control(control)),
+                (None, _) => {}
             },
-            ToNode::Cue(index, cue) => {
-                if let Some(member) = self.members.iter().find(|member| member.index == index) {
-                    member.cue(cue);
-                }
-            }
-            ToNode::ReadClock => self.harness.send(&FromNode::Clock(Ready::start_time())),
+            ToNode::ReadClock => self.controller.send(&FromNode::Clock(Ready::start_time())),
             ToNode::Clear => {
-                self.members.clear();
-                self.harness.send(&FromNode::Cleared);
+                self.children.clear();
+                self.controller.send(&FromNode::Cleared);
             }
-            ToNode::Ask(question) => {
-                let (workloads, harness) = (self.workloads.to_vec(), self.harness.clone());
-                in_background(move || {
-                    let answer = std::panic::catch_unwind(|| question.answer(&workloads));
+            // An answer may take long, and the heartbeats must go on meanwhile.
+            ToNode::Query(query) => {
+                let (workloads, controller) = (self.workloads.to_vec(), self.controller.clone());
+                spawn_detached(move || {
+                    let answer = panic::catch_unwind(|| answer(query, &workloads));
                     let answer = answer.unwrap_or(Err(Error::Failed("the node panicked".into())));
-                    harness.send(&FromNode::Answer(answer.map_err(|error| error.to_string())));
+                    controller.send(&FromNode::Answer(answer));
                 })?;
             }
         }
         Ok(())
     }
 
-    fn pass_on(&mut self, pid: Pid, news: News) {
-        let Some(place) = self.members.iter().position(|own| own.pid() == pid) else { return };
-        let (index, message) = (self.members[place].index, self.members[place].hear(news));
+    fn forward(&mut self, pid: Pid, event: ChildEvent) {
+        let found = self.children.iter_mut().find(|(_, child)| child.pid() == pid);
+        let Some((&index, child)) = found else { return };
+        let message = child.handle(event);
         if matches!(message, FromTrial::Ended(_)) {
-            self.members.remove(place);
+            self.children.remove(&index);
         }
         match message {
-            FromTrial::Tallies(_) => self.harness.update(index, &FromNode::Process(index, message)),
-            _ => self.harness.send(&FromNode::Process(index, message)),
+            FromTrial::Counters(_) => {
+                self.controller.update(index, &FromNode::Process(index, message));
+            }
+            _ => self.controller.send(&FromNode::Process(index, message)),
         }
     }
+}
+
+fn answer(query: Query, workloads: &[Entry]) -> Result<Value> {
+    match query {
+        Query::Check { workload, points } => {
+            let workload = find_workload(workloads, &workload)?;
+            Ok(points.iter().map(|(point, sites)| json!(check(workload, point, sites))).collect())
+        }
+        Query::Diagnose => Ok(json!(doctor::diagnose())),
+        Query::Doctor(errand) => errand.run(),
+    }
+}
+
+fn check(workload: &Entry, point: &Params, sites: &[Site]) -> Checked {
+    workload.check(point, sites)?;
+    let listening = sites.iter().filter(|site| site.role != Role::Client);
+    for address in listening.filter_map(|site| site.address) {
+        UdpSocket::bind((address, 0)).map_err(|error| {
+            Error::Failed(format!(
+                "could not listen on {address}: {error}; give an address of the host's own, as \
+                 NAME=ADDRESS"
+            ))
+        })?;
+    }
+    if sites.iter().all(|site| site.role == Role::Server) {
+        return Ok(None);
+    }
+    let mut hasher = DefaultHasher::new();
+    files(workload, point).for_each(|(_, path)| fs::read(path).ok().hash(&mut hasher));
+    Ok(Some(hasher.finish()))
+}
+
+/// The parameters of a point that name a file, with their paths.
+pub(super) fn files<'a>(
+    workload: &Entry,
+    point: &'a Params,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let params = workload.info().params.iter().filter(|param| matches!(param.kind, Kind::File));
+    params.filter_map(|param| Some((param.name, point.text(param)?)))
 }

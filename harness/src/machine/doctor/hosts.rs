@@ -3,18 +3,15 @@
 use std::net::IpAddr;
 
 use indexmap::IndexMap;
-use ringlab_engine::{Entry, Error, Result};
+use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::card::Card;
 use super::reach::{self, Ports, Reach};
 use super::{Finding, section};
-use crate::exec::{Fleet, Question};
-use crate::model::Launch;
-use crate::plan::{Setting, parse_hosts};
+use crate::model::Host;
 use crate::text::{counted, printable};
-use crate::{Exit, console};
 
 /// What the doctor has a node do.
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,7 +24,7 @@ pub(crate) enum Errand {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Station {
+pub(crate) struct Station {
     ports: std::result::Result<Ports, String>,
     card: Option<Card>,
 }
@@ -47,34 +44,38 @@ impl Errand {
     }
 }
 
-pub(super) fn visit(workloads: &[Entry], hosts: &Setting, launch: &Launch) -> Result<Exit> {
-    let mut fleet = Fleet::launch(workloads, parse_hosts(hosts)?, launch, |_| Ok(1))?;
-    let diagnoses: Vec<String> = fleet.ask(|_| Question::Diagnose)?;
+/// Each host's diagnosis, with equal ones shown once.
+pub(crate) fn diagnoses(hosts: &[Host], diagnoses: &[String]) -> String {
     let mut alike = IndexMap::<&str, Vec<usize>>::new();
     for (host, diagnosis) in diagnoses.iter().enumerate() {
         alike.entry(diagnosis).or_default().push(host);
     }
     let mut parts = Vec::new();
-    for (diagnosis, hosts) in alike {
-        let title = format!("On {}", fleet.spell(hosts));
+    for (diagnosis, group) in alike {
+        let title = format!("On {}", Host::spell(hosts, group));
         let lines = [&*title].into_iter().chain(diagnosis.lines());
         parts.push(lines.map(|line| printable(line).into_owned() + "\n").collect::<String>());
     }
-    console::print(&parts.join("\n"))?;
+    parts.join("\n")
+}
 
-    let addresses: Vec<IpAddr> = fleet.hosts().iter().filter_map(|host| host.address).collect();
-    if addresses.is_empty() {
-        return Ok(Exit::Done);
-    }
-    let stations: Vec<Station> =
-        fleet.ask(|host| Question::Doctor(Errand::Listen(addresses[host])))?;
-    let describe = |(host, station): (usize, &Station)| {
-        station.finding(&fleet.hosts()[host].name, addresses[host])
-    };
-    let cards: Vec<Finding> = stations.iter().enumerate().map(describe).collect();
-    let mut paths = try_paths(&mut fleet, &addresses, &stations)?;
-    paths.extend(fleet.loopback().map(|shared| Finding::new("advice", "loopback", &shared)));
-    paths.extend(fleet.common_cpus().map(|shared| Finding::new("advice", "CPUs", &shared)));
+/// The findings on the network between the hosts, and whether any is a failure. `answers` are
+/// those to [`calls_of`], and `advice` has names with their details.
+pub(crate) fn network(
+    hosts: &[Host],
+    stations: &[Station],
+    answers: &[Vec<Reach>],
+    advice: &[(&str, Option<String>)],
+) -> (String, bool) {
+    let card =
+        |(host, station): (&Host, &Station)| Some(station.finding(&host.name, host.address?));
+    let cards: Vec<Finding> = hosts.iter().zip(stations).filter_map(card).collect();
+    let mut paths = path_findings(hosts, stations, answers);
+    paths.extend(
+        advice
+            .iter()
+            .filter_map(|(name, detail)| Some(Finding::new("advice", name, detail.as_ref()?))),
+    );
 
     let has_failed = cards.iter().chain(&paths).any(|finding| finding.verdict == FAILS);
     let mut text = String::new();
@@ -82,8 +83,7 @@ pub(super) fn visit(workloads: &[Entry], hosts: &Setting, launch: &Launch) -> Re
     if !paths.is_empty() {
         section(&mut text, "Between the hosts", paths);
     }
-    console::print(&text)?;
-    Ok(if has_failed { Exit::Failed } else { Exit::Done })
+    (text, has_failed)
 }
 
 const FAILS: &str = "fails";
@@ -102,23 +102,25 @@ impl Station {
     }
 }
 
-/// Has each host that listens call each other one.
-fn try_paths(
-    fleet: &mut Fleet,
-    addresses: &[IpAddr],
-    stations: &[Station],
-) -> Result<Vec<Finding>> {
-    let ports = |host: usize| stations[host].ports.as_ref().ok().copied();
-    let called_by = |caller: usize| {
-        (0..stations.len())
-            .filter(move |&host| host != caller && ports(host).and(ports(caller)).is_some())
-    };
-    let answers: Vec<Vec<Reach>> = fleet.ask(|host| {
-        Question::Doctor(Errand::Call(addresses[host], called_by(host).filter_map(ports).collect()))
-    })?;
+/// Each host that listens calls each other one.
+fn called_by(stations: &[Station], caller: usize) -> impl Iterator<Item = (usize, Ports)> {
+    let listening = stations
+        .iter()
+        .enumerate()
+        .filter_map(|(host, own)| Some((host, *own.ports.as_ref().ok()?)));
+    listening.filter(move |&(host, _)| host != caller && stations[caller].ports.is_ok())
+}
+
+pub(crate) fn calls_of(stations: &[Station], caller: usize, address: IpAddr) -> Errand {
+    Errand::Call(address, called_by(stations, caller).map(|(_, ports)| ports).collect())
+}
+
+fn path_findings(hosts: &[Host], stations: &[Station], answers: &[Vec<Reach>]) -> Vec<Finding> {
     let mut calls: Vec<(usize, usize, &Reach)> = Vec::new();
     for (from, reaches) in answers.iter().enumerate() {
-        calls.extend(called_by(from).zip(reaches).map(|(to, reach)| (from, to, reach)));
+        calls.extend(
+            called_by(stations, from).zip(reaches).map(|((to, _), reach)| (from, to, reach)),
+        );
     }
 
     let mut findings = Vec::new();
@@ -141,7 +143,7 @@ fn try_paths(
             findings.push(Finding::new("works", name, &format!("both ways in {pairs}")));
         }
         for ((to, fault), from) in callers {
-            let (from, to) = (fleet.spell(from), fleet.spell(to));
+            let (from, to) = (Host::spell(hosts, from), Host::spell(hosts, to));
             findings.push(Finding::new(
                 verdict,
                 name,
@@ -149,7 +151,7 @@ fn try_paths(
             ));
         }
     }
-    Ok(findings)
+    findings
 }
 
 /// One kind of call.

@@ -6,15 +6,13 @@ mod reach;
 
 use std::time::Duration;
 
-pub(crate) use hosts::Errand;
+pub(crate) use hosts::{Errand, Station, calls_of, diagnoses, network};
+pub(crate) use reach::Reach;
 use ringlab_engine::cpu::spell_list;
-use ringlab_engine::{BACKENDS, Entry, Result, host};
+use ringlab_engine::{BACKENDS, host};
 
 use crate::machine::Machine;
-use crate::model::Launch;
-use crate::plan::Setting;
 use crate::text::{PIPED_WIDTH, counted, printable, wrap};
-use crate::{Exit, console};
 
 const NAME_WIDTH: usize = 26;
 
@@ -55,14 +53,6 @@ impl Finding {
             Self::new("fine", name, state)
         }
     }
-}
-
-pub(crate) fn run(workloads: &[Entry], hosts: Option<&Setting>, launch: &Launch) -> Result<Exit> {
-    if let Some(hosts) = hosts {
-        return hosts::visit(workloads, hosts, launch);
-    }
-    launch.refuse_any()?;
-    console::print(&diagnose()).map(|()| Exit::Done)
 }
 
 pub(crate) fn diagnose() -> String {

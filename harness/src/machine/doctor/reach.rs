@@ -30,7 +30,7 @@ pub(crate) struct Ports {
 
 /// Why each kind of call to one host failed, if it did.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Reach {
+pub(crate) struct Reach {
     pub udp: Option<String>,
     pub tcp: Option<String>,
     /// The size of a full packet's payload, if only smaller ones got through.

@@ -4,13 +4,12 @@ mod source;
 
 use std::path::Path;
 
-use ringlab_engine::param::{Kind, Param};
+use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{Entry, Error, Result};
 
-use super::draft::{Draft, Setting, Variant};
-use super::find_workload;
-use crate::model::VARIANT;
+use super::draft::{Draft, Setting, Variant, overlay};
 use crate::model::bounds::{MOST_EXPERIMENTS, MOST_VARIANTS};
+use crate::model::{VARIANT, find_workload};
 use crate::text;
 use source::{Section, Source};
 
@@ -29,7 +28,8 @@ pub(super) struct Study {
     pub(super) drafts: Vec<Draft>,
 }
 
-/// Keys at the top of a file hold for all its experiments. Without any, the top is the one.
+/// Keys at the top of a file hold for all its experiments. A file without
+/// `[[experiment]]` is one experiment.
 pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
     let source = Source::read(path)?;
     let table = source.parse()?;
@@ -39,7 +39,7 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
         return Err(too_many(excess, MOST_EXPERIMENTS, EXPERIMENT));
     }
     let top_keys = [&FILE_KEYS[..], &EXPERIMENT_KEYS].concat();
-    // A misspelt `workload` or `experiment` is better named than missed.
+    // First, so that a misspelt `workload` is reported as that, and not as missing.
     refuse_unknown_keys(&top, &top_keys, workloads)?;
 
     let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -63,7 +63,9 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
     }
     let used: Vec<Entry> = drafts.iter().map(|draft| draft.workload).collect();
     refuse_unknown_keys(&top, &top_keys, &used)?;
-    Ok(Study { name, seed: top.setting("seed")?, hosts: top.list("hosts")?, drafts })
+    // A host list may hold commas.
+    let hosts = top.key("hosts").map(|key| key.joined_by(ITEM_SEPARATOR)).transpose()?;
+    Ok(Study { name, seed: top.setting("seed")?, hosts, drafts })
 }
 
 fn too_many(excess: &Section<'_>, most: usize, what: &str) -> Error {
@@ -90,7 +92,7 @@ fn draft(name: &str, layers: &[&Section<'_>], workloads: &[Entry]) -> Result<Dra
         ..Draft::new(name, workload)
     };
     for layer in layers {
-        draft.settings.overlay(&parameters(layer, &workload)?, &workload);
+        overlay(&mut draft.settings, &parameters(layer, &workload)?, &workload);
         let variants = variants(layer, &workload)?;
         if !variants.is_empty() {
             draft.variants = variants;
@@ -117,7 +119,7 @@ fn variants(parent: &Section<'_>, workload: &Entry) -> Result<Vec<Variant>> {
 /// The section's settings for a workload. Their values are checked even if a flag overrides them.
 fn parameters(section: &Section<'_>, workload: &Entry) -> Result<Vec<Setting>> {
     let mut settings: Vec<Setting> = Vec::new();
-    for key in section.keys() {
+    for key in &section.keys {
         let is_meant =
             |param: &&Param| param.name == key.name || param.also_called == Some(&key.name);
         let Some(param) = workload.params().find(is_meant) else { continue };
@@ -161,15 +163,12 @@ fn unique_name<'a>(
 }
 
 fn refuse_unknown_keys(section: &Section<'_>, own: &[&str], workloads: &[Entry]) -> Result<()> {
-    let params = || {
-        workloads
-            .iter()
-            .flat_map(Entry::params)
-            .flat_map(|param| [Some(param.name), param.also_called])
-            .flatten()
-    };
-    let valid: Vec<&str> = own.iter().copied().chain(params().map(|name| name as &str)).collect();
-    let Some(key) = section.keys().find(|key| !valid.contains(&key.name.as_str())) else {
+    let params = workloads.iter().flat_map(Entry::params);
+    let mut valid = own.to_vec();
+    for param in params {
+        valid.extend([param.name].into_iter().chain(param.also_called));
+    }
+    let Some(key) = section.keys.iter().find(|key| !valid.contains(&key.name.as_str())) else {
         return Ok(());
     };
     let name = key.name.as_str();

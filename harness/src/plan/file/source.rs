@@ -1,4 +1,4 @@
-//! TOML as people save it, read into keys that know their line.
+//! A TOML file as tables of keys, each with its line for error messages.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -26,7 +26,7 @@ pub(super) struct Source {
 pub(super) struct Section<'a> {
     source: &'a Source,
     place: String,
-    keys: Vec<Key<'a>>,
+    pub(super) keys: Vec<Key<'a>>,
 }
 
 pub(super) struct Key<'a> {
@@ -53,9 +53,12 @@ impl Source {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(refuse("this is over 1 MiB, and so no experiment file"));
         }
-        let text = decode(&bytes).map_err(|problem| refuse(&problem))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let text = plain_spaces(&text);
+        // A byte order mark selects UTF-16.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(refuse("this is not UTF-8 or UTF-16; save the file as UTF-8"));
+        }
+        let text = plain_spaces(&text.replace("\r\n", "\n").replace('\r', "\n"));
         let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
         Ok(Self { path: shown, text, line_ends })
     }
@@ -90,51 +93,13 @@ impl Source {
 /// Text copied from a web page has no-break spaces, which nobody can see and TOML refuses. Those
 /// between quotes are a part of their value, and stay.
 fn plain_spaces(text: &str) -> String {
-    const QUOTES: [&str; 4] = [r#"""""#, "'''", "\"", "'"];
-    let (mut plain, mut rest) = (String::new(), text);
-    while let Some(start) = rest.find(['"', '\'', '#']) {
-        plain += &rest[..start].replace('\u{a0}', " ");
-        rest = &rest[start..];
-        let length = match QUOTES.into_iter().find(|quote| rest.starts_with(quote)) {
-            Some(quote) => quoted_length(rest.as_bytes(), quote.as_bytes()),
-            None => rest.find('\n').unwrap_or(rest.len()),
-        };
-        plain += &rest[..length];
-        rest = &rest[length..];
-    }
-    plain + &rest.replace('\u{a0}', " ")
-}
-
-/// The length of the string that `text` starts with, quotes included.
-fn quoted_length(text: &[u8], quote: &[u8]) -> usize {
-    let mut at = quote.len();
-    while at < text.len() {
-        // A multi-line string may end in quotes of its own.
-        if text[at..].starts_with(quote) && (quote.len() == 1 || !text[at + 1..].starts_with(quote))
-        {
-            return at + quote.len();
-        }
-        at += if quote[0] == b'"' && text[at] == b'\\' { 2 } else { 1 };
-    }
-    text.len()
-}
-
-/// UTF-8, or the UTF-16 with a byte order mark that Windows tools write.
-fn decode(bytes: &[u8]) -> std::result::Result<String, String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().map(|&pair| unit(pair)).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
-        text.ok_or_else(|| "this is damaged UTF-16; save the file as UTF-8".to_owned())
+    // Two spaces have as many bytes, so a span holds in both texts.
+    let spaced = text.replace('\u{a0}', "  ");
+    let token = |token: toml_parser::lexer::Token| {
+        let is_string = token.kind().encoding().is_some();
+        &(if is_string { text } else { &spaced })[token.span().start()..token.span().end()]
     };
-    match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        }),
-    }
+    toml_parser::Source::new(&spaced).lex().map(token).collect()
 }
 
 impl<'a> Section<'a> {
@@ -143,10 +108,10 @@ impl<'a> Section<'a> {
         for (key, value) in table {
             let (spelling, place) = (key.get_ref().as_ref(), source.place(key.span().start));
             let name = text::snake_case(spelling);
-            if let Some(twin) = keys.iter().find(|key| key.name == name) {
+            if let Some(earlier) = keys.iter().find(|key| key.name == name) {
                 return Err(Error::Usage(format!(
                     "{place}: '{spelling}' is already set as '{}'; keep one of the two",
-                    twin.spelling
+                    earlier.spelling
                 )));
             }
             keys.push(Key { name, spelling, place, value });
@@ -154,25 +119,18 @@ impl<'a> Section<'a> {
         Ok(Self { source, place, keys })
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = &Key<'a>> {
-        self.keys.iter()
+    pub(super) fn key(&self, name: &str) -> Option<&Key<'a>> {
+        self.keys.iter().find(|key| key.name == name)
     }
 
+    /// A key's value as it would be typed after a flag.
     pub(super) fn setting(&self, name: &str) -> Result<Option<Setting>> {
-        self.keys().find(|key| key.name == name).map(Key::setting).transpose()
-    }
-
-    /// The same, where the items of a list may hold commas.
-    pub(super) fn list(&self, name: &str) -> Result<Option<Setting>> {
-        self.keys()
-            .find(|key| key.name == name)
-            .map(|key| key.joined_by(ITEM_SEPARATOR))
-            .transpose()
+        self.key(name).map(|key| key.joined_by(",")).transpose()
     }
 
     /// The tables under a key.
     pub(super) fn sections(&self, name: &str) -> Result<Vec<Self>> {
-        let Some(key) = self.keys().find(|key| key.name == name) else { return Ok(Vec::new()) };
+        let Some(key) = self.key(name) else { return Ok(Vec::new()) };
         let section = |item: &'a Spanned<DeValue<'a>>| match item.get_ref() {
             DeValue::Table(table) => {
                 Self::new(self.source, self.source.place(item.span().start), table)
@@ -190,7 +148,7 @@ impl<'a> Section<'a> {
                 Err(key.error("this doesn't sweep; give each value its own variant"))
             }
             Kind::File => {
-                let mut setting = key.setting()?;
+                let mut setting = key.joined_by(",")?;
                 if !setting.text.is_empty() {
                     let folder = Path::new(&self.source.path).parent().unwrap_or(Path::new(""));
                     setting.text = folder.join(&setting.text).display().to_string();
@@ -211,12 +169,7 @@ impl<'a> Section<'a> {
 }
 
 impl<'a> Key<'a> {
-    /// The value as it would be typed after a flag.
-    fn setting(&self) -> Result<Setting> {
-        self.joined_by(",")
-    }
-
-    fn joined_by(&self, separator: &str) -> Result<Setting> {
+    pub(super) fn joined_by(&self, separator: &str) -> Result<Setting> {
         self.spelled(separator, str::to_owned)
     }
 
@@ -231,11 +184,8 @@ impl<'a> Key<'a> {
             _ => Err(self.error("expected a number, a text in quotes, or a list of those")),
         };
         let words = self.items().iter().map(word).collect::<Result<Vec<_>>>()?;
-        Ok(Setting {
-            name: self.name.clone(),
-            text: words.join(separator),
-            place: Some(self.place.clone()),
-        })
+        let (name, place) = (self.name.clone(), Some(self.place.clone()));
+        Ok(Setting { name, text: words.join(separator), place })
     }
 
     /// Whether the value is a list of several texts.
@@ -256,7 +206,8 @@ impl<'a> Key<'a> {
     }
 }
 
-/// The point of a TOML float never marks thousands, which a fourth decimal tells the parser.
+/// A flag's `1.500` is refused, as its point may mark thousands. A TOML float's never does, so it
+/// gets a fourth decimal.
 fn unambiguous(float: &str) -> String {
     let has_three_decimals = float.split_once('.').is_some_and(|(_, decimals)| {
         decimals.len() == 3 && decimals.bytes().all(|byte| byte.is_ascii_digit())
@@ -274,7 +225,7 @@ mod tests {
         let text = r#"a_=_["~\"~",_'~\',_"",_'''~'~'''',_"""~"~""""_]_#'
 b_=_'é~'_"#;
         let typed = text.replace(['_', '~'], "\u{a0}");
-        assert_eq!(plain_spaces(&typed), text.replace('_', " ").replace('~', "\u{a0}"));
+        assert_eq!(plain_spaces(&typed), text.replace('_', "  ").replace('~', "\u{a0}"));
         assert_eq!(plain_spaces("a = \"\\"), "a = \"\\");
     }
 }

@@ -58,10 +58,10 @@ fn identity(experiment: &Experiment, point: &Point) -> IndexMap<String, Value> {
 
 fn result_row(findings: &Findings<'_>, point: usize) -> Row {
     let (experiment, summary) = (findings.experiment, &findings.summaries[point]);
-    let contest = findings.contests.first();
-    let sample = contest.and_then(|contest| summary.samples[contest.metric]);
-    let comparison = contest.and_then(|contest| contest.comparisons[point]);
-    let interval = comparison.and_then(|comparison| comparison.interval);
+    let of_metric = findings.by_metric.first();
+    let sample = of_metric.and_then(|of_metric| summary.samples[of_metric.metric]);
+    let comparison = of_metric.and_then(|of_metric| of_metric.comparisons[point]);
+    let interval = comparison.and_then(|comparison| comparison.interval());
     let baseline = findings.baselines[point].map(|base| experiment.label(&experiment.points[base]));
     let scaling = findings.scaling[point];
     let notes = summary.troubles.iter().map(|trouble| trouble.describe(summary.trials()));
@@ -75,14 +75,20 @@ fn result_row(findings: &Findings<'_>, point: usize) -> Row {
         ]),
         cells(metrics.map(|(metric, &figure)| (metric.name.as_str(), number(figure)))),
         cells([
-            ("metric", json!(contest.map(|contest| &experiment.metrics[contest.metric].name))),
+            (
+                "metric",
+                json!(of_metric.map(|of_metric| &experiment.metrics[of_metric.metric].name)),
+            ),
             ("spread", json!(sample.and_then(|sample| sample.spread))),
             ("baseline", json!(baseline)),
-            ("ratio", json!(comparison.map(|comparison| comparison.ratio))),
+            ("ratio", json!(comparison.map(|comparison| comparison.ratio.value()))),
             ("low", json!(interval.map(|(low, _)| low))),
             ("high", json!(interval.map(|(_, high)| high))),
-            ("verdict", json!(comparison.and_then(|comparison| comparison.judgement.verdict))),
-            ("vetoed", json!(comparison.map(|comparison| comparison.judgement.vetoed))),
+            (
+                "verdict",
+                json!(comparison.and_then(|comparison| comparison.change.judgement.verdict)),
+            ),
+            ("vetoed", json!(comparison.map(|comparison| comparison.change.judgement.vetoed))),
             ("settled_rate", number(summary.rate)),
             ("speedup", json!(scaling.map(|scaling| scaling.speedup))),
             ("efficiency", json!(scaling.map(|scaling| scaling.efficiency))),

@@ -39,7 +39,7 @@ fn caveats(findings: &Findings<'_>) -> String {
     if let Some(worst) = failures.reduce(f64::max).filter(|&share| share > 0.0) {
         caveats.push(format!("Up to {} of a point's requests failed.", units::percent(worst)));
     }
-    if findings.contests.first().is_some_and(|own| own.metric == 0) && findings.is_throughput_set()
+    if findings.by_metric.first().is_some_and(|own| own.metric == 0) && findings.is_throughput_set()
     {
         caveats.push("That throughput was set by --rate, so see the latencies.".to_owned());
     }
@@ -54,32 +54,42 @@ fn sentence(findings: &Findings<'_>) -> String {
         let all = findings.summaries.iter().map(Summary::trials).sum();
         return format!("{passed} of {} passed.", counted(all, "trial"));
     }
-    let Some(contest) = findings.contests.first() else { return "No metric is shown.".to_owned() };
-    let metric = &experiment.metrics[contest.metric];
+    let Some(of_metric) = findings.by_metric.first() else {
+        return "No metric is shown.".to_owned();
+    };
+    let metric = &experiment.metrics[of_metric.metric];
     let heading = units::owned_heading(metric, GeneratorCosts::of(experiment, metric));
     let label = |point: usize| match experiment.points[point].params.text(&BACKEND) {
         Some(backend) if experiment.swept.is_empty() => backend.to_owned(),
         _ => experiment.label(&experiment.points[point]),
     };
     let compared =
-        (0..).zip(&contest.comparisons).filter_map(|(point, own)| Some((point, (*own)?)));
-    let judged: Vec<_> = compared.filter(|(_, own)| own.judgement.verdict.is_some()).collect();
-    let differing =
-        judged.iter().filter(|(_, own)| own.judgement.verdict != Some(Verdict::NoDifferenceShown));
+        (0..).zip(&of_metric.comparisons).filter_map(|(point, own)| Some((point, (*own)?)));
+    let judged: Vec<_> =
+        compared.filter(|(_, own)| own.change.judgement.verdict.is_some()).collect();
+    let differing = judged
+        .iter()
+        .filter(|(_, own)| own.change.judgement.verdict != Some(Verdict::NoDifferenceShown));
     let size = |ratio: f64| ratio.ln().abs();
-    let largest = differing.clone().max_by(|a, b| size(a.1.ratio).total_cmp(&size(b.1.ratio)));
+    let largest = differing
+        .clone()
+        .max_by(|a, b| size(a.1.ratio.value()).total_cmp(&size(b.1.ratio.value())));
     if let Some(&(point, own)) = largest {
-        let word = if own.judgement.verdict == Some(Verdict::Better) { "better" } else { "worse" };
+        let word =
+            if own.change.judgement.verdict == Some(Verdict::Better) { "better" } else { "worse" };
         let owner = CostOwner::of(experiment, &experiment.points[point], metric);
         let heading = units::owned_heading(metric, GeneratorCosts::among([owner]));
-        let estimator =
-            if own.mismatch > LARGE_MISMATCH { " in the geometric mean of the rounds" } else { "" };
+        let estimator = if own.mismatch() > LARGE_MISMATCH {
+            " in the geometric mean of the rounds"
+        } else {
+            ""
+        };
         let claim = format!(
             "{} is {word} than {}, with {} times the {heading}{estimator} (95% interval {})",
             label(point),
             label(own.base),
-            units::ratio(own.ratio),
-            units::interval(own.interval.expect("a verdict comes from an interval"))
+            units::ratio(own.ratio.value()),
+            units::interval(own.interval().expect("a verdict comes from an interval"))
         );
         return match (differing.count(), judged.len()) {
             (_, 1) => format!("The point with {claim}."),
@@ -88,7 +98,8 @@ fn sentence(findings: &Findings<'_>) -> String {
             ),
         };
     }
-    let withheld = contest.comparisons.iter().flatten().find_map(|own| own.judgement.withheld);
+    let withheld =
+        of_metric.comparisons.iter().flatten().find_map(|own| own.change.judgement.withheld);
     if let Some(withheld) = withheld.filter(|_| judged.is_empty()) {
         return format!("There is no verdict, as {}.", withheld.reason());
     }
@@ -96,7 +107,7 @@ fn sentence(findings: &Findings<'_>) -> String {
     if measured.peek().is_some() && measured.all(|own| own.failures.is_total) {
         return "Nothing succeeded at any point.".to_owned();
     }
-    let figure = |point: usize| findings.summaries[point].figures[contest.metric];
+    let figure = |point: usize| findings.summaries[point].figures[of_metric.metric];
     let known: Vec<_> =
         (0..findings.summaries.len()).filter(|&own| figure(own).is_some()).collect();
     let [least, most] = [f64::min, f64::max].map(|pick| {
@@ -109,7 +120,7 @@ fn sentence(findings: &Findings<'_>) -> String {
             let trials = counted(findings.summaries[point].ok, "trial");
             format!("{} reached {most} {heading} over {trials}.", label(point))
         }
-        _ if judged.iter().any(|(_, own)| own.judgement.vetoed) => {
+        _ if judged.iter().any(|(_, own)| own.change.judgement.vetoed) => {
             format!("The points {range}; those that look better also have more failures.")
         }
         _ if !judged.is_empty() => {

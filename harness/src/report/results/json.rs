@@ -74,7 +74,7 @@ fn experiment(findings: &Findings<'_>) -> Value {
         "rounds": experiment.rounds,
         "swept": experiment.swept,
         "compare_by": experiment.compare_by,
-        "rounds_needed": findings.contests.first().and_then(|contest| contest.rounds_needed),
+        "rounds_needed": findings.by_metric.first().and_then(|of_metric| of_metric.rounds_needed),
     })
 }
 
@@ -86,11 +86,11 @@ fn point(findings: &Findings<'_>, index: usize) -> Value {
     let (experiment, summary) = (findings.experiment, &findings.summaries[index]);
     let name = |metric: usize| experiment.metrics[metric].name.clone();
     let metrics = summary.figures.iter().zip(0..).map(|(&figure, at)| (name(at), number(figure)));
-    let variation = findings.contests.iter().map(|contest| {
-        let object = summary.samples[contest.metric].map(|Sample { min, max, spread, .. }| {
+    let variation = findings.by_metric.iter().map(|of_metric| {
+        let object = summary.samples[of_metric.metric].map(|Sample { min, max, spread, .. }| {
             json!({"min": number(Some(min)), "max": number(Some(max)), "spread": spread})
         });
-        (name(contest.metric), object.into())
+        (name(of_metric.metric), object.into())
     });
     let mut object = json!({
         "experiment": experiment.name,
@@ -121,31 +121,31 @@ fn comparisons<S: Serializer>(all: &[Findings<'_>], out: S) -> Result<S::Ok, S::
 /// Those of the first shown metric, and of each further one that has a better direction.
 fn comparisons_of(findings: &Findings<'_>) -> impl Iterator<Item = Value> {
     let experiment = findings.experiment;
-    let contests = findings.contests.iter().enumerate().filter(|(index, contest)| {
-        *index == 0 || experiment.metrics[contest.metric].better != Better::Neither
+    let by_metric = findings.by_metric.iter().enumerate().filter(|(index, of_metric)| {
+        *index == 0 || experiment.metrics[of_metric.metric].better != Better::Neither
     });
-    contests.flat_map(move |(_, contest)| {
-        experiment.points.iter().zip(&contest.comparisons).filter_map(
+    by_metric.flat_map(move |(_, of_metric)| {
+        experiment.points.iter().zip(&of_metric.comparisons).filter_map(
             move |(other, &comparison)| {
                 let comparison = comparison?;
                 let base = &experiment.points[comparison.base];
-                let (low, high) = comparison.interval.unzip();
+                let (low, high) = comparison.interval().unzip();
                 Some(json!({
                     "experiment": experiment.name,
                     "base": base.params,
                     "other": other.params,
                     "base_variant": base.variant,
                     "other_variant": other.variant,
-                    "metric": experiment.metrics[contest.metric].name,
-                    "rounds": comparison.rounds,
-                    "ratio": comparison.ratio,
+                    "metric": experiment.metrics[of_metric.metric].name,
+                    "rounds": comparison.ratio.rounds,
+                    "ratio": comparison.ratio.value(),
                     "low": low,
                     "high": high,
-                    "verdict": comparison.judgement.verdict,
-                    "vetoed": comparison.judgement.vetoed,
-                    "withheld": comparison.judgement.withheld,
-                    "base_geometric_mean": comparison.means[0],
-                    "other_geometric_mean": comparison.means[1],
+                    "verdict": comparison.change.judgement.verdict,
+                    "vetoed": comparison.change.judgement.vetoed,
+                    "withheld": comparison.change.judgement.withheld,
+                    "base_geometric_mean": comparison.ratio.geometric_means()[0],
+                    "other_geometric_mean": comparison.ratio.geometric_means()[1],
                 }))
             },
         )

@@ -26,10 +26,10 @@ pub(super) fn document(results: &Results<'_>) -> Vec<Block> {
         let footnotes = Footnotes::new(findings);
         let (rows, legend) = Rows::new(findings.experiment, row_order(findings));
         blocks.extend(legend.map(Block::Table));
-        if let Some(contest) = findings.contests.first() {
-            blocks.push(tables::verdicts(findings, contest, &rows, &footnotes).into());
+        if let Some(of_metric) = findings.by_metric.first() {
+            blocks.push(tables::verdicts(findings, of_metric, &rows, &footnotes).into());
             let lines =
-                numbered(footnotes.sentences()).chain(notes::reading_aids(findings, contest));
+                numbered(footnotes.sentences()).chain(notes::reading_aids(findings, of_metric));
             blocks.push(Block::Lines(lines.collect()));
         }
         let measured = rows.repeated(|point| usize::from(findings.summaries[point].ok > 0));

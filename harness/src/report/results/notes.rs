@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::analysis::{Contest, Findings, GeneratorCosts, Kind, Trouble};
+use crate::analysis::{Findings, GeneratorCosts, MetricComparison, Trouble, TroubleKey};
 use crate::report::units;
 use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
 
@@ -12,7 +12,7 @@ const NOTABLE_MISMATCH: f64 = 0.01;
 /// The troubles of an experiment, numbered from the top of its table.
 pub(super) struct Footnotes {
     /// Each trouble, and how many trials the points that have it ran.
-    notes: IndexMap<(Kind, String), (Trouble, usize)>,
+    notes: IndexMap<TroubleKey, (Trouble, usize)>,
     numbers_by_point: Vec<Vec<usize>>,
 }
 
@@ -23,7 +23,7 @@ impl Footnotes {
         for point in super::row_order(findings) {
             let summary = &findings.summaries[point];
             for trouble in &summary.troubles {
-                let entry = notes.entry(trouble.key());
+                let entry = notes.entry(trouble.key.clone());
                 numbers_by_point[point].push(entry.index() + 1);
                 let entry = entry.and_modify(|(first, _)| first.absorb(trouble));
                 entry.or_insert_with(|| (trouble.clone(), 0)).1 += summary.trials();
@@ -51,9 +51,12 @@ pub(super) fn has_generator_costs(findings: &Findings<'_>) -> bool {
     shown.any(|metric| GeneratorCosts::of(experiment, metric) != GeneratorCosts::None)
 }
 
-pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<String> {
+pub(super) fn reading_aids(
+    findings: &Findings<'_>,
+    of_metric: &MetricComparison<'_>,
+) -> Vec<String> {
     let summaries = &findings.summaries;
-    let comparisons = || contest.comparisons.iter().flatten();
+    let comparisons = || of_metric.comparisons.iter().flatten();
     let mut lines = Vec::new();
     let mut add = |applies: bool, line: &str| lines.extend(applies.then(|| line.to_owned()));
 
@@ -65,21 +68,21 @@ pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<St
         ),
     );
     add(
-        comparisons().any(|comparison| comparison.mismatch > NOTABLE_MISMATCH),
+        comparisons().any(|comparison| comparison.mismatch() > NOTABLE_MISMATCH),
         "A ratio is of the geometric means of the rounds' own figures, so it differs from that of \
          the figures shown.",
     );
     add(has_generator_costs(findings), units::GENERATOR_COSTS);
-    let reasons = comparisons().filter_map(|own| Some(own.judgement.withheld?.reason()));
+    let reasons = comparisons().filter_map(|own| Some(own.change.judgement.withheld?.reason()));
     for reason in reasons.collect::<IndexSet<_>>() {
         add(true, &format!("There is no verdict where {reason}."));
     }
     add(
-        comparisons().any(|comparison| comparison.judgement.vetoed),
+        comparisons().any(|comparison| comparison.change.judgement.vetoed),
         "A point with more failures than its baseline is never called better.",
     );
     add(
-        comparisons().any(|comparison| comparison.interval.is_none()),
+        comparisons().any(|comparison| comparison.interval().is_none()),
         &format!(
             "A verdict needs {FEWEST_ROUNDS} rounds or more in which both points have a figure."
         ),
@@ -92,15 +95,15 @@ pub(super) fn reading_aids(findings: &Findings<'_>, contest: &Contest) -> Vec<St
     );
     let what = if has_generator_costs(findings) { "latency" } else { "latency or cost" };
     add(
-        contest.metric == 0 && findings.is_throughput_set(),
+        of_metric.metric == 0 && findings.is_throughput_set(),
         &format!("With --rate the throughput is set, so compare {what}: --metrics latency_p99_ns."),
     );
-    let mut samples = summaries.iter().filter_map(|summary| summary.samples[contest.metric]);
+    let mut samples = summaries.iter().filter_map(|summary| summary.samples[of_metric.metric]);
     add(
         summaries.len() > 1 && samples.any(|sample| sample.min == 0.0),
         "A figure that is 0 in any round has no ratio.",
     );
-    if let Some(rounds) = contest.rounds_needed {
+    if let Some(rounds) = of_metric.rounds_needed {
         lines.push(format!(
             "Some intervals are wide: about {rounds} rounds would show a {:.0}% difference \
              (--repeat {rounds}).",

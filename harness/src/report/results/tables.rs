@@ -6,7 +6,7 @@ use ringlab_engine::param::Value;
 
 use super::notes::Footnotes;
 use super::rows::Rows;
-use crate::analysis::{Contest, CostOwner, Findings, GeneratorCosts, Scaling};
+use crate::analysis::{CostOwner, Findings, GeneratorCosts, MetricComparison, Scaling};
 use crate::model::{CoreFigures, HostFigures, RATE, Status};
 use crate::report::document::{Cell, Column, Table, Tone};
 use crate::report::units::{self, NONE};
@@ -21,14 +21,14 @@ pub(super) const LARGE_MISMATCH: f64 = 0.05;
 /// The first shown metric, with its spread and its ratio to the baseline.
 pub(super) fn verdicts(
     findings: &Findings<'_>,
-    contest: &Contest,
+    of_metric: &MetricComparison<'_>,
     rows: &Rows,
     footnotes: &Footnotes,
 ) -> Table {
     let (experiment, summaries) = (findings.experiment, &findings.summaries);
     let mut columns = Vec::from_iter(settled_rates(findings, rows));
 
-    let mut first = figures(findings, rows, contest.metric);
+    let mut first = figures(findings, rows, of_metric.metric);
     for (cell, &point) in first.cells.iter_mut().zip(&rows.points) {
         *cell = match summaries[point].status {
             Some(Status::Ok) => continue,
@@ -43,12 +43,12 @@ pub(super) fn verdicts(
         columns.extend(experiment.shown_metrics().skip(1).map(|own| figures(findings, rows, own)));
     } else {
         let spread = |point: usize| {
-            Some(format!("±{:.1}%", summaries[point].samples[contest.metric]?.spread? * 100.0))
+            Some(format!("±{:.1}%", summaries[point].samples[of_metric.metric]?.spread? * 100.0))
         };
         columns.extend(rows.right("spread", spread).if_used());
     }
-    if let Some(failures) = experiment.failure_metric().filter(|&own| own != contest.metric)
-        && (experiment.metrics[contest.metric].quantile.is_some()
+    if let Some(failures) = experiment.failure_metric().filter(|&own| own != of_metric.metric)
+        && (experiment.metrics[of_metric.metric].quantile.is_some()
             || rows.any(|point| summaries[point].figures[failures] > Some(0.0)))
     {
         columns.push(figures(findings, rows, failures));
@@ -57,7 +57,7 @@ pub(super) fn verdicts(
         columns.push(rows.right("trials", |point| summaries[point].ok.to_string()));
     }
     columns.extend(rows.left("notes", |own| Cell(footnotes.marks(own), Tone::Doubtful)).if_used());
-    rows.table(columns).with_group(ratios(findings, contest, rows))
+    rows.table(columns).with_group(ratios(findings, of_metric, rows))
 }
 
 /// A metric's column. With `--target`, its heading or else each cell says whose a cost is.
@@ -86,25 +86,28 @@ fn settled_rates(findings: &Findings<'_>, rows: &Rows) -> Option<Column> {
         .then(|| rows.right("settled rate", |point| units::figure(rate(point), Unit::PerS)))
 }
 
-fn ratios(findings: &Findings<'_>, contest: &Contest, rows: &Rows) -> Vec<Column> {
-    let comparison = |point: usize| contest.comparisons[point];
+fn ratios(findings: &Findings<'_>, of_metric: &MetricComparison<'_>, rows: &Rows) -> Vec<Column> {
+    let comparison = |point: usize| of_metric.comparisons[point];
     if !rows.any(|point| comparison(point).is_some()) {
         return Vec::new();
     }
-    let unit = findings.experiment.metrics[contest.metric].unit;
-    let has_means = contest.comparisons.iter().flatten().any(|own| own.mismatch > LARGE_MISMATCH);
+    let unit = findings.experiment.metrics[of_metric.metric].unit;
+    let has_means =
+        of_metric.comparisons.iter().flatten().any(|own| own.mismatch() > LARGE_MISMATCH);
     let columns = [
         rows.right("geometric means", |point| {
-            comparison(point).filter(|_| has_means).map(|own| units::change(own.means, unit))
+            comparison(point)
+                .filter(|_| has_means)
+                .map(|own| units::change(own.ratio.geometric_means(), unit))
         }),
         rows.right("ratio", |point| match comparison(point) {
-            Some(comparison) => units::ratio(comparison.ratio),
+            Some(comparison) => units::ratio(comparison.ratio.value()),
             None if findings.baselines[point] == Some(point) => "baseline".to_owned(),
             None if findings.summaries[point].ok > 0 => NONE.to_owned(),
             None => String::new(),
         }),
-        rows.right("95% interval", |point| comparison(point)?.interval.map(units::interval)),
-        rows.left("verdict", |point| comparison(point).map(|own| own.judgement)),
+        rows.right("95% interval", |point| comparison(point)?.interval().map(units::interval)),
+        rows.left("verdict", |point| comparison(point).map(|own| own.change.judgement)),
     ];
     columns.into_iter().filter_map(Column::if_used).collect()
 }

@@ -31,6 +31,13 @@ fn a_run_launches_once_on_each_host_and_names_them_all() {
         let warnings = record["warnings"].to_string();
         assert!(warnings.contains("hosts a, b, c share a machine and its network stack"));
         assert!(warnings.contains("b, c share a machine, and pinned threads to the same CPUs"));
+        let messages = list(&record["warnings"]);
+        let kinds = list(&record["warning_kinds"]);
+        let loopback = messages.iter().position(|own| own.to_string().contains("network stack"));
+        assert_eq!(
+            (kinds.len(), kinds[loopback.unwrap()].as_str()),
+            (messages.len(), Some("loopback"))
+        );
     }
 }
 

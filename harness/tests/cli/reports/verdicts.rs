@@ -111,3 +111,23 @@ fn a_warning_has_one_count_in_the_table_and_on_the_page() {
     let page = lab.read("page.html");
     assert_eq!([sentence, "it was noisy"].map(|words| page.matches(words).count()), [2, 2]);
 }
+
+#[test]
+fn warnings_count_together_by_their_kind_and_none_hides_another() {
+    let lab = Lab::with_stored_run();
+    lab.edit_records(|record| {
+        let (warnings, kinds) = match record["round"].as_u64().unwrap() {
+            0 => (json!(["CPU 1 was stolen", "server: so was CPU 0"]), json!(["steal", "steal"])),
+            1 => (json!(["the hypervisor took some time"]), json!(["steal"])),
+            2 => (json!(["lost 1.5%", "found 7"]), json!(["workload", "sunspots"])),
+            _ => (json!(["lost 12%"]), json!(["workload"])),
+        };
+        (record["warnings"], record["warning_kinds"]) = (warnings, kinds);
+    });
+    lab.run("report run")
+        .exits(0)
+        .prints("warning in 8 of 24 trials, such as: CPU 1 was stolen")
+        .prints("warning in 4 of 24 trials: server: so was CPU 0")
+        .prints("warning in 16 of 24 trials, such as: lost 1.5%")
+        .prints("warning in 4 of 24 trials: found 7");
+}

@@ -1,8 +1,9 @@
-//! What a node says first: which ringlab it is, and on which machine.
+//! A node's first message: which ringlab it is, and on which machine.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
+use ringlab_engine::cpu::Topology;
 use ringlab_engine::{Entry, host};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,26 +14,21 @@ use crate::{COMMIT, PROFILE, VERSION, machine};
 /// Every version must be able to read every other's, so fields are only ever added.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Hello {
-    pub(super) build: Build,
+pub(super) struct Handshake {
+    pub(super) build: NodeBuild,
     pub(super) machine: Value,
-    #[serde(flatten)]
-    pub(super) identity: Box<Identity>,
-}
-
-/// What tells whether two hosts are really apart.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Identity {
     /// The same for hosts that are namespaces or containers of one machine.
     pub(super) boot_id: Option<String>,
     /// Of two hosts on one machine, the same if they have one network stack.
     pub(super) network_namespace: Option<u64>,
+    /// The CPUs that the node may use.
+    pub(super) cpus: Vec<usize>,
 }
 
+/// What must be equal in the controller and in all its nodes.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Build {
+pub(super) struct NodeBuild {
     version: String,
     commit: Option<String>,
     protocol: u32,
@@ -41,20 +37,19 @@ pub(super) struct Build {
     workloads: Vec<String>,
 }
 
-impl Hello {
+impl Handshake {
     pub(super) fn new(workloads: &[Entry]) -> Self {
         Self {
-            build: Build::own(workloads),
+            build: NodeBuild::own(workloads),
             machine: machine::describe(),
-            identity: Box::new(Identity {
-                boot_id: host::boot_id(),
-                network_namespace: fs::metadata("/proc/self/ns/net").ok().map(|own| own.ino()),
-            }),
+            boot_id: host::boot_id(),
+            network_namespace: fs::metadata("/proc/self/ns/net").ok().map(|own| own.ino()),
+            cpus: Topology::detect().iter().flat_map(|all| &all.cpus).map(|cpu| cpu.id).collect(),
         }
     }
 }
 
-impl Build {
+impl NodeBuild {
     pub(super) fn own(workloads: &[Entry]) -> Self {
         Self {
             version: VERSION.to_owned(),
@@ -66,8 +61,8 @@ impl Build {
         }
     }
 
-    /// What keeps a node of this build from working for a harness of the build `own`.
-    pub(super) fn objection(&self, own: &Self) -> Option<String> {
+    /// Why a node of this build can't work for a controller of the build `own`.
+    pub(super) fn mismatch(&self, own: &Self) -> Option<String> {
         let facts = |build: &Self| {
             let commit = build.commit.as_deref().unwrap_or("no commit");
             let optimised = if build.is_quick { "quick" } else { "release" };
@@ -84,15 +79,4 @@ impl Build {
              where it is with --remote-binary"
         ))
     }
-}
-
-/// The fact that keeps trials on two machines out of one median, as it was and as it is.
-pub(crate) fn machine_change<'a>(
-    then: &'a Value,
-    now: &'a Value,
-) -> Option<(&'static str, &'a str, &'a str)> {
-    let fact = |machine: &'a Value, key| machine[key].as_str().unwrap_or("unknown");
-    let facts = [("kernel", "kernel"), ("CPU", "cpu_model")];
-    let facts = facts.map(|(what, key): (_, &str)| (what, fact(then, key), fact(now, key)));
-    facts.into_iter().find(|(_, then, now)| then != now)
 }

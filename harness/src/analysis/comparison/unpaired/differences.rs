@@ -28,8 +28,8 @@ pub(crate) struct Difference {
 /// Values by their dotted path, such as `sysctls.net.core.somaxconn`.
 type Facts = IndexMap<String, String>;
 
-/// A run's build, its hosts, and the machines of the first `hosts` of them. Those after the first
-/// go by their place, so that two runs' machines can be told apart whatever their names.
+/// A run's build, its hosts, and the machines of the first `hosts` of them. Hosts after the
+/// first are numbered, so that two runs' machines are matched whatever their names.
 pub(crate) fn facts(manifest: &Manifest, hosts: usize) -> Facts {
     let mut facts = Facts::from([("ringlab version".to_owned(), manifest.version.clone())]);
     facts.extend(manifest.commit.clone().map(|commit| ("ringlab commit".to_owned(), commit)));
@@ -78,7 +78,7 @@ pub(super) fn in_effect(base: &Measured<'_>, other: &Measured<'_>) -> Vec<Differ
         point.details().map(of_trial).collect()
     };
     let mut differences = between(&[base, other].map(of_trials));
-    // That one backend has none of another's options is no news.
+    // Two backends always have different options.
     let [one, two] = [base, other].map(|own| own.point.value(BACKEND.name));
     differences.retain(|own| one == two || !is_backend_option(&own.name));
     // What an older build didn't record may well have been the same.

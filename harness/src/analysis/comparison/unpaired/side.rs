@@ -8,7 +8,7 @@ use ringlab_engine::histogram::Histogram;
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
-use crate::analysis::{self, CostOwner, Failures, Pool};
+use crate::analysis::{self, CostOwner, Failures, Pool, trouble};
 use crate::model::{Detail, Details, Experiment, Host, Metric, Point, Run, Status, Trial, Trials};
 
 /// A run as the user named it.
@@ -43,17 +43,17 @@ pub(crate) struct Measured<'a> {
     pub(crate) point: &'a Point,
     /// Its experiment's name if its run has several, else its workload's.
     pub(crate) group: &'a str,
-    /// The parameters that tell it from the others of its group, on either side.
+    /// The parameters that distinguish it from the others of its group, on either side.
     pub(crate) telling: Vec<String>,
     pub(crate) state: State,
     /// Warnings, and the causes of whatever did not end well.
     pub(crate) notes: Vec<String>,
     pub(crate) ok: usize,
     pub(crate) failed: usize,
-    pub(super) skipped: usize,
-    pub(super) failures: Failures,
+    pub(crate) skipped: usize,
+    pub(crate) failures: Failures,
     /// Planned trials that have no record.
-    pub(super) unrecorded: usize,
+    pub(crate) unrecorded: usize,
     pool: Pool<'a>,
     pub(super) identity: Identity<'a>,
     parts: Vec<Part<'a>>,
@@ -98,7 +98,7 @@ impl<'a> Measured<'a> {
         let Part { input, experiment, point, .. } = parts[0];
         let all = || parts.iter().flat_map(|part| part.trials.values());
         let with = |status| all().filter(|trial| trial.status == status).count();
-        let troubles = analysis::troubles(all(), hosts);
+        let troubles = trouble::gather(all(), hosts);
         let (ok, failed, recorded) = (with(Status::Ok), with(Status::Failed), all().count());
         let mut notes: Vec<String> = troubles.iter().map(|own| own.describe(recorded)).collect();
         let planned: usize = parts.iter().map(|part| part.experiment.rounds).sum();
@@ -117,7 +117,6 @@ impl<'a> Measured<'a> {
         };
         let has_several = input.run.manifest.plan.experiments.len() > 1;
         let group = if has_several { &experiment.name } else { &experiment.workload };
-        let telling = Vec::new();
         let failures = Failures::of(experiment, [ok, failed], |metric| {
             parts.iter().flat_map(|part| part.figures(&metric.name)).collect()
         });
@@ -125,7 +124,7 @@ impl<'a> Measured<'a> {
             experiment,
             point,
             group,
-            telling,
+            telling: Vec::new(),
             state,
             notes,
             ok,
@@ -148,7 +147,7 @@ impl<'a> Measured<'a> {
         self.parts.iter().filter(|part| part.good().next().is_some()).count()
     }
 
-    /// Whether a run of it is from before builds were recorded, and with them some more facts.
+    /// Whether a run of it is by an old version, which recorded fewer facts and no build.
     pub(super) fn records_less(&self) -> bool {
         self.parts.iter().any(|part| part.input.run.manifest.build.profile.is_none())
     }

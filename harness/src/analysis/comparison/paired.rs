@@ -1,37 +1,32 @@
-//! Points against their baselines, and core counts against the smallest.
+//! Within a run: points against their baselines, and core counts against the smallest.
 
 use ringlab_engine::metric::Better;
 use ringlab_engine::options::CORES;
 
-use super::{CostOwner, Judgement, Summary, Withheld};
+use super::{Change, change};
+use crate::analysis::{CostOwner, Summary};
 use crate::model::{Experiment, Status, Trial, Trials};
-use crate::stats::{Judge, PairedRatio};
+use crate::stats::{self, Bounds, PairedRatio};
 
 const HEADLINE: usize = 0;
 
 /// All comparisons of one metric in an experiment.
-pub(crate) struct Contest {
+pub(crate) struct MetricComparison<'a> {
     /// Its position among the experiment's metrics.
     pub(crate) metric: usize,
     /// One entry for each point.
-    pub(crate) comparisons: Vec<Option<Comparison>>,
+    pub(crate) comparisons: Vec<Option<PairedChange<'a>>>,
     /// About how many rounds would show a 10% difference, where intervals are too wide for that.
     pub(crate) rounds_needed: Option<usize>,
 }
 
 /// One point against its baseline.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Comparison {
+pub(crate) struct PairedChange<'a> {
     pub(crate) base: usize,
-    /// The rounds in which both have a figure.
-    pub(crate) rounds: usize,
-    pub(crate) ratio: f64,
-    pub(crate) interval: Option<(f64, f64)>,
-    /// The geometric means of the baseline and of the point in those rounds, which the ratio is of.
-    pub(crate) means: [f64; 2],
-    /// By what share the ratio differs from that of the two figures, which have other estimators.
-    pub(crate) mismatch: f64,
-    pub(crate) judgement: Judgement,
+    /// Over the rounds in which both have a figure.
+    pub(crate) ratio: PairedRatio,
+    pub(crate) change: Change<'a>,
 }
 
 /// The headline against that of the fewest cores.
@@ -42,48 +37,48 @@ pub(crate) struct Scaling {
     pub(crate) efficiency: f64,
 }
 
-impl Contest {
-    pub(super) fn of(
-        experiment: &Experiment,
+impl<'a> MetricComparison<'a> {
+    pub(crate) fn of(
+        experiment: &'a Experiment,
         metric: usize,
         trials: &[Trials],
         summaries: &[Summary],
         baselines: &[Option<usize>],
     ) -> Self {
+        let declared = &experiment.metrics[metric];
         let against_baseline = |(point, base): (usize, &Option<usize>)| {
             let base = base.filter(|&base| base != point)?;
-            Some((base, paired(&trials[base], &trials[point], metric)?))
+            let ratio = paired(&trials[base], &trials[point], metric)?;
+            let figures = [base, point].map(|own| summaries[own].figures[metric]);
+            let failures = [base, point].map(|own| summaries[own].failures);
+            let mut change = Change::new(declared, figures, failures, ratio.contrast());
+            change.owners = [base, point]
+                .map(|own| CostOwner::of(experiment, &experiment.points[own], declared));
+            Some(PairedChange { base, ratio, change })
         };
-        let ratios: Vec<_> = baselines.iter().enumerate().map(against_baseline).collect();
-        let all = || ratios.iter().flatten().map(|(_, ratio)| ratio);
-        let mut judge = Judge::of_table(all());
-        let rounds_needed = judge.rounds_needed(all());
-        let declared = &experiment.metrics[metric];
-        let mut compare = |point: usize, (base, ratio): (usize, PairedRatio)| {
-            let interval = judge.interval(&ratio);
-            let [before, after] = [base, point].map(|own| &summaries[own]);
-            let owner = |own: usize| CostOwner::of(experiment, &experiment.points[own], declared);
-            let withheld =
-                Withheld::between([before.failures, after.failures], [base, point].map(owner));
-            let has_more_failures = after.failures.exceed(&before.failures);
-            let of_figures = after.figures[metric].zip(before.figures[metric]).map(|(a, b)| a / b);
-            Comparison {
-                base,
-                rounds: ratio.rounds,
-                ratio: ratio.value(),
-                interval,
-                means: ratio.geometric_means(),
-                mismatch: of_figures.map_or(0.0, |own| (ratio.value() / own).ln().abs().exp_m1()),
-                judgement: Judgement::of(interval, declared.better, has_more_failures, withheld),
-            }
-        };
-        let ratios = ratios.iter().enumerate();
-        let comparisons = ratios.map(|(point, &ratio)| Some(compare(point, ratio?))).collect();
-        Self { metric, comparisons, rounds_needed }
+        let mut comparisons: Vec<_> = baselines.iter().enumerate().map(against_baseline).collect();
+        let mut family =
+            change::judge(comparisons.iter_mut().flatten().map(|own| &mut own.change).collect());
+        let ratios = comparisons.iter().flatten().map(|own| own.ratio);
+        Self { metric, rounds_needed: stats::rounds_needed(ratios, &mut family), comparisons }
     }
 }
 
-pub(super) fn scaling(
+impl PairedChange<'_> {
+    /// That of the ratio.
+    pub(crate) fn interval(&self) -> Option<(f64, f64)> {
+        let Bounds::Ratio(low, high) = self.change.bounds? else { return None };
+        Some((low, high))
+    }
+
+    /// By what share the ratio differs from that of the two figures, which have other estimators.
+    pub(crate) fn mismatch(&self) -> f64 {
+        let of_figures = self.change.other.zip(self.change.base).map(|(other, base)| other / base);
+        of_figures.map_or(0.0, |own| (self.ratio.value() / own).ln().abs().exp_m1())
+    }
+}
+
+pub(crate) fn scaling(
     experiment: &Experiment,
     trials: &[Trials],
     summaries: &[Summary],

@@ -1,8 +1,8 @@
 //! One start for hosts that share no clock.
 //!
-//! A node reads its clock at some moment between the harness's question and the answer's arrival.
-//! It is then told to start a certain time after its own reading. So the harness knows, on its own
-//! clock alone, an interval in which each host starts, and no two clocks are ever compared.
+//! A node reads its clock at some moment between the controller's query and the answer's arrival.
+//! It is then told to start a certain time after its own reading. So the controller knows, on its
+//! own clock alone, an interval in which each host starts, and no two clocks are ever compared.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ const READING_TIME: Duration = Duration::from_millis(100);
 /// A round trip that took longer than this was held up, and says nothing of the next.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
-/// What the harness knows of one host's clock.
+/// What the controller knows of one host's clock.
 pub(super) struct Readings {
     first_asked: Instant,
     asked: Instant,
@@ -32,13 +32,13 @@ struct Reading {
 }
 
 impl Readings {
-    /// For a question that is about to be sent. A lone host has nobody to keep step with.
+    /// For a query that is about to be sent. A lone host needs no synchronising.
     pub(super) fn new(now: Instant, hosts: usize) -> Self {
         let left = if hosts > 1 { READINGS } else { 1 };
         Self { first_asked: now, asked: now, left, best: None, slowest: Duration::ZERO }
     }
 
-    /// Takes an answer. Unless it [is done](Self::is_done), the next question is sent after `now`.
+    /// Takes an answer. Unless it [is done](Self::is_done), the next query is sent after `now`.
     pub(super) fn take(&mut self, time: Nanos, arrived: Instant, now: Instant) {
         let round_trip = arrived.saturating_duration_since(self.asked);
         if self.best.is_none_or(|best| round_trip < best.round_trip) {

@@ -24,17 +24,17 @@ pub(super) fn pairs(
 }
 
 fn best_matches(from: &[Measured<'_>], among: &[Measured<'_>]) -> Result<Vec<(usize, usize)>> {
-    let mut twins: HashMap<&Identity<'_>, Vec<usize>> = HashMap::new();
+    let mut identical: HashMap<&Identity<'_>, Vec<usize>> = HashMap::new();
     let mut alike: HashMap<(&str, &Values<'_>), Vec<usize>> = HashMap::new();
     for (index, Measured { identity, .. }) in among.iter().enumerate() {
         alike.entry((identity.workload, &identity.matched)).or_default().push(index);
-        twins.entry(identity).or_default().push(index);
+        identical.entry(identity).or_default().push(index);
     }
     let (mut matches, mut weighed) = (Vec::new(), 0);
     for (index, own) in from.iter().enumerate() {
         // Nothing is nearer than a point that has the same values even where they are ignored.
         let key = (own.identity.workload, &own.identity.matched);
-        let Some(alike) = twins.get(&own.identity).or(alike.get(&key)) else { continue };
+        let Some(alike) = identical.get(&own.identity).or(alike.get(&key)) else { continue };
         weighed += alike.len();
         let likeness = |candidate: usize| {
             let candidate = &among[candidate];

@@ -1,60 +1,60 @@
 //! `ringlab run --resume`: runs the trials that a stored run lacks.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 
-use ringlab_engine::{Entry, Error, Result};
+use clap::ArgMatches;
+use ringlab_engine::{Entry, Error, Result, Warning, WarningKind};
 use serde_json::Value;
 
-use super::run::measure;
-use crate::cli::Options;
-use crate::exec::{Fleet, machine_change};
-use crate::model::{Build, Host, Launch, Manifest, Plan, Run, Slot, TimeEstimate};
-use crate::plan::{self, calibration, find_workload, schedule};
-use crate::run::Sitting;
+use super::{Exit, args, report, run};
+use crate::exec::Controller;
+use crate::model::{Build, Host, Launch, MachineId, Manifest, Plan, Run, Slot, find_workload};
+use crate::plan::{self, schedule};
+use crate::run::Runner;
 use crate::store::{self, Journal};
-use crate::{BUILT_IN, COMMIT, Exit, VERSION, console};
+use crate::{BUILT_IN, COMMIT, VERSION, console};
 
-pub(crate) fn resume(workloads: &[Entry], path: &Path, options: &Options) -> Result<Exit> {
-    let folder = store::folder_of(path);
-    // A folder that holds no run is better named as that than as a file that can't be locked.
+pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
+    let path: PathBuf = args::required(args, "resume");
+    let folder = store::folder_of(&path);
+    // Before the journal is locked, which gives a worse error if the folder holds no run.
     let mut viewed = Manifest::read(folder)?;
     // The view is for the report alone: calibrations keep to the baselines that the run began with.
-    options.view.apply(&mut viewed.plan.experiments)?;
-    let journal =
-        (!options.dry_run).then(|| Journal::reopen(folder, console::warning)).transpose()?;
+    report::view(args).apply(&mut viewed.plan.experiments)?;
+    let journal = (!args.get_flag("dry-run"))
+        .then(|| Journal::reopen(folder, console::warning))
+        .transpose()?;
     let run = Run::load(folder, console::warning)?;
     let (manifest, mut slots, calibrations) =
         (&run.manifest, schedule::missing(&run), run.calibrations()?);
-    let (fleet, mut caveats) = if slots.is_empty() {
+    let (controller, mut warnings) = if slots.is_empty() {
         // A finished run is only printed, wherever its hosts are.
-        (Fleet::launch(workloads, Vec::new(), &Launch::default(), |_| Ok(0))?, Vec::new())
+        let local = Launch::default();
+        (Controller::launch(workloads, Vec::new(), &local, |_| Ok(0), console::note)?, Vec::new())
     } else {
         require_same_build(manifest)?;
-        let mut fleet = relaunch(workloads, manifest, &options.launch)?;
-        let doubts = require_same_machines(manifest, &fleet)?;
-        require_sound(workloads, &manifest.plan, &slots, &mut fleet)?;
-        (fleet, doubts)
+        let mut controller = relaunch(workloads, manifest, &args::launch(args))?;
+        let warnings = require_same_machines(manifest, &controller)?;
+        check_points(workloads, &manifest.plan, &slots, &mut controller)?;
+        (controller, warnings)
     };
-    calibration::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
+    schedule::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
         calibrations.find(&manifest.plan, slot, wanted).is_some()
     })?;
     let Some(mut journal) = journal else {
-        console::print(
-            &options.format.plan(&viewed.plan, &TimeEstimate::of(&manifest.plan, &slots)),
-        )?;
-        return Ok(Exit::Done);
+        return run::print_plan(&viewed.plan, &slots, args).map(|()| Exit::Done);
     };
     journal.continue_at(run.intact_length)?;
 
-    caveats.extend(fleet.loopback());
-    let sitting = Sitting { workloads, manifest, slots, caveats, quiet: options.quiet };
-    measure(&sitting, fleet, calibrations, folder, journal, options)
+    warnings.extend(controller.loopback());
+    let runner = Runner { workloads, manifest, controller, journal, calibrations, warnings };
+    run::measure(runner, &slots, folder, args)
 }
 
 /// Launches nodes on the hosts that the run began on, at the same addresses.
-fn relaunch(workloads: &[Entry], manifest: &Manifest, launch: &Launch) -> Result<Fleet> {
-    // A run may come from anyone, so no command in it is run unseen.
+fn relaunch(workloads: &[Entry], manifest: &Manifest, launch: &Launch) -> Result<Controller> {
+    // A stored run may come from anyone, so the user must repeat its commands as flags.
     let stored = &manifest.launch;
     if stored.launcher.is_some() && launch.launcher.is_none()
         || stored.remote_binary.is_some() && launch.remote_binary.is_none()
@@ -65,25 +65,32 @@ fn relaunch(workloads: &[Entry], manifest: &Manifest, launch: &Launch) -> Result
             stored.flags()
         )));
     }
-    let unmet = |host: &Host| Host { machine: Value::Null, ..host.clone() };
+    let unconnected = |host: &Host| Host { machine: Value::Null, ..host.clone() };
     let cpus = |host| plan::cpus_needed(workloads, &manifest.plan, &manifest.hosts, host);
-    Fleet::launch(workloads, manifest.hosts.iter().map(unmet).collect(), launch, cpus)
+    Controller::launch(
+        workloads,
+        manifest.hosts.iter().map(unconnected).collect(),
+        launch,
+        cpus,
+        console::note,
+    )
 }
 
 /// A file or an address that has changed since would fill the slots that are left with failures,
 /// or with figures for something else.
-fn require_sound(
+fn check_points(
     workloads: &[Entry],
     plan: &Plan,
     slots: &[Slot],
-    fleet: &mut Fleet,
+    controller: &mut Controller,
 ) -> Result<()> {
-    for (place, experiment) in plan.experiments.iter().enumerate() {
-        let own = slots.iter().filter(|slot| slot.experiment == place);
+    for (index, experiment) in plan.experiments.iter().enumerate() {
+        let own = slots.iter().filter(|slot| slot.experiment == index);
         let left: BTreeSet<usize> = own.map(|slot| slot.point).collect();
         let points = left.iter().map(|&point| &experiment.points[point]);
         let points: Vec<_> = points.filter(|point| point.skipped.is_none()).cloned().collect();
-        let problems = fleet.check(find_workload(workloads, &experiment.workload)?, &points)?;
+        let problems =
+            controller.check(find_workload(workloads, &experiment.workload)?, &points)?;
         // What a machine can't do is skipped, as in any run.
         let is_fault = |problem: &Error| !matches!(problem, Error::Unavailable(_));
         problems.into_iter().flatten().find(is_fault).map_or(Ok(()), Err)?;
@@ -110,31 +117,33 @@ fn require_same_build(manifest: &Manifest) -> Result<()> {
     change.map_or(Ok(()), |change| Err(unmixable("the run", change)))
 }
 
-/// It doesn't if they were edited, were outside git, or hold a lab's own workload.
+/// A commit doesn't identify sources that were edited, or that hold a lab's own workload.
 fn commit_names_the_sources(manifest: &Manifest) -> bool {
     let mut experiments = manifest.plan.experiments.iter();
     manifest.commit.as_ref().is_some_and(|commit| !commit.ends_with("-dirty"))
         && experiments.all(|own| find_workload(BUILT_IN, &own.workload).is_ok())
 }
 
-/// Nor must those of two kernels or processors. Gives the doubts that are left.
-fn require_same_machines(manifest: &Manifest, fleet: &Fleet) -> Result<Vec<String>> {
-    let mut doubts = Vec::new();
-    for (place, host) in fleet.hosts().iter().enumerate() {
-        let (who, then) = match manifest.hosts.get(place) {
+/// Trials of two kernels or processors must not either. Gives warnings for lesser changes.
+fn require_same_machines(manifest: &Manifest, controller: &Controller) -> Result<Vec<Warning>> {
+    let mut warnings = Vec::new();
+    for (index, host) in controller.hosts().iter().enumerate() {
+        let (who, then) = match manifest.hosts.get(index) {
             Some(stored) => (format!("host {}", host.name), &stored.machine),
             None => ("the run".to_owned(), &manifest.machine),
         };
-        if let Some(change) = machine_change(then, &host.machine) {
+        let [then, now] = [then, &host.machine].map(MachineId::of);
+        if let Some(change) = then.change(&now) {
             return Err(unmixable(&who, change));
         }
-        // A container gets a new name each time it starts, so this is a doubt and no refusal.
-        let [first, now] = [then, &host.machine].map(|own| own["hostname"].as_str().unwrap_or(""));
+        // A container gets a new name each time it starts, so this is only a warning.
+        let (first, now) = (then.hostname, now.hostname);
         if first != now {
-            doubts.push(format!("{who} began on the host {first}, and this trial ran on {now}"));
+            let message = format!("{who} began on the host {first}, and this trial ran on {now}");
+            warnings.push(Warning::new(WarningKind::Configuration, message));
         }
     }
-    Ok(doubts)
+    Ok(warnings)
 }
 
 fn unmixable(who: &str, (what, then, now): (&str, &str, &str)) -> Error {

@@ -4,8 +4,7 @@ use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
-use super::{Bounds, Contrast, DEFAULT_ROUNDS, Judge, PairedRatio};
-use crate::plan::schedule::Order;
+use super::{Bonferroni, Bounds, Contrast, DEFAULT_ROUNDS, Order, PairedRatio};
 
 const TABLES: usize = 4000;
 const NOISE: f64 = 0.1;
@@ -24,7 +23,7 @@ fn normal(rng: &mut Rng) -> f64 {
 }
 
 /// One table's intervals, for each point against the first.
-fn intervals(rates: &[f64], machine: Machine, rng: &mut Rng) -> Vec<(f64, f64)> {
+fn intervals(rates: &[f64], machine: Machine, rng: &mut Rng) -> Vec<Bounds> {
     let order = Order::new((0..rates.len()).collect(), rng);
     let trials = (0..DEFAULT_ROUNDS).flat_map(|round| order.round(round));
     let mut measured = vec![Vec::new(); rates.len()];
@@ -33,18 +32,23 @@ fn intervals(rates: &[f64], machine: Machine, rng: &mut Rng) -> Vec<(f64, f64)> 
         let outlier = if rng.f64() < machine.outliers { 0.25 + 0.25 * rng.f64() } else { 1.0 };
         measured[point].push(rates[point] * drift * outlier * (1.0 + NOISE * normal(rng)));
     }
+    let mut family = Bonferroni::new(rates.len() - 1);
     let against_first = |other: &Vec<f64>| {
-        PairedRatio::of(measured[0].iter().copied().zip(other.iter().copied())).unwrap()
+        let ratio = PairedRatio::of(measured[0].iter().copied().zip(other.iter().copied()));
+        family.bounds(&ratio.unwrap().contrast().unwrap())
     };
-    let ratios: Vec<PairedRatio> = measured[1..].iter().map(against_first).collect();
-    let mut judge = Judge::of_table(&ratios);
-    ratios.iter().map(|ratio| judge.interval(ratio).unwrap()).collect()
+    measured[1..].iter().map(against_first).collect()
+}
+
+fn excludes_one(bounds: Bounds) -> bool {
+    matches!(bounds, Bounds::Ratio(low, high) if low > 1.0 || high < 1.0)
 }
 
 /// The share of tables in which any interval is `called`.
-fn share_of_tables(rates: &[f64], machine: Machine, called: fn(&(f64, f64)) -> bool) -> f64 {
+fn share_of_tables(rates: &[f64], machine: Machine, called: fn(Bounds) -> bool) -> f64 {
     let mut rng = Rng::with_seed(1);
-    let tables = (0..TABLES).filter(|_| intervals(rates, machine, &mut rng).iter().any(called));
+    let tables =
+        (0..TABLES).filter(|_| intervals(rates, machine, &mut rng).into_iter().any(called));
     let share = tables.count() as f64 / TABLES as f64;
     println!("{} points, {machine:?}: {:.1}% of tables", rates.len(), share * 100.0);
     share
@@ -56,9 +60,7 @@ fn equal_points_are_called_different_in_at_most_one_table_in_twenty() {
     for points in [2, 3, 8, 30, 100] {
         for (drift, outliers) in [(0.0, 0.0), (0.2, 0.0), (0.2, 0.05)] {
             let machine = Machine { drift, outliers };
-            let share = share_of_tables(&vec![1.0; points], machine, |&(low, high)| {
-                low > 1.0 || high < 1.0
-            });
+            let share = share_of_tables(&vec![1.0; points], machine, excludes_one);
             assert!(share <= 0.05 + sampling_error, "{points} points, {machine:?}: {share}");
         }
     }
@@ -67,8 +69,20 @@ fn equal_points_are_called_different_in_at_most_one_table_in_twenty() {
 #[test]
 fn a_true_difference_of_30_percent_is_found_nine_times_in_ten() {
     let machine = Machine { drift: 0.2, outliers: 0.0 };
-    assert!(share_of_tables(&[1.0, 1.3], machine, |&(low, _)| low > 1.0) >= 0.9);
-    assert!(share_of_tables(&[1.3, 1.0], machine, |&(_, high)| high < 1.0) >= 0.9);
+    assert!(
+        share_of_tables(
+            &[1.0, 1.3],
+            machine,
+            |own| matches!(own, Bounds::Ratio(low, _) if low > 1.0)
+        ) >= 0.9
+    );
+    assert!(
+        share_of_tables(
+            &[1.3, 1.0],
+            machine,
+            |own| matches!(own, Bounds::Ratio(_, high) if high < 1.0)
+        ) >= 0.9
+    );
 }
 
 /// One side of an unpaired comparison: its runs, their rounds, and the noise of a trial.
@@ -86,8 +100,9 @@ fn share_of_comparisons(points: usize, sides: [Side; 2], drift: f64, gain: f64) 
         (0..runs).map(run).collect()
     };
     let mut is_called = |_| {
-        let contrast = Contrast::of(&measure(sides[0], 1.0), &measure(sides[1], gain)).unwrap();
-        matches!(contrast.bounds(points), Bounds::Ratio(low, high) if low > 1.0 || high < 1.0)
+        let contrast =
+            Contrast::unpaired(&measure(sides[0], 1.0), &measure(sides[1], gain)).unwrap();
+        excludes_one(Bonferroni::new(points).bounds(&contrast))
     };
     let called = (0..TABLES).filter(|_| (0..points).any(&mut is_called)).count();
     let share = called as f64 / TABLES as f64;

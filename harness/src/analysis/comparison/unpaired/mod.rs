@@ -1,0 +1,71 @@
+//! Runs that were not interleaved, against each other: which points match, and what changed.
+
+pub(super) mod differences;
+mod identity;
+mod labels;
+mod matching;
+pub(super) mod pair;
+pub(super) mod side;
+
+use ringlab_engine::{Entry, Result};
+
+use super::{Difference, Input, Measured, Pair, Side};
+use identity::Identities;
+
+/// Everything that `ringlab compare` found. Every format prints this and computes nothing.
+pub(crate) struct Comparison<'a> {
+    pub(crate) base: Side<'a>,
+    pub(crate) other: Side<'a>,
+    /// Between the machines and the versions.
+    pub(crate) differences: Vec<Difference>,
+    /// In the order of the base's plan.
+    pub(crate) pairs: Vec<Pair<'a>>,
+    pub(crate) only_base: Vec<Unmatched>,
+    pub(crate) only_other: Vec<Unmatched>,
+}
+
+/// A point that one side lacks.
+pub(crate) struct Unmatched {
+    /// Its position in its side.
+    pub(crate) point: usize,
+    pub(crate) label: String,
+    /// The parameters in which it differs from the nearest unmatched point of the other side.
+    pub(crate) parted_by: Vec<String>,
+}
+
+impl<'a> Comparison<'a> {
+    pub(crate) fn of(
+        workloads: &[Entry],
+        [base, other]: [&'a [Input]; 2],
+        ignored: &[String],
+    ) -> Result<Self> {
+        let identities = Identities::new(workloads, base.iter().chain(other), ignored)?;
+        let [mut base, mut other] = [base, other].map(|inputs| Side::of(inputs, &identities));
+        labels::name_points([&mut base, &mut other], &identities);
+        let matches = matching::pairs(&base.points, &other.points)?;
+        let [only_base, only_other] = matching::unmatched([&base.points, &other.points], &matches);
+        Ok(Self {
+            differences: differences::of_machines(&base, &other),
+            pairs: pair::pairs(&base, &other, &matches),
+            only_base,
+            only_other,
+            base,
+            other,
+        })
+    }
+
+    /// A pair's point in the base, and that in the experimental side.
+    pub(crate) fn points(&self, pair: &Pair<'_>) -> [&Measured<'a>; 2] {
+        [&self.base.points[pair.base], &self.other.points[pair.other]]
+    }
+
+    /// The pairs in which both sides have figures.
+    pub(crate) fn compared(&self) -> impl Iterator<Item = &Pair<'a>> {
+        self.pairs.iter().filter(|pair| !pair.overall.is_empty())
+    }
+
+    /// The lines that could not be read, on either side.
+    pub(crate) fn damage(&self) -> impl Iterator<Item = &String> {
+        self.base.inputs.iter().chain(self.other.inputs).flat_map(|input| &input.damage)
+    }
+}
