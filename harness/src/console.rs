@@ -2,21 +2,16 @@
 
 use std::io::{self, Write};
 
-use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use ringlab_engine::{Error, Result};
 
-use crate::text::printable;
+use crate::text::{Screen, printable};
 
-pub(crate) fn has_colour(stream: &impl RawStream) -> bool {
-    AutoStream::choice(stream) != ColorChoice::Never
-}
-
-/// The number of columns, if standard output is a terminal that knows its size.
-pub(crate) fn width() -> Option<u16> {
-    let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
-    (size.ws_col > 0).then_some(size.ws_col)
+pub(crate) fn screen() -> Screen {
+    let width = rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| size.ws_col);
+    let has_colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+    Screen { width: width.filter(|&width| width > 0), has_colour }
 }
 
 /// Prints results. A reader that has seen enough and closed the pipe is no error.
@@ -49,8 +44,8 @@ pub(crate) fn error(message: &str) {
 }
 
 fn say(style: Style, label: &str, message: &str) {
-    // One write, so that the lines of several processes don't mix.
-    let style = if has_colour(&io::stderr()) { style } else { Style::new() };
+    let has_colour = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
+    let style = if has_colour { style } else { Style::new() };
     let line = format!("{style}{label}{style:#}{}\n", printable(message));
     // A failure here can't be reported anywhere, and must not end a run.
     let _ = io::stderr().write_all(line.as_bytes());

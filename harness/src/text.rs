@@ -9,6 +9,14 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 /// The width of text that doesn't go to a terminal.
 pub(crate) const PIPED_WIDTH: usize = 100;
 
+/// Where tables are shown.
+#[derive(Clone, Copy)]
+pub(crate) struct Screen {
+    /// The number of columns, if it is a terminal that knows its size.
+    pub(crate) width: Option<u16>,
+    pub(crate) has_colour: bool,
+}
+
 /// Escapes the characters that a terminal would obey instead of showing, and those that XML
 /// forbids.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {

@@ -11,8 +11,6 @@ const ALLOWED: &[(&str, &str)] = &[
     ("harness/src/run", "plan exec store analysis model text"),
     ("harness/src/run/progress.rs", "report analysis model console text"),
     ("harness/src/report", "analysis stats model text"),
-    // For the terminal's width and colours.
-    ("harness/src/report/render/terminal.rs", "console text"),
     ("harness/src/analysis", "stats model text"),
     ("harness/src/plan", "stats model text"),
     ("harness/src/exec", "machine model text"),

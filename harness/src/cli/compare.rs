@@ -98,7 +98,7 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
             path.display()
         )));
     }
-    let printed = console::print(&format.comparison(&comparison, gate.as_ref()));
+    let printed = console::print(&format.comparison(&comparison, gate.as_ref(), console::screen()));
     let saved = printed
         .and(made.iter().try_for_each(|path| store::make_folder(path)))
         .and(written.iter().try_for_each(|(path, text)| store::export(path, text)));

@@ -7,7 +7,7 @@ use ringlab_engine::{Entry, Result};
 
 use super::{Exit, args, help};
 use crate::exec::{Controller, Query};
-use crate::machine::doctor::{self, Errand, Reach, Station};
+use crate::machine::doctor::{self, Listener, NetworkCheck, Reachability};
 use crate::{console, plan};
 
 pub(super) const EXAMPLES: [&str; 2] = ["ringlab doctor", "ringlab doctor --hosts lab-1,lab-2"];
@@ -36,13 +36,14 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     if addresses.is_empty() {
         return Ok(Exit::Done);
     }
-    let stations: Vec<Station> =
-        controller.ask(|host| Query::Doctor(Errand::Listen(addresses[host])))?;
-    let answers: Vec<Vec<Reach>> =
-        controller.ask(|host| Query::Doctor(doctor::calls_of(&stations, host, addresses[host])))?;
+    let listeners: Vec<Listener> = controller.ask(|host| {
+        Query::Doctor(NetworkCheck::Listen(hosts[host].name.clone(), addresses[host]))
+    })?;
+    let answers: Vec<Vec<Reachability>> = controller
+        .ask(|host| Query::Doctor(NetworkCheck::probes_of(&listeners, host, addresses[host])))?;
     let loopback = controller.loopback().map(|warning| warning.message);
     let advice = [("loopback", loopback), ("CPUs", controller.common_cpus())];
-    let (text, has_failed) = doctor::network(&hosts, &stations, &answers, &advice);
+    let (text, has_failed) = doctor::network(&hosts, &listeners, &answers, &advice);
     console::print(&text)?;
     Ok(if has_failed { Exit::Failed } else { Exit::Done })
 }

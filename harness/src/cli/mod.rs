@@ -15,7 +15,7 @@ mod serve;
 mod workload_commands;
 
 use std::ffi::OsString;
-use std::{env, io, slice};
+use std::{env, slice};
 
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Command, value_parser};
@@ -58,7 +58,7 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         Ok(matches) => matches,
         Err(error) if error.use_stderr() => with_dashes(error).exit(),
         // clap would print the help or the version, and hide a failure to write it.
-        Err(answer) if console::has_colour(&io::stdout()) => {
+        Err(answer) if console::screen().has_colour => {
             return print(answer.render().ansi().to_string());
         }
         Err(answer) => return print(answer.render().to_string()),

@@ -92,7 +92,7 @@ pub(super) fn print(source: &Source, args: &ArgMatches) -> Result<Run> {
     let mut run = Run::load(source.folder(), console::warning)?;
     view(args).apply(&mut run.manifest.plan.experiments)?;
     let results = Results { place: source.place(), ..Results::of(&run)? };
-    console::print(&required::<Format>(args, "format").results(&results))?;
+    console::print(&required::<Format>(args, "format").results(&results, console::screen()))?;
     for (path, text) in page_files(args, || Page::of_run(&results))? {
         store::export(&path, &text)?;
     }

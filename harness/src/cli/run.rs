@@ -134,7 +134,11 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
 }
 
 pub(super) fn print_plan(plan: &Plan, slots: &[Slot], args: &ArgMatches) -> Result<()> {
-    console::print(&required::<Format>(args, "format").plan(plan, &TimeEstimate::of(plan, slots)))
+    console::print(&required::<Format>(args, "format").plan(
+        plan,
+        &TimeEstimate::of(plan, slots),
+        console::screen(),
+    ))
 }
 
 /// Runs the trials, and prints what there is, however they end.

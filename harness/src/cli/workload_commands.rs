@@ -62,7 +62,7 @@ impl Console for Stdout {
     }
 
     fn table(&mut self, headings: &[&str], rows: &[Vec<String>]) -> Result<()> {
-        console::print(&report::plain_table(headings, rows))
+        console::print(&report::plain_table(headings, rows, console::screen()))
     }
 
     fn json(&mut self, value: &Value) -> Result<bool> {

@@ -46,7 +46,7 @@ pub(crate) enum Query {
     },
     /// The answer is the text of `ringlab doctor`.
     Diagnose,
-    Doctor(doctor::Errand),
+    Doctor(doctor::NetworkCheck),
 }
 
 /// A digest of the files that a point reads on a host, or why it can't run there.

@@ -1,16 +1,12 @@
 //! Reading `/proc` and `/sys`, where any file may be absent.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-/// The root of the file system, or of a test's likeness of it.
-pub(super) struct Root(PathBuf);
+/// The root of the file system, or a test's folder that stands in for it.
+pub(super) struct Root(pub PathBuf);
 
 impl Root {
-    pub fn new(path: &Path) -> Self {
-        Self(path.to_owned())
-    }
-
     /// A file's text, without the space around it.
     pub fn read(&self, path: &str) -> Option<String> {
         Some(fs::read_to_string(self.0.join(path)).ok()?.trim().to_owned())
@@ -44,13 +40,13 @@ impl Root {
 }
 
 #[cfg(test)]
-pub(super) fn likeness(files: &[(&str, &str)]) -> (tempfile::TempDir, Root) {
+pub(super) fn fake_root(files: &[(&str, &str)]) -> (tempfile::TempDir, Root) {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let root = Root::new(folder.path());
+    let root = Root(folder.path().into());
     (folder, root)
 }

@@ -6,54 +6,53 @@ mod network;
 mod processor;
 mod system;
 
-use std::path::Path;
-
 use files::Root;
 use indexmap::IndexMap;
-pub(crate) use network::Interface;
-pub(crate) use processor::Processor;
+use network::Interface;
+use processor::Processor;
+use procfs::{Current, Meminfo};
 use ringlab_engine::cpu::Topology;
 use serde::Serialize;
-pub(crate) use system::Limit;
+use system::Limit;
 use system::Virtualisation;
 
 #[derive(Debug, Default, Serialize)]
-pub(crate) struct Machine {
-    pub hostname: String,
-    pub kernel: String,
-    pub architecture: String,
-    pub os: Option<String>,
+struct Machine {
+    hostname: String,
+    kernel: String,
+    architecture: String,
+    os: Option<String>,
     /// Those boot parameters that change timing. The others may hold secrets.
-    pub kernel_parameters: Vec<String>,
+    kernel_parameters: Vec<String>,
     #[serde(flatten)]
-    pub processor: Processor,
-    pub memory_bytes: Option<u64>,
-    pub clocksource: Option<String>,
+    processor: Processor,
+    memory_bytes: Option<u64>,
+    clocksource: Option<String>,
     /// Whether threads' CPU times lack the time of interrupts.
-    pub irq_time_accounting: Option<bool>,
-    pub virtualisation: Virtualisation,
-    pub cpu_quota: Option<f64>,
-    pub mitigations: IndexMap<String, String>,
-    pub sysctls: IndexMap<&'static str, Option<String>>,
-    pub limits: IndexMap<&'static str, Limit>,
-    pub interfaces: Vec<Interface>,
+    irq_time_accounting: Option<bool>,
+    virtualisation: Virtualisation,
+    cpu_quota: Option<f64>,
+    mitigations: IndexMap<String, String>,
+    sysctls: IndexMap<&'static str, Option<String>>,
+    limits: IndexMap<&'static str, Limit>,
+    interfaces: Vec<Interface>,
 }
 
 impl Machine {
-    pub fn detect() -> Self {
-        // Without an affinity mask no trial runs, and each of them says so.
+    fn detect() -> Self {
+        // If the affinity mask can't be read, every trial fails and reports why.
         let usable = Topology::detect().map(|topology| topology.cpus).unwrap_or_default();
-        let root = Root::new(Path::new("/"));
+        let root = Root("/".into());
         let uname = rustix::system::uname();
         let text = |field: &std::ffi::CStr| field.to_string_lossy().into_owned();
         Self {
             hostname: text(uname.nodename()),
             kernel: text(uname.release()),
             architecture: text(uname.machine()),
-            os: system::os(&root),
+            os: root.field("etc/os-release", "PRETTY_NAME"),
             kernel_parameters: system::kernel_parameters(&root),
             processor: Processor::read(&root, usable),
-            memory_bytes: system::memory(&root),
+            memory_bytes: Meminfo::current().ok().map(|memory| memory.mem_total),
             clocksource: root
                 .read("sys/devices/system/clocksource/clocksource0/current_clocksource"),
             irq_time_accounting: ringlab_engine::host::irq_time_accounting(),
@@ -67,7 +66,7 @@ impl Machine {
     }
 
     /// A sysctl that holds one number.
-    pub fn sysctl(&self, name: &str) -> Option<u64> {
+    fn sysctl(&self, name: &str) -> Option<u64> {
         self.sysctls.get(name)?.as_ref()?.parse().ok()
     }
 }
@@ -75,9 +74,4 @@ impl Machine {
 /// This machine, for `run.json`.
 pub(crate) fn describe() -> serde_json::Value {
     serde_json::to_value(Machine::detect()).expect("all keys are text")
-}
-
-/// One interface as [`describe`] has it, be it a card or not.
-pub(crate) fn interface(name: String) -> Interface {
-    network::interface(&Root::new(Path::new("/")), name)
 }

@@ -1,12 +1,12 @@
 //! Loopback, and the interfaces that have a device behind them.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::files::Root;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Interface {
+#[derive(Debug, Default, Serialize)]
+pub(super) struct Interface {
     pub name: String,
     pub driver: Option<String>,
     pub mtu: Option<u64>,
@@ -21,13 +21,9 @@ pub(crate) struct Interface {
 
 pub(super) fn interfaces(root: &Root) -> Vec<Interface> {
     // A host of containers has hundreds of virtual ones.
-    let matters =
-        |name: &String| name == "lo" || root.exists(&format!("sys/class/net/{name}/device"));
-    root.list("sys/class/net")
-        .into_iter()
-        .filter(matters)
-        .map(|name| interface(root, name))
-        .collect()
+    let mut names = root.list("sys/class/net");
+    names.retain(|name| name == "lo" || root.exists(&format!("sys/class/net/{name}/device")));
+    names.into_iter().map(|name| interface(root, name)).collect()
 }
 
 pub(super) fn interface(root: &Root, name: String) -> Interface {
@@ -60,12 +56,12 @@ pub(super) fn interface(root: &Root, name: String) -> Interface {
 mod tests {
     use serde_json::json;
 
-    use super::super::files::likeness;
+    use super::super::files::fake_root;
     use super::*;
 
     #[test]
     fn a_card_has_its_driver_queues_and_interrupts() {
-        let (folder, root) = likeness(&[
+        let (folder, root) = fake_root(&[
             ("sys/class/net/eth0/mtu", "9000\n"),
             ("sys/class/net/eth0/speed", "-1\n"),
             ("sys/class/net/eth0/queues/rx-0/rps_cpus", "00\n"),

@@ -11,7 +11,7 @@ use super::files::Root;
 const CPUS: &str = "sys/devices/system/cpu";
 
 #[derive(Debug, Default, Serialize)]
-pub(crate) struct Processor {
+pub(super) struct Processor {
     pub cpu_model: String,
     pub microcode: Option<String>,
     /// All CPUs that are online, as a list.
@@ -34,15 +34,13 @@ impl Processor {
         let switch = |path| root.read(&format!("{CPUS}/{path}")).map(|text| text == "1");
         let governor =
             |cpu: &Cpu| root.read(&format!("{CPUS}/cpu{}/cpufreq/scaling_governor", cpu.id));
+        let turbo = || switch("intel_pstate/no_turbo").map(|no| !no);
         Self {
-            cpu_model: field("model name")
-                .or_else(numbered)
-                .unwrap_or_else(|| "unknown".to_owned()),
+            cpu_model: field("model name").or_else(numbered).unwrap_or("unknown".to_owned()),
             microcode: field("microcode"),
             cpus_online: root.read(&format!("{CPUS}/online")),
             governors: topology.iter().filter_map(governor).collect(),
-            boost: switch("cpufreq/boost")
-                .or_else(|| switch("intel_pstate/no_turbo").map(|no| !no)),
+            boost: switch("cpufreq/boost").or_else(turbo),
             smt: switch("smt/active"),
             topology,
         }
@@ -54,7 +52,7 @@ impl Processor {
     }
 }
 
-/// They make system calls dearer, and so shift the balance between backends.
+/// Mitigations make system calls slower, and so shift the balance between backends.
 pub(super) fn mitigations(root: &Root) -> IndexMap<String, String> {
     let folder = format!("{CPUS}/vulnerabilities");
     let state = |name: String| root.read(&format!("{folder}/{name}")).map(|state| (name, state));
@@ -63,12 +61,12 @@ pub(super) fn mitigations(root: &Root) -> IndexMap<String, String> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::files::likeness;
+    use super::super::files::fake_root;
     use super::*;
 
     #[test]
     fn only_the_governors_of_usable_cpus_count() {
-        let (_folder, root) = likeness(&[
+        let (_folder, root) = fake_root(&[
             ("proc/cpuinfo", "processor\t: 0\nmodel\t\t: 85\nmodel name\t: Xeon: Gold\n"),
             ("sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", "powersave\n"),
             ("sys/devices/system/cpu/cpu1/cpufreq/scaling_governor", "performance\n"),

@@ -51,13 +51,13 @@ const TIMING_PARAMETERS: [&str; 16] = [
 
 /// Null is no limit.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
-pub(crate) struct Limit {
+pub(super) struct Limit {
     pub soft: Option<u64>,
     pub hard: Option<u64>,
 }
 
 #[derive(Debug, Default, Serialize)]
-pub(crate) struct Virtualisation {
+pub(super) struct Virtualisation {
     /// Null where there is no sign of one.
     pub hypervisor: Option<String>,
     pub container: Option<String>,
@@ -65,49 +65,33 @@ pub(crate) struct Virtualisation {
 
 impl Virtualisation {
     pub(super) fn read(root: &Root) -> Self {
-        let flags = root.field("proc/cpuinfo", "flags").unwrap_or_default();
-        let clocks = root.read("sys/devices/system/clocksource/clocksource0/available_clocksource");
-        let by_clock = [("kvm-clock", "kvm"), ("hyperv", "hyper-v")]
-            .into_iter()
-            .find(|(clock, _)| clocks.as_ref().is_some_and(|clocks| clocks.contains(clock)));
-        let by_flag = flags.split(' ').any(|flag| flag == "hypervisor").then(|| {
-            root.read("sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "unknown".to_owned())
+        let container = root.read("run/systemd/container").or_else(|| {
+            let markers = [(".dockerenv", "docker"), ("run/.containerenv", "podman")];
+            markers.iter().find(|(marker, _)| root.exists(marker)).map(|own| own.1.to_owned())
         });
-        // Arm has no such flag.
-        let by_firmware = || {
-            let product =
-                root.read("sys/class/dmi/id/product_name").filter(|_| flags.is_empty())?;
-            let is_virtual = ["Virtual", "VMware", "Google Compute Engine"]
-                .iter()
-                .any(|word| product.contains(word));
-            // An instance type, such as c7g.large.
-            let is_instance = root.read("sys/class/dmi/id/sys_vendor").as_deref()
-                == Some("Amazon EC2")
-                && !product.contains(".metal");
-            (is_virtual || is_instance).then_some(product)
-        };
-        let by_marker = [(".dockerenv", "docker"), ("run/.containerenv", "podman")]
-            .into_iter()
-            .find(|(marker, _)| root.exists(marker));
-        let name = |(_, name): (&str, &str)| name.to_owned();
         Self {
-            hypervisor: root
-                .read("sys/hypervisor/type")
-                .or(by_clock.map(name))
-                .or(by_flag)
-                .or_else(by_firmware),
-            container: root.read("run/systemd/container").or(by_marker.map(name)),
+            hypervisor: root.read("sys/hypervisor/type").or_else(|| hypervisor(root)),
+            container,
         }
     }
 }
 
-pub(super) fn os(root: &Root) -> Option<String> {
-    root.field("etc/os-release", "PRETTY_NAME")
-}
-
-pub(super) fn memory(root: &Root) -> Option<u64> {
-    let kib: u64 = root.field("proc/meminfo", "MemTotal")?.strip_suffix(" kB")?.parse().ok()?;
-    Some(kib * 1024)
+fn hypervisor(root: &Root) -> Option<String> {
+    let clocks = root.read("sys/devices/system/clocksource/clocksource0/available_clocksource");
+    for (clock, name) in [("kvm-clock", "kvm"), ("hyperv", "hyper-v")] {
+        if clocks.as_ref().is_some_and(|clocks| clocks.contains(clock)) {
+            return Some(name.to_owned());
+        }
+    }
+    let vendor = root.read("sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "unknown".to_owned());
+    if let Some(flags) = root.field("proc/cpuinfo", "flags") {
+        return flags.split(' ').any(|flag| flag == "hypervisor").then_some(vendor);
+    }
+    // Arm has no such flag. On EC2 the product is an instance type, such as c7g.large.
+    root.read("sys/class/dmi/id/product_name").filter(|product| {
+        ["Virtual", "VMware", "Google Compute Engine"].iter().any(|word| product.contains(word))
+            || vendor == "Amazon EC2" && !product.contains(".metal")
+    })
 }
 
 pub(super) fn kernel_parameters(root: &Root) -> Vec<String> {
@@ -117,42 +101,38 @@ pub(super) fn kernel_parameters(root: &Root) -> Vec<String> {
 }
 
 pub(super) fn sysctls(root: &Root) -> IndexMap<&'static str, Option<String>> {
-    let value = |name: &str| root.read(&format!("proc/sys/{}", name.replace('.', "/")));
-    SYSCTLS
-        .into_iter()
-        .map(|name| (name, value(name).map(|text| text.replace('\t', " "))))
-        .collect()
+    let read = |name: &str| root.read(&format!("proc/sys/{}", name.replace('.', "/")));
+    SYSCTLS.map(|name| (name, read(name).map(|text| text.replace('\t', " ")))).into()
 }
 
 pub(super) fn limits() -> IndexMap<&'static str, Limit> {
-    let limit = |(name, resource)| {
+    let limit = |resource| {
         let limit = getrlimit(resource);
-        (name, Limit { soft: limit.current, hard: limit.maximum })
+        Limit { soft: limit.current, hard: limit.maximum }
     };
-    let resources = [
-        ("open_files", Resource::Nofile),
-        ("locked_memory_bytes", Resource::Memlock),
-        ("processes", Resource::Nproc),
-    ];
-    resources.into_iter().map(limit).collect()
+    IndexMap::from([
+        ("open_files", limit(Resource::Nofile)),
+        ("locked_memory_bytes", limit(Resource::Memlock)),
+        ("processes", limit(Resource::Nproc)),
+    ])
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::files::likeness;
+    use super::super::files::fake_root;
     use super::*;
 
     #[test]
     fn only_boot_parameters_about_timing_are_kept() {
         let line = "root=/dev/vda iscsi_password=secret mitigations=off nohz_full=2-7\n";
-        let (_folder, root) = likeness(&[("proc/cmdline", line)]);
+        let (_folder, root) = fake_root(&[("proc/cmdline", line)]);
         assert_eq!(kernel_parameters(&root), ["mitigations=off", "nohz_full=2-7"]);
     }
 
     #[test]
     fn on_arm_the_firmware_tells_of_a_hypervisor() {
         let is_guest = |vendor, product| {
-            let (_folder, root) = likeness(&[
+            let (_folder, root) = fake_root(&[
                 ("proc/cpuinfo", "Features\t: fp asimd\n"),
                 ("sys/class/dmi/id/sys_vendor", vendor),
                 ("sys/class/dmi/id/product_name", product),
@@ -167,7 +147,7 @@ mod tests {
     fn a_vendor_is_a_hypervisor_only_if_the_cpu_says_that_there_is_one() {
         let hypervisor = |flags| {
             let files = [("proc/cpuinfo", flags), ("sys/class/dmi/id/sys_vendor", "Acme\n")];
-            let (_folder, root) = likeness(&files);
+            let (_folder, root) = fake_root(&files);
             Virtualisation::read(&root).hypervisor
         };
         assert_eq!(hypervisor("flags\t\t: fpu hypervisor sse\n").as_deref(), Some("Acme"));

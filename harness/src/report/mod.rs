@@ -25,6 +25,7 @@ use self::render::{markdown, terminal};
 use crate::analysis::Results;
 use crate::analysis::comparison::{Comparison, Outcome};
 use crate::model::{Plan, TimeEstimate};
+use crate::text::Screen;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -35,9 +36,9 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    pub(crate) fn results(self, results: &Results<'_>) -> String {
+    pub(crate) fn results(self, results: &Results<'_>, screen: Screen) -> String {
         match self {
-            Self::Table => terminal::render(&results::document(results)),
+            Self::Table => terminal::render(&results::document(results), screen),
             Self::Markdown => markdown::render(&results::document(results)),
             Self::Csv => results::csv::results(results),
             Self::Json => results::json::results(results),
@@ -45,18 +46,23 @@ impl Format {
     }
 
     /// What `--dry-run` prints.
-    pub(crate) fn plan(self, plan: &Plan, estimate: &TimeEstimate) -> String {
+    pub(crate) fn plan(self, plan: &Plan, estimate: &TimeEstimate, screen: Screen) -> String {
         match self {
-            Self::Table => terminal::render(&results::plan(plan, estimate)),
+            Self::Table => terminal::render(&results::plan(plan, estimate), screen),
             Self::Markdown => markdown::render(&results::plan(plan, estimate)),
             Self::Csv => results::csv::plan(plan),
             Self::Json => results::json::plan(plan, estimate),
         }
     }
 
-    pub(crate) fn comparison(self, runs: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> String {
+    pub(crate) fn comparison(
+        self,
+        runs: &Comparison<'_>,
+        gate: Option<&Outcome<'_>>,
+        screen: Screen,
+    ) -> String {
         match self {
-            Self::Table => terminal::render(&comparison::document(runs, gate, self)),
+            Self::Table => terminal::render(&comparison::document(runs, gate, self), screen),
             Self::Markdown => markdown::render(&comparison::document(runs, gate, self)),
             Self::Csv => comparison::csv::flat(runs),
             Self::Json => comparison::json::comparison(runs, gate),
@@ -80,8 +86,8 @@ impl ValueEnum for Format {
 }
 
 /// A table of texts, for the terminal.
-pub(crate) fn plain_table(headings: &[&str], rows: &[Vec<String>]) -> String {
+pub(crate) fn plain_table(headings: &[&str], rows: &[Vec<String>], screen: Screen) -> String {
     let column =
         |index: usize| Column::left(headings[index], rows.iter().map(|row| row[index].clone()));
-    terminal::render(&[Table::new((0..headings.len()).map(column).collect(), []).into()])
+    terminal::render(&[Table::new((0..headings.len()).map(column).collect(), []).into()], screen)
 }

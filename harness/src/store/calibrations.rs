@@ -23,7 +23,7 @@ impl Calibrations {
         }
     }
 
-    /// Drops those that served this slot alone, as a long run of searches has thousands.
+    /// Drops the calibrations that only this slot needed, as a long run of searches has thousands.
     pub(crate) fn release(&mut self, plan: &Plan, slot: &Slot) {
         self.0.retain(|_, record| {
             record.calibration.is_some_and(|purpose| purpose.point != Some(slot.point))

@@ -47,13 +47,13 @@ impl Journal {
             }
             // Some network file systems have no locks.
             Err(TryLockError::Error(error)) => warn(&format!(
-                "could not lock {shown} ({error}), so see that no second ringlab resumes this run"
+                "could not lock {shown} ({error}), so make sure that no second ringlab resumes this run"
             )),
         }
         Ok(Self { file, path })
     }
 
-    /// Cuts the file to `length` bytes, and sees that the next record starts on a line of its own.
+    /// Cuts the file to `length` bytes, and makes sure that the next record starts on a line of its own.
     pub(crate) fn continue_at(&mut self, length: u64) -> Result<()> {
         let mut cut = || {
             self.file.set_len(length)?;
@@ -87,10 +87,8 @@ impl Journal {
         let folder = self.path.parent().expect("the journal is in a folder");
         let has_trace = processes.iter().any(|(_, report)| !report.trace.is_empty());
         has_trace.then(|| super::trace::write(folder, processes)).transpose().map_err(|error| {
-            Error::Failed(format!(
-                "could not write a trace into {}: {error}; make room",
-                folder.display()
-            ))
+            let shown = folder.display();
+            Error::Failed(format!("could not write a trace into {shown}: {error}; make room"))
         })
     }
 

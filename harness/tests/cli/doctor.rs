@@ -24,6 +24,7 @@ fn a_run_describes_its_machine() {
     let machine = &lab.manifest()["machine"];
     assert_eq!(machine["kernel"], fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim());
     assert_eq!(machine["limits"]["open_files"]["hard"], 999);
+    assert!(machine["memory_bytes"].as_u64().unwrap() > 1 << 20);
     let usable = rustix::thread::sched_getaffinity(None).unwrap().count();
     assert_eq!(list(&machine["topology"]).len(), usable as usize);
     let loopback = list(&machine["interfaces"]).iter().find(|interface| interface["name"] == "lo");

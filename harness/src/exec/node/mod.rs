@@ -147,7 +147,7 @@ fn answer(query: Query, workloads: &[Entry]) -> Result<Value> {
             Ok(points.iter().map(|(point, sites)| json!(check(workload, point, sites))).collect())
         }
         Query::Diagnose => Ok(json!(doctor::diagnose())),
-        Query::Doctor(errand) => errand.run(),
+        Query::Doctor(check) => check.run(),
     }
 }
 

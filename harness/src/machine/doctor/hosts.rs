@@ -1,5 +1,6 @@
 //! `ringlab doctor --hosts`: each host's own diagnosis, and the network between them.
 
+use std::hash::Hash;
 use std::net::IpAddr;
 
 use indexmap::IndexMap;
@@ -7,171 +8,118 @@ use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::card::Card;
-use super::reach::{self, Ports, Reach};
-use super::{Finding, section};
+use super::probe::{self, Ports, Reachability};
+use super::{Finding, Verdict, nic, section};
 use crate::model::Host;
 use crate::text::{counted, printable};
 
-/// What the doctor has a node do.
+const OPEN_PORTS: &str = "check the routes both ways, and let the hosts reach each other's \
+    ephemeral ports (net.ipv4.ip_local_port_range) through every firewall";
+const ONE_MTU: &str = "give the hosts and the switches between them one MTU";
+
+/// A node's part in checking the network.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Errand {
-    /// Answer calls on this address. The reply is a [`Station`].
-    Listen(IpAddr),
-    /// Call these from that address. The reply is a [`Reach`] for each.
-    Call(IpAddr, Vec<Ports>),
+pub(crate) enum NetworkCheck {
+    /// Answer probes, as the host of this name and address. The reply is a [`Listener`].
+    Listen(String, IpAddr),
+    /// Probe these hosts from that address. The reply is a [`Reachability`] for each.
+    Probe(IpAddr, Vec<Ports>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Station {
-    ports: std::result::Result<Ports, String>,
-    card: Option<Card>,
+pub(crate) struct Listener {
+    /// There are none if it could not listen, and then the finding says why.
+    ports: Option<Ports>,
+    finding: Finding,
 }
 
-impl Errand {
+impl NetworkCheck {
+    pub(crate) fn probes_of(listeners: &[Listener], from: usize, address: IpAddr) -> Self {
+        Self::Probe(address, targets(listeners, from).map(|(_, ports)| ports).collect())
+    }
+
     /// Runs in the node.
     pub(crate) fn run(self) -> Result<Value> {
         Ok(match self {
-            Self::Listen(address) => json!(Station {
-                ports: reach::answer_on(address).map_err(|error| error.to_string()),
-                card: Card::with(address),
+            Self::Listen(host, address) => json!(match probe::listen(address) {
+                Ok(ports) => Listener { ports: Some(ports), finding: nic::check(&host, address) },
+                Err(error) => {
+                    let remedy = "give an address of the host's own, as NAME=ADDRESS";
+                    let detail = format!("could not listen on {address}: {error}; {remedy}");
+                    Listener { ports: None, finding: Finding::new(Verdict::Fails, &host, &detail) }
+                }
             }),
-            Self::Call(own, others) => json!(reach::call_all(own, &others).map_err(|error| {
+            Self::Probe(own, others) => json!(probe::all(own, &others).map_err(|error| {
                 Error::Failed(format!("could not start a thread: {error}; raise ulimit -u"))
             })?),
         })
     }
 }
 
+/// Each host that listens probes each other one.
+fn targets(listeners: &[Listener], from: usize) -> impl Iterator<Item = (usize, Ports)> {
+    let listening = listeners.iter().enumerate().filter_map(|(to, own)| Some((to, own.ports?)));
+    listening.filter(move |&(to, _)| to != from && listeners[from].ports.is_some())
+}
+
 /// Each host's diagnosis, with equal ones shown once.
 pub(crate) fn diagnoses(hosts: &[Host], diagnoses: &[String]) -> String {
-    let mut alike = IndexMap::<&str, Vec<usize>>::new();
-    for (host, diagnosis) in diagnoses.iter().enumerate() {
-        alike.entry(diagnosis).or_default().push(host);
-    }
-    let mut parts = Vec::new();
-    for (diagnosis, group) in alike {
+    let parts = grouped(diagnoses.iter().zip(0..)).into_iter().map(|(diagnosis, group)| {
         let title = format!("On {}", Host::spell(hosts, group));
         let lines = [&*title].into_iter().chain(diagnosis.lines());
-        parts.push(lines.map(|line| printable(line).into_owned() + "\n").collect::<String>());
-    }
-    parts.join("\n")
+        lines.map(|line| printable(line).into_owned() + "\n").collect::<String>()
+    });
+    parts.collect::<Vec<_>>().join("\n")
 }
 
-/// The findings on the network between the hosts, and whether any is a failure. `answers` are
-/// those to [`calls_of`], and `advice` has names with their details.
+/// The findings on the network, and whether any is a failure. `advice` has names and details.
 pub(crate) fn network(
     hosts: &[Host],
-    stations: &[Station],
-    answers: &[Vec<Reach>],
+    listeners: &[Listener],
+    replies: &[Vec<Reachability>],
     advice: &[(&str, Option<String>)],
 ) -> (String, bool) {
-    let card =
-        |(host, station): (&Host, &Station)| Some(station.finding(&host.name, host.address?));
-    let cards: Vec<Finding> = hosts.iter().zip(stations).filter_map(card).collect();
-    let mut paths = path_findings(hosts, stations, answers);
-    paths.extend(
-        advice
-            .iter()
-            .filter_map(|(name, detail)| Some(Finding::new("advice", name, detail.as_ref()?))),
-    );
-
-    let has_failed = cards.iter().chain(&paths).any(|finding| finding.verdict == FAILS);
-    let mut text = String::new();
-    section(&mut text, "Data addresses", cards);
-    if !paths.is_empty() {
-        section(&mut text, "Between the hosts", paths);
+    let mut probes = Vec::new();
+    for (from, replies) in replies.iter().enumerate() {
+        probes.extend(targets(listeners, from).zip(replies).map(|((to, _), own)| (from, to, own)));
     }
-    (text, has_failed)
-}
-
-const FAILS: &str = "fails";
-
-impl Station {
-    fn finding(&self, host: &str, address: IpAddr) -> Finding {
-        match (&self.ports, &self.card) {
-            (Err(cause), _) => {
-                let remedy = "give an address of the host's own, as NAME=ADDRESS";
-                let detail = format!("could not listen on {address}: {cause}; {remedy}");
-                Finding::new(FAILS, host, &detail)
-            }
-            (Ok(_), Some(card)) => card.finding(host, address),
-            (Ok(_), None) => Finding::new("fine", host, &address.to_string()),
-        }
-    }
-}
-
-/// Each host that listens calls each other one.
-fn called_by(stations: &[Station], caller: usize) -> impl Iterator<Item = (usize, Ports)> {
-    let listening = stations
-        .iter()
-        .enumerate()
-        .filter_map(|(host, own)| Some((host, *own.ports.as_ref().ok()?)));
-    listening.filter(move |&(host, _)| host != caller && stations[caller].ports.is_ok())
-}
-
-pub(crate) fn calls_of(stations: &[Station], caller: usize, address: IpAddr) -> Errand {
-    Errand::Call(address, called_by(stations, caller).map(|(_, ports)| ports).collect())
-}
-
-fn path_findings(hosts: &[Host], stations: &[Station], answers: &[Vec<Reach>]) -> Vec<Finding> {
-    let mut calls: Vec<(usize, usize, &Reach)> = Vec::new();
-    for (from, reaches) in answers.iter().enumerate() {
-        calls.extend(
-            called_by(stations, from).zip(reaches).map(|((to, _), reach)| (from, to, reach)),
-        );
-    }
-
-    let mut findings = Vec::new();
-    for Check { name, verdict, fault, remedy } in CHECKS {
-        // Callers that miss the same hosts for the same reason share a line.
-        let mut missed = IndexMap::<(usize, String), Vec<usize>>::new();
-        for &(from, to, reach) in &calls {
-            if let Some(fault) = fault(reach) {
-                missed.entry((from, fault)).or_default().push(to);
-            }
-        }
-        let mut callers = IndexMap::<(Vec<usize>, String), Vec<usize>>::new();
-        for ((from, fault), to) in missed {
-            callers.entry((to, fault)).or_default().push(from);
-        }
+    let mut paths = Vec::new();
+    let mut check = |name, verdict, remedy, fault: fn(&Reachability) -> Option<String>| {
+        // Hosts that miss the same others for the same reason share a line.
+        let missed = probes.iter().filter_map(|&(from, to, own)| Some(((from, fault(own)?), to)));
+        let lines = grouped(grouped(missed).into_iter().map(|((from, why), to)| ((to, why), from)));
         // Large datagrams are tried only where small ones get through.
-        let is_whole = verdict == FAILS || calls.iter().all(|call| call.2.udp.is_none());
-        if callers.is_empty() && !calls.is_empty() && is_whole {
-            let pairs = counted(calls.len() / 2, "pair");
-            findings.push(Finding::new("works", name, &format!("both ways in {pairs}")));
+        let all_tried = verdict == Verdict::Fails || probes.iter().all(|own| own.2.udp.is_none());
+        if lines.is_empty() && !probes.is_empty() && all_tried {
+            let detail = format!("both ways in {}", counted(probes.len() / 2, "pair"));
+            paths.push(Finding::new(Verdict::Works, name, &detail));
         }
-        for ((to, fault), from) in callers {
+        for ((to, fault), from) in lines {
             let (from, to) = (Host::spell(hosts, from), Host::spell(hosts, to));
-            findings.push(Finding::new(
-                verdict,
-                name,
-                &format!("{from} to {to}: {fault}; {remedy}"),
-            ));
+            paths.push(Finding::new(verdict, name, &format!("{from} to {to}: {fault}; {remedy}")));
         }
+    };
+    check("UDP", Verdict::Fails, OPEN_PORTS, |own| own.udp.clone());
+    check("TCP", Verdict::Fails, OPEN_PORTS, |own| own.tcp.clone());
+    check("full packets", Verdict::Advice, ONE_MTU, |own| {
+        Some(format!("datagrams of {} bytes are lost", own.too_large?))
+    });
+    for (name, detail) in advice {
+        paths.extend(detail.as_ref().map(|detail| Finding::new(Verdict::Advice, name, detail)));
     }
-    findings
+
+    let nics = || listeners.iter().map(|own| &own.finding);
+    let mut text = section("Data addresses", nics());
+    if !paths.is_empty() {
+        text += &section("Between the hosts", &paths);
+    }
+    (text, nics().chain(&paths).any(|finding| finding.verdict == Verdict::Fails))
 }
 
-/// One kind of call.
-struct Check {
-    name: &'static str,
-    verdict: &'static str,
-    fault: fn(&Reach) -> Option<String>,
-    remedy: &'static str,
+/// The hosts that have each key, in the order in which the keys first come.
+fn grouped<K: Eq + Hash>(all: impl Iterator<Item = (K, usize)>) -> IndexMap<K, Vec<usize>> {
+    let mut groups = IndexMap::<K, Vec<usize>>::new();
+    all.for_each(|(key, host)| groups.entry(key).or_default().push(host));
+    groups
 }
-
-const OPEN_PORTS: &str = "check the routes both ways, and let the hosts reach each other's \
-    ephemeral ports (net.ipv4.ip_local_port_range) through every firewall";
-
-const CHECKS: [Check; 3] = [
-    Check { name: "UDP", verdict: FAILS, fault: |reach| reach.udp.clone(), remedy: OPEN_PORTS },
-    Check { name: "TCP", verdict: FAILS, fault: |reach| reach.tcp.clone(), remedy: OPEN_PORTS },
-    Check {
-        name: "full packets",
-        verdict: "advice",
-        fault: |reach| Some(format!("datagrams of {} bytes are lost", reach.too_large?)),
-        remedy: "give the hosts and the switches between them one MTU",
-    },
-];

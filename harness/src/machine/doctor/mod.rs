@@ -1,22 +1,21 @@
 //! `ringlab doctor`: what works on this machine, and what will distort results. It changes nothing.
 
-mod card;
 mod hosts;
-mod reach;
+mod nic;
+mod probe;
 
 use std::time::Duration;
 
-pub(crate) use hosts::{Errand, Station, calls_of, diagnoses, network};
-pub(crate) use reach::Reach;
+pub(crate) use hosts::{Listener, NetworkCheck, diagnoses, network};
+pub(crate) use probe::Reachability;
 use ringlab_engine::cpu::spell_list;
 use ringlab_engine::{BACKENDS, host};
+use serde::{Deserialize, Serialize};
 
 use crate::machine::Machine;
 use crate::text::{PIPED_WIDTH, counted, printable, wrap};
 
-const NAME_WIDTH: usize = 26;
-
-/// A CPU that is busier than this, while nothing of ours runs, has another tenant.
+/// A CPU that is busier than this, while nothing of ours runs, is used by another program.
 const BUSY: f64 = 0.1;
 
 /// What the shipped experiments ask for, with room to spare.
@@ -29,28 +28,41 @@ const RING_MEMORY: u64 = 4 << 20;
 const RING_MEMORY_PER_CPU: u64 = 256 << 10;
 
 /// One line of the diagnosis.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Finding {
-    verdict: &'static str,
+    verdict: Verdict,
     name: String,
     detail: String,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Verdict {
+    Works,
+    Missing,
+    Fails,
+    Fine,
+    Advice,
+}
+
 impl Finding {
-    fn new(verdict: &'static str, name: &str, detail: &str) -> Self {
+    fn new(verdict: Verdict, name: &str, detail: &str) -> Self {
         Self { verdict, name: name.to_owned(), detail: detail.to_owned() }
     }
 
     fn feature(name: &str, missing: Option<&str>) -> Self {
-        Self::new(if missing.is_some() { "missing" } else { "works" }, name, missing.unwrap_or(""))
+        Self::new(
+            if missing.is_some() { Verdict::Missing } else { Verdict::Works },
+            name,
+            missing.unwrap_or(""),
+        )
     }
 
     /// A state of the machine, and what to do about it if it is a problem.
     fn check(name: &str, state: &str, is_problem: bool, advice: &str) -> Self {
         if is_problem {
-            Self::new("advice", name, &format!("{state}: {advice}"))
+            Self::new(Verdict::Advice, name, &format!("{state}: {advice}"))
         } else {
-            Self::new("fine", name, state)
+            Self::new(Verdict::Fine, name, state)
         }
     }
 }
@@ -59,7 +71,7 @@ pub(crate) fn diagnose() -> String {
     let machine = Machine::detect();
     let load = host::cpu_load(Duration::from_millis(500));
     let processor = &machine.processor;
-    let mut text = format!(
+    let head = format!(
         "Linux {} on {}\n{} to use: {}, {}, {}\n",
         printable(&machine.kernel),
         printable(&processor.cpu_model),
@@ -69,11 +81,10 @@ pub(crate) fn diagnose() -> String {
         counted(processor.count(|cpu| cpu.node), "NUMA node"),
     );
     let features = features();
-    let limits = limit_checks(&machine, &features);
-    let distortions = cpu_checks(&machine, &load).into_iter().chain(limits);
-    section(&mut text, "Backends and features, found by trying them", features);
-    section(&mut text, "What can distort results", distortions.collect());
-    text
+    let mut distortions = cpu_checks(&machine, &load);
+    distortions.extend(limit_checks(&machine, &features));
+    head + &section("Backends and features, found by trying them", &features)
+        + &section("What can distort results", &distortions)
 }
 
 fn features() -> Vec<Finding> {
@@ -166,8 +177,9 @@ fn limit_checks(machine: &Machine, features: &[Finding]) -> Vec<Finding> {
     let buffer = machine.sysctl("net.core.rmem_max");
     let (files, locked) = (limit("open_files").hard, limit("locked_memory_bytes").soft);
     let ring_memory = RING_MEMORY + RING_MEMORY_PER_CPU * machine.processor.topology.len() as u64;
-    let rings_are_free =
-        features.iter().any(|own| own.name.trim() == "uring_no_memlock" && own.verdict == "works");
+    let rings_are_free = features
+        .iter()
+        .any(|own| own.name.trim() == "uring_no_memlock" && own.verdict == Verdict::Works);
     vec![
         Finding::check(
             "socket buffer cap",
@@ -196,13 +208,14 @@ fn limit_checks(machine: &Machine, features: &[Finding]) -> Vec<Finding> {
     ]
 }
 
-/// Writes findings in columns, folding long details.
-fn section(text: &mut String, title: &str, findings: Vec<Finding>) {
-    text.extend(["\n", title, "\n"]);
+/// Findings in columns, with long details wrapped.
+fn section<'a>(title: &str, findings: impl IntoIterator<Item = &'a Finding>) -> String {
+    let mut text = format!("\n{title}\n");
     for Finding { verdict, name, detail } in findings {
-        let head = format!("  {verdict:8} {name:NAME_WIDTH$} ");
-        *text += &wrap(&format!("{head}{detail}"), &" ".repeat(head.len()), PIPED_WIDTH);
+        let head = format!("  {:8} {name:26} ", format!("{verdict:?}").to_lowercase());
+        text += &wrap(&format!("{head}{detail}"), &" ".repeat(head.len()), PIPED_WIDTH);
     }
+    text
 }
 
 #[cfg(test)]
@@ -214,7 +227,7 @@ mod tests {
 
     fn advice(machine: &Machine, load: &[(usize, f64)]) -> Vec<String> {
         let findings = cpu_checks(machine, load).into_iter().chain(limit_checks(machine, &[]));
-        let advice = findings.filter(|finding| finding.verdict == "advice");
+        let advice = findings.filter(|finding| finding.verdict == Verdict::Advice);
         advice.map(|finding| format!("{}: {}", finding.name, finding.detail)).collect()
     }
 
@@ -243,9 +256,9 @@ mod tests {
         };
         for kib in [64, 128, 1024] {
             assert!(finding(kib, Some("charged")).detail.contains("raise it to 5120"));
-            assert_eq!(finding(kib, None).verdict, "fine");
+            assert_eq!(finding(kib, None).verdict, Verdict::Fine);
         }
-        assert_eq!(finding(5120, Some("charged")).verdict, "fine");
+        assert_eq!(finding(5120, Some("charged")).verdict, Verdict::Fine);
     }
 
     #[test]

@@ -1,22 +1,19 @@
 //! Text and tables as wide as the terminal, or 100 columns wide in a pipe.
 
-use std::io;
-
 use anstyle::Style;
 use comfy_table::{CellAlignment, Color, ContentArrangement, Row, presets};
 use unicode_width::UnicodeWidthStr;
 
-use crate::console;
 use crate::report::document::{Block, Cell, Column, Table, Tone};
-use crate::text::{self, PIPED_WIDTH, printable};
+use crate::text::{self, PIPED_WIDTH, Screen, printable};
 
 const GAP: u16 = 2;
 const WIDEST_CELL: usize = 48;
 
-pub(in crate::report) fn render(blocks: &[Block]) -> String {
-    let width = console::width().map_or(PIPED_WIDTH, usize::from);
+pub(in crate::report) fn render(blocks: &[Block], screen: Screen) -> String {
+    let width = screen.width.map_or(PIPED_WIDTH, usize::from);
     let wrap = |line: &String| text::wrap(line, "    ", width);
-    let bold = if console::has_colour(&io::stdout()) { Style::new().bold() } else { Style::new() };
+    let bold = if screen.has_colour { Style::new().bold() } else { Style::new() };
     let heading = |line: &String| format!("{bold}{}{bold:#}\n", wrap(line).trim_end());
     let mut text = String::new();
     let mut follows_heading = false;
@@ -25,10 +22,11 @@ pub(in crate::report) fn render(blocks: &[Block]) -> String {
             Block::Heading(line) => heading(line),
             Block::Lines(lines) => lines.iter().filter(|line| !line.is_empty()).map(wrap).collect(),
             Block::Table(table) => {
-                let parts: Vec<_> = split(table, width).iter().map(grid).collect();
+                let parts: Vec<_> =
+                    split(table, width).iter().map(|part| grid(part, screen)).collect();
                 table.title.as_ref().map(heading).unwrap_or_default() + &parts.join("\n")
             }
-            Block::Folded(_, blocks) => render(blocks),
+            Block::Folded(_, blocks) => render(blocks, screen),
             Block::Command(command) => format!("{}\n", printable(command)),
         };
         let continues = follows_heading && matches!(block, Block::Lines(_));
@@ -69,14 +67,14 @@ fn column_width(column: &Column) -> usize {
     texts.map(|text| shown(text).width()).max().unwrap_or(0)
 }
 
-fn grid(table: &Table) -> String {
+fn grid(table: &Table, screen: Screen) -> String {
     let mut grid = comfy_table::Table::new();
     grid.load_style(presets::NOTHING).force_no_tty().style_text_only();
-    if console::has_colour(&io::stdout()) {
+    if screen.has_colour {
         grid.enforce_styling();
     }
     // Cells wrap only on a terminal. Scripts rely on one line for each row.
-    if let Some(width) = console::width() {
+    if let Some(width) = screen.width {
         grid.set_content_arrangement(ContentArrangement::Dynamic);
         grid.set_width(width.saturating_add(GAP));
     }

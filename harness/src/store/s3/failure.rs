@@ -7,7 +7,7 @@ use ureq::http::StatusCode;
 use super::proxy::Route;
 use super::tls;
 
-/// S3's word for an error. The rest of its answer may repeat the request's token.
+/// S3's error code. The rest of the response is never shown, as it may repeat the session token.
 pub(super) fn code(body: &[u8]) -> Option<String> {
     let body = String::from_utf8_lossy(body);
     let (code, _) = body.split_once("<Code>")?.1.split_once("</Code>")?;

@@ -12,7 +12,7 @@ const ALIBABA: Ipv4Addr = Ipv4Addr::new(100, 100, 100, 200);
 /// The first 32 bits of Amazon's and Google's addresses on IPv6.
 const PREFIXES: [[u16; 2]; 2] = [[0xfd00, 0xec2], [0xfd20, 0xce]];
 
-/// Every connection's address comes from here, so a name can't lead to one either.
+/// It checks every resolved address, so that a host name can't lead to a metadata service either.
 #[derive(Debug, Default)]
 pub(super) struct GuardedResolver(DefaultResolver);
 
@@ -30,7 +30,7 @@ impl Resolver for GuardedResolver {
     }
 }
 
-/// Refuses an address that is written out, which a proxy would otherwise be asked for.
+/// Checks a literal address. A request through a proxy would not pass it to the resolver.
 pub(super) fn check_host(host: &str) -> Result<(), String> {
     host.trim_matches(['[', ']']).parse().map_or(Ok(()), check)
 }

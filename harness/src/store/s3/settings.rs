@@ -1,10 +1,10 @@
 //! The `AWS_*` variables. They are the only source of keys: no file is read and no service asked.
 
-use std::{env, fs};
+use std::env;
 
 use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use rusty_s3::{Bucket, Credentials, UrlStyle};
-use ureq::tls::{self, PemItem};
 
 use super::guard;
 
@@ -68,13 +68,8 @@ fn locate(name: &str, region: &str, endpoint: Option<&str>) -> Result<Bucket, St
 pub(super) fn ca_bundle() -> Result<Option<Vec<CertificateDer<'static>>>, String> {
     let Some(path) = first_of(&["AWS_CA_BUNDLE"]) else { return Ok(None) };
     let unusable = |cause: String| format!("AWS_CA_BUNDLE names {path}: {cause}; name a PEM file");
-    let pem = fs::read(&path).map_err(|error| unusable(error.to_string()))?;
-    let mut certificates = Vec::new();
-    for item in tls::parse_pem(&pem) {
-        if let PemItem::Certificate(own) = item.map_err(|error| unusable(error.to_string()))? {
-            certificates.push(own.der().to_vec().into());
-        }
-    }
+    let certificates = CertificateDer::pem_file_iter(&path).and_then(Iterator::collect);
+    let certificates: Vec<_> = certificates.map_err(|error| unusable(error.to_string()))?;
     if certificates.is_empty() {
         return Err(unusable("it has no certificate".to_owned()));
     }

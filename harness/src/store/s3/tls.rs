@@ -23,20 +23,20 @@ use ureq::unversioned::transport::{
     TcpConnector, Transport, TransportAdapter,
 };
 
-fn cryptography() -> Arc<CryptoProvider> {
+fn crypto_provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "its successor takes minutes to build")]
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// Trusts Mozilla's certificates.
 pub(super) fn default_config() -> TlsConfig {
-    TlsConfig::builder().unversioned_rustls_crypto_provider(cryptography()).build()
+    TlsConfig::builder().unversioned_rustls_crypto_provider(crypto_provider()).build()
 }
 
 pub(super) fn connector_trusting(
     bundle: Vec<CertificateDer<'static>>,
 ) -> Result<impl Connector, String> {
-    let config = ClientConfig::builder_with_provider(cryptography())
+    let config = ClientConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()
         .expect("the provider has TLS 1.2 and 1.3")
         .dangerous()
@@ -82,7 +82,7 @@ impl BundleVerifier {
     fn new(bundle: Vec<CertificateDer<'static>>) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(bundle.iter().cloned());
-        let standard = WebPkiServerVerifier::builder_with_provider(roots.into(), cryptography())
+        let standard = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider())
             .build()
             .map_err(|_| "AWS_CA_BUNDLE has no certificate that can be read; name a PEM file")?;
         Ok(Self { bundle, standard })
@@ -99,7 +99,7 @@ impl ServerCertVerifier for BundleVerifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         match self.standard.verify_server_cert(own, intermediates, name, ocsp, now) {
-            // webpki has checked the dates by then, which a test holds it to.
+            // webpki checks the dates before it gives this error. A test pins that order.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(error)))
                 if matches!(error.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
                     && self.bundle.iter().any(|trusted| trusted == own) =>
