@@ -3,9 +3,9 @@
 pub(crate) mod comparison;
 mod costs;
 mod failures;
+mod notes;
 mod pool;
 mod summary;
-mod trouble;
 
 use ringlab_engine::Result;
 
@@ -13,9 +13,9 @@ pub(crate) use comparison::paired::{MetricComparison, Scaling};
 pub(crate) use comparison::verdict::{Judgement, Verdict, Withheld};
 pub(crate) use costs::{CostOwner, GeneratorCosts};
 pub(crate) use failures::Failures;
+pub(crate) use notes::{Note, NoteKey, NoteKind, hosts_named};
 pub(crate) use pool::{Pool, merged_latency};
 pub(crate) use summary::Summary;
-pub(crate) use trouble::{Kind, Trouble, TroubleKey, hosts_named};
 
 use crate::model::{Experiment, Host, Run, Trials};
 

@@ -15,8 +15,8 @@ const LATENCY: &str = "latency";
 #[derive(Default)]
 pub(crate) struct Pool<'a> {
     percentiles: HashMap<&'a str, f64>,
-    /// The median of several percentiles is no percentile, but a lone trial's own latencies can
-    /// stand in for a histogram that it lacks.
+    /// Whether the only trial has no histogram, so that its stored percentiles are used. With
+    /// several trials that would be wrong, as a median of percentiles is no percentile.
     has_own_latencies: bool,
 }
 

@@ -5,7 +5,7 @@ use std::{panic, thread};
 
 use ringlab_engine::Result;
 
-use super::trouble::{self, Kind, Trouble};
+use super::notes::{self, Note, NoteKind};
 use super::{Failures, Pool};
 use crate::model::{CoreFigures, Experiment, Host, HostFigures, OwnFigures, Status, Trial, Trials};
 use crate::stats::{self, Sample};
@@ -31,7 +31,7 @@ pub(crate) struct Summary {
     pub(crate) cores: Vec<CoreFigures>,
     /// Each host's medians, if there are several.
     pub(crate) hosts: Vec<HostFigures>,
-    pub(crate) troubles: Vec<Trouble>,
+    pub(crate) notes: Vec<Note>,
     pub(crate) failures: Failures,
 }
 
@@ -69,16 +69,16 @@ impl Summary {
             samples.push(Sample::of(own));
         }
 
-        let mut troubles = trouble::gather(trials.values(), hosts);
+        let mut notes = notes::gather(trials.values(), hosts);
         let core_count = good.first().and_then(|trial| trial.core_count);
         let counts_agree = good.iter().all(|trial| trial.core_count == core_count);
         if !counts_agree {
             let text = "its trials ran on different numbers of cores";
-            troubles.push(Trouble::new(Kind::Warning, text, good.len()));
+            notes.push(Note::new(NoteKind::Warning, text, good.len()));
         }
         if good.windows(2).any(|pair| pair[0].request_sha256 != pair[1].request_sha256) {
             let text = "its trials sent different requests, as the file of --request-body changed";
-            troubles.push(Trouble::new(Kind::Warning, text, good.len()));
+            notes.push(Note::new(NoteKind::Warning, text, good.len()));
         }
         let failed = with(Status::Failed).count();
         let failures = Failures::of(experiment, [good.len(), failed], |metric| {
@@ -97,7 +97,7 @@ impl Summary {
             rate: stats::median(good.iter().filter_map(|trial| trial.rate)),
             cores: core_medians(&good),
             hosts: host_medians(&good),
-            troubles,
+            notes,
             failures,
         })
     }

@@ -9,7 +9,7 @@ use ringlab_engine::{Entry, Error, Result};
 use super::args::{self, all, path, required, setting, switch, word};
 use super::report::{page_args, page_files};
 use super::{Exit, help};
-use crate::analysis::comparison::{Comparison, Gate, Input, Measured, Outcome, Rule, State};
+use crate::analysis::comparison::{Comparison, Gate, Input, Outcome, PooledPoint, Rule, State};
 use crate::model::Run;
 use crate::plan::View;
 use crate::report::{self, Format, Page};
@@ -180,7 +180,8 @@ fn exit_status(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Exit 
     if lone > 0 {
         console::warning(&format!("{} on one side only", text::counted(lone, "point")));
     }
-    let is_broken = |point: &&Measured<'_>| matches!(point.state, State::Failed | State::Damaged);
+    let is_broken =
+        |point: &&PooledPoint<'_>| matches!(point.state, State::Failed | State::Damaged);
     let broken = comparison.pairs.iter().find(|pair| comparison.points(pair).iter().any(is_broken));
     let fault = match (broken, comparison.damage().next()) {
         (_, Some(damage)) => damage.clone(),

@@ -25,7 +25,7 @@ pub(crate) fn too_many_trials(trials: Option<usize>) -> Error {
 }
 
 impl Plan {
-    /// What it has that no plan may have.
+    /// The first limit that it breaks, worded to follow "has".
     pub(crate) fn flaw(&self) -> Option<String> {
         let trials = self.experiments.iter().map(|own| own.rounds.saturating_mul(own.points.len()));
         if self.experiments.len() > MOST_EXPERIMENTS {

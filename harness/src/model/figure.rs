@@ -1,4 +1,4 @@
-//! Which numbers can be figures. Others would overflow in a ratio, or along a chart's axis.
+//! The range of stored figures. Numbers outside it would overflow in a ratio, or along a chart's axis.
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};

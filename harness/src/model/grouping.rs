@@ -17,8 +17,8 @@ impl Experiment {
             .filter(|(_, point)| point.value(by).is_some())
             .partition(|(_, point)| point.value(by) == first);
 
-        // Being alike can't rest on a parameter that only one side has, such as a backend's option,
-        // or on one in which the candidates' only value is nobody else's.
+        // A parameter need not match if only one side has it, such as a backend's option, or if
+        // all candidates have one value for it that no other point has.
         let must_match = |name: &&String| {
             let values: HashSet<&Value> =
                 candidates.iter().filter_map(|(_, point)| point.value(name)).collect();

@@ -27,7 +27,7 @@ pub(crate) struct Manifest {
     /// There are none unless they were named.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) hosts: Vec<Host>,
-    /// For people to read. It is never run from here.
+    /// Only for people to read: `--resume` never runs a stored command.
     #[serde(flatten)]
     pub(crate) launch: Launch,
 }
@@ -41,7 +41,7 @@ pub(crate) struct Build {
     pub(crate) build_id: Option<String>,
 }
 
-/// How hosts are reached, as the command line says it. No file has a say, as these are commands.
+/// How hosts are reached, as the command line says it. These are commands, so no file may set them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Launch {
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -24,7 +24,7 @@ pub(crate) struct Forecast {
     pub(crate) each: Duration,
 }
 
-/// How much work some trials are. Those of skipped points are none.
+/// The number and expected time of some trials, without those of skipped points.
 #[derive(Debug, Default)]
 pub(crate) struct TimeEstimate {
     /// Trials with a duration.

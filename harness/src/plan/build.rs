@@ -11,7 +11,7 @@ use ringlab_engine::{Entry, Error, Result};
 
 use super::draft::{Draft, Setting, overlay};
 use super::expand::{Owner, Sweep};
-use super::file::{self, Study};
+use super::file::{self, PlanDraft};
 use super::{locate, parse_hosts, schedule, view};
 use crate::model::bounds::{self, MOST_TEXT, MOST_TRIALS};
 use crate::model::{Experiment, Host, Metric, Plan, VARIANT, find_workload};
@@ -38,7 +38,7 @@ pub(crate) fn build(
     request: &Request,
     warn: fn(&str),
 ) -> Result<(Plan, Vec<Host>)> {
-    let Study { name, seed, hosts, mut drafts } = study(workloads, request)?;
+    let PlanDraft { name, seed, hosts, mut drafts } = plan_draft(workloads, request)?;
     select(&mut drafts, request)?;
     for draft in &mut drafts {
         apply_flags(draft, request)?;
@@ -48,7 +48,7 @@ pub(crate) fn build(
     let sweeps = sweeps.collect::<Result<Vec<_>>>()?;
     refuse_unused(&sweeps, request)?;
     refuse_oversized(&drafts, &sweeps)?;
-    for doubt in sweeps.iter().flat_map(Sweep::doubts).collect::<IndexSet<_>>() {
+    for doubt in sweeps.iter().flat_map(Sweep::ambiguities).collect::<IndexSet<_>>() {
         warn(&doubt);
     }
     let experiments = drafts.iter().zip(&sweeps).map(|(draft, sweep)| {
@@ -64,14 +64,14 @@ pub(crate) fn build(
     Ok((plan, hosts.unwrap_or_default()))
 }
 
-fn study(workloads: &[Entry], request: &Request) -> Result<Study> {
+fn plan_draft(workloads: &[Entry], request: &Request) -> Result<PlanDraft> {
     let target = &request.target;
     let word = target.to_string_lossy();
     match find_workload(workloads, &word) {
         Ok(workload) => {
             let name = request.name.as_deref().unwrap_or(workload.info().name);
             let drafts = vec![Draft::new(name, *workload)];
-            Ok(Study { name: name.to_owned(), seed: None, hosts: None, drafts })
+            Ok(PlanDraft { name: name.to_owned(), seed: None, hosts: None, drafts })
         }
         Err(_) if target.exists() || word.contains(['.', '/']) => file::read(target, workloads),
         Err(unknown) => Err(unknown),

@@ -1,4 +1,4 @@
-//! Asks the engine about every point, before any trial.
+//! Checks every point before any trial, and skips or refuses those that can't run.
 
 use std::collections::HashSet;
 

@@ -100,7 +100,7 @@ impl Sweep {
     }
 
     /// A warning for each list that may be meant as one value.
-    pub(super) fn doubts(&self) -> impl Iterator<Item = String> {
+    pub(super) fn ambiguities(&self) -> impl Iterator<Item = String> {
         self.settings().filter_map(|(setting, _)| {
             let doubt = setting.param(&self.workload)?.doubt(&setting.text)?;
             Some(setting.error(doubt).to_string())

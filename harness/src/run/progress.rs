@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::analysis::{self, Kind, Trouble, TroubleKey};
+use crate::analysis::{self, Note, NoteKey, NoteKind};
 use crate::model::{Host, Plan, Point, Record, Slot, Status, TimeEstimate};
 use crate::report::units;
 use crate::{console, text};
@@ -23,7 +23,7 @@ pub(super) struct Progress<'a> {
     /// How many more calibrations the current slot is expected to take.
     calibrations_left: u32,
     /// The warnings and failures that have been printed. The tables say how often each came.
-    printed: HashSet<TroubleKey>,
+    printed: HashSet<NoteKey>,
 }
 
 /// Predicts the time left: what is planned, plus the overhead that finished trials had.
@@ -127,10 +127,10 @@ impl<'a> Progress<'a> {
                 if record.status == Status::Failed { console::error } else { console::warning };
             let hosts: Vec<_> = analysis::hosts_named(cause, self.hosts).collect();
             let message = format!("{}: {cause}", record.status);
-            let key = TroubleKey::Words(Kind::Failed, text::shape(&message) + &hosts.join(" "));
+            let key = NoteKey::Words(NoteKind::Failed, text::shape(&message) + &hosts.join(" "));
             self.print_once(slot, key, &message, say);
         }
-        for warning in Trouble::of_warnings(&record.typed_warnings()) {
+        for warning in Note::of_warnings(&record.typed_warnings()) {
             self.print_once(slot, warning.key, &warning.text, console::warning);
         }
     }
@@ -154,7 +154,7 @@ impl<'a> Progress<'a> {
         console::note(&format!("[{done}/{total}] {}{purpose}: {result}{left}", self.label(slot)));
     }
 
-    fn print_once(&mut self, slot: &Slot, key: TroubleKey, message: &str, say: fn(&str)) {
+    fn print_once(&mut self, slot: &Slot, key: NoteKey, message: &str, say: fn(&str)) {
         if self.printed.insert(key) {
             self.bar.suspend(|| say(&format!("{}: {message}", self.label(slot))));
         }

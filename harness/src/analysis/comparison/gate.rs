@@ -8,7 +8,7 @@ use ringlab_engine::metric::{Better, LATENCIES};
 use ringlab_engine::{Error, Result};
 use serde::Serialize;
 
-use super::{Change, Comparison, Measured, Pair, State};
+use super::{Change, Comparison, Pair, PooledPoint, State};
 use crate::analysis::{CostOwner, Withheld};
 use crate::stats::FEWEST_ROUNDS;
 use crate::text;
@@ -79,7 +79,7 @@ impl FromStr for Rule {
 
 impl Rule {
     /// The metric that it gates in a pair, unless the workload has none of that name.
-    fn name_in<'a>(&self, [base, other]: [&Measured<'a>; 2]) -> Option<&'a str> {
+    fn name_in<'a>(&self, [base, other]: [&PooledPoint<'a>; 2]) -> Option<&'a str> {
         let mut metrics = other.experiment.metrics.iter().chain(&base.experiment.metrics);
         let found = metrics.find(|own| self.metric.as_ref().is_none_or(|name| *name == own.name));
         found.map(|metric| metric.name.as_str())
@@ -224,7 +224,7 @@ impl Gate {
 }
 
 /// How a point that worked no longer does.
-fn breakage([base, other]: [&Measured<'_>; 2]) -> Option<String> {
+fn breakage([base, other]: [&PooledPoint<'_>; 2]) -> Option<String> {
     match (base.state, other.state) {
         (State::Ok, State::Ok) if other.skipped > 0 && base.skipped == 0 => Some(format!(
             "it worked, and is now skipped in {}",

@@ -14,5 +14,5 @@ pub(crate) use change::Change;
 pub(crate) use gate::{Decision, Gate, Outcome, Rule};
 pub(crate) use unpaired::differences::{Difference, facts};
 pub(crate) use unpaired::pair::Pair;
-pub(crate) use unpaired::side::{Input, Measured, Side, State};
+pub(crate) use unpaired::side::{Input, PooledPoint, Side, State};
 pub(crate) use unpaired::{Comparison, Unmatched};

@@ -21,7 +21,7 @@ const EXPERIMENT_KEYS: [&str; 7] =
     ["name", "about", "workload", "repeat", "compare_by", "metrics", VARIANT];
 
 /// The experiments of one run.
-pub(super) struct Study {
+pub(super) struct PlanDraft {
     pub(super) name: String,
     pub(super) seed: Option<Setting>,
     pub(super) hosts: Option<Setting>,
@@ -30,7 +30,7 @@ pub(super) struct Study {
 
 /// Keys at the top of a file hold for all its experiments. A file without
 /// `[[experiment]]` is one experiment.
-pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
+pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<PlanDraft> {
     let source = Source::read(path)?;
     let table = source.parse()?;
     let top = source.top(&table)?;
@@ -65,7 +65,7 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<Study> {
     refuse_unknown_keys(&top, &top_keys, &used)?;
     // A host list may hold commas.
     let hosts = top.key("hosts").map(|key| key.joined_by(ITEM_SEPARATOR)).transpose()?;
-    Ok(Study { name, seed: top.setting("seed")?, hosts, drafts })
+    Ok(PlanDraft { name, seed: top.setting("seed")?, hosts, drafts })
 }
 
 fn too_many(excess: &Section<'_>, most: usize, what: &str) -> Error {

@@ -10,7 +10,7 @@ use ringlab_engine::param::Value;
 use super::Coord;
 use super::style::Style;
 use super::within_trials::by_percentile;
-use crate::analysis::comparison::{Comparison, Measured, State};
+use crate::analysis::comparison::{Comparison, PooledPoint, State};
 use crate::analysis::{self, Findings};
 use crate::model::{Detail, Details, Experiment, Point, Status, Trial, Trials, VARIANT};
 
@@ -90,7 +90,7 @@ pub(super) fn of_comparison<'a>(comparison: &Comparison<'a>) -> Vec<Sweep<'a>> {
         for (side, index, own) in [("base", pair.base, base), ("experimental", pair.other, other)] {
             if seen.insert((other.group, side, index)) {
                 sweep.marks.push(Mark::of_side(own, side, sweep.experiment));
-                sweep.swept.extend(own.telling.iter().cloned());
+                sweep.swept.extend(own.label_params.iter().cloned());
             }
         }
     }
@@ -102,7 +102,7 @@ pub(super) fn of_comparison<'a>(comparison: &Comparison<'a>) -> Vec<Sweep<'a>> {
 }
 
 impl<'a> Mark<'a> {
-    fn of_side(own: &Measured<'a>, side: &str, experiment: &Experiment) -> Self {
+    fn of_side(own: &PooledPoint<'a>, side: &str, experiment: &Experiment) -> Self {
         let figures = experiment.metrics.iter().map(|metric| match own.state {
             State::Ok => (own.figure(metric), own.figures(&metric.name).concat()),
             _ => (None, Vec::new()),

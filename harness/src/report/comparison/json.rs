@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::analysis::CostOwner;
-use crate::analysis::comparison::{Change, Comparison, Measured, Outcome, Pair, Side, Unmatched};
+use crate::analysis::comparison::{
+    Change, Comparison, Outcome, Pair, PooledPoint, Side, Unmatched,
+};
 use crate::model::FORMAT;
 use crate::report::results::json::number;
 
@@ -56,7 +58,7 @@ fn side(side: &Side<'_>) -> Value {
     json!({"name": side.name, "runs": runs.collect::<Value>()})
 }
 
-fn point(point: &Measured<'_>) -> Value {
+fn point(point: &PooledPoint<'_>) -> Value {
     json!({
         "workload": point.experiment.workload,
         "experiment": point.experiment.name,

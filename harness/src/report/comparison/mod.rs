@@ -11,7 +11,7 @@ use super::document::{Block, Cell, Column, Table, Tone};
 use super::results::debug_note;
 use super::units::{self, NONE};
 use crate::analysis::comparison::{
-    Change, Comparison, Decision, Difference, Input, Measured, Outcome, Pair, Side, State,
+    Change, Comparison, Decision, Difference, Input, Outcome, Pair, PooledPoint, Side, State,
     Unmatched,
 };
 use crate::analysis::{CostOwner, GeneratorCosts, Verdict};
@@ -200,7 +200,7 @@ fn caveats(comparison: &Comparison<'_>) -> Vec<String> {
 
 /// Whether the intervals cover what differs from run to run.
 fn drift(comparison: &Comparison<'_>) -> Option<String> {
-    let runs = |pair: &Pair<'_>| comparison.points(pair).map(Measured::runs);
+    let runs = |pair: &Pair<'_>| comparison.points(pair).map(PooledPoint::runs);
     let single = comparison.compared().filter(|pair| runs(pair) == [1, 1]).count();
     Some(match (single, comparison.compared().count() - single) {
         (0, 0) => return None,
@@ -240,8 +240,8 @@ fn unmatched(points: &[Unmatched], side: &Side<'_>) -> Vec<String> {
     let line = |own: &Unmatched| {
         let state = side.points[own.point].state;
         let state = if state == State::Ok { String::new() } else { format!(" ({})", state.word()) };
-        let hint = (!own.parted_by.is_empty())
-            .then(|| format!("; --ignore {} would match it", own.parted_by.join(",")));
+        let hint = (!own.differs_in.is_empty())
+            .then(|| format!("; --ignore {} would match it", own.differs_in.join(",")));
         format!("{}{state}{}", own.label, hint.unwrap_or_default())
     };
     points.iter().map(line).collect()

@@ -64,7 +64,7 @@ fn result_row(findings: &Findings<'_>, point: usize) -> Row {
     let interval = comparison.and_then(|comparison| comparison.interval());
     let baseline = findings.baselines[point].map(|base| experiment.label(&experiment.points[base]));
     let scaling = findings.scaling[point];
-    let notes = summary.troubles.iter().map(|trouble| trouble.describe(summary.trials()));
+    let notes = summary.notes.iter().map(|note| note.describe(summary.trials()));
     let metrics = experiment.metrics.iter().zip(&summary.figures);
     vec![
         identity(experiment, &experiment.points[point]),

@@ -99,7 +99,7 @@ fn point(findings: &Findings<'_>, index: usize) -> Value {
         "params": experiment.points[index].params,
         "status": summary.status,
         "trials": {"ok": summary.ok, "failed": summary.failed, "skipped": summary.skipped},
-        "notes": summary.troubles,
+        "notes": summary.notes,
         "metrics": metrics.collect::<Map<_, _>>(),
         "costs_of": CostOwner::of_point(experiment, &experiment.points[index]),
         "variation": variation.collect::<Map<_, _>>(),

@@ -2,31 +2,31 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::analysis::{Findings, GeneratorCosts, MetricComparison, Trouble, TroubleKey};
+use crate::analysis::{Findings, GeneratorCosts, MetricComparison, Note, NoteKey};
 use crate::report::units;
 use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
 
 /// A note explains a ratio that differs by more than this from the ratio of the figures shown.
 const NOTABLE_MISMATCH: f64 = 0.01;
 
-/// The troubles of an experiment, numbered from the top of its table.
+/// The notes of an experiment, numbered from the top of its table.
 pub(super) struct Footnotes {
-    /// Each trouble, and how many trials the points that have it ran.
-    notes: IndexMap<TroubleKey, (Trouble, usize)>,
+    /// Each note, and how many trials the points that have it ran.
+    notes: IndexMap<NoteKey, (Note, usize)>,
     numbers_by_point: Vec<Vec<usize>>,
 }
 
 impl Footnotes {
     pub(super) fn new(findings: &Findings<'_>) -> Self {
-        let mut notes: IndexMap<_, (Trouble, usize)> = IndexMap::new();
+        let mut notes: IndexMap<_, (Note, usize)> = IndexMap::new();
         let mut numbers_by_point = vec![Vec::new(); findings.summaries.len()];
         for point in super::row_order(findings) {
             let summary = &findings.summaries[point];
-            for trouble in &summary.troubles {
-                let entry = notes.entry(trouble.key.clone());
+            for note in &summary.notes {
+                let entry = notes.entry(note.key.clone());
                 numbers_by_point[point].push(entry.index() + 1);
-                let entry = entry.and_modify(|(first, _)| first.absorb(trouble));
-                entry.or_insert_with(|| (trouble.clone(), 0)).1 += summary.trials();
+                let entry = entry.and_modify(|(first, _)| first.absorb(note));
+                entry.or_insert_with(|| (note.clone(), 0)).1 += summary.trials();
             }
             numbers_by_point[point].sort_unstable();
         }
@@ -41,7 +41,7 @@ impl Footnotes {
     }
 
     pub(super) fn sentences(&self) -> impl Iterator<Item = String> {
-        self.notes.values().map(|(trouble, out_of)| trouble.describe(*out_of))
+        self.notes.values().map(|(note, out_of)| note.describe(*out_of))
     }
 }
 

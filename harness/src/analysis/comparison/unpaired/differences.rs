@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::identity::is_backend_option;
-use super::{Input, Measured, Side};
+use super::{Input, PooledPoint, Side};
 use crate::model::{Detail, Manifest};
 
 /// With more values than this, only the first and the last are given.
@@ -66,8 +66,8 @@ pub(super) fn of_machines(base: &Side<'_>, other: &Side<'_>) -> Vec<Difference> 
     differences
 }
 
-pub(super) fn in_effect(base: &Measured<'_>, other: &Measured<'_>) -> Vec<Difference> {
-    let of_trials = |point: &Measured<'_>| {
+pub(super) fn in_effect(base: &PooledPoint<'_>, other: &PooledPoint<'_>) -> Vec<Difference> {
+    let of_trials = |point: &PooledPoint<'_>| {
         let of_trial = |detail: &Detail| {
             let mut facts = Facts::new();
             for (name, value) in &detail.effective {
@@ -82,7 +82,7 @@ pub(super) fn in_effect(base: &Measured<'_>, other: &Measured<'_>) -> Vec<Differ
     let [one, two] = [base, other].map(|own| own.point.value(BACKEND.name));
     differences.retain(|own| one == two || !is_backend_option(&own.name));
     // What an older build didn't record may well have been the same.
-    match [base, other].map(Measured::records_less) {
+    match [base, other].map(PooledPoint::records_less) {
         [true, false] => differences.retain(|own| own.base.is_some()),
         [false, true] => differences.retain(|own| own.other.is_some()),
         _ => {}

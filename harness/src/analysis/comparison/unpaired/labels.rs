@@ -6,12 +6,12 @@ use indexmap::{IndexMap, IndexSet};
 use ringlab_engine::param::Value;
 
 use super::identity::Identities;
-use super::{Measured, Side};
+use super::{PooledPoint, Side};
 use crate::model::VARIANT;
 
 /// Finds the parameters that tell each point from the others of its group.
 pub(super) fn name_points(sides: [&mut Side<'_>; 2], identities: &Identities<'_>) {
-    let mut groups: HashMap<&str, Vec<&mut Measured<'_>>> = HashMap::new();
+    let mut groups: HashMap<&str, Vec<&mut PooledPoint<'_>>> = HashMap::new();
     for point in sides.into_iter().flat_map(|side| &mut side.points) {
         groups.entry(point.group).or_default().push(point);
     }
@@ -37,18 +37,19 @@ pub(super) fn name_points(sides: [&mut Side<'_>; 2], identities: &Identities<'_>
             };
             let variant = own.point.variant.as_ref().map(|_| VARIANT);
             let names = variant.into_iter().chain(values.keys().copied().filter(|n| is_told(n)));
-            own.telling = names.map(str::to_owned).collect();
+            own.label_params = names.map(str::to_owned).collect();
         }
     }
 }
 
 /// Such as `exchange, backend epoll → io_uring, cores 2`. A lone point is given twice.
-pub(super) fn label(base: &Measured<'_>, other: &Measured<'_>) -> String {
+pub(super) fn label(base: &PooledPoint<'_>, other: &PooledPoint<'_>) -> String {
     let differs = |name: &&str| base.identity.ignored.get(name) != other.identity.ignored.get(name);
     let ignored = base.identity.ignored.keys().chain(other.identity.ignored.keys());
-    let telling = base.telling.iter().chain(&other.telling).map(String::as_str);
-    let names: IndexSet<&str> = telling.chain(ignored.copied().filter(differs)).collect();
-    let is_told = |name: &str| base.telling.iter().chain(&other.telling).any(|own| own == name);
+    let label_params = base.label_params.iter().chain(&other.label_params).map(String::as_str);
+    let names: IndexSet<&str> = label_params.chain(ignored.copied().filter(differs)).collect();
+    let is_told =
+        |name: &str| base.label_params.iter().chain(&other.label_params).any(|own| own == name);
     let describe = |name: &str| match (base.point.value(name), other.point.value(name)) {
         (Some(before), Some(after)) if before != after => {
             Some(format!("{name} {before} → {after}"))

@@ -6,7 +6,7 @@ use ringlab_engine::options::BACKEND;
 use ringlab_engine::{Error, Result};
 
 use super::identity::{Identity, Values, is_backend_option};
-use super::{Measured, Unmatched, labels};
+use super::{PooledPoint, Unmatched, labels};
 use crate::text;
 
 /// The most pairs of points that are weighed in a search for each one's nearest.
@@ -16,23 +16,26 @@ const MOST_PAIRS: usize = 100_000;
 
 /// Each point with its best matches on the other side, as positions in `base` and `other`.
 pub(super) fn pairs(
-    base: &[Measured<'_>],
-    other: &[Measured<'_>],
+    base: &[PooledPoint<'_>],
+    other: &[PooledPoint<'_>],
 ) -> Result<BTreeSet<(usize, usize)>> {
     let backwards = best_matches(other, base)?.into_iter().map(|(other, base)| (base, other));
     Ok(best_matches(base, other)?.into_iter().chain(backwards).collect())
 }
 
-fn best_matches(from: &[Measured<'_>], among: &[Measured<'_>]) -> Result<Vec<(usize, usize)>> {
+fn best_matches(
+    from: &[PooledPoint<'_>],
+    among: &[PooledPoint<'_>],
+) -> Result<Vec<(usize, usize)>> {
     let mut identical: HashMap<&Identity<'_>, Vec<usize>> = HashMap::new();
     let mut alike: HashMap<(&str, &Values<'_>), Vec<usize>> = HashMap::new();
-    for (index, Measured { identity, .. }) in among.iter().enumerate() {
+    for (index, PooledPoint { identity, .. }) in among.iter().enumerate() {
         alike.entry((identity.workload, &identity.matched)).or_default().push(index);
         identical.entry(identity).or_default().push(index);
     }
     let (mut matches, mut weighed) = (Vec::new(), 0);
     for (index, own) in from.iter().enumerate() {
-        // Nothing is nearer than a point that has the same values even where they are ignored.
+        // A point that is equal in the ignored parameters too is the best match, so look there first.
         let key = (own.identity.workload, &own.identity.matched);
         let Some(alike) = identical.get(&own.identity).or(alike.get(&key)) else { continue };
         weighed += alike.len();
@@ -65,7 +68,7 @@ fn best_matches(from: &[Measured<'_>], among: &[Measured<'_>]) -> Result<Vec<(us
 }
 
 pub(super) fn unmatched(
-    sides: [&[Measured<'_>]; 2],
+    sides: [&[PooledPoint<'_>]; 2],
     pairs: &BTreeSet<(usize, usize)>,
 ) -> [Vec<Unmatched>; 2] {
     let (base, other): (HashSet<usize>, HashSet<usize>) = pairs.iter().copied().unzip();
@@ -75,21 +78,21 @@ pub(super) fn unmatched(
     });
     let is_searchable = spare[0].len() * spare[1].len() <= LONGEST_SEARCH;
     [(&spare[0], &spare[1]), (&spare[1], &spare[0])].map(|(own, others)| {
-        let list = |&(point, own): &(usize, &Measured<'_>)| {
+        let list = |&(point, own): &(usize, &PooledPoint<'_>)| {
             let others = others.iter().take_while(|_| is_searchable);
             let nearest =
-                others.filter_map(|(_, other)| parted_by(own, other)).min_by_key(Vec::len);
+                others.filter_map(|(_, other)| differs_in(own, other)).min_by_key(Vec::len);
             Unmatched {
                 point,
                 label: labels::label(own, own),
-                parted_by: nearest.unwrap_or_default(),
+                differs_in: nearest.unwrap_or_default(),
             }
         };
         own.iter().map(list).collect()
     })
 }
 
-fn parted_by(one: &Measured<'_>, other: &Measured<'_>) -> Option<Vec<String>> {
+fn differs_in(one: &PooledPoint<'_>, other: &PooledPoint<'_>) -> Option<Vec<String>> {
     let [own, others] = [one, other].map(|point| &point.identity.matched);
     let mut names: BTreeSet<&str> = own.keys().chain(others.keys()).copied().collect();
     names.retain(|name| own.get(name) != others.get(name));

@@ -9,7 +9,7 @@ pub(super) mod side;
 
 use ringlab_engine::{Entry, Result};
 
-use super::{Difference, Input, Measured, Pair, Side};
+use super::{Difference, Input, Pair, PooledPoint, Side};
 use identity::Identities;
 
 /// Everything that `ringlab compare` found. Every format prints this and computes nothing.
@@ -30,7 +30,7 @@ pub(crate) struct Unmatched {
     pub(crate) point: usize,
     pub(crate) label: String,
     /// The parameters in which it differs from the nearest unmatched point of the other side.
-    pub(crate) parted_by: Vec<String>,
+    pub(crate) differs_in: Vec<String>,
 }
 
 impl<'a> Comparison<'a> {
@@ -55,7 +55,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// A pair's point in the base, and that in the experimental side.
-    pub(crate) fn points(&self, pair: &Pair<'_>) -> [&Measured<'a>; 2] {
+    pub(crate) fn points(&self, pair: &Pair<'_>) -> [&PooledPoint<'a>; 2] {
         [&self.base.points[pair.base], &self.other.points[pair.other]]
     }
 

@@ -7,7 +7,7 @@ use ringlab_engine::options::CLIENT_PREFIX;
 use ringlab_engine::param::Value;
 
 use super::{differences, labels};
-use crate::analysis::comparison::{Change, Difference, Measured, Side, State, change};
+use crate::analysis::comparison::{Change, Difference, PooledPoint, Side, State, change};
 use crate::model::{Metric, RATE};
 use crate::stats::{self, Contrast};
 
@@ -60,7 +60,7 @@ pub(super) fn pairs<'a>(
 }
 
 impl<'a> Pair<'a> {
-    fn of(points @ [one, two]: [&Measured<'a>; 2], base: usize, other: usize) -> Self {
+    fn of(points @ [one, two]: [&PooledPoint<'a>; 2], base: usize, other: usize) -> Self {
         let (mut overall, mut processes, mut effective) = (Vec::new(), Vec::new(), Vec::new());
         if points.iter().all(|point| point.state == State::Ok) {
             let is_shared =
@@ -86,7 +86,7 @@ impl<'a> Pair<'a> {
             // The client's costs are in the client's own table.
             let resources =
                 || metrics().filter(|own| is_resource(own) && !own.name.starts_with(CLIENT_PREFIX));
-            let [before, after] = points.map(Measured::roles);
+            let [before, after] = points.map(PooledPoint::roles);
             if before.len().max(after.len()) > 1 {
                 // A total over all processes goes into the table of the first, which is under test.
                 let change = |role, metric| match of_process(role, metric) {

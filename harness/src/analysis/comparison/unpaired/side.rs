@@ -8,7 +8,7 @@ use ringlab_engine::histogram::Histogram;
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
-use crate::analysis::{self, CostOwner, Failures, Pool, trouble};
+use crate::analysis::{self, CostOwner, Failures, Pool, notes};
 use crate::model::{Detail, Details, Experiment, Host, Metric, Point, Run, Status, Trial, Trials};
 
 /// A run as the user named it.
@@ -24,7 +24,7 @@ pub(crate) struct Input {
 pub(crate) struct Side<'a> {
     pub(crate) name: String,
     pub(crate) inputs: &'a [Input],
-    pub(crate) points: Vec<Measured<'a>>,
+    pub(crate) points: Vec<PooledPoint<'a>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -38,13 +38,13 @@ pub(crate) enum State {
 }
 
 /// A point, with its trials in each run that has it.
-pub(crate) struct Measured<'a> {
+pub(crate) struct PooledPoint<'a> {
     pub(crate) experiment: &'a Experiment,
     pub(crate) point: &'a Point,
     /// Its experiment's name if its run has several, else its workload's.
     pub(crate) group: &'a str,
     /// The parameters that distinguish it from the others of its group, on either side.
-    pub(crate) telling: Vec<String>,
+    pub(crate) label_params: Vec<String>,
     pub(crate) state: State,
     /// Warnings, and the causes of whatever did not end well.
     pub(crate) notes: Vec<String>,
@@ -87,20 +87,21 @@ impl<'a> Side<'a> {
             inputs.iter().map(|input| input.run.manifest.plan.name.as_str()).collect();
         let hosts = inputs.iter().flat_map(|input| &input.run.manifest.hosts);
         let hosts: Vec<Host> = hosts.cloned().collect();
-        let points =
-            points.into_iter().map(|((identity, _), parts)| Measured::of(identity, parts, &hosts));
+        let points = points
+            .into_iter()
+            .map(|((identity, _), parts)| PooledPoint::of(identity, parts, &hosts));
         Self { name: Vec::from_iter(names).join("+"), inputs, points: points.collect() }
     }
 }
 
-impl<'a> Measured<'a> {
+impl<'a> PooledPoint<'a> {
     fn of(identity: Identity<'a>, parts: Vec<Part<'a>>, hosts: &[Host]) -> Self {
         let Part { input, experiment, point, .. } = parts[0];
         let all = || parts.iter().flat_map(|part| part.trials.values());
         let with = |status| all().filter(|trial| trial.status == status).count();
-        let troubles = trouble::gather(all(), hosts);
         let (ok, failed, recorded) = (with(Status::Ok), with(Status::Failed), all().count());
-        let mut notes: Vec<String> = troubles.iter().map(|own| own.describe(recorded)).collect();
+        let mut notes: Vec<String> =
+            notes::gather(all(), hosts).iter().map(|own| own.describe(recorded)).collect();
         let planned: usize = parts.iter().map(|part| part.experiment.rounds).sum();
         if recorded < planned {
             notes.push(format!("{} of {planned} trials have no record", planned - recorded));
@@ -124,7 +125,7 @@ impl<'a> Measured<'a> {
             experiment,
             point,
             group,
-            telling: Vec::new(),
+            label_params: Vec::new(),
             state,
             notes,
             ok,
@@ -179,7 +180,7 @@ impl<'a> Measured<'a> {
     /// The same as [`Self::figures`], of the process that has `role`.
     pub(super) fn process_figures(&self, role: &str, name: &str) -> Vec<Vec<f64>> {
         let of_trial = |detail: &Detail| {
-            // One of a target's several generators doesn't stand for them all.
+            // If several processes have the role, none of them represents it.
             let mut processes = detail.processes.iter().filter(|own| own.role == role);
             processes.next().filter(|_| processes.next().is_none())?.metrics.get(name)?.0
         };

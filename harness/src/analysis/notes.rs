@@ -1,4 +1,4 @@
-//! A point's warnings, failures and skips, with those of one cause counted together.
+//! A point's notes: its warnings, failures and skips, with those of one cause counted together.
 
 use std::collections::HashMap;
 
@@ -11,26 +11,26 @@ use crate::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Kind {
+pub(crate) enum NoteKind {
     Warning,
     Failed,
     Skipped,
 }
 
-/// Troubles with equal keys are shown as one.
+/// Notes with equal keys are shown as one.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum TroubleKey {
+pub(crate) enum NoteKey {
     /// A kind with one cause, and how many such warnings came before it in the trial. So if both
     /// the server and the generator have one, neither hides the other.
     Kind(WarningKind, usize),
-    Words(Kind, String),
+    Words(NoteKind, String),
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub(crate) struct Trouble {
+pub(crate) struct Note {
     #[serde(skip)]
-    pub(crate) key: TroubleKey,
-    pub(crate) kind: Kind,
+    pub(crate) key: NoteKey,
+    pub(crate) kind: NoteKind,
     /// The first trial's message.
     pub(crate) text: String,
     /// Whether other trials' messages differ from it.
@@ -41,11 +41,11 @@ pub(crate) struct Trouble {
     hosts: IndexMap<String, usize>,
 }
 
-impl Trouble {
-    pub(super) fn new(kind: Kind, text: &str, trials: usize) -> Self {
+impl Note {
+    pub(super) fn new(kind: NoteKind, text: &str, trials: usize) -> Self {
         // The figures in a skip's cause are what matters in it.
-        let words = if kind == Kind::Skipped { text.to_owned() } else { text::shape(text) };
-        let (key, text) = (TroubleKey::Words(kind, words), text.to_owned());
+        let words = if kind == NoteKind::Skipped { text.to_owned() } else { text::shape(text) };
+        let (key, text) = (NoteKey::Words(kind, words), text.to_owned());
         Self { key, kind, text, varies: false, trials, hosts: IndexMap::new() }
     }
 
@@ -53,12 +53,12 @@ impl Trouble {
     pub(crate) fn of_warnings(warnings: &[Warning]) -> impl Iterator<Item = Self> {
         let mut seen: HashMap<WarningKind, usize> = HashMap::new();
         warnings.iter().map(move |warning| {
-            let mut trouble = Self::new(Kind::Warning, &warning.message, 1);
+            let mut note = Self::new(NoteKind::Warning, &warning.message, 1);
             if let (kind, None) = warning_key(warning) {
                 let earlier = seen.entry(kind).and_modify(|count| *count += 1).or_default();
-                trouble.key = TroubleKey::Kind(kind, *earlier);
+                note.key = NoteKey::Kind(kind, *earlier);
             }
-            trouble
+            note
         })
     }
 
@@ -70,14 +70,14 @@ impl Trouble {
         }
     }
 
-    /// One sentence, given how many trials could have had this trouble.
+    /// One sentence, given how many trials could have had this note.
     pub(crate) fn describe(&self, out_of: usize) -> String {
         let what = match self.kind {
-            Kind::Warning => "warning",
-            Kind::Failed => "failed",
-            Kind::Skipped => "skipped",
+            NoteKind::Warning => "warning",
+            NoteKind::Failed => "failed",
+            NoteKind::Skipped => "skipped",
         };
-        let is_plain = out_of == 1 || self.kind == Kind::Skipped && self.trials == out_of;
+        let is_plain = out_of == 1 || self.kind == NoteKind::Skipped && self.trials == out_of;
         let count = if is_plain {
             String::new()
         } else {
@@ -117,31 +117,31 @@ fn names(message: &str, host: &str) -> bool {
     })
 }
 
-/// Each trouble once, in the order in which they first came.
-pub(super) fn gather<'a>(trials: impl Iterator<Item = &'a Trial>, hosts: &[Host]) -> Vec<Trouble> {
-    let mut all: IndexMap<TroubleKey, Trouble> = IndexMap::new();
+/// Each note once, in the order in which they first came.
+pub(super) fn gather<'a>(trials: impl Iterator<Item = &'a Trial>, hosts: &[Host]) -> Vec<Note> {
+    let mut all: IndexMap<NoteKey, Note> = IndexMap::new();
     for trial in trials {
         let cause = trial.cause.as_deref().unwrap_or("the record gives no cause");
         let ending = match trial.status {
             Status::Ok => None,
-            Status::Failed => Some(Trouble::new(Kind::Failed, cause, 1)),
-            Status::Skipped => Some(Trouble::new(Kind::Skipped, cause, 1)),
+            Status::Failed => Some(Note::new(NoteKind::Failed, cause, 1)),
+            Status::Skipped => Some(Note::new(NoteKind::Skipped, cause, 1)),
         };
         // A trial counts once, however often it gives one warning.
-        let mut own: IndexMap<TroubleKey, Trouble> = IndexMap::new();
-        for trouble in ending.into_iter().chain(Trouble::of_warnings(&trial.warnings)) {
+        let mut own: IndexMap<NoteKey, Note> = IndexMap::new();
+        for note in ending.into_iter().chain(Note::of_warnings(&trial.warnings)) {
             let all_named =
-                hosts.iter().map(|host| &*host.name).filter(|name| names(&trouble.text, name));
-            let named: Vec<&str> = match trouble.key {
-                TroubleKey::Kind(..) => all_named.collect(),
-                TroubleKey::Words(..) => hosts_named(&trouble.text, hosts).collect(),
+                hosts.iter().map(|host| &*host.name).filter(|name| names(&note.text, name));
+            let named: Vec<&str> = match note.key {
+                NoteKey::Kind(..) => all_named.collect(),
+                NoteKey::Words(..) => hosts_named(&note.text, hosts).collect(),
             };
-            let entry = own.entry(trouble.key.clone()).and_modify(|first| first.varies = true);
-            let first = entry.or_insert(trouble);
+            let entry = own.entry(note.key.clone()).and_modify(|first| first.varies = true);
+            let first = entry.or_insert(note);
             first.hosts.extend(named.into_iter().map(|host| (host.to_owned(), 1)));
         }
-        for (key, trouble) in own {
-            all.entry(key).and_modify(|first| first.absorb(&trouble)).or_insert(trouble);
+        for (key, note) in own {
+            all.entry(key).and_modify(|first| first.absorb(&note)).or_insert(note);
         }
     }
     all.into_values().collect()
