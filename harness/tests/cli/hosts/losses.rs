@@ -107,7 +107,7 @@ fn a_host_that_stays_away_ends_the_run_and_resume_finishes_it() {
 
 #[test]
 fn a_host_that_is_lost_in_every_trial_ends_the_run() {
-    let lab = lab_with(r#"[ "$1" = a ] || { sed -u '/"begin"/Q' | sh -c "$2"; exit; }"#);
+    let lab = lab_with(r#"[ "$1" = a ] || { sed -u '/"spawn"/Q' | sh -c "$2"; exit; }"#);
     run(&lab, &format!("{ECHO} {TWO} --repeat 100")).exits(1).says("3 trials in a row");
     assert_eq!(lab.statuses(), ["failed"; 3]);
 }
@@ -125,7 +125,7 @@ fn a_suspension_between_trials_runs_none_twice() {
     signal(running.pid(), Signal::STOP);
     signal(running.pid(), Signal::CONT);
     running.finish().exits(0);
-    assert_eq!(lab.read("orders").matches(r#"{"begin""#).count(), 2);
+    assert_eq!(lab.read("orders").matches(r#"{"spawn""#).count(), 2);
 }
 
 #[test]
