@@ -47,7 +47,7 @@ pub struct Report {
     #[doc(hidden)]
     pub trace: Vec<Span>,
     /// The name of the process's host, for [`Entry::combine`](crate::Entry::combine) to put on its
-    /// warnings, failure, cores and threads. Whoever runs the trial sets it, or the address stands in.
+    /// warnings, failure, cores and threads. The harness sets it, or the address stands in.
     #[doc(hidden)]
     pub host: Option<String>,
     /// How far into its window the process started.

@@ -20,11 +20,21 @@ const ALLOWED: &[(&str, &str)] = &[
     ("harness/src/stats", ""),
     ("harness/src/console.rs", "text"),
     ("harness/src/text.rs", ""),
+    (
+        "engine/src/entry",
+        "trial client workload options backend report declare cpu peers site error",
+    ),
+    (
+        "engine/src/trial",
+        "workload options backend report declare reactor host cpu sys peers site warning histogram error",
+    ),
     // A backend declares its own options, and reports what was in effect.
-    ("engine/src/backend", "reactor sys worker declare report warning error"),
-    ("engine/src/reactor", "sys worker workload report histogram error"),
-    // For `Nanos` and `UdpOptions`, and for the largest datagram on loopback.
-    ("engine/src/sys", "reactor host error"),
+    ("engine/src/backend", "report declare reactor sys warning error"),
+    ("engine/src/declare", "reactor cpu warning error"),
+    ("engine/src/reactor", "sys histogram error"),
+    ("engine/src/host", "sys error"),
+    ("engine/src/cpu", "error"),
+    ("engine/src/sys", "error"),
 ];
 
 #[test]

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use crate::param::{Param, Params};
 use crate::reactor::{Network, Reactor};
-use crate::sys::socket::{self, Sharing};
+use crate::sys::socket::{self, Details, Sharing};
 use crate::sys::tcp;
-use crate::{Error, Report, Result, UdpOptions, WarningKind, Worker};
+use crate::{Error, Limits, Report, Result, UdpOptions, WarningKind, Worker};
 
 /// A backend as the command line sees it.
 #[derive(Debug, Clone, Copy)]
@@ -42,9 +42,7 @@ pub struct Feature {
 /// A blocking UDP socket that a worker opened. Its [`SocketId`](crate::SocketId) is its index.
 pub(crate) struct Socket {
     pub udp: UdpSocket,
-    pub sources: bool,
-    /// Whether its datagrams also come with their local address, for the answers to leave from.
-    pub packet_info: bool,
+    pub details: Details,
 }
 
 impl Socket {
@@ -72,8 +70,7 @@ pub(crate) struct Resources {
 impl Network for Resources {
     fn bind_udp(&mut self, options: &UdpOptions, sharing: Sharing) -> Result<(SocketAddr, usize)> {
         let (udp, address, buffer) = socket::bind_udp(options, sharing)?;
-        let packet_info = options.needs_packet_info();
-        self.sockets.push(Socket { udp, sources: options.sources, packet_info });
+        self.sockets.push(Socket { udp, details: options.details() });
         Ok((address, buffer))
     }
 
@@ -95,26 +92,14 @@ impl Network for Resources {
     }
 }
 
-/// What one core should be sized for. More must still work.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Load {
-    pub sockets: usize,
-    pub datagrams_per_turn: usize,
-    pub streams: usize,
-    pub reads_per_turn: usize,
-}
-
-impl Load {
-    /// Says that options which only UDP uses had no effect, if there is no UDP.
-    fn warn_if_no_udp(self, udp_options: &[Param], params: &Params, report: &mut Report) {
-        for option in udp_options.iter().filter(|_| self.sockets == 0) {
-            report.effective.shift_remove(option.name);
-            let default = option.default.and_then(|text| option.parse(text).ok());
-            if params.get(option.name) != default.as_ref() {
-                let message =
-                    format!("--{} has no effect here, as only UDP uses it", option.flag());
-                report.warn_as(WarningKind::OptionIneffective, message);
-            }
+/// Warns that options which only UDP uses had no effect, if there is no UDP.
+fn warn_if_no_udp(load: &Limits, udp_options: &[Param], params: &Params, report: &mut Report) {
+    for option in udp_options.iter().filter(|_| load.sockets == 0) {
+        report.effective.shift_remove(option.name);
+        let default = option.default.and_then(|text| option.parse(text).ok());
+        if params.get(option.name) != default.as_ref() {
+            let message = format!("--{} has no effect here, as only UDP uses it", option.flag());
+            report.warn_as(WarningKind::OptionIneffective, message);
         }
     }
 }
@@ -131,8 +116,8 @@ trait Driver: Sized + Send + Sync {
         false
     }
 
-    /// Settles the options, and notes in `report` what is in effect.
-    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self>;
+    /// Settles the options for one core's share of the limits, and reports what is in effect.
+    fn configure(params: &Params, load: &Limits, report: &mut Report) -> Result<Self>;
 
     /// The most datagrams that may be delivered before the first answer to them has left.
     fn most_unanswered(&self, sockets: usize) -> usize {
@@ -163,7 +148,7 @@ macro_rules! backends {
                 $((name == <$driver>::INFO.name && <$driver>::has_pollers(params)))||*
             }
 
-            pub fn new(name: &str, params: &Params, load: Load, report: &mut Report) -> Result<Self> {
+            pub fn new(name: &str, params: &Params, load: &Limits, report: &mut Report) -> Result<Self> {
                 $(if name == <$driver>::INFO.name {
                     return <$driver>::configure(params, load, report).map(Self::$variant);
                 })*

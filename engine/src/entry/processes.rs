@@ -49,7 +49,7 @@ impl Entry {
         }
     }
 
-    /// Says whether these processes of a point can run here, without running it. It opens no network socket.
+    /// Says whether these processes of a point can run here. It opens no network socket.
     ///
     /// Call it from a thread that is not pinned.
     pub fn check(&self, point: &Params, sites: &[Site]) -> Result<()> {
@@ -60,7 +60,7 @@ impl Entry {
             (self.workload(point, site.role)?.check)(&Job { point, site, seed: 0, server: None })
         };
         let errors = sites.iter().map(check).filter_map(Result::err);
-        // Wrong usage comes first, as no other machine would mend it.
+        // Wrong usage comes first, as it would be wrong on any machine.
         errors.min_by_key(|error| !matches!(error, Error::Usage(_))).map_or(Ok(()), Err)
     }
 

@@ -14,6 +14,8 @@ pub(crate) struct CpuTime {
     pub irq: Nanos,
     pub softirq: Nanos,
     pub steal: Nanos,
+    /// The CPU time of its `ksoftirqd`, on a CPU of the trial's where kernel threads can be seen.
+    pub ksoftirqd: Option<Nanos>,
 }
 
 impl CpuTime {
@@ -27,6 +29,7 @@ impl CpuTime {
             irq: growth(|time| time.irq),
             softirq: growth(|time| time.softirq),
             steal: growth(|time| time.steal),
+            ksoftirqd: self.ksoftirqd.zip(earlier.ksoftirqd).map(|(now, then)| now - then),
         }
     }
 
@@ -37,8 +40,8 @@ impl CpuTime {
     }
 
     /// The time in interrupts, without the softirqs that `ksoftirqd` ran as a thread.
-    pub fn interrupts(&self, ksoftirqd: Option<Nanos>) -> Nanos {
-        self.irq + self.softirq.saturating_sub(ksoftirqd.unwrap_or(0))
+    pub fn interrupts(&self) -> Nanos {
+        self.irq + self.softirq.saturating_sub(self.ksoftirqd.unwrap_or(0))
     }
 }
 
@@ -67,7 +70,8 @@ pub(super) fn parse(text: &str, tick: Nanos) -> Vec<CpuTime> {
         let times: Vec<Nanos> =
             words.map_while(|word| Some(word.parse::<u64>().ok()? * tick)).collect();
         let [user, nice, _system, idle, iowait, irq, softirq, steal] = *times.first_chunk()?;
-        Some(CpuTime { cpu, elapsed, user: user + nice, idle: idle + iowait, irq, softirq, steal })
+        let (user, idle) = (user + nice, idle + iowait);
+        Some(CpuTime { cpu, elapsed, user, idle, irq, softirq, steal, ksoftirqd: None })
     };
     text.lines().filter_map(parse_line).collect()
 }
@@ -81,16 +85,9 @@ mod tests {
         let text = "cpu  9 9 9 9 9 9 9 9 0 0\ncpu7 1 2 4 8 16 32 64 128 0 0\nintr 1 2 3\n";
         let [time] = parse(text, 10)[..] else { panic!("one CPU") };
         let time = CpuTime { elapsed: 2000, ..time };
-        let expected = CpuTime {
-            cpu: 7,
-            elapsed: 2000,
-            user: 30,
-            idle: 240,
-            irq: 320,
-            softirq: 640,
-            steal: 1280,
-        };
-        assert_eq!((time, time.busy()), (expected, 480));
+        let CpuTime { cpu, user, idle, irq, softirq, steal, .. } = time;
+        assert_eq!((cpu, [user, idle, irq, softirq, steal]), (7, [30, 240, 320, 640, 1280]));
+        assert_eq!(time.busy(), 480);
     }
 
     #[test]

@@ -6,6 +6,7 @@ mod network;
 mod tasks;
 mod threads;
 
+use std::collections::HashMap;
 use std::fs;
 use std::net::IpAddr;
 use std::sync::OnceLock;
@@ -16,7 +17,6 @@ pub(crate) use cpu_times::{CpuTime, tick};
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 pub(crate) use threads::Threads;
 
-use crate::Nanos;
 pub use crate::sys::names::keep_to_built_in_name_sources;
 use crate::sys::perf;
 pub use crate::sys::socket::largest_whole_datagram;
@@ -70,8 +70,6 @@ pub fn cpu_load(time: Duration) -> Vec<(usize, f64)> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Sample {
     pub cpus: Vec<CpuTime>,
-    /// The CPU time of `ksoftirqd` on each of the trial's CPUs where it can be seen.
-    pub ksoftirqd: Vec<(usize, Nanos)>,
     pub softnet_drops: Option<u64>,
     pub interface_drops: Option<u64>,
     pub tcp_retransmits: Option<u64>,
@@ -80,7 +78,7 @@ pub(crate) struct Sample {
 
 /// Knows where the counters are.
 pub(crate) struct Sampler {
-    ksoftirqd: Vec<(usize, TaskClock)>,
+    ksoftirqd: HashMap<usize, TaskClock>,
     cgroups: cgroup::Chain,
 }
 
@@ -91,10 +89,14 @@ impl Sampler {
 
     pub fn sample(&self) -> Sample {
         let read = |path| fs::read_to_string(path).ok();
-        let running = |(cpu, clock): &(usize, TaskClock)| Some((*cpu, clock.read()?.running));
+        let mut cpus =
+            read("/proc/stat").map_or_else(Vec::new, |text| cpu_times::parse(&text, tick()));
+        for time in &mut cpus {
+            time.ksoftirqd =
+                self.ksoftirqd.get(&time.cpu).and_then(|own| Some(own.read()?.running));
+        }
         Sample {
-            cpus: read("/proc/stat").map_or_else(Vec::new, |text| cpu_times::parse(&text, tick())),
-            ksoftirqd: self.ksoftirqd.iter().filter_map(running).collect(),
+            cpus,
             softnet_drops: read("/proc/net/softnet_stat")
                 .as_deref()
                 .and_then(network::softnet_drops),
@@ -110,11 +112,8 @@ impl Sample {
         // A counter that went back has wrapped, or has lost an interface.
         let growth = |get: fn(&Self) -> Option<u64>| get(self)?.checked_sub(get(earlier)?);
         let cpu = |now: &CpuTime| Some(now.since(earlier.cpu(now.cpu)?));
-        let ksoftirqd =
-            |&(cpu, now): &(usize, Nanos)| Some((cpu, now - earlier.ksoftirqd_on(cpu)?));
         Self {
             cpus: self.cpus.iter().filter_map(cpu).collect(),
-            ksoftirqd: self.ksoftirqd.iter().filter_map(ksoftirqd).collect(),
             softnet_drops: growth(|sample| sample.softnet_drops),
             interface_drops: growth(|sample| sample.interface_drops),
             tcp_retransmits: growth(|sample| sample.tcp_retransmits),
@@ -129,9 +128,5 @@ impl Sample {
 
     pub fn cpu(&self, id: usize) -> Option<&CpuTime> {
         self.cpus.iter().find(|time| time.cpu == id)
-    }
-
-    pub fn ksoftirqd_on(&self, id: usize) -> Option<Nanos> {
-        self.ksoftirqd.iter().find(|(cpu, _)| *cpu == id).map(|&(_, time)| time)
     }
 }

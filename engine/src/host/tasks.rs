@@ -1,5 +1,6 @@
 //! Single threads under `/proc`: how long they ran, and how long they waited for their CPU.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -75,11 +76,9 @@ pub(crate) fn find_poller(cpu: usize) -> Result<TaskClock> {
 }
 
 /// The kernel threads that do overflowing network work on these CPUs. A container sees none.
-pub(super) fn find_ksoftirqd(cpus: &[usize]) -> Vec<(usize, TaskClock)> {
-    let is_kernel_visible =
-        fs::read_to_string("/proc/2/comm").is_ok_and(|name| name == "kthreadd\n");
-    if !is_kernel_visible {
-        return Vec::new();
+pub(super) fn find_ksoftirqd(cpus: &[usize]) -> HashMap<usize, TaskClock> {
+    if !fs::read_to_string("/proc/2/comm").is_ok_and(|name| name == "kthreadd\n") {
+        return HashMap::new();
     }
     let on_our_cpus = |task: PathBuf| {
         let name = fs::read_to_string(task.join("comm")).ok()?;

@@ -101,8 +101,8 @@ impl<M> Context<M> {
         self.recorder.complete(time.saturating_sub(self.known.window_start));
     }
 
-    /// Tells whoever runs `ringlab serve` of a trouble that has begun, once for each of up to 16
-    /// texts. A trial's record has only the warnings of its report.
+    /// Makes `ringlab serve` print a warning at once, and only once, for each of up to 16 texts.
+    /// A trial's record has only the warnings of its report.
     #[cold]
     pub fn alert(&self, text: &'static str) {
         self.shared.raise_alert(text);

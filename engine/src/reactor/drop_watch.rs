@@ -78,7 +78,8 @@ impl DropWatch {
         Ok(asked)
     }
 
-    /// Schedules the next check. One of thousands of sockets outlasts a period, and must not fill every turn.
+    /// Schedules the next check. With thousands of sockets a check outlasts a period, and it must
+    /// not fill every turn.
     pub fn rest(&mut self, began: Nanos, ended: Nanos) {
         let rest = (3 * (ended - began)).clamp(PERIOD, LONGEST_REST);
         self.due = if self.sockets.is_empty() { Nanos::MAX } else { ended + rest };

@@ -49,6 +49,15 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// One core's share, for which its backend is sized. More must still work.
+    pub(crate) fn per_core(self, cores: usize) -> Self {
+        Self {
+            sockets: self.sockets.div_ceil(cores),
+            streams: self.streams.div_ceil(cores),
+            ..self
+        }
+    }
+
     /// Refuses sockets that would have no buffers.
     pub(crate) fn check(&self) -> Result<()> {
         let (udp, tcp) = (self.sockets > 0, self.streams > 0);

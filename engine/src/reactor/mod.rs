@@ -34,7 +34,7 @@ pub use recorder::Interval;
 pub(crate) use recorder::Recorder;
 pub(crate) use setup::{Network, Opened};
 pub use setup::{Setup, SharedPort, SocketId, UdpSocketInfo};
-pub(crate) use shared::{Schedule, Shared};
+pub(crate) use shared::Shared;
 pub use streams::StreamId;
 pub(crate) use streams::{Assigned, Balancer, Connection, Demand, Streams};
 pub use worker::{Datagram, Worker};

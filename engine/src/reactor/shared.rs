@@ -17,29 +17,6 @@ use crate::{Error, Nanos, Result};
 /// How much mail a core's queue holds.
 pub(super) const MAILBOX: usize = 1024;
 
-/// When the phases begin.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Schedule {
-    pub warmup: Nanos,
-    pub measure: Nanos,
-    /// `Nanos::MAX` if a count is to end the window.
-    pub drain: Nanos,
-}
-
-impl Schedule {
-    pub fn new(start: Nanos, warmup: Duration, duration: Option<Duration>) -> Self {
-        let measure = start + warmup.as_nanos() as Nanos;
-        let drain = duration.map_or(Nanos::MAX, |duration| measure + duration.as_nanos() as Nanos);
-        Self { warmup: start, measure, drain }
-    }
-
-    pub fn postponed(self, by: Nanos) -> Self {
-        let [warmup, measure, drain] =
-            [self.warmup, self.measure, self.drain].map(|time| time.saturating_add(by));
-        Self { warmup, measure, drain }
-    }
-}
-
 /// The shared state whose changes a core must not sleep through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Snapshot {
@@ -112,21 +89,23 @@ impl<M> Shared<M> {
         self.inboxes.len()
     }
 
-    /// Starts the cores now, before there is a schedule, and keeps them going until [`Self::let_go`].
+    /// Starts the cores now, with no schedule yet, and keeps them going until [`Self::release`].
     pub fn hold(&self) {
         self.held.store(true, SeqCst);
         self.start.get_or_init(|| Some(0));
     }
 
-    pub fn let_go(&self) {
+    pub fn release(&self) {
         self.held.store(false, SeqCst);
         self.wake_all();
     }
 
-    pub fn set_schedule(&self, schedule: Schedule) {
-        self.window_end.fetch_min(schedule.drain, SeqCst);
-        self.window_start.store(schedule.measure, SeqCst);
-        self.start.get_or_init(|| Some(schedule.warmup));
+    /// Sets when the warm-up and the window begin. Without a `duration`, a count ends the window.
+    pub fn set_schedule(&self, warmup: Nanos, measure: Nanos, duration: Option<Duration>) {
+        let end = duration.map_or(Nanos::MAX, |duration| measure + duration.as_nanos() as Nanos);
+        self.window_end.fetch_min(end, SeqCst);
+        self.window_start.store(measure, SeqCst);
+        self.start.get_or_init(|| Some(warmup));
         self.wake_all();
     }
 

@@ -34,34 +34,32 @@ pub(super) struct SimCore<W: Worker> {
     timeout: Option<Nanos>,
 }
 
-struct SimHooks {
+/// A core's way into the simulated network.
+struct Kernel {
     world: Arc<Mutex<World>>,
     id: usize,
+    /// The connections of the set-up.
+    ends: Vec<Option<usize>>,
 }
 
-impl Hooks for SimHooks {
+impl Hooks for Kernel {
     fn socket_drops(&self, socket: SocketId) -> io::Result<u32> {
         Ok(lock(&self.world).cores[self.id].sockets[socket.index()].drops)
     }
 }
 
-struct Kernel<'a> {
-    world: &'a mut World,
-    id: usize,
-    ends: Vec<Option<usize>>,
-}
-
-impl Network for Kernel<'_> {
+impl Network for Kernel {
     fn bind_udp(&mut self, options: &UdpOptions, _: Sharing) -> Result<(SocketAddr, usize)> {
-        Ok(self.world.bind(self.id, options))
+        Ok(lock(&self.world).bind(self.id, options))
     }
 
     fn listen(&mut self, address: SocketAddr, _: Sharing) -> Result<SocketAddr> {
-        Ok(self.world.wires.listen(self.id, address))
+        Ok(lock(&self.world).wires.listen(self.id, address))
     }
 
     fn connect(&mut self, to: SocketAddr, count: usize, _: usize, _: Duration) -> io::Result<()> {
-        (0..count).try_for_each(|_| self.world.connect(to).map(|end| self.ends.push(Some(end))))
+        let mut world = lock(&self.world);
+        (0..count).try_for_each(|_| world.connect(to).map(|end| self.ends.push(Some(end))))
     }
 }
 
@@ -73,16 +71,14 @@ impl<W: Worker> SimCore<W> {
         world: &Arc<Mutex<World>>,
         host: &Host,
     ) -> Result<Self> {
-        let (limits, mut locked) = (workload.limits(), lock(world));
-        let (id, mut rng) = locked.add_core();
-        let mut kernel = Kernel { world: &mut locked, id, ends: Vec::new() };
+        let (limits, (id, mut rng)) = (workload.limits(), lock(world).add_core());
+        let mut kernel = Kernel { world: Arc::clone(world), id, ends: Vec::new() };
         let mut setup = Setup::new(core, shared.cores(), &limits, &mut kernel);
         let (worker, opened) = (workload.worker(&mut setup)?, setup.opened);
-        let mut ends = kernel.ends;
+        let mut ends = mem::take(&mut kernel.ends);
         ends.resize(opened.streams, None);
-        let hooks = Box::new(SimHooks { world: Arc::clone(world), id });
         Ok(Self {
-            reactor: Reactor::new(worker, opened, shared, &limits, TURN, hooks)?,
+            reactor: Reactor::new(worker, opened, shared, &limits, TURN, Box::new(kernel))?,
             id,
             world: Arc::clone(world),
             ends,
@@ -95,10 +91,10 @@ impl<W: Worker> SimCore<W> {
     }
 
     /// Says how many events there were.
-    fn receive(&mut self, world: &mut World, now: Nanos) -> u64 {
+    fn receive(&mut self, world: &mut World) -> u64 {
         let mut events = 0;
         for _ in 0..self.rng.usize(..=TURN) {
-            let Some(datagram) = world.receive(self.id, now) else { break };
+            let Some(datagram) = world.receive(self.id) else { break };
             self.reactor.deliver(datagram.socket, &datagram.bytes, datagram.source.as_ref());
             events += 1;
         }
@@ -126,7 +122,7 @@ impl<W: Worker> SimCore<W> {
             let Some(end) = self.ends[index] else { continue };
             // Like a multishot receive, it may read on after the worker has paused.
             for _ in 0..self.rng.usize(1..4) {
-                if world.wires.readable_at(end).is_none_or(|time| time > now) {
+                if world.wires.readable_at(end).is_none_or(|time| time > world.now) {
                     break;
                 }
                 events += 1;
@@ -145,31 +141,31 @@ impl<W: Worker> SimCore<W> {
         events
     }
 
-    fn send(&mut self, world: &mut World, now: Nanos) {
+    fn send(&mut self, world: &mut World) {
         while let Some(slot) = self.reactor.cx.outbox.take() {
             let outbox = &mut self.reactor.cx.outbox;
             let (socket, (bytes, to)) = (outbox.socket(slot), outbox.datagram(slot));
-            match world.send(self.id, socket, bytes, *to, now) {
+            match world.send(self.id, socket, bytes, *to) {
                 Ok(()) => outbox.release(slot),
                 Err(error) => self.reactor.send_failed(slot, error),
             }
         }
         while self.reactor.cx.streams.take_changed().is_some() {}
         for index in 0..self.ends.len() {
-            if let Err(error) = self.meet_demand(world, index, now) {
+            if let Err(error) = self.meet_demand(world, index) {
                 self.reactor.stream_failed(index, error);
             }
         }
     }
 
-    fn meet_demand(&mut self, world: &mut World, index: usize, now: Nanos) -> io::Result<()> {
+    fn meet_demand(&mut self, world: &mut World, index: usize) -> io::Result<()> {
         let streams = &mut self.reactor.cx.streams;
         match (streams.demand(index), self.ends[index]) {
             (Demand::Connect, None) => {
                 self.ends[index] = Some(world.connect((*streams.peer(index)).into())?);
             }
             (Demand::Transfer { write: true, .. }, Some(end)) => {
-                let len = world.write(end, streams.unsent(index), now)?;
+                let len = world.write(end, streams.unsent(index))?;
                 streams.mark_written(index, len);
             }
             (Demand::Transfer { shut: true, .. }, Some(end)) => {
@@ -215,20 +211,18 @@ impl<W: Worker> SimCore<W> {
         let world = Arc::clone(&self.world);
         self.reactor.cx.virtual_time = Some(now + self.clock);
         self.reactor.begin_turn();
-        for index in 0..self.ends.len() {
-            if self.reactor.cx.streams.demand(index) == Demand::Connect
-                && self.ends[index].is_some()
-            {
+        for index in (0..self.ends.len()).filter(|&index| self.ends[index].is_some()) {
+            if self.reactor.cx.streams.demand(index) == Demand::Connect {
                 self.reactor.connected(index);
             }
         }
-        let events = self.receive(&mut lock(&world), now);
+        let events = self.receive(&mut lock(&world));
         self.reactor.end_turn()?;
 
         let faults = lock(&world).faults;
         let blocked = self.rng.f64() < faults.blocked_sends;
         if !blocked {
-            self.send(&mut lock(&world), now);
+            self.send(&mut lock(&world));
         }
         // A core may also be woken for no reason.
         let early = blocked || self.rng.u8(..16) == 0;

@@ -59,7 +59,7 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
     let (entry, hosts) = (Entry::of::<W>(), &cluster.hosts);
     let all_sites = entry.sites(point, &(0..hosts.len()).map(address).collect::<Vec<_>>())?;
     let world = Arc::new(Mutex::new(World::new(cluster.faults, seed)));
-    let side = |(&site, host)| Side::<W>::new(point, site, host, seed, &[], &world);
+    let side = |(&site, &host)| Side::<W>::new(point, site, Some(host), seed, &[], &world);
     let mut sides = all_sites.iter().zip(hosts).map(side).collect::<Result<Vec<_>>>()?;
     let announce = |side: &Side<W>| Announcement::new(side.workload.addresses(), side.cores.len());
     let peers: Vec<_> = sides.iter().map(announce).collect();
@@ -95,7 +95,7 @@ pub fn run_hosts<W: Workload>(point: &Params, seed: u64, cluster: &Cluster) -> R
         side.cores[core].turn(now)?;
         side.watch(now + hosts[host].clock)?;
         if std::mem::replace(&mut told[host], side.peer_group.own().0) != told[host] {
-            sums.push((now, std::array::from_fn(|tally| told.iter().map(|own| own[tally]).sum())));
+            sums.push((now, std::array::from_fn(|index| told.iter().map(|own| own[index]).sum())));
         }
     }
 

@@ -20,11 +20,9 @@ use network::{World, lock};
 use self::core::SimCore;
 use crate::options::{CLIENT_CORES, CORES, DURATION, WARMUP};
 use crate::param::Params;
-use crate::reactor::{Schedule, Shared};
+use crate::reactor::Shared;
 use crate::trial::{self, Watchdog};
-use crate::{
-    CoreFigures, Mailer, Nanos, PeerGroup, Report, Result, Role, Site, Trial, Worker, Workload,
-};
+use crate::{Mailer, Nanos, PeerGroup, Report, Result, Role, Site, Trial, Worker, Workload};
 
 const START: Nanos = 1_000_000_000;
 
@@ -43,7 +41,7 @@ struct Side<W: Workload> {
 /// Runs one trial, and returns its report with what the network really carried.
 pub fn run<W: Workload>(point: &Params, seed: u64, faults: Faults) -> Result<(Report, Traffic)> {
     let world = Arc::new(Mutex::new(World::new(faults, seed)));
-    let mut side = Side::<W>::local(point, Role::Main, seed, &[], &world)?;
+    let mut side = Side::<W>::new(point, Site::local(Role::Main), None, seed, &[], &world)?;
     side.run::<W>(None, &world)?;
     let traffic = lock(&world).traffic;
     Ok((side.into_report(), traffic))
@@ -56,39 +54,34 @@ pub fn run_pair<S: Workload, C: Workload>(
     faults: Faults,
 ) -> Result<[Report; 2]> {
     let world = Arc::new(Mutex::new(World::new(faults, seed)));
-    let mut server = Side::<S>::local(point, Role::Server, seed, &[], &world)?;
+    let mut server = Side::<S>::new(point, Site::local(Role::Server), None, seed, &[], &world)?;
     server.shared.hold();
-    let mut client =
-        Side::<C>::local(point, Role::Client, seed, &server.workload.addresses(), &world)?;
+    let peers = server.workload.addresses();
+    let mut client = Side::<C>::new(point, Site::local(Role::Client), None, seed, &peers, &world)?;
     client.run(Some(&mut server), &world)?;
     server.shared.close_window(lock(&world).now);
-    server.shared.let_go();
+    server.shared.release();
     server.run::<C>(None, &world)?;
     Ok([server.into_report(), client.into_report()])
 }
 
 impl<W: Workload> Side<W> {
-    fn local(
-        point: &Params,
-        role: Role,
-        seed: u64,
-        peers: &[SocketAddr],
-        world: &Arc<Mutex<World>>,
-    ) -> Result<Self> {
-        let cores = if role == Role::Client { &CLIENT_CORES } else { &CORES };
-        let cores = point.required(cores, Params::number)? as usize;
-        let host = Host { cores, ..Host::default() };
-        Self::new(point, Site::local(role), &host, seed, peers, world)
-    }
-
+    /// Without a `host`, it is the only one, and has the cores that the point says.
     fn new(
         point: &Params,
         site: Site,
-        host: &Host,
+        host: Option<Host>,
         seed: u64,
         peers: &[SocketAddr],
         world: &Arc<Mutex<World>>,
     ) -> Result<Self> {
+        let cores = if site.role == Role::Client { &CLIENT_CORES } else { &CORES };
+        let host = &match host {
+            Some(host) => host,
+            None => {
+                Host { cores: point.required(cores, Params::number)? as usize, ..Host::default() }
+            }
+        };
         let (params, cores, peer_group) = (point, host.cores, Arc::default());
         let trial =
             Trial { params, cores, seed, peers, site, peer_group: &peer_group, files_left: 1024 };
@@ -97,7 +90,7 @@ impl<W: Workload> Side<W> {
         workload.start(Mailer(Arc::clone(&shared)))?;
         let warmup = point.required(&WARMUP, Params::duration)?;
         let start = START + host.clock + host.lag;
-        shared.set_schedule(Schedule::new(start, warmup, point.duration(&DURATION)));
+        shared.set_schedule(start, start + warmup.as_nanos() as Nanos, point.duration(&DURATION));
         let cores = (0..cores)
             .map(|core| SimCore::new(&workload, core, &shared, world, host))
             .collect::<Result<_>>()?;
@@ -141,16 +134,8 @@ impl<W: Workload> Side<W> {
 
     fn into_report(mut self) -> Report {
         let elapsed = self.shared.window_end().saturating_sub(self.shared.snapshot().window_start);
-        let figures = |core: &SimCore<_>| CoreFigures {
-            connections: core.reactor.cx.streams.opened,
-            ..CoreFigures::default()
-        };
-        self.report.cores = self.cores.iter().map(figures).collect();
-        let ended =
-            self.cores.into_iter().map(|core| (core.reactor.worker, core.reactor.cx.recorder));
-        let (workers, recorders): (Vec<_>, Vec<_>) = ended.unzip();
-        let outcome = trial::report_operations(recorders.into_iter(), elapsed, &mut self.report);
-        self.workload.report(&workers, &outcome, &mut self.report);
+        let cores = self.cores.into_iter().map(|core| core.reactor).collect();
+        trial::report_cores(&self.workload, cores, elapsed, &mut self.report);
         self.report
     }
 }

@@ -112,8 +112,8 @@ impl World {
         socket: SocketId,
         bytes: &[u8],
         to: Address,
-        now: Nanos,
     ) -> io::Result<()> {
+        let now = self.now;
         let to = self.cores[core].sockets[socket.index()].peer.unwrap_or(to);
         if SocketAddr::from(to).port() == 0 || self.happens(self.faults.send_error) {
             return Err(io::Error::from_raw_os_error(libc::EINVAL));
@@ -176,8 +176,8 @@ impl World {
         self.cores[core].arrivals.first_key_value().map(|(&(time, _), _)| time)
     }
 
-    pub fn receive(&mut self, core: usize, now: Nanos) -> Option<Datagram> {
-        let core = &mut self.cores[core];
+    pub fn receive(&mut self, core: usize) -> Option<Datagram> {
+        let (core, now) = (&mut self.cores[core], self.now);
         let datagram = core.arrivals.first_entry().filter(|first| first.key().0 <= now)?.remove();
         core.sockets[datagram.socket.index()].room += (datagram.bytes.len() + OVERHEAD) as isize;
         if let Some(sent) = datagram.sent {
@@ -191,13 +191,13 @@ impl World {
         self.wires.connect(to, &mut self.rng)
     }
 
-    pub fn write(&mut self, end: usize, bytes: &[u8], now: Nanos) -> io::Result<usize> {
+    pub fn write(&mut self, end: usize, bytes: &[u8]) -> io::Result<usize> {
         if self.happens(self.faults.reset) {
             self.wires.cut(end);
         }
         let len = self.portion(bytes.len());
         let bytes = self.carry(&bytes[..len]);
-        self.wires.write(end, &bytes, now)
+        self.wires.write(end, &bytes, self.now)
     }
 
     /// How many of `len` bytes a read or a write moves.

@@ -1,8 +1,6 @@
 //! This process's clocks, and its use of the machine.
 #![allow(unsafe_code)]
 
-use std::io;
-use std::num::NonZeroU64;
 use std::time::Duration;
 
 use procfs::FromRead;
@@ -100,9 +98,4 @@ fn usage_of(who: libc::c_int) -> Usage {
 /// Peak resident memory. `ru_maxrss` won't do, as it survives exec and so may be the parent's.
 pub(crate) fn peak_memory() -> Option<u64> {
     Some(Status::from_file("/proc/self/status").ok()?.vmhwm? * 1024)
-}
-
-/// Ends the calling thread's timed waits on time. The default lets epoll's run 50 µs over.
-pub(crate) fn remove_timer_slack() -> io::Result<()> {
-    Ok(rustix::thread::set_current_timer_slack(NonZeroU64::new(1))?)
 }

@@ -37,10 +37,23 @@ impl UdpOptions {
         Self { address, receive_buffer: None, sources: false, peer: None }
     }
 
-    /// Whether the socket may answer, and has more than one address to answer from.
-    pub(crate) fn needs_packet_info(&self) -> bool {
-        self.sources && self.peer.is_none() && self.address.ip().to_canonical().is_unspecified()
+    pub(crate) fn details(&self) -> Details {
+        let is_wildcard = self.peer.is_none() && self.address.ip().to_canonical().is_unspecified();
+        match (self.sources, is_wildcard) {
+            (false, _) => Details::None,
+            (true, false) => Details::Source,
+            (true, true) => Details::SourceAndPacketInfo,
+        }
     }
+}
+
+/// What a socket learns of a datagram besides its bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Details {
+    None,
+    Source,
+    /// With the local address, for a socket that has several to answer from.
+    SourceAndPacketInfo,
 }
 
 /// Whether a socket has its port alone, or is the first or a later one of an `SO_REUSEPORT` group.
@@ -61,7 +74,7 @@ pub(crate) fn bind_udp(
         if let Some(size) = options.receive_buffer {
             socket.set_recv_buffer_size(size)?;
         }
-        if options.needs_packet_info() {
+        if options.details() == Details::SourceAndPacketInfo {
             packet_info::enable(socket.as_fd(), options.address.is_ipv6())?;
         }
         bind(&socket, options.address, sharing)?;

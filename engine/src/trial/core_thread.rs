@@ -7,63 +7,52 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::{io, thread};
 
-use super::meter::{Clocks, Edge, Meter};
+use super::meter::{CoreReading, Edge, Meter};
 use super::plan::Plan;
 use super::ready::Control;
 use crate::backend::Resources;
 use crate::host::{self, TaskClock};
-use crate::reactor::{Counters, Hooks, Reactor, Recorder, Shared};
-use crate::sys::{files, process, socket};
-use crate::{Error, Limits, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
+use crate::reactor::{Counters, Hooks, Reactor, Shared};
+use crate::sys::socket;
+use crate::{Error, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
 
 /// What a core tells the supervisor. It sends each at most once.
-pub(super) enum Event<W> {
+pub(super) enum Event<W: Worker> {
     Ready,
-    Draining,
-    Ended(usize, Result<Box<Finished<W>>>),
+    /// With what the core used during the window.
+    Draining(usize, CoreReading),
+    Ended(usize, Result<Box<Reactor<W>>>),
     /// From the harness.
     Control(Control),
 }
 
-pub(super) struct Finished<W> {
-    pub worker: W,
-    pub recorder: Recorder,
-    /// The streams that it ever had.
-    pub connections: u64,
-}
-
-/// All that a core's thread holds in common with the supervisor.
-pub(super) struct CoreThread<W: Workload> {
-    pub core: usize,
+/// What the cores' threads have in common with the supervisor.
+pub(super) struct Common<W: Workload> {
     pub plan: Arc<Plan<W>>,
     pub shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
-    pub meter: Arc<Meter>,
+    pub meter: Meter,
     pub events: SyncSender<Event<W::Worker>>,
 }
 
 /// The thread is not joined, as a stuck one must not keep the trial from ending.
-pub(super) fn spawn<W: Workload>(own: CoreThread<W>) -> Result<()> {
-    if own.core == 0 {
-        reserve_files(&own)?;
-    }
+pub(super) fn spawn<W: Workload>(common: Arc<Common<W>>, core: usize) -> Result<()> {
     // `perf` and `top` show 15 bytes of a name, which leaves four digits for the core.
-    let role = match own.plan.role {
+    let role = match common.plan.site.role {
         Role::Main => "",
         Role::Server => "srv",
         Role::Client => "gen",
     };
-    let builder = thread::Builder::new().name(format!("ringlab-{role}{}", own.core));
-    let spawned = builder.spawn(move || {
-        let ended = panic::catch_unwind(AssertUnwindSafe(|| run(&own))).unwrap_or_else(|cause| {
+    let spawned = thread::Builder::new().name(format!("ringlab-{role}{core}")).spawn(move || {
+        let ended = panic::catch_unwind(AssertUnwindSafe(|| run(&common, core)));
+        let ended = ended.unwrap_or_else(|cause| {
             let text = cause.downcast_ref::<String>().map(String::as_str);
-            let text =
-                text.or_else(|| cause.downcast_ref::<&str>().copied()).unwrap_or("no message");
-            Err(Error::Failed(format!("core {} panicked, which is a bug: {text}", own.core)))
+            let text = text.or(cause.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            Err(Error::Failed(format!("core {core} panicked, which is a bug: {text}")))
         });
         // Were this thread the last to hold the workload, its drop would race the process's exit.
-        let (core, events) = (own.core, own.events.clone());
-        drop(own);
-        tell(&events, Event::Ended(core, ended));
+        let events = common.events.clone();
+        drop(common);
+        tell(&events, Event::Ended(core, ended.map(Box::new)));
     });
     spawned.map(drop).map_err(|error| {
         Error::Unavailable(format!(
@@ -73,83 +62,75 @@ pub(super) fn spawn<W: Workload>(own: CoreThread<W>) -> Result<()> {
     })
 }
 
-/// Before the first core starts, so that none of them ever waits for the table of files to grow.
-fn reserve_files<W: Workload>(CoreThread { plan, shared, .. }: &CoreThread<W>) -> Result<()> {
-    let Limits { sockets, streams, .. } = plan.limits;
-    // For connections between their accept and their refusal, and for each thread's own files.
-    let spare = streams / 8 + 128 + 16 * plan.core_cpus.len();
-    files::reserve(shared.doorbell(0), sockets + streams + spare)
-        .map_err(Error::os("grow the table of open files"))
-}
-
 /// Pins first, so that all memory is taken from this core's own NUMA node.
-fn run<W: Workload>(own: &CoreThread<W>) -> Result<Box<Finished<W::Worker>>> {
-    let (plan, cpus) = (&own.plan, own.plan.core_cpus[own.core]);
+fn run<W: Workload>(common: &Arc<Common<W>>, core: usize) -> Result<Reactor<W::Worker>> {
+    let (plan, cpus) = (&common.plan, common.plan.core_cpus[core]);
     cpu::pin(cpus.worker.id)?;
-    process::remove_timer_slack().map_err(Error::os("remove the timer slack"))?;
+    // The default lets epoll's timed waits run 50 µs over.
+    rustix::thread::set_current_timer_slack(1.try_into().ok())
+        .map_err(Error::os("remove the timer slack"))?;
 
-    let poller_cpu = cpus.poller.map(|cpu| cpu.id);
-    let mut resources =
-        Resources { poller_cpu, stream_read: plan.limits.stream_read, ..Resources::default() };
-    let mut setup = Setup::new(own.core, plan.core_cpus.len(), &plan.limits, &mut resources);
+    let (poller_cpu, stream_read) = (cpus.poller.map(|cpu| cpu.id), plan.limits.stream_read);
+    let mut resources = Resources { stream_read, poller_cpu, ..Resources::default() };
+    let mut setup = Setup::new(core, plan.core_cpus.len(), &plan.limits, &mut resources);
     let worker = plan.workload.worker(&mut setup)?;
     let (opened, sockets) = (setup.opened, &resources.sockets);
-    let bound =
-        sockets.iter().zip(&opened.sockets).map(|(socket, info)| (&socket.udp, info.address));
+    let bound = sockets.iter().zip(&opened.sockets).map(|(own, info)| (&own.udp, info.address));
     socket::forbid_needless_fragments(bound, plan.limits.datagram_size)
         .map_err(Error::os("forbid fragments on a socket"))?;
 
     let hooks = Box::new(CoreHooks {
-        core: own.core,
-        poller_cpu,
+        common: Arc::clone(common),
+        core,
         sockets: sockets.iter().map(|socket| socket.udp.as_raw_fd()).collect(),
-        clocks: Clocks { worker: TaskClock::of(Path::new("/proc/thread-self")), poller: None },
-        meter: Arc::clone(&own.meter),
-        events: own.events.clone(),
+        worker: TaskClock::of(Path::new("/proc/thread-self")),
+        poller: None,
+        at_start: CoreReading::default(),
     });
     let reserve = plan.backend.as_ref().map_or(0, |backend| backend.most_unanswered(sockets.len()));
-    let reactor = Reactor::new(worker, opened, &own.shared, &plan.limits, reserve, hooks)?;
-    let Reactor { worker, cx, .. } = match &plan.backend {
+    let reactor = Reactor::new(worker, opened, &common.shared, &plan.limits, reserve, hooks)?;
+    let reactor = match &plan.backend {
         Some(backend) => backend.run(reactor, resources)?,
         None => reactor.run_without_io()?,
     };
-    cpu::check_pinned(cpus.worker.id)?;
-    Ok(Box::new(Finished { worker, connections: cx.streams.opened, recorder: cx.recorder }))
+    cpu::check_pinned(cpus.worker.id).map(|()| reactor)
 }
 
-pub(super) fn tell<W>(events: &SyncSender<Event<W>>, event: Event<W>) {
+pub(super) fn tell<W: Worker>(events: &SyncSender<Event<W>>, event: Event<W>) {
     // A supervisor that is gone has ended the trial already.
     drop(events.send(event));
 }
 
-struct CoreHooks<W> {
+struct CoreHooks<W: Workload> {
+    common: Arc<Common<W>>,
     core: usize,
-    poller_cpu: Option<usize>,
     /// Backends keep their sockets open for as long as they run turns.
     sockets: Vec<RawFd>,
-    clocks: Clocks,
-    meter: Arc<Meter>,
-    events: SyncSender<Event<W>>,
+    worker: TaskClock,
+    poller: Option<TaskClock>,
+    at_start: CoreReading,
 }
 
-impl<W: Send> Hooks for CoreHooks<W> {
+impl<W: Workload> Hooks for CoreHooks<W> {
     fn socket_drops(&self, socket: SocketId) -> io::Result<u32> {
         socket::drops(self.sockets[socket.index()])
     }
 
     fn on_ready(&mut self) -> Result<()> {
-        self.clocks.poller = self.poller_cpu.map(host::find_poller).transpose()?;
-        tell(&self.events, Event::Ready);
+        let cpu = self.common.plan.core_cpus[self.core].poller;
+        self.poller = cpu.map(|cpu| host::find_poller(cpu.id)).transpose()?;
+        tell(&self.common.events, Event::Ready);
         Ok(())
     }
 
     fn on_phase(&mut self, phase: Phase, counters: &Counters) {
+        let Common { meter, events, .. } = &*self.common;
+        let read = |edge| meter.read(edge, &self.worker, self.poller.as_ref(), counters);
         match phase {
             Phase::Warmup => {}
-            Phase::Measure => self.meter.read(self.core, Edge::Start, &self.clocks, counters),
+            Phase::Measure => self.at_start = read(Edge::Start),
             Phase::Drain => {
-                self.meter.read(self.core, Edge::End, &self.clocks, counters);
-                tell(&self.events, Event::Draining);
+                tell(events, Event::Draining(self.core, read(Edge::End).since(&self.at_start)));
             }
         }
     }

@@ -23,8 +23,6 @@ const OVERFLOWS: [(Count, &str, &str); 6] = [
 struct Thread {
     time: TaskTime,
     cpu: CpuTime,
-    /// `None` where kernel threads can't be seen.
-    ksoftirqd: Option<Nanos>,
     /// Whether `time.running` lacks the time of interrupts.
     irq_time_accounting: bool,
 }
@@ -35,12 +33,11 @@ impl Thread {
     /// Its waiting alone would also count slow wake-ups, and the CPU's other work alone would
     /// count interrupts, so the two must agree. `ksoftirqd` does the trial's own work.
     fn displaced(&self) -> Nanos {
-        let interrupts =
-            if self.irq_time_accounting { self.cpu.interrupts(self.ksoftirqd) } else { 0 };
+        let interrupts = if self.irq_time_accounting { self.cpu.interrupts() } else { 0 };
         let other_work = self.cpu.busy().saturating_sub(self.time.running + interrupts);
         let lost = self.time.waiting.min(other_work);
-        if self.ksoftirqd.is_some() || self.irq_time_accounting {
-            return lost.saturating_sub(self.ksoftirqd.unwrap_or(0));
+        if self.cpu.ksoftirqd.is_some() || self.irq_time_accounting {
+            return lost.saturating_sub(self.cpu.ksoftirqd.unwrap_or(0));
         }
         // A hidden `ksoftirqd` may have had all softirq time. But it has no user time, and a thread
         // that drives sockets spends well under half of its own there.
@@ -49,23 +46,24 @@ impl Thread {
     }
 }
 
-pub(super) fn report(window: &Window, oversubscribed: bool, report: &mut Report) {
+pub(super) fn report(
+    window: &Window,
+    core_cpus: &[CoreCpus],
+    oversubscribed: bool,
+    report: &mut Report,
+) {
     let host = &window.host;
-    let times = window.cores.iter().zip(&window.core_cpus);
+    let times = window.cores.iter().zip(core_cpus);
     let threads =
         times.flat_map(|(core, cpus)| [core.worker, core.poller].into_iter().zip(cpus.all()));
+    let irq_time_accounting = window.irq_time_accounting;
     let threads = threads.filter_map(|(time, cpu)| {
-        Some(Thread {
-            time: time?,
-            cpu: *host.cpu(cpu.id)?,
-            ksoftirqd: host.ksoftirqd_on(cpu.id),
-            irq_time_accounting: window.irq_time_accounting,
-        })
+        Some(Thread { time: time?, cpu: *host.cpu(cpu.id)?, irq_time_accounting })
     });
     // Threads that share CPUs displace each other, and that has its own warning.
     let threads = threads.filter(|_| !oversubscribed);
     let displaced: Vec<_> = threads.map(|thread| (thread.cpu, thread.displaced())).collect();
-    let is_ours = |id| window.core_cpus.iter().flat_map(CoreCpus::all).any(|cpu| cpu.id == id);
+    let is_ours = |id| core_cpus.iter().flat_map(CoreCpus::all).any(|cpu| cpu.id == id);
     let ours = host.cpus.iter().filter(|time| is_ours(time.cpu));
     let stolen: Vec<_> = ours.map(|time| (*time, time.steal)).collect();
 
@@ -115,12 +113,10 @@ mod tests {
     /// A second on CPU 3, in milliseconds.
     fn thread(ran: u64, waited: u64, cpu: [u64; 3], ksoftirqd: Option<u64>) -> Thread {
         let [idle, user, softirq] = cpu.map(|time| time * MS);
-        Thread {
-            time: TaskTime { running: ran * MS, waiting: waited * MS },
-            cpu: CpuTime { cpu: 3, elapsed: 1000 * MS, idle, user, softirq, ..CpuTime::default() },
-            ksoftirqd: ksoftirqd.map(|time| time * MS),
-            irq_time_accounting: false,
-        }
+        let (elapsed, ksoftirqd) = (1000 * MS, ksoftirqd.map(|time| time * MS));
+        let cpu = CpuTime { cpu: 3, elapsed, idle, user, softirq, ksoftirqd, ..CpuTime::default() };
+        let time = TaskTime { running: ran * MS, waiting: waited * MS };
+        Thread { time, cpu, irq_time_accounting: false }
     }
 
     fn warning(ran: u64, waited: u64, cpu: [u64; 3], ksoftirqd: Option<u64>) -> Option<String> {

@@ -2,13 +2,39 @@
 
 use super::idle::idle_time;
 use super::meter::Window;
+use crate::cpu::CoreCpus;
 use crate::host::CpuTime;
 use crate::metric;
-use crate::reactor::{Count, Recorder};
-use crate::{CoreFigures, CpuFigures, Nanos, Outcome, Report, WarningKind, histogram};
+use crate::reactor::{Count, Reactor, Recorder};
+use crate::{CoreFigures, CpuFigures, Nanos, Outcome, Report, WarningKind, Workload, histogram};
 
-/// Reports what the workers recorded.
-pub(crate) fn report_operations(
+/// Reports what the stopped cores recorded, and lets the workload add its own figures.
+pub(crate) fn report_cores<W: Workload>(
+    workload: &W,
+    cores: Vec<Reactor<W::Worker>>,
+    elapsed: Nanos,
+    report: &mut Report,
+) -> Outcome {
+    let all = cores.iter().map(|core| core.cx.recorder.operations).sum();
+    for (core, Reactor { cx, .. }) in cores.iter().enumerate() {
+        let (operations, connections) = (cx.recorder.operations, cx.streams.opened);
+        let work_share = ratio(operations, all);
+        report.cores.push(CoreFigures {
+            core,
+            operations,
+            work_share,
+            connections,
+            ..CoreFigures::default()
+        });
+    }
+    let (workers, recorders): (Vec<_>, Vec<_>) =
+        cores.into_iter().map(|core| (core.worker, core.cx.recorder)).unzip();
+    let outcome = report_operations(recorders.into_iter(), elapsed, report);
+    workload.report(&workers, &outcome, report);
+    outcome
+}
+
+pub(super) fn report_operations(
     mut recorders: impl Iterator<Item = Recorder>,
     elapsed: Nanos,
     report: &mut Report,
@@ -31,46 +57,40 @@ pub(crate) fn report_operations(
 }
 
 /// Reports what the operations cost.
-pub(super) fn report_costs(
-    window: &Window,
-    outcome: &Outcome,
-    syscalls: bool,
-    report: &mut Report,
-) {
+pub(super) fn report_costs(window: &Window, operations: u64, syscalls: bool, report: &mut Report) {
     let (usage, host) = (&window.usage, &window.host);
     let on_host =
         |part: fn(&CpuTime) -> Nanos| host.is_resolved().then(|| host.cpus.iter().map(part).sum());
-    let counted = |count| Some(window.total(count));
-    for (cost, total) in [
+    let counted = |count| {
+        // A runtime deals with these out of sight.
+        let is_hidden = matches!(
+            count,
+            Count::Syscalls | Count::CqOverflows | Count::SqFull | Count::SendsBlocked
+        );
+        (syscalls || !is_hidden).then(|| window.total(count))
+    };
+    let others = [
         (metric::CPU, Some(usage.user + usage.system)),
         (metric::CPU_USER, Some(usage.user)),
         (metric::CPU_SYSTEM, Some(usage.system)),
-        (metric::SYSCALLS, counted(Count::Syscalls).filter(|_| syscalls)),
+        (metric::SYSCALLS, counted(Count::Syscalls)),
         (metric::CONTEXT_SWITCHES, Some(usage.sleeps + usage.preemptions)),
         (metric::WAKEUPS, Some(window.cores.iter().map(|core| core.sleeps).sum())),
         (metric::CYCLES, window.cycles),
         (metric::INSTRUCTIONS, window.instructions),
-        (metric::MAIL_WAKEUPS, counted(Count::MailWakeups)),
-        (metric::MAIL_DELAYED, counted(Count::MailDelayed)),
-        (metric::BUFFER_EXHAUSTIONS, counted(Count::BufferExhaustions)),
-        // A runtime deals with these out of sight.
-        (metric::CQ_OVERFLOWS, counted(Count::CqOverflows).filter(|_| syscalls)),
-        (metric::SQ_FULL, counted(Count::SqFull).filter(|_| syscalls)),
-        (metric::SENDS_BLOCKED, counted(Count::SendsBlocked).filter(|_| syscalls)),
-        (metric::SENDS_REFUSED, counted(Count::SendsRefused)),
-        (metric::SOCKET_DROPS, counted(Count::SocketDrops)),
-        (metric::READS_PAUSED, counted(Count::ReadsPaused)),
-        (metric::CONNECTIONS_REFUSED, counted(Count::ConnectionsRefused)),
         (metric::HOST_BUSY, on_host(CpuTime::busy)),
         (metric::HOST_IRQ, on_host(|time| time.irq)),
         (metric::HOST_SOFTIRQ, on_host(|time| time.softirq)),
         (metric::SOFTNET_DROPS, host.softnet_drops),
         (metric::INTERFACE_DROPS, host.interface_drops),
         (metric::TCP_RETRANSMITS, host.tcp_retransmits),
-    ] {
+    ];
+    for (cost, total) in
+        metric::COUNTED.map(|(cost, count)| (cost, counted(count))).into_iter().chain(others)
+    {
         report.set(&cost.total, total);
         if let Some(total) = total {
-            report.set_ratio(&cost.each, total as f64, outcome.operations as f64);
+            report.set_ratio(&cost.each, total as f64, operations as f64);
         }
     }
     if !window.is_usage_exact {
@@ -82,38 +102,26 @@ pub(super) fn report_costs(
     }
     let turns = window.total(Count::Turns);
     report.set(&metric::TURNS, turns);
-    report.set_ratio(&metric::OPS_PER_TURN, outcome.operations as f64, turns as f64);
+    report.set_ratio(&metric::OPS_PER_TURN, operations as f64, turns as f64);
     report.set(&metric::MAX_RSS, window.peak_memory);
-    report_cores(window, outcome, report);
     if host.is_resolved() {
         report.host_cpus = host.cpus.iter().map(host_cpu).collect();
     }
 }
 
-fn report_cores(window: &Window, outcome: &Outcome, report: &mut Report) {
-    let (mut all_idle, mut all_time) = (Some(0), 0);
-    for (index, (core, cpus)) in window.cores.iter().zip(&window.core_cpus).enumerate() {
-        let (operations, connections) = window.work[index];
+/// Adds each core's CPU and idle time to what [`report_cores`] has found.
+pub(super) fn report_idle_time(window: &Window, core_cpus: &[CoreCpus], report: &mut Report) {
+    for ((figures, core), cpus) in report.cores.iter_mut().zip(&window.cores).zip(core_cpus) {
         // A SQPOLL thread does most of its core's work, and never says when it has none.
         // Nor does the kernel say how much of its busy polling was in vain.
         let is_known = cpus.poller.is_none() && core.counters[Count::BusyPolls] == 0;
-        let idle = idle_time(core, cpus.worker.id, &window.host, window.irq_time_accounting)
-            .filter(|_| is_known);
-        (all_idle, all_time) =
-            (all_idle.zip(idle).map(|(all, idle)| all + idle), all_time + core.time);
-        report.cores.push(CoreFigures {
-            core: index,
-            cpu: cpus.worker.id,
-            operations,
-            work_share: ratio(operations, outcome.operations),
-            connections,
-            idle_ns: idle,
-            idle_share: idle.and_then(|idle| ratio(idle, core.time)),
-            cpu_ns: core.cpu_time,
-            host: None,
-        });
+        let idle = idle_time(core, cpus.worker.id, &window.host, window.irq_time_accounting);
+        (figures.cpu, figures.cpu_ns) = (cpus.worker.id, core.cpu_time);
+        figures.idle_ns = idle.filter(|_| is_known);
+        figures.idle_share = figures.idle_ns.and_then(|idle| ratio(idle, core.time));
     }
-    if let Some(idle) = all_idle {
+    let all_time: Nanos = window.cores.iter().map(|core| core.time).sum();
+    if let Some(idle) = report.cores.iter().map(|core| core.idle_ns).sum::<Option<Nanos>>() {
         report.set_ratio(&metric::IDLE, idle as f64, all_time as f64);
     }
 }
@@ -126,10 +134,4 @@ fn host_cpu(time: &CpuTime) -> CpuFigures {
 
 pub(super) fn ratio(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
-}
-
-impl Window {
-    pub fn total(&self, count: Count) -> u64 {
-        self.cores.iter().map(|core| core.counters[count]).sum()
-    }
 }

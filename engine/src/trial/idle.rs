@@ -1,6 +1,6 @@
 //! The time in which a core had nothing to do: asleep, or spinning in vain.
 //!
-//! No counter has a thread's sleep, so that is what all other uses of its time leave.
+//! The kernel doesn't count a thread's sleep, so that is the window less its other times.
 
 use super::meter::CoreReading;
 use crate::Nanos;
@@ -29,9 +29,8 @@ fn interrupted(core: &CoreReading, cpu: usize, host: &Sample) -> Option<Nanos> {
     let time = host.cpu(cpu).filter(|_| host.is_resolved())?;
     // No more than the thread's clock leaves, as the kernel stops the accounting on an unstable TSC.
     let outside = time.busy().saturating_sub(core.cpu_time);
-    let ksoftirqd = host.ksoftirqd_on(cpu);
-    let interrupts = time.interrupts(ksoftirqd).min(outside);
-    let threads = time.busy().saturating_sub(interrupts + ksoftirqd.unwrap_or(0));
+    let interrupts = time.interrupts().min(outside);
+    let threads = time.busy().saturating_sub(interrupts + time.ksoftirqd.unwrap_or(0));
     let share = core.cpu_time as f64 / threads.max(1) as f64;
     Some((interrupts as f64 * share.min(1.0)) as Nanos)
 }
@@ -69,11 +68,10 @@ mod tests {
             };
             let [elapsed, idle, irq, softirq] =
                 [self.window, self.cpu_idle, self.irq, self.softirq].map(|time| time * MS);
-            let host = Sample {
-                cpus: vec![CpuTime { cpu: 3, elapsed, idle, irq, softirq, ..CpuTime::default() }],
-                ksoftirqd: vec![(3, self.ksoftirqd * MS)],
-                ..Sample::default()
-            };
+            let ksoftirqd = Some(self.ksoftirqd * MS);
+            let time =
+                CpuTime { cpu: 3, elapsed, idle, irq, softirq, ksoftirqd, ..CpuTime::default() };
+            let host = Sample { cpus: vec![time], ..Sample::default() };
             idle_time(&core, 3, &host, irq_time_accounting).map(|idle| (idle + MS / 2) / MS)
         }
     }

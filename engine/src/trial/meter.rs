@@ -6,9 +6,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::cpu::CoreCpus;
 use crate::host::{self, TaskClock, TaskTime, Threads};
-use crate::reactor::Counters;
+use crate::reactor::{Count, Counters};
 use crate::sys::perf::{self, Counter, Reading};
 use crate::sys::process::{self, Usage};
 use crate::{Error, Nanos, Result};
@@ -20,7 +19,7 @@ pub(super) enum Edge {
 }
 
 /// One core's reading, or its growth over the window.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct CoreReading {
     pub time: Nanos,
     pub cpu_time: Nanos,
@@ -30,19 +29,30 @@ pub(super) struct CoreReading {
     pub poller: Option<TaskTime>,
 }
 
+impl CoreReading {
+    pub fn since(&self, start: &Self) -> Self {
+        Self {
+            time: self.time - start.time,
+            cpu_time: self.cpu_time - start.cpu_time,
+            sleeps: self.sleeps - start.sleeps,
+            counters: self.counters.since(&start.counters),
+            worker: self.worker.zip(start.worker).map(|(end, start)| end.since(start)),
+            poller: self.poller.zip(start.poller).map(|(end, start)| end.since(start)),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 struct ProcessReading {
-    usage: Usage,
+    /// It is read first, which brings `usage` up to date.
     is_usage_exact: bool,
+    usage: Usage,
     hardware: [Option<Reading>; 2],
 }
 
 /// All that was used during the window.
 pub(super) struct Window {
-    pub core_cpus: Vec<CoreCpus>,
     pub cores: Vec<CoreReading>,
-    /// The operations of each core, and the streams that it ever had.
-    pub work: Vec<(u64, u64)>,
     pub usage: Usage,
     /// Whether every thread's clock was read at both edges.
     pub is_usage_exact: bool,
@@ -54,29 +64,27 @@ pub(super) struct Window {
     pub peak_memory: Option<u64>,
 }
 
+impl Window {
+    pub fn total(&self, count: Count) -> u64 {
+        self.cores.iter().map(|core| core.counters[count]).sum()
+    }
+}
+
 pub(super) struct Meter {
-    cores: Box<[[OnceLock<CoreReading>; 2]]>,
     process: [OnceLock<ProcessReading>; 2],
     has_process_reader: [AtomicBool; 2],
     threads: Threads,
     hardware: [Option<Counter>; 2],
 }
 
-/// The clocks of one core's threads.
-pub(super) struct Clocks {
-    pub worker: TaskClock,
-    pub poller: Option<TaskClock>,
-}
-
 impl Meter {
     /// Hardware counters cover only threads that the caller starts after this.
-    pub fn new(cores: usize, hardware_counters: bool) -> Result<Self> {
+    pub fn new(hardware_counters: bool) -> Result<Self> {
         let open = |event| {
             let counter = hardware_counters.then(|| Counter::open(event)).transpose();
             counter.map_err(Error::os("open a hardware counter"))
         };
         Ok(Self {
-            cores: (0..cores).map(|_| Default::default()).collect(),
             process: Default::default(),
             has_process_reader: Default::default(),
             threads: Threads::open(),
@@ -90,50 +98,37 @@ impl Meter {
     }
 
     /// Call it on the core's own thread. It allocates nothing.
-    pub fn read(&self, core: usize, edge: Edge, clocks: &Clocks, counters: &Counters) {
+    pub fn read(
+        &self,
+        edge: Edge,
+        worker: &TaskClock,
+        poller: Option<&TaskClock>,
+        counters: &Counters,
+    ) -> CoreReading {
         if !self.has_process_reader[edge as usize].swap(true, Ordering::Relaxed) {
-            self.process[edge as usize].get_or_init(|| self.read_process());
+            self.process[edge as usize].get_or_init(|| ProcessReading {
+                is_usage_exact: self.threads.update_cpu_times(),
+                usage: process::usage(),
+                hardware: self.hardware.each_ref().map(|counter| counter.as_ref()?.read()),
+            });
         }
-        self.cores[core][edge as usize].get_or_init(|| CoreReading {
+        CoreReading {
             time: process::now(),
             cpu_time: process::thread_cpu_time(),
             sleeps: process::thread_usage().sleeps,
             counters: *counters,
-            worker: clocks.worker.read(),
-            poller: clocks.poller.as_ref().and_then(TaskClock::read),
-        });
-    }
-
-    fn read_process(&self) -> ProcessReading {
-        let is_usage_exact = self.threads.update_cpu_times();
-        ProcessReading {
-            usage: process::usage(),
-            is_usage_exact,
-            hardware: self.hardware.each_ref().map(|counter| counter.as_ref()?.read()),
+            worker: worker.read(),
+            poller: poller.and_then(TaskClock::read),
         }
     }
 
     /// Call it once every core has drained.
-    pub fn window(
-        &self,
-        core_cpus: &[CoreCpus],
-        work: Vec<(u64, u64)>,
-        host: host::Sample,
-    ) -> Window {
-        let [start, end] = both(&self.process);
+    pub fn window(&self, cores: Vec<CoreReading>, host: host::Sample) -> Window {
+        let [start, end] =
+            self.process.each_ref().map(|edge| edge.get().expect("a core passed it"));
         let [cycles, instructions] = [0, 1].map(|at| end.hardware[at]?.since(start.hardware[at]?));
-        let core = |[start, end]: [CoreReading; 2]| CoreReading {
-            time: end.time - start.time,
-            cpu_time: end.cpu_time - start.cpu_time,
-            sleeps: end.sleeps - start.sleeps,
-            counters: end.counters.since(&start.counters),
-            worker: end.worker.zip(start.worker).map(|(end, start)| end.since(start)),
-            poller: end.poller.zip(start.poller).map(|(end, start)| end.since(start)),
-        };
         Window {
-            core_cpus: core_cpus.to_vec(),
-            cores: self.cores.iter().map(both).map(core).collect(),
-            work,
+            cores,
             usage: end.usage.since(start.usage),
             is_usage_exact: start.is_usage_exact && end.is_usage_exact,
             irq_time_accounting: host::irq_time_accounting() == Some(true),
@@ -143,8 +138,4 @@ impl Meter {
             peak_memory: process::peak_memory(),
         }
     }
-}
-
-fn both<T: Copy>(edges: &[OnceLock<T>; 2]) -> [T; 2] {
-    edges.each_ref().map(|edge| *edge.get().expect("a drained core has passed both edges"))
 }

@@ -23,7 +23,7 @@ use reachability::Reachability;
 pub(crate) use reachability::describe_partition;
 pub use ready::Ready;
 #[cfg(feature = "sim")]
-pub(crate) use {figures::report_operations, watchdog::Watchdog};
+pub(crate) use {figures::report_cores, watchdog::Watchdog};
 
 use crate::backend::Backend;
 use crate::param::Params;
@@ -62,15 +62,14 @@ pub(crate) fn run<W: Workload>(
     if let Some(unmeasured) = reachability.end(announce, &mut report) {
         return Ok(unmeasured);
     }
-    let ended = ended?;
-    let outcome =
-        figures::report_operations(ended.recorders.into_iter(), ended.elapsed, &mut report);
-    plan.workload.report(&ended.workers, &outcome, &mut report);
+    let (cores, elapsed, window) = ended?;
+    let outcome = figures::report_cores(&plan.workload, cores, elapsed, &mut report);
     report.kernel = job.site.address.and_then(|_| crate::host::boot_id());
     let own = report.warnings.len();
     let counts_syscalls = plan.backend.as_ref().is_some_and(Backend::counts_syscalls);
-    figures::report_costs(&ended.window, &outcome, counts_syscalls, &mut report);
-    disturbance::report(&ended.window, plan.oversubscribed, &mut report);
+    figures::report_costs(&window, outcome.operations, counts_syscalls, &mut report);
+    figures::report_idle_time(&window, &plan.core_cpus, &mut report);
+    disturbance::report(&window, &plan.core_cpus, plan.oversubscribed, &mut report);
     if let Some(backend) = &plan.backend {
         backend.report(&mut report);
     }

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::{Job, role};
-use crate::backend::{Backend, Load};
-use crate::cpu::{self, CoreCpus};
+use crate::backend::Backend;
+use crate::cpu::CoreCpus;
 use crate::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
 use crate::param::Params;
 use crate::report::{PinnedThread, ThreadKind};
@@ -16,13 +16,11 @@ use crate::{
     host,
 };
 
-/// What a core opens besides its sockets: a doorbell, a listener, a ring or epoll, a runtime's own, and clocks.
+/// Besides sockets, a core opens a doorbell, a listener, a ring or epoll, a runtime's files and clocks.
 const FILES_PER_CORE: usize = 10;
 
 pub(super) struct Plan<W> {
-    pub role: Role,
-    /// Whether other processes count on its window being where they were told.
-    pub shares_window: bool,
+    pub site: Site,
     pub peer_group: Arc<PeerGroup>,
     pub workload: W,
     pub limits: Limits,
@@ -36,7 +34,7 @@ pub(super) struct Plan<W> {
 }
 
 impl<W: Workload> Plan<W> {
-    /// Wrong usage is found first, as no other machine would mend it.
+    /// Wrong usage is found first, as it would be wrong on any machine.
     pub fn new(&Job { point, site, seed, server }: &Job<'_>, report: &mut Report) -> Result<Self> {
         let role = site.role;
         let (cores, assignment) = role::assign_cpus(point, site)?;
@@ -48,12 +46,7 @@ impl<W: Workload> Plan<W> {
         let workload = W::new(&trial)?;
         let limits = workload.limits();
         limits.check()?;
-        let load = Load {
-            sockets: limits.sockets.div_ceil(cores),
-            datagrams_per_turn: limits.datagrams_per_turn,
-            streams: limits.streams.div_ceil(cores),
-            reads_per_turn: limits.reads_per_turn,
-        };
+        let load = &limits.per_core(cores);
         report.set_effective(CORES.name, cores);
         let params = &role::view(point, role);
         let backend = params.text(&BACKEND).map(|name| Backend::new(name, params, load, report));
@@ -70,8 +63,7 @@ impl<W: Workload> Plan<W> {
             report.warn_as(WarningKind::Oversubscribed, format!("oversubscribed: {shortage}"));
         }
         let plan = Self {
-            role,
-            shares_window: role != Role::Main || site.group_size > 1,
+            site,
             peer_group,
             workload,
             limits,
@@ -125,19 +117,14 @@ fn loopback_warning(point: &Params, site: Site) -> Result<Option<Warning>> {
 }
 
 fn threads(core_cpus: &[CoreCpus]) -> Vec<PinnedThread> {
-    let threads = core_cpus.iter().enumerate().flat_map(|(core, cpus)| {
-        let thread = |kind, cpu::Cpu { id: cpu, node, .. }| PinnedThread {
-            kind,
-            core,
-            cpu,
-            node,
-            host: None,
-            role: None,
-        };
-        let poller = cpus.poller.map(|cpu| thread(ThreadKind::Sqpoll, cpu));
-        [Some(thread(ThreadKind::Worker, cpus.worker)), poller]
-    });
-    threads.flatten().collect()
+    let mut threads = Vec::new();
+    for (core, cpus) in core_cpus.iter().enumerate() {
+        for (kind, cpu) in [ThreadKind::Worker, ThreadKind::Sqpoll].into_iter().zip(cpus.all()) {
+            let (cpu, node) = (cpu.id, cpu.node);
+            threads.push(PinnedThread { kind, core, cpu, node, host: None, role: None });
+        }
+    }
+    threads
 }
 
 fn hardware_counters(params: &Params) -> Result<bool> {

@@ -20,8 +20,8 @@ pub struct Ready {
     /// The warnings of its set-up, with which those of its report will begin.
     pub warnings: Vec<Warning>,
     pub(super) control: Arc<dyn Fn(Control) + Send + Sync>,
-    cores: usize,
-    probe_address: Option<SocketAddr>,
+    /// All of its announcement but the addresses.
+    own: Announcement,
 }
 
 pub(super) enum Control {
@@ -33,21 +33,14 @@ pub(super) enum Control {
 impl Ready {
     /// One with no addresses, which ignores all commands.
     pub(super) fn new(group: &Arc<PeerGroup>, cores: usize, probes: Option<SocketAddr>) -> Self {
-        let (addresses, warnings, peer_group) = (Vec::new(), Vec::new(), Arc::clone(group));
-        Self {
-            addresses,
-            peer_group,
-            warnings,
-            control: Arc::new(drop),
-            cores,
-            probe_address: probes,
-        }
+        let own = Announcement { probe_address: probes, ..Announcement::new(Vec::new(), cores) };
+        let (peer_group, control) = (Arc::clone(group), Arc::new(drop));
+        Self { addresses: Vec::new(), peer_group, warnings: Vec::new(), control, own }
     }
 
-    /// What to pass on to the trial's other processes. Each call draws a new nonce.
+    /// What to pass on to the trial's other processes.
     pub fn announcement(&self) -> Announcement {
-        let announcement = Announcement::new(self.addresses.clone(), self.cores);
-        Announcement { probe_address: self.probe_address, ..announcement }
+        Announcement { addresses: self.addresses.clone(), ..self.own }
     }
 
     /// A time on this host's clock that leaves room to pass it on to all its processes.
@@ -67,7 +60,7 @@ impl Ready {
 
     /// Begins the warm-up as soon as all cores can hear of it, in a process that has no partner.
     pub fn start_alone(&self) {
-        self.start_at(process::now() + 2 * HOST_LEAD + 20_000 * self.cores as Nanos);
+        self.start_at(process::now() + 2 * HOST_LEAD + 20_000 * self.own.cores as Nanos);
     }
 
     /// Waits for each alert of its cores, and ends when they have.

@@ -1,20 +1,20 @@
 //! Starting the cores together, and seeing to it that a trial ends.
 //!
-//! Time without progress is counted in ticks and not read off a clock, so that a process that was stopped for a
-//! while is not taken for one that is stuck.
+//! Time without progress is counted in ticks and not read off a clock, so that a process that was
+//! stopped for a while is not taken for one that is stuck.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::core_thread::{self, CoreThread, Event, Finished};
-use super::meter::{Meter, Window};
+use super::core_thread::{self, Common, Event};
+use super::meter::{CoreReading, Meter, Window};
 use super::plan::Plan;
 use super::ready::{Control, HOST_LEAD};
 use super::watchdog::Watchdog;
-use crate::reactor::{Recorder, Schedule, Shared};
-use crate::sys::process;
-use crate::{Error, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host};
+use crate::reactor::{Reactor, Shared};
+use crate::sys::{files, process};
+use crate::{Error, Nanos, Ready, Report, Result, Role, Site, WarningKind, Worker, Workload, host};
 
 const TICK: Duration = Duration::from_millis(100);
 const LONGEST_SETUP: Duration = Duration::from_secs(60);
@@ -22,12 +22,8 @@ const LONGEST_SETUP: Duration = Duration::from_secs(60);
 /// A tick that is later than this was not merely waiting for a CPU.
 const STANDSTILL: Nanos = 250_000_000;
 
-pub(super) struct Ended<W> {
-    pub workers: Vec<W>,
-    pub recorders: Vec<Recorder>,
-    pub elapsed: Nanos,
-    pub window: Window,
-}
+/// The stopped cores, the length of the window, and what was used in it.
+type Ended<W> = (Vec<Reactor<W>>, Nanos, Window);
 
 struct Supervisor<'a, W: Workload> {
     shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
@@ -39,7 +35,8 @@ struct Supervisor<'a, W: Workload> {
     ready: usize,
     start: Option<Nanos>,
     stopped: bool,
-    ended: Vec<Option<Box<Finished<W::Worker>>>>,
+    readings: Vec<CoreReading>,
+    ended: Vec<Option<Reactor<W::Worker>>>,
     running: usize,
     /// Who wants the alerts, and how many they have had.
     listener: Option<(Sender<&'static str>, usize)>,
@@ -53,8 +50,14 @@ pub(super) fn supervise<W: Workload>(
     report: &mut Report,
 ) -> Result<Ended<W::Worker>> {
     let cores = plan.core_cpus.len();
-    let meter = Arc::new(Meter::new(cores, plan.hardware_counters)?);
+    let meter = Meter::new(plan.hardware_counters)?;
     let (sender, events) = mpsc::sync_channel(3 * cores + 16);
+    let common = Arc::new(Common {
+        plan: Arc::clone(plan),
+        shared: Arc::clone(&shared),
+        meter,
+        events: sender.clone(),
+    });
     let mut supervisor = Supervisor::<W> {
         shared,
         events,
@@ -65,19 +68,22 @@ pub(super) fn supervise<W: Workload>(
         ready: 0,
         start: None,
         stopped: false,
+        readings: vec![CoreReading::default(); cores],
         ended: (0..cores).map(|_| None).collect(),
         running: 0,
         listener: None,
     };
+    // For connections between their accept and their refusal, and for each thread's own files.
+    let spare = plan.limits.streams / 8 + 128 + 16 * cores;
+    files::reserve(common.shared.doorbell(0), plan.limits.sockets + plan.limits.streams + spare)
+        .map_err(Error::os("grow the table of open files"))?;
     for core in 0..cores {
-        let (plan, shared) = (Arc::clone(plan), Arc::clone(&supervisor.shared));
-        let (meter, events) = (Arc::clone(&meter), sender.clone());
-        core_thread::spawn(CoreThread { core, plan, shared, meter, events })?;
+        core_thread::spawn(Arc::clone(&common), core)?;
         supervisor.running += 1;
     }
     supervisor.wait_until_ready()?;
-    meter.warm_up();
-    if plan.role == Role::Server {
+    common.meter.warm_up();
+    if plan.site.role == Role::Server {
         supervisor.shared.hold();
     }
     ready.control = Arc::new(move |control| core_thread::tell(&sender, Event::Control(control)));
@@ -89,14 +95,10 @@ pub(super) fn supervise<W: Workload>(
         return Err(Error::Failed("the trial was given up".to_owned()));
     }
 
-    let finished = supervisor.ended.drain(..).flatten();
-    let (work, (workers, recorders)) = finished
-        .map(|core| ((core.recorder.operations, core.connections), (core.worker, core.recorder)))
-        .unzip();
     let edges = supervisor.host_at_end.as_ref().zip(supervisor.host_at_start.as_ref());
     let host = edges.map(|(end, start)| end.since(start)).unwrap_or_default();
-    let window = meter.window(&plan.core_cpus, work, host);
-    Ok(Ended { workers, recorders, elapsed, window })
+    let window = common.meter.window(supervisor.readings.clone(), host);
+    Ok((supervisor.ended.drain(..).flatten().collect(), elapsed, window))
 }
 
 impl<W: Workload> Supervisor<'_, W> {
@@ -111,14 +113,14 @@ impl<W: Workload> Supervisor<'_, W> {
                 None => self.handle_event(Duration::MAX)?,
             };
         };
-        let schedule = Schedule::new(start, plan.warmup, plan.duration);
-        let schedule = self.catch_up(schedule, plan.shares_window);
-        self.shared.set_schedule(schedule);
+        let warmup = plan.warmup.as_nanos() as Nanos;
+        let measure = self.catch_up(start + warmup, plan.site);
+        self.shared.set_schedule(measure - warmup, measure, plan.duration);
 
         let (mut watchdog, mut stood_still) = (Watchdog::default(), 0);
         let mut next_tick = process::now().max(start) + TICK.as_nanos() as Nanos;
         while self.running > 0 {
-            let host_due = self.host_at_start.is_none().then_some(schedule.measure - HOST_LEAD);
+            let host_due = self.host_at_start.is_none().then_some(measure - HOST_LEAD);
             let wake = host_due.map_or(next_tick, |due| due.min(next_tick));
             self.handle_event(Duration::from_nanos(wake.saturating_sub(process::now())))?;
             let now = process::now();
@@ -142,17 +144,18 @@ impl<W: Workload> Supervisor<'_, W> {
                 stood_still as f64 / 1e9
             ));
         }
-        Ok(self.shared.window_end().saturating_sub(schedule.measure))
+        Ok(self.shared.window_end().saturating_sub(measure))
     }
 
     /// A start that is heard of late only shortens the warm-up, unless the window has begun.
-    fn catch_up(&mut self, schedule: Schedule, shares_window: bool) -> Schedule {
-        let late = process::now().saturating_sub(schedule.measure);
+    /// Gives the start of the window, which can be put off only if no other process shares it.
+    fn catch_up(&mut self, measure: Nanos, site: Site) -> Nanos {
+        let late = process::now().saturating_sub(measure);
         if late == 0 {
-            return schedule;
+            return measure;
         }
-        if !shares_window {
-            return schedule.postponed(late + 2 * HOST_LEAD);
+        if site.role == Role::Main && site.group_size == 1 {
+            return measure + late + 2 * HOST_LEAD;
         }
         self.report.late_ns = late;
         let message = format!(
@@ -161,7 +164,7 @@ impl<W: Workload> Supervisor<'_, W> {
             late as f64 / 1e6
         );
         self.report.warn_as(WarningKind::LateStart, message);
-        schedule
+        measure
     }
 
     fn wait_until_ready(&mut self) -> Result<()> {
@@ -183,22 +186,22 @@ impl<W: Workload> Supervisor<'_, W> {
         let Ok(event) = self.events.recv_timeout(timeout) else { return Ok(false) };
         match event {
             Event::Ready => self.ready += 1,
-            Event::Draining if self.host_at_end.is_none() => {
+            Event::Draining(core, reading) => {
+                self.readings[core] = reading;
                 // A window that ends before the host was first read has no figures for it.
-                let sample = self.host_at_start.is_some().then(|| self.host.sample());
-                self.host_at_end = Some(sample.unwrap_or_default());
+                let sample = || self.host_at_start.as_ref().map(|_| self.host.sample());
+                self.host_at_end.get_or_insert_with(|| sample().unwrap_or_default());
             }
-            Event::Draining => {}
             Event::Control(Control::Start(time)) => self.start = self.start.or(Some(time)),
             Event::Control(Control::SendAlerts(sender)) => self.listener = Some((sender, 0)),
             Event::Control(Control::Stop) => {
                 self.stopped = true;
                 self.shared.close_window(process::now());
-                self.shared.let_go();
+                self.shared.release();
             }
             Event::Ended(core, ended) => {
                 self.running -= 1;
-                self.ended[core] = Some(ended?);
+                self.ended[core] = Some(*ended?);
             }
         }
         Ok(true)

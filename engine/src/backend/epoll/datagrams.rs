@@ -9,7 +9,7 @@ use super::{Config, EventLoop, Source};
 use crate::backend::Socket;
 use crate::reactor::{Count, Slot};
 use crate::sys::datagrams::{Receiver, Sender};
-use crate::sys::socket::is_bounce;
+use crate::sys::socket::{Details, is_bounce};
 use crate::{Error, Result, SocketId, Worker};
 
 struct Watched {
@@ -97,10 +97,10 @@ impl<W: Worker> EventLoop<'_, W> {
     fn receive_batch(&mut self, id: SocketId) -> Result<bool> {
         let socket = &self.udp.sockets[id.index()].socket;
         self.reactor.count(Count::Syscalls, 1);
-        let received = if socket.packet_info {
+        let received = if socket.details == Details::SourceAndPacketInfo {
             self.udp.receiver.receive_with_packet_info(socket.udp.as_fd())
         } else {
-            self.udp.receiver.receive(socket.udp.as_fd(), socket.sources)
+            self.udp.receiver.receive(socket.udp.as_fd(), socket.details == Details::Source)
         };
         let count = match received {
             Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
@@ -110,7 +110,7 @@ impl<W: Worker> EventLoop<'_, W> {
             }
             result => result.map_err(Error::os("receive a datagram"))?,
         };
-        if socket.packet_info {
+        if socket.details == Details::SourceAndPacketInfo {
             self.deliver_with_packet_info(id, count);
         } else {
             for index in 0..count {
@@ -151,7 +151,7 @@ impl<W: Worker> EventLoop<'_, W> {
             self.reactor.count(Count::Syscalls, 1);
             let (outbox, rest) = (&mut self.reactor.cx.outbox, &self.udp.batch[done..]);
             let socket = &self.udp.sockets[id.index()].socket;
-            let sent = if socket.packet_info {
+            let sent = if socket.details == Details::SourceAndPacketInfo {
                 let datagrams =
                     rest.iter().map(|&slot| (outbox.datagram(slot), outbox.packet_info(slot)));
                 self.udp.sender.send_with_packet_info(socket.udp.as_fd(), datagrams)

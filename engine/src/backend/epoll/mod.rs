@@ -95,7 +95,7 @@ impl<W: Worker> EventLoop<'_, W> {
             match Source::ALL[(token >> 32) as usize] {
                 Source::Doorbell => {}
                 Source::Socket => self.udp.note(index, events),
-                Source::Listener => self.tcp.note_listener(index),
+                Source::Listener => self.tcp.listeners[index].1 = true,
                 Source::Stream => self.tcp.note(index, events),
             }
         }

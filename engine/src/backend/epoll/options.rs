@@ -2,11 +2,11 @@
 
 use std::sync::OnceLock;
 
-use crate::backend::{BackendInfo, Driver, Feature, Load, Resources, Socket};
+use crate::backend::{BackendInfo, Driver, Feature, Resources, Socket, warn_if_no_udp};
 use crate::param::{Kind, Param, Params};
 use crate::reactor::Reactor;
 use crate::sys::epoll::Epoll;
-use crate::{Error, Report, Result, WarningKind, Worker};
+use crate::{Error, Limits, Report, Result, WarningKind, Worker};
 
 const TRIGGER: Param = Param::new(
     "epoll_trigger",
@@ -44,7 +44,7 @@ impl Driver for Config {
     };
     const COUNTS_SYSCALLS: bool = true;
 
-    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
+    fn configure(params: &Params, load: &Limits, report: &mut Report) -> Result<Self> {
         let missing = probe()?.missing;
         if let Some(cause) = &missing {
             report.warn_as(WarningKind::Imprecise, format!(
@@ -52,7 +52,7 @@ impl Driver for Config {
                  needs Linux 5.11, and a seccomp profile that allows it"
             ));
         }
-        load.warn_if_no_udp(&[BATCH, SCAN], params, report);
+        warn_if_no_udp(load, &[BATCH, SCAN], params, report);
         report.set_effective("epoll_precise_timers", missing.is_none());
         let scan = params.switch(&SCAN) == Some(true) && load.sockets > 0;
         if scan {

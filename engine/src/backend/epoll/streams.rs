@@ -41,7 +41,7 @@ struct Stream {
 
 pub(super) struct Streams {
     /// Each with whether it may have connections.
-    listeners: Vec<(TcpListener, bool)>,
+    pub listeners: Vec<(TcpListener, bool)>,
     table: Vec<Option<Stream>>,
     /// The streams to serve, and whether each is among them.
     ready: VecDeque<u32>,
@@ -58,10 +58,6 @@ impl Streams {
             listed: vec![false; count],
             buffer: vec![0; read_size].into(),
         }
-    }
-
-    pub fn note_listener(&mut self, index: usize) {
-        self.listeners[index].1 = true;
     }
 
     #[inline]

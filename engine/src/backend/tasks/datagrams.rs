@@ -1,27 +1,32 @@
 //! The tasks of UDP sockets.
 
-use std::convert::Infallible;
+use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 
-use super::wildcard::WildcardUdp;
+use tokio::io::Interest;
+use tokio::net::UdpSocket;
+
 use super::{AsyncUdp, Runtime, TaskCore};
 use crate::backend::Socket;
 use crate::reactor::{Reactor, Slot};
-use crate::sys::datagrams::Receiver;
-use crate::sys::socket::is_bounce;
+use crate::sys::datagrams::{Receiver, Sender};
+use crate::sys::socket::{Details, is_bounce};
 use crate::{Address, Error, SocketId, Worker};
 
 pub(super) enum Udp<R: Runtime> {
     Native(R::Udp),
-    Wildcard(WildcardUdp),
+    /// It answers from the address that was asked. Neither crate can receive control messages, so
+    /// the engine makes the calls when tokio finds the socket ready.
+    Wildcard(UdpSocket, RefCell<Sender>),
 }
 
 impl<R: Runtime> Udp<R> {
     pub fn adopt(socket: Socket) -> io::Result<Self> {
-        if socket.packet_info {
-            WildcardUdp::adopt(socket.udp).map(Self::Wildcard)
+        if socket.details == Details::SourceAndPacketInfo {
+            Ok(Self::Wildcard(UdpSocket::adopt(socket.udp)?, RefCell::new(Sender::new(1))))
         } else {
             R::Udp::adopt(socket.udp).map(Self::Native)
         }
@@ -31,49 +36,33 @@ impl<R: Runtime> Udp<R> {
 impl<W: Worker, R: Runtime> TaskCore<W, R> {
     /// One socket's task: receive, and send the answer.
     pub async fn serve_socket(self: Rc<Self>, id: SocketId, wants_source: bool) {
-        let served = match &self.sockets[id.index()] {
-            Udp::Native(socket) => self.serve_native(socket, id, wants_source).await,
-            Udp::Wildcard(socket) => self.serve_wildcard(socket, id).await,
-        };
-        let Err(error) = served;
-        self.fail(Error::os("receive a datagram")(error));
-    }
-
-    async fn serve_native(
-        self: &Rc<Self>,
-        socket: &R::Udp,
-        id: SocketId,
-        wants_source: bool,
-    ) -> io::Result<Infallible> {
-        let mut buffer = vec![0; self.reactor.borrow().receive_capacity()];
-        loop {
-            let received;
-            (received, buffer) = socket.receive(buffer, wants_source).await;
-            let answer = self.take_answer(id, received, |reactor, (len, source)| {
-                let source = source.filter(|_| wants_source).map(Address::from);
-                reactor.deliver(id, &buffer[..len], source.as_ref());
-            })?;
-            if let Some(slot) = answer {
-                buffer = self.send(slot, buffer).await;
-            }
-        }
-    }
-
-    async fn serve_wildcard(
-        self: &Rc<Self>,
-        socket: &WildcardUdp,
-        id: SocketId,
-    ) -> io::Result<Infallible> {
         let capacity = self.reactor.borrow().receive_capacity();
-        let (mut receiver, mut buffer) = (Receiver::new(1, capacity), vec![0; capacity]);
+        let (mut buffer, mut wildcard) = (vec![0; capacity], None);
         loop {
-            let outcome = socket.receive(&mut receiver).await;
-            let answer = self.take_answer(id, outcome, |reactor, _| {
-                let (bytes, source) = receiver.get(0);
-                reactor.deliver_with_packet_info(id, bytes, source, receiver.packet_info(0));
-            })?;
-            if let Some(slot) = answer {
-                buffer = self.send(slot, buffer).await;
+            let answer = match &self.sockets[id.index()] {
+                Udp::Native(socket) => {
+                    let received;
+                    (received, buffer) = socket.receive(buffer, wants_source).await;
+                    self.take_answer(id, received, |reactor, (len, source)| {
+                        let source = source.filter(|_| wants_source).map(Address::from);
+                        reactor.deliver(id, &buffer[..len], source.as_ref());
+                    })
+                }
+                Udp::Wildcard(socket, _) => {
+                    let batch = wildcard.get_or_insert_with(|| Receiver::new(1, capacity));
+                    let read = || batch.receive_with_packet_info(socket.as_fd());
+                    let received =
+                        socket.async_io(Interest::READABLE | Interest::ERROR, read).await;
+                    self.take_answer(id, received, |reactor, _| {
+                        let (bytes, source) = batch.get(0);
+                        reactor.deliver_with_packet_info(id, bytes, source, batch.packet_info(0));
+                    })
+                }
+            };
+            match answer {
+                Ok(Some(slot)) => buffer = self.send(slot, buffer).await,
+                Ok(None) => {}
+                Err(error) => return self.fail(Error::os("receive a datagram")(error)),
             }
         }
     }
@@ -119,10 +108,12 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
             Udp::Native(socket) => {
                 socket.send(buffer, len, (to != Address::PEER).then(|| SocketAddr::from(to))).await
             }
-            Udp::Wildcard(socket) => {
+            Udp::Wildcard(socket, sender) => {
                 let from = self.reactor.borrow().cx.outbox.packet_info(slot).copied();
+                let datagram = || std::iter::once(((&buffer[..len], &to), from.as_ref()));
+                let send = || sender.borrow_mut().send_with_packet_info(socket.as_fd(), datagram());
                 // Boxed, so that the task of every other send stays small.
-                (Box::pin(socket.send(&buffer[..len], &to, from.as_ref())).await, buffer)
+                (Box::pin(socket.async_io(Interest::WRITABLE, send)).await, buffer)
             }
         };
         if let Err(error) = sent {

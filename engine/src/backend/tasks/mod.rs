@@ -1,4 +1,5 @@
-//! The `tokio` and `tokio-uring` backends: a task for each socket, and a main one for timers and mail.
+//! The `tokio` and `tokio-uring` backends: a task for each socket, and a main task for timers
+//! and mail.
 //!
 //! They use those crates as applications do, with their copies and allocations, so their figures
 //! describe the crates and not the kernel interfaces under them.
@@ -11,7 +12,6 @@ mod on_tokio;
 mod on_tokio_uring;
 mod runtime;
 mod streams;
-mod wildcard;
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
@@ -30,6 +30,7 @@ use tokio::time::{Instant, sleep};
 use crate::backend::Resources;
 use crate::reactor::{Pause, Reactor};
 use crate::sys::async_fd::watch_readable;
+use crate::sys::socket::Details;
 use crate::{Error, Result, SocketId, Worker};
 
 /// What a core's tasks share.
@@ -50,8 +51,8 @@ async fn run<W: Worker, R: Runtime>(
     resources: Resources,
 ) -> Result<Rc<TaskCore<W, R>>> {
     let Resources { sockets, listeners, connections, stream_read, .. } = resources;
-    let sources: Vec<bool> = sockets.iter().map(|socket| socket.sources).collect();
-    let has_wildcard = sockets.iter().any(|socket| socket.packet_info);
+    let details: Vec<_> = sockets.iter().map(|socket| socket.details).collect();
+    let has_wildcard = details.contains(&Details::SourceAndPacketInfo);
     if let Some(alert) = R::WILDCARD_ALERT.filter(|_| has_wildcard) {
         reactor.cx.alert(alert);
     }
@@ -65,8 +66,8 @@ async fn run<W: Worker, R: Runtime>(
         failure: Cell::new(None),
         main_task: Notify::new(),
     });
-    for (index, source) in sources.into_iter().enumerate() {
-        core.spawn(Rc::clone(&core).serve_socket(SocketId(index as u32), source));
+    for (index, details) in details.into_iter().enumerate() {
+        core.spawn(Rc::clone(&core).serve_socket(SocketId(index as u32), details != Details::None));
     }
     core.start_streams(listeners, connections)
         .map_err(Error::os("hand a stream to the runtime"))?;
@@ -140,7 +141,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
         reactor
     }
 
-    /// Starts or wakes tasks for all that the worker has asked for, apart from the caller's own stream.
+    /// Starts or wakes tasks for all that the worker has asked for, but not the caller's own.
     #[inline]
     fn dispatch(self: &Rc<Self>, reactor: &mut Reactor<W>, own_stream: Option<usize>) {
         self.spawn_sends(reactor);

@@ -14,13 +14,13 @@ use tokio::io::unix::AsyncFd;
 use tokio::net::UdpSocket;
 use tokio::runtime::{Builder, LocalOptions};
 
-use super::runtime::{AsyncTcp, AsyncUdp, Runtime, WithBuffer};
-use crate::backend::{BackendInfo, Driver, Load, Resources};
+use super::runtime::{AsyncTcp, AsyncUdp, Received, Runtime, WithBuffer};
+use crate::backend::{BackendInfo, Driver, Resources};
 use crate::param::Params;
 use crate::reactor::Reactor;
 use crate::sys::async_fd::watch;
 use crate::sys::tcp;
-use crate::{Error, Report, Result, Worker};
+use crate::{Error, Limits, Report, Result, Worker};
 
 pub(crate) struct Tokio;
 
@@ -33,7 +33,7 @@ impl Driver for Tokio {
     };
     const COUNTS_SYSCALLS: bool = false;
 
-    fn configure(_: &Params, _: Load, _: &mut Report) -> Result<Self> {
+    fn configure(_: &Params, _: &Limits, _: &mut Report) -> Result<Self> {
         Ok(Self)
     }
 
@@ -61,11 +61,7 @@ impl AsyncUdp for UdpSocket {
         Self::from_std(socket)
     }
 
-    async fn receive(
-        &self,
-        mut buffer: Vec<u8>,
-        source: bool,
-    ) -> WithBuffer<(usize, Option<SocketAddr>)> {
+    async fn receive(&self, mut buffer: Vec<u8>, source: bool) -> WithBuffer<Received> {
         let received = if source {
             self.recv_from(&mut buffer).await.map(|(len, source)| (len, Some(source)))
         } else {
@@ -160,8 +156,8 @@ impl AsyncTcp for TcpStream {
         Ok(self.0.into_inner())
     }
 
-    fn with_fd<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
-        action(self.0.as_fd())
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 
     async fn read(&self, mut buffer: Vec<u8>) -> WithBuffer<usize> {

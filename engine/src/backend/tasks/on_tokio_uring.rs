@@ -8,12 +8,12 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use tokio_uring::buf::BoundedBuf;
 use tokio_uring::net::{TcpListener, TcpStream, UdpSocket};
 
-use super::runtime::{AsyncTcp, AsyncUdp, Runtime, WithBuffer};
-use crate::backend::{BackendInfo, Driver, Load, Resources, uring};
+use super::runtime::{AsyncTcp, AsyncUdp, Received, Runtime, WithBuffer};
+use crate::backend::{BackendInfo, Driver, Resources, uring};
 use crate::param::Params;
 use crate::reactor::Reactor;
 use crate::sys::async_fd::borrow;
-use crate::{Report, Result, Worker};
+use crate::{Limits, Report, Result, Worker};
 
 /// The crate's own default.
 const SQ_ENTRIES: u32 = 256;
@@ -34,7 +34,7 @@ impl Driver for TokioUring {
     };
     const COUNTS_SYSCALLS: bool = false;
 
-    fn configure(_: &Params, load: Load, report: &mut Report) -> Result<Self> {
+    fn configure(_: &Params, load: &Limits, report: &mut Report) -> Result<Self> {
         uring::basics()?;
         // The crate doesn't look for an overflow, so there is room for every request at once.
         let requests = 2 * (load.sockets + load.streams) + load.datagrams_per_turn;
@@ -72,7 +72,7 @@ impl AsyncUdp for UdpSocket {
         Ok(Self::from_std(socket))
     }
 
-    async fn receive(&self, buffer: Vec<u8>, _: bool) -> WithBuffer<(usize, Option<SocketAddr>)> {
+    async fn receive(&self, buffer: Vec<u8>, _: bool) -> WithBuffer<Received> {
         let (received, buffer) = self.recv_from(buffer).await;
         (received.map(|(len, source)| (len, Some(source))), buffer)
     }
@@ -111,8 +111,8 @@ impl AsyncTcp for TcpStream {
         borrow(&self).try_clone_to_owned()
     }
 
-    fn with_fd<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
-        action(borrow(self))
+    fn fd(&self) -> BorrowedFd<'_> {
+        borrow(self)
     }
 
     async fn read(&self, buffer: Vec<u8>) -> WithBuffer<usize> {

@@ -8,23 +8,21 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 /// Buffers pass by value and come back with the result, as a ring must own them.
 pub(super) type WithBuffer<T> = (io::Result<T>, Vec<u8>);
 
+/// A datagram's length, and its source at least if that is wanted.
+pub(super) type Received = (usize, Option<SocketAddr>);
+
 pub(super) trait Runtime: 'static {
     type Udp: AsyncUdp;
     type Tcp: AsyncTcp;
 
-    /// What to tell whoever serves on a wildcard address, if UDP bypasses the runtime there.
+    /// The alert for a server on a wildcard address, if UDP bypasses the runtime there.
     const WILDCARD_ALERT: Option<&str> = None;
 }
 
 pub(super) trait AsyncUdp: Sized + 'static {
     fn adopt(socket: UdpSocket) -> io::Result<Self>;
 
-    /// Gives a datagram's length, and its source at least if that is wanted.
-    async fn receive(
-        &self,
-        buffer: Vec<u8>,
-        source: bool,
-    ) -> WithBuffer<(usize, Option<SocketAddr>)>;
+    async fn receive(&self, buffer: Vec<u8>, source: bool) -> WithBuffer<Received>;
 
     /// Sends the first `len` bytes, to the socket's peer if there is no address.
     async fn send(&self, buffer: Vec<u8>, len: usize, to: Option<SocketAddr>) -> WithBuffer<usize>;
@@ -38,7 +36,7 @@ pub(super) trait AsyncTcp: Sized + 'static {
     async fn connect(to: SocketAddr) -> io::Result<Self>;
     fn adopt(connection: OwnedFd) -> io::Result<Self>;
     fn into_fd(self) -> io::Result<OwnedFd>;
-    fn with_fd<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> T) -> T;
+    fn fd(&self) -> BorrowedFd<'_>;
 
     async fn read(&self, buffer: Vec<u8>) -> WithBuffer<usize>;
 

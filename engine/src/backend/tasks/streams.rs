@@ -124,8 +124,8 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     async fn connect(&self, index: usize) -> Option<R::Tcp> {
         let peer = SocketAddr::from(*self.reactor.borrow().cx.streams.peer(index));
         let connected = self.until_closed(index, R::Tcp::connect(peer)).await?;
-        let connected = connected
-            .and_then(|stream| stream.with_fd(|fd| tcp::check_peer(&fd, peer)).map(|()| stream));
+        let connected =
+            connected.and_then(|stream| tcp::check_peer(&stream.fd(), peer).map(|()| stream));
         let mut reactor = self.join_turn();
         let stream = connected.map_err(|error| reactor.stream_failed(index, error)).ok()?;
         reactor.connected(index);
@@ -139,7 +139,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
         };
         self.until_closed(index, both).await;
         let reset = self.demand(index) == Demand::Close { reset: true };
-        if reset && let Err(error) = stream.with_fd(|fd| tcp::reset_on_close(&fd)) {
+        if reset && let Err(error) = tcp::reset_on_close(&stream.fd()) {
             self.fail(Error::os("reset a connection")(error));
         }
         stream.interrupt(is_writing.get());
@@ -175,7 +175,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
             let demand = self.wanted(index, has_output).await;
             let written = if let Demand::Transfer { shut: true, .. } = demand {
                 self.reactor.borrow_mut().cx.streams.mark_shut(index);
-                stream.with_fd(|fd| Ok(shutdown(fd, Shutdown::Write).map(|()| 0)?))
+                shutdown(stream.fd(), Shutdown::Write).map(|()| 0).map_err(io::Error::from)
             } else {
                 is_writing.set(true);
                 let unsent =

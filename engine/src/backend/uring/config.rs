@@ -3,10 +3,10 @@
 use super::napi::Napi;
 use super::ring::Modes;
 use super::{LARGEST_CQ, memlock, options, probe, quirks};
-use crate::backend::{BackendInfo, Driver, Load, Resources, Socket};
+use crate::backend::{BackendInfo, Driver, Resources, Socket, warn_if_no_udp};
 use crate::param::Params;
 use crate::reactor::Reactor;
-use crate::{Report, Result, Worker};
+use crate::{Limits, Report, Result, Worker};
 
 pub(crate) struct Config {
     pub(super) modes: Modes,
@@ -16,8 +16,8 @@ pub(crate) struct Config {
     pub(super) cq_entries: u32,
     /// In the buffer ring, if there is one.
     pub(super) buffers: usize,
-    /// Whether a stream's multishot receive stops by itself, before it has read far ahead.
-    pub(super) limits_receives: bool,
+    /// After how many bytes a stream's multishot receive ends, or 0 if the kernel can't be told.
+    pub(super) receive_limit: u32,
 }
 
 impl Config {
@@ -45,12 +45,13 @@ impl Driver for Config {
         params.switch(&options::SQPOLL) == Some(true)
     }
 
-    fn configure(params: &Params, load: Load, report: &mut Report) -> Result<Self> {
+    fn configure(params: &Params, load: &Limits, report: &mut Report) -> Result<Self> {
         options::refuse_conflicts(params)?;
         let no_iowait = probe::basics()?.is_feature_no_iowait();
         let modes = options::resolve(params, load, &probe::THIS_KERNEL, report)?;
         let napi = Napi::resolve(params, || probe::missing(&options::NAPI), report)?;
-        load.warn_if_no_udp(
+        warn_if_no_udp(
+            load,
             &[options::SKIP_SUCCESS, options::PLAIN_SEND, options::SCAN],
             params,
             report,
@@ -88,7 +89,8 @@ impl Driver for Config {
             report.set_effective("uring_receive_limit", limits_receives);
         }
         let (sq_entries, cq_entries) = (sq_entries as u32, cq_entries as u32);
-        Ok(Self { modes, napi, scan, sq_entries, cq_entries, buffers, limits_receives })
+        let receive_limit = if limits_receives { load.stream_buffer as u32 } else { 0 };
+        Ok(Self { modes, napi, scan, sq_entries, cq_entries, buffers, receive_limit })
     }
 
     fn most_unanswered(&self, sockets: usize) -> usize {

@@ -18,7 +18,7 @@ use crate::sys::tcp;
 const EMPTY: RawFd = -1;
 
 pub(super) struct Files {
-    descriptors: Box<[RawFd]>,
+    pub descriptors: Box<[RawFd]>,
     pub first_stream: usize,
     /// What each request on a socket must carry.
     pub flags: squeue::Flags,
@@ -47,27 +47,17 @@ impl Files {
         self.at(self.first_stream + index)
     }
 
-    pub fn descriptor(&self, entry: usize) -> RawFd {
-        self.descriptors[entry]
-    }
-
     #[inline]
     fn at(&self, entry: usize) -> Fd {
         Fd(if self.flags.is_empty() { self.descriptors[entry] } else { entry as RawFd })
     }
 
-    /// Puts a stream's socket in its entry, or takes it out. No request may name the entry then.
-    pub fn set_stream(
-        &mut self,
-        ring: &mut Ring,
-        index: usize,
-        fd: Option<&OwnedFd>,
-    ) -> io::Result<()> {
+    /// Puts a stream's socket in its entry, or empties that. No request may name the entry then.
+    pub fn set_stream(&mut self, ring: &mut Ring, index: usize, fd: RawFd) -> io::Result<()> {
         let entry = self.first_stream + index;
-        self.descriptors[entry] = fd.map_or(EMPTY, AsRawFd::as_raw_fd);
+        self.descriptors[entry] = fd;
         if !self.flags.is_empty() {
             ring.counts.syscalls += 1;
-            let fd = self.descriptors[entry];
             ring.uring.submitter().register_files_update(entry as u32, &[fd])?;
         }
         Ok(())
@@ -93,7 +83,7 @@ impl Files {
         } else if reset {
             tcp::reset_on_close(&fd)?;
         }
-        self.set_stream(ring, index, None)?;
+        self.set_stream(ring, index, EMPTY)?;
         drop(fd);
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The io_uring backend, in which one enter submits a turn's sends and brings the next turn's input.
+//! The io_uring backend: one enter submits a turn's sends and brings the next turn's input.
 //!
 //! Memory that a request names belongs to the kernel until that request's last completion, even
 //! after a cancel. So the loop cancels and reaps everything before any of it is freed, on errors
@@ -64,7 +64,7 @@ fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resource
     let Resources { sockets, listeners, connections, stream_read, poller_cpu } = resources;
     let (slots, streams) = (reactor.cx.outbox.slots(), reactor.cx.streams.count());
     let most_completions = 2 * (config.buffers + slots) + sockets.len() + 4 * streams + 64;
-    let (capacity, buffer_size) = (reactor.receive_capacity(), reactor.cx.streams.buffer_size());
+    let capacity = reactor.receive_capacity();
     let set_up = || {
         let mut ring = Ring::new(config.modes, config.sq_entries, config.cq_entries, poller_cpu)?;
         ring.completions.reserve(most_completions);
@@ -74,9 +74,7 @@ fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resource
             // SAFETY: nothing is armed before it lies in the loop.
             receives: unsafe { Receives::new(config, &ring, &sockets, capacity)? },
             // SAFETY: as above.
-            streams: unsafe {
-                Streams::new(config, &ring, listeners, streams, stream_read, buffer_size)?
-            },
+            streams: unsafe { Streams::new(config, &ring, listeners, streams, stream_read)? },
             sends: Sends::new(config.modes, slots),
             rings: Box::new(0),
             spare: Vec::with_capacity(most_completions),
@@ -100,7 +98,7 @@ impl<W: Worker> EventLoop<'_, W> {
             self.reactor.end_turn()?;
             self.flush().map_err(Error::os("queue a request"))?;
             let Pause::AtMost(mut timeout) = self.reactor.pause() else { return Ok(()) };
-            if self.sends.has_silent() && self.reactor.waits_for_sends() {
+            if !self.sends.silent.is_empty() && self.reactor.waits_for_sends() {
                 timeout = 0;
             }
             self.ring.turn(timeout).map_err(Error::os("enter the ring"))?;
@@ -137,7 +135,7 @@ impl<W: Worker> EventLoop<'_, W> {
             self.napi_search = None;
         }
         // Sends come first, so that the answers find their slots free.
-        self.sends.settle(&completions, &mut self.ring, &self.files, self.reactor)?;
+        self.settle_sends(&completions)?;
         let mut rung = false;
         for completion in &completions {
             match completion.op {
@@ -161,7 +159,7 @@ impl<W: Worker> EventLoop<'_, W> {
     #[inline]
     fn flush(&mut self) -> io::Result<()> {
         self.flush_streams()?;
-        self.sends.flush(&mut self.ring, &self.files, &mut self.reactor.cx.outbox)?;
+        self.flush_outbox()?;
         self.receives.arm_next(&mut self.ring, &self.files)
     }
 

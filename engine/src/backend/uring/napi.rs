@@ -99,7 +99,7 @@ impl Search<'_> {
             self.napi.cores_with_input.fetch_add(usize::from(self.asked == 0), Ordering::Relaxed);
             self.asked += 1;
             *syscalls += 1;
-            let has_queue = socket::napi_id(files.descriptor(entry))? != 0;
+            let has_queue = socket::napi_id(files.descriptors[entry])? != 0;
             self.napi.cores_with_queue.fetch_add(usize::from(has_queue), Ordering::Relaxed);
             if has_queue || self.asked == MOST_CHECKS {
                 return Ok(false);

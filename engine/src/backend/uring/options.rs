@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use super::quirks::SMALL_TABLE;
 use super::ring::Modes;
-use crate::backend::Load;
 use crate::param::{Kind, Param, Params};
-use crate::{Error, Report, Result, WarningKind};
+use crate::{Error, Limits, Report, Result, WarningKind};
 
 /// The most entries of a submission queue or a buffer ring.
 pub(super) const MOST_ENTRIES: usize = 32768;
@@ -162,7 +161,7 @@ pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
 /// would make streams close late.
 pub(super) fn resolve(
     params: &Params,
-    load: Load,
+    load: &Limits,
     kernel: &Kernel,
     report: &mut Report,
 ) -> Result<Modes> {
@@ -267,11 +266,12 @@ mod tests {
         ..LINUX_5_19
     };
 
-    const UDP: Load = Load { sockets: 8, datagrams_per_turn: 8, streams: 0, reads_per_turn: 0 };
-    const SERVER: Load = Load { sockets: 0, streams: 65536, ..UDP };
+    fn load(sockets: usize, streams: usize) -> Limits {
+        Limits { sockets, streams, ..Limits::default() }
+    }
 
     /// Whether files are registered, and the warnings about that.
-    fn registers(kernel: &Kernel, load: Load, asked: &str) -> Result<(bool, Vec<String>)> {
+    fn registers(kernel: &Kernel, load: &Limits, asked: &str) -> Result<(bool, Vec<String>)> {
         let mut report = Report::default();
         let modes = resolve(&point(&[(REGISTERED_FILES, asked)]), load, kernel, &mut report)?;
         assert_eq!(report.effective["uring_registered_files"], modes.registered_files);
@@ -283,30 +283,30 @@ mod tests {
 
     #[test]
     fn streams_that_would_close_late_are_registered_only_on_request() {
-        assert_eq!(registers(&LINUX_6_13, SERVER, "auto").unwrap(), (true, vec![]));
-        assert_eq!(registers(&LINUX_6_13, SERVER, "on").unwrap(), (true, vec![]));
-        assert_eq!(registers(&LINUX_6_1, UDP, "auto").unwrap(), (true, vec![]));
-        assert_eq!(registers(&LINUX_6_1, SERVER, "auto").unwrap(), (false, vec![]));
-        let (is_on, warnings) = registers(&LINUX_6_1, SERVER, "on").unwrap();
+        assert_eq!(registers(&LINUX_6_13, &load(0, 65536), "auto").unwrap(), (true, vec![]));
+        assert_eq!(registers(&LINUX_6_13, &load(0, 65536), "on").unwrap(), (true, vec![]));
+        assert_eq!(registers(&LINUX_6_1, &load(8, 0), "auto").unwrap(), (true, vec![]));
+        assert_eq!(registers(&LINUX_6_1, &load(0, 65536), "auto").unwrap(), (false, vec![]));
+        let (is_on, warnings) = registers(&LINUX_6_1, &load(0, 65536), "on").unwrap();
         assert!(is_on && warnings[0].contains("each close"), "{warnings:?}");
     }
 
     #[test]
     fn a_table_that_the_kernel_would_refuse_is_not_registered() {
-        assert_eq!(registers(&LINUX_5_15, SERVER, "auto").unwrap(), (false, vec![]));
-        let sockets = |sockets| registers(&LINUX_5_15, Load { sockets, ..UDP }, "auto").unwrap();
+        assert_eq!(registers(&LINUX_5_15, &load(0, 65536), "auto").unwrap(), (false, vec![]));
+        let sockets = |sockets| registers(&LINUX_5_15, &load(sockets, 0), "auto").unwrap();
         assert_eq!(sockets(32768), (true, vec![]));
         let (is_on, warnings) = sockets(32769);
         assert!(!is_on && warnings[0].contains("more than 32768"), "{warnings:?}");
-        let why = registers(&LINUX_5_15, SERVER, "on").unwrap_err().to_string();
+        let why = registers(&LINUX_5_15, &load(0, 65536), "on").unwrap_err().to_string();
         assert!(why.contains("65536 sockets") && !why.contains("ulimit"), "{why}");
-        assert!(registers(&LINUX_5_19, SERVER, "on").unwrap().0);
+        assert!(registers(&LINUX_5_19, &load(0, 65536), "on").unwrap().0);
     }
 
     #[test]
     fn on_an_old_kernel_a_default_gives_way_with_a_warning() {
         let mut report = Report::default();
-        let modes = resolve(&point(&[]), UDP, &LINUX_5_19, &mut report).unwrap();
+        let modes = resolve(&point(&[]), &load(8, 0), &LINUX_5_19, &mut report).unwrap();
         assert!(modes.buffer_ring && modes.skip_success && modes.registered_files);
         assert!(!modes.multishot && !modes.defer_taskrun);
         assert_eq!(report.effective["uring_multishot"], false);
@@ -316,7 +316,8 @@ mod tests {
 
     #[test]
     fn on_an_old_kernel_an_option_that_was_asked_for_is_an_error() {
-        let error = resolve(&point(&[(MULTISHOT, "on")]), UDP, &LINUX_5_19, &mut Report::default());
+        let error =
+            resolve(&point(&[(MULTISHOT, "on")]), &load(8, 0), &LINUX_5_19, &mut Report::default());
         assert!(matches!(error, Err(Error::Unavailable(why)) if why.contains("--uring-multishot")));
     }
 
@@ -341,7 +342,7 @@ mod tests {
         let mut report = Report::default();
         let params = point(&[(SQPOLL, "on"), (BUFFER_RING, "off")]);
         refuse_conflicts(&params).unwrap();
-        let modes = resolve(&params, UDP, &LINUX_6_13, &mut report).unwrap();
+        let modes = resolve(&params, &load(8, 0), &LINUX_6_13, &mut report).unwrap();
         assert!(modes.sqpoll && modes.single_issuer);
         assert!(!modes.defer_taskrun && !modes.skip_success && !modes.multishot);
         assert_eq!(report.effective["uring_defer_taskrun"], false);

@@ -18,7 +18,7 @@ use super::ring::{Completion, Op, Ring};
 use crate::backend::Socket;
 use crate::reactor::{Count, Reactor};
 use crate::sys::packet_info::{self, CONTROL_SIZE, Control, PacketInfo};
-use crate::sys::socket::is_bounce;
+use crate::sys::socket::{Details, is_bounce};
 use crate::{Address, SocketId, Worker};
 
 const GROUP: u16 = 0;
@@ -26,26 +26,8 @@ const GROUP: u16 = 0;
 /// What a multishot `recvmsg` puts before the payload: a header, and the sender's address.
 const PREAMBLE: usize = 16 + Address::CAPACITY;
 
-/// What a socket learns of a datagram besides its bytes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Details {
-    None,
-    Source,
-    SourceAndPacketInfo,
-}
-
-impl Details {
-    fn of(socket: &Socket) -> Self {
-        match (socket.sources, socket.packet_info) {
-            (false, _) => Self::None,
-            (true, false) => Self::Source,
-            (true, true) => Self::SourceAndPacketInfo,
-        }
-    }
-}
-
 /// The sockets that a scan reads in a turn. If they are few, a datagram is soon passed on, mostly
-/// to a socket that the same lap has yet to reach, and each read finds more.
+/// to a socket that the same pass has yet to reach, and each read finds more.
 const SCANNED_PER_TURN: usize = 16;
 
 pub(super) struct Receives {
@@ -76,8 +58,8 @@ impl Receives {
         capacity: usize,
     ) -> io::Result<Self> {
         let (count, multishot) = (sockets.len(), config.modes.multishot);
-        let any_sources = sockets.iter().any(|socket| socket.sources);
-        let any_packet_info = sockets.iter().any(|socket| socket.packet_info);
+        let any_sources = sockets.iter().any(|socket| socket.details != Details::None);
+        let any_packet_info = sockets.iter().any(|own| own.details == Details::SourceAndPacketInfo);
         let preamble = PREAMBLE + if any_packet_info { CONTROL_SIZE } else { 0 };
         let size = capacity + if any_sources && multishot { preamble } else { 0 };
         Ok(Self {
@@ -85,7 +67,7 @@ impl Receives {
             buffers: unsafe {
                 Buffers::new(&ring.uring, GROUP, config.buffer_ring(), count, size)?
             },
-            details: sockets.iter().map(Details::of).collect(),
+            details: sockets.iter().map(|socket| socket.details).collect(),
             controls: vec![[0; CONTROL_SIZE]; if any_packet_info { count } else { 0 }].into(),
             messages: Message::many(if any_sources { count } else { 0 }),
             served: vec![false; count].into(),
@@ -133,14 +115,14 @@ impl Receives {
 
     /// Delivers a completion's datagram.
     #[inline]
-    pub fn complete<W: Worker>(
+    pub fn complete(
         &mut self,
-        completion: &Completion,
-        reactor: &mut Reactor<W>,
+        done: &Completion,
+        reactor: &mut Reactor<impl Worker>,
     ) -> io::Result<()> {
-        let (socket, index) = (SocketId(completion.index), completion.index as usize);
-        self.served[index] |= completion.result >= 0;
-        self.buffers.consume(completion, |received| {
+        let (socket, index) = (SocketId(done.index), done.index as usize);
+        self.served[index] |= done.result >= 0;
+        self.buffers.consume(done, |received| {
             match received {
                 Ok(bytes) if self.details[index] == Details::None => {
                     reactor.deliver(socket, bytes, None);
@@ -166,18 +148,18 @@ impl Receives {
                         reactor.deliver_with_packet_info(socket, bytes, source, local);
                     }
                 }
-                Err(_) if completion.result == -libc::ENOBUFS => {
+                Err(_) if done.result == -libc::ENOBUFS => {
                     reactor.count(Count::BufferExhaustions, 1);
                 }
-                Err(_) if self.scan && completion.result == -libc::EAGAIN => {}
+                Err(_) if self.scan && done.result == -libc::EAGAIN => {}
                 Err(error) if is_bounce(&error) => reactor.bounced(socket, error),
                 Err(error) => return Err(error),
             }
             Ok(())
         })?;
-        if !cqueue::more(completion.flags) {
+        if !cqueue::more(done.flags) {
             let served = std::mem::take(&mut self.served[index]);
-            if !served && completion.result == -libc::ENOBUFS {
+            if !served && done.result == -libc::ENOBUFS {
                 self.starved.push_back(socket);
             } else {
                 self.unarmed.push_back(socket);

@@ -9,18 +9,18 @@ use std::io;
 
 use io_uring::{cqueue, opcode, squeue};
 
-use super::files::Files;
+use super::EventLoop;
 use super::message::Message;
 use super::refusal::check_zero_copy;
-use super::ring::{Completion, Modes, Op, Ring};
+use super::ring::{Completion, Modes, Op};
 use crate::Worker;
-use crate::reactor::{Count, Outbox, Reactor, Slot};
+use crate::reactor::{Count, Slot};
 
 pub(super) struct Sends {
     /// How a send is first tried.
     first_try: Op,
-    /// The slots of silent sends.
-    silent: Vec<Slot>,
+    /// The slots of silent sends, which no completion will bring back.
+    pub silent: Vec<Slot>,
     /// One for each slot, once any send has used `sendmsg`.
     messages: Box<[Message]>,
     plain_send: bool,
@@ -37,48 +37,38 @@ impl Sends {
             zero_copy: modes.zero_copy,
         }
     }
+}
 
-    /// Whether slots are lent that no completion will bring back.
+impl<W: Worker> EventLoop<'_, W> {
     #[inline]
-    pub fn has_silent(&self) -> bool {
-        !self.silent.is_empty()
-    }
-
-    #[inline]
-    pub fn flush(&mut self, ring: &mut Ring, files: &Files, outbox: &mut Outbox) -> io::Result<()> {
-        while let Some(slot) = outbox.take() {
-            self.push(ring, files, outbox, slot, self.first_try)?;
+    pub fn flush_outbox(&mut self) -> io::Result<()> {
+        while let Some(slot) = self.reactor.cx.outbox.take() {
+            self.send_datagram(slot, self.sends.first_try)?;
         }
         Ok(())
     }
 
     #[inline]
-    fn push(
-        &mut self,
-        ring: &mut Ring,
-        files: &Files,
-        outbox: &Outbox,
-        slot: Slot,
-        op: Op,
-    ) -> io::Result<()> {
+    fn send_datagram(&mut self, slot: Slot, op: Op) -> io::Result<()> {
+        let (sends, files, outbox) = (&mut self.sends, &self.files, &self.reactor.cx.outbox);
         let (fd, (bytes, to)) = (files.socket(outbox.socket(slot)), outbox.datagram(slot));
         let (how, flags) = if op == Op::SilentSend {
-            self.silent.push(slot);
+            sends.silent.push(slot);
             (libc::MSG_DONTWAIT, files.flags | squeue::Flags::SKIP_SUCCESS)
         } else {
             (0, files.flags)
         };
         // Only `sendmsg` can name the address to leave from.
         let from = outbox.packet_info(slot);
-        let message = (from.is_some() || !self.plain_send).then(|| {
-            if self.messages.is_empty() {
-                self.messages = Message::many(outbox.slots());
+        let message = (from.is_some() || !sends.plain_send).then(|| {
+            if sends.messages.is_empty() {
+                sends.messages = Message::many(outbox.slots());
             }
-            self.messages[slot.0 as usize].for_sending(bytes, to, from)
+            sends.messages[slot.0 as usize].for_sending(bytes, to, from)
         });
         let (start, len) = (bytes.as_ptr(), bytes.len() as u32);
         let (name, name_len) = (to.as_ptr(), to.len());
-        let entry = match (message, self.zero_copy) {
+        let entry = match (message, sends.zero_copy) {
             (None, false) => opcode::Send::new(fd, start, len)
                 .flags(how)
                 .dest_addr(name)
@@ -91,44 +81,38 @@ impl Sends {
             (Some(message), true) => opcode::SendMsgZc::new(fd, message).build(),
         };
         // SAFETY: a slot and its message never move, and are not reused before they are released.
-        unsafe { ring.push(entry.flags(flags), op, slot.0) }
+        unsafe { self.ring.push(entry.flags(flags), op, slot.0) }
     }
 
     /// Takes back every slot that the kernel is done with, given all completions of an enter.
     #[inline]
-    pub fn settle<W: Worker>(
-        &mut self,
-        completions: &[Completion],
-        ring: &mut Ring,
-        files: &Files,
-        reactor: &mut Reactor<W>,
-    ) -> io::Result<()> {
-        let all_tried = ring.has_submitted_all();
+    pub fn settle_sends(&mut self, completions: &[Completion]) -> io::Result<()> {
+        let all_tried = self.ring.has_submitted_all();
         for completion in completions.iter().filter(|c| matches!(c.op, Op::Send | Op::SilentSend)) {
             let slot = Slot(completion.index);
             if completion.op == Op::SilentSend {
-                self.silent.retain(|&other| other != slot);
+                self.sends.silent.retain(|&other| other != slot);
             }
-            if self.zero_copy {
+            if self.sends.zero_copy {
                 check_zero_copy(completion.result)?;
             }
             match completion.outcome() {
                 // The kernel has a zero-copy send's bytes until a notice follows, even if it failed.
                 Ok(_) if cqueue::more(completion.flags) => {}
                 Err(error) if cqueue::more(completion.flags) => {
-                    reactor.bounced(reactor.cx.outbox.socket(slot), error);
+                    self.reactor.bounced(self.reactor.cx.outbox.socket(slot), error);
                 }
-                Ok(_) => reactor.cx.outbox.release(slot),
+                Ok(_) => self.reactor.cx.outbox.release(slot),
                 // This time the kernel may wait for room.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    reactor.count(Count::SendsBlocked, 1);
-                    self.push(ring, files, &reactor.cx.outbox, slot, Op::Send)?;
+                    self.reactor.count(Count::SendsBlocked, 1);
+                    self.send_datagram(slot, Op::Send)?;
                 }
-                Err(error) => reactor.send_failed(slot, error),
+                Err(error) => self.reactor.send_failed(slot, error),
             }
         }
         if all_tried {
-            self.silent.drain(..).for_each(|slot| reactor.cx.outbox.release(slot));
+            self.sends.silent.drain(..).for_each(|slot| self.reactor.cx.outbox.release(slot));
         }
         Ok(())
     }

@@ -61,23 +61,19 @@ impl Streams {
         listeners: Vec<TcpListener>,
         count: usize,
         read_size: usize,
-        buffer_size: usize,
     ) -> io::Result<Self> {
+        let zero_copy_streams = if config.modes.zero_copy { count } else { 0 };
         Ok(Self {
             unarmed: (0..listeners.len()).collect(),
             listeners,
             table: (0..count).map(|_| Stream::default()).collect(),
-            zero_copy: vec![
-                ZeroCopyInFlight::default();
-                if config.modes.zero_copy { count } else { 0 }
-            ]
-            .into(),
+            zero_copy: vec![ZeroCopyInFlight::default(); zero_copy_streams].into(),
             // SAFETY: the caller's promise.
             buffers: unsafe {
                 Buffers::new(&ring.uring, GROUP, config.buffer_ring(), count, read_size)?
             },
             multishot: config.modes.multishot,
-            receive_limit: if config.limits_receives { buffer_size as u32 } else { 0 },
+            receive_limit: config.receive_limit,
         })
     }
 
@@ -117,7 +113,8 @@ impl<W: Worker> EventLoop<'_, W> {
     }
 
     fn install(&mut self, index: usize, fd: OwnedFd) -> io::Result<()> {
-        self.files.set_stream(&mut self.ring, index, Some(self.streams.table[index].fd.insert(fd)))
+        let fd = self.streams.table[index].fd.insert(fd).as_raw_fd();
+        self.files.set_stream(&mut self.ring, index, fd)
     }
 
     /// Takes the connections that other cores have handed over.
@@ -132,9 +129,9 @@ impl<W: Worker> EventLoop<'_, W> {
     pub fn on_accept(
         &mut self,
         completion: &Completion,
-        outcome: io::Result<OwnedFd>,
+        fd: io::Result<OwnedFd>,
     ) -> io::Result<()> {
-        match outcome {
+        match fd {
             Ok(fd) => {
                 if let Some((index, connection)) = self.reactor.accepted(Connection::Real(fd)) {
                     self.install(index, connection.into_fd())?;

@@ -1,6 +1,7 @@
 //! The metrics that every workload has.
 
 use super::{Better, Merge, Metric, Unit};
+use crate::reactor::Count;
 
 const fn lower(name: &'static str, label: &'static str, unit: Unit) -> Metric {
     Metric::new(name, label, unit, Better::Lower)
@@ -64,7 +65,7 @@ impl Cost {
 pub const ELAPSED: Metric = fact("elapsed_ns", "elapsed", Unit::Ns).shown().merged(Merge::Max);
 /// The title of the table of what only runs across hosts have.
 pub const AGREEMENT: &str = "How closely the hosts agree";
-/// The most by which the starts of the hosts' windows can lie apart. Whoever runs the trial sets it.
+/// The most by which the starts of the hosts' windows can lie apart. The harness sets it.
 pub const WINDOW_SKEW: Metric =
     fact("window_skew_ns", "windows apart", Unit::Ns).in_table(AGREEMENT).merged(Merge::Afterwards);
 pub(crate) const IDLE: Metric =
@@ -84,17 +85,19 @@ pub(crate) const WAKEUPS: Cost = cost!("wakeups", "wake-ups");
 pub(crate) const CYCLES: Cost = cost!("cycles", "cycles");
 pub(crate) const INSTRUCTIONS: Cost = cost!("instructions", "instructions");
 
-pub(crate) const MAIL_WAKEUPS: Cost = cost!("mail_wakeups", "mail wake-ups");
-pub(crate) const MAIL_DELAYED: Cost = cost!("mail_delayed", "mail delayed");
-pub(crate) const BUFFER_EXHAUSTIONS: Cost = cost!("buffer_exhaustions", "out of buffers");
-pub(crate) const CQ_OVERFLOWS: Cost = cost!("cq_overflows", "CQ overflows");
-pub(crate) const SQ_FULL: Cost = cost!("sq_full", "SQ full");
-pub(crate) const SENDS_REFUSED: Cost = cost!("sends_refused", "sends refused");
-pub(crate) const SENDS_BLOCKED: Cost = cost!("sends_blocked", "sends blocked");
-pub(crate) const SOCKET_DROPS: Cost = cost!("socket_drops", "socket drops");
-
-pub(crate) const READS_PAUSED: Cost = cost!("reads_paused", "reads paused");
-pub(crate) const CONNECTIONS_REFUSED: Cost = cost!("connections_refused", "turned away");
+/// The costs that are one of the reactor's counts each.
+pub(crate) const COUNTED: [(Cost, Count); 10] = [
+    (cost!("mail_wakeups", "mail wake-ups"), Count::MailWakeups),
+    (cost!("mail_delayed", "mail delayed"), Count::MailDelayed),
+    (cost!("buffer_exhaustions", "out of buffers"), Count::BufferExhaustions),
+    (cost!("cq_overflows", "CQ overflows"), Count::CqOverflows),
+    (cost!("sq_full", "SQ full"), Count::SqFull),
+    (cost!("sends_refused", "sends refused"), Count::SendsRefused),
+    (cost!("sends_blocked", "sends blocked"), Count::SendsBlocked),
+    (cost!("socket_drops", "socket drops"), Count::SocketDrops),
+    (cost!("reads_paused", "reads paused"), Count::ReadsPaused),
+    (cost!("connections_refused", "turned away"), Count::ConnectionsRefused),
+];
 
 pub(crate) const HOST_BUSY: Cost = cost!("host_busy", "_ns", "host CPU", Unit::Ns);
 pub(crate) const HOST_IRQ: Cost = cost!("host_irq", "_ns", "irq", Unit::Ns);
@@ -128,9 +131,7 @@ pub(crate) fn common() -> impl Iterator<Item = Metric> {
 pub(crate) fn costs() -> impl Iterator<Item = Metric> {
     let process =
         [CPU, CPU_USER, CPU_SYSTEM, SYSCALLS, CONTEXT_SWITCHES, WAKEUPS, CYCLES, INSTRUCTIONS];
-    let queues = [MAIL_WAKEUPS, MAIL_DELAYED, BUFFER_EXHAUSTIONS, CQ_OVERFLOWS, SQ_FULL];
-    let sockets = [SENDS_REFUSED, SENDS_BLOCKED, SOCKET_DROPS, READS_PAUSED, CONNECTIONS_REFUSED];
-    let costs = process.into_iter().chain(queues).chain(sockets).chain(OF_HOST);
+    let costs = process.into_iter().chain(COUNTED.map(|(cost, _)| cost)).chain(OF_HOST);
     let others = [TURNS, OPS_PER_TURN, IDLE, MAX_RSS, STEAL, DISPLACED, THROTTLED];
     costs.flat_map(|cost| [cost.total, cost.each]).chain(others)
 }

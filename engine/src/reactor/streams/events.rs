@@ -1,4 +1,4 @@
-//! What a backend reports of streams, and what the worker hears of that.
+//! What a backend reports of streams, and the worker's events that follow from it.
 
 use std::io;
 

@@ -153,11 +153,6 @@ impl Streams {
         self.table.len()
     }
 
-    /// The bytes that may wait to leave on one stream.
-    pub fn buffer_size(&self) -> usize {
-        self.blocks.size
-    }
-
     /// A stream that the worker still has.
     #[inline]
     fn live(&mut self, id: StreamId) -> Option<&mut Stream> {

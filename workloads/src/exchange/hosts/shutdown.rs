@@ -1,7 +1,7 @@
 //! How hosts agree on the count, and on the end, through their peer group's counters.
 //!
-//! 1. Each host's window ends on its own. Its cores keep sending, so that no other host's window sees
-//!    less load for that.
+//! 1. Each host's window ends on its own. Its cores keep sending, so that no other host's window
+//!    sees less load for that.
 //! 2. A host has *finished* once it has heard from every host of the other team after that. So a
 //!    partition can't hide behind the end of a short window.
 //! 3. When all have finished or one has failed, cores *stop* sending.

@@ -14,7 +14,7 @@ use crate::exchange::{counts, metrics, settings};
 /// What a host attaches to its report, for [`conclude`].
 #[derive(Default, Serialize, Deserialize)]
 struct Findings {
-    participants: u64,
+    participants: usize,
     /// Whether it ended the trial because a host was silent.
     has_stalled: bool,
     /// The ranks of the hosts from which nothing came, and from which only probes did.
@@ -43,12 +43,7 @@ pub(super) fn attach_findings(participants: usize, silences: &[Silence], report:
     if has_stalled {
         report.fail(stalled());
     }
-    report.attach(&Findings {
-        participants: participants as u64,
-        has_stalled,
-        unheard,
-        only_probes,
-    });
+    report.attach(&Findings { participants, has_stalled, unheard, only_probes });
 }
 
 fn stalled() -> String {
@@ -77,7 +72,7 @@ pub(in crate::exchange) fn conclude(point: &Params, parts: &[Report], report: &m
     let in_flight =
         rate.zip(round_trips.and_then(Result::ok)).map(|(rate, trips)| rate * trips.mean() / 2e9);
     report.set(&metrics::IN_FLIGHT, in_flight);
-    let sockets: u64 = findings.iter().map(|host| host.participants).sum();
+    let sockets: u64 = findings.iter().map(|host| host.participants as u64).sum();
     let load = sockets * point.number(&settings::IN_FLIGHT).unwrap_or(1);
     if let Some(in_flight) = in_flight
         && missing > 0
@@ -101,14 +96,9 @@ fn count(report: &Report, metric: &Metric) -> u64 {
 
 /// Says how many datagrams never arrived.
 fn balance(report: &mut Report) -> u64 {
-    let [sent, received, drops, strangers, duplicates] = [
-        metrics::SENT,
-        metrics::RECEIVED,
-        metrics::DROPPED,
-        metrics::STRANGERS,
-        metrics::DUPLICATES,
-    ]
-    .map(|metric| count(report, &metric));
+    let [sent, received, drops] =
+        [metrics::SENT, metrics::RECEIVED, metrics::DROPPED].map(|metric| count(report, &metric));
+    let foreign = count(report, &metrics::STRANGERS) + count(report, &metrics::DUPLICATES);
     let Some(missing) = sent.checked_sub(received) else {
         report.fail(format!(
             "the books don't balance: {sent} datagrams were sent and {received} received; check \
@@ -123,7 +113,7 @@ fn balance(report: &mut Report) -> u64 {
     // A late one was replaced, but is not missing.
     let replaced = count(report, &metrics::REPLACED).saturating_sub(count(report, &metrics::LATE));
     counts::warn_of_drops(dropped, missing - dropped, replaced, report);
-    if dropped > 0 && (strangers + duplicates > 0 || drops > dropped) {
+    if dropped > 0 && (foreign > 0 || drops > dropped) {
         report.warn_as(
             WarningKind::Imprecise,
             "sockets also got duplicates or strangers' datagrams, and count those among their \
@@ -156,7 +146,7 @@ fn partition(findings: &[Findings], parts: &[Report]) -> String {
     format!("{culprit}{dead}; check the network, and that no firewall drops UDP between the hosts")
 }
 
-/// Words the dead links, each `[from, to]`, with one clause for the hosts that miss the same senders.
+/// Describes dead links, each `[from, to]`, in one clause for each set of silent senders.
 fn spell(links: &[[usize; 2]], what: &str, parts: &[Report]) -> String {
     let mut listeners = IndexMap::<Vec<usize>, Vec<usize>>::new();
     for own in links.chunk_by(|one, next| one[1] == next[1]) {

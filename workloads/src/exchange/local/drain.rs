@@ -25,7 +25,6 @@ pub(super) struct InFlight {
 
 #[derive(Default)]
 pub(super) struct Drain {
-    cores: usize,
     /// This core's part of the sum, once it has joined.
     part: Option<i64>,
     /// The sum when last seen, and for how many polls it has been that.
@@ -34,12 +33,8 @@ pub(super) struct Drain {
 }
 
 impl Drain {
-    pub fn new(cores: usize) -> Self {
-        Self { cores, ..Self::default() }
-    }
-
     /// Brings this core's part up to date, and says when to call again.
-    pub fn update(&mut self, all: &InFlight, part: i64, now: Nanos) -> Nanos {
+    pub fn update(&mut self, all: &InFlight, cores: usize, part: i64, now: Nanos) -> Nanos {
         let earlier = self.part.replace(part);
         if earlier != Some(part) {
             all.sum.fetch_add(part - earlier.unwrap_or(0), SeqCst);
@@ -51,7 +46,7 @@ impl Drain {
         if is_due {
             self.next_poll = now + POLL;
         }
-        if all.joined.load(SeqCst) == self.cores {
+        if all.joined.load(SeqCst) == cores {
             let (sum, (last, polls)) = (all.sum.load(SeqCst), self.seen);
             // Below zero the counts are wrong already, and more arrivals must not prolong the wait.
             let sum = sum.max(0);

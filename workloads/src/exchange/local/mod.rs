@@ -62,6 +62,7 @@ pub struct LocalWorker {
     /// The count that ends the window.
     target: u64,
     drain: Drain,
+    cores: usize,
     draining: bool,
     pub(super) counts: Counts,
 }
@@ -99,7 +100,8 @@ impl LocalWorker {
             batch: Vec::with_capacity(batch_size),
             batch_size,
             target: settings.receives.unwrap_or(u64::MAX),
-            drain: Drain::new(settings.cores),
+            drain: Drain::default(),
+            cores: settings.cores,
             draining: false,
         })
     }
@@ -221,11 +223,8 @@ impl Worker for LocalWorker {
     fn end_turn(&mut self, cx: &mut Cx) -> Option<Nanos> {
         self.add_batch(cx);
         if self.draining {
-            return Some(self.drain.update(
-                &self.shared.in_flight,
-                self.counts.balance(),
-                cx.now(),
-            ));
+            let balance = self.counts.balance();
+            return Some(self.drain.update(&self.shared.in_flight, self.cores, balance, cx.now()));
         }
         self.start_datagrams(cx);
         None
