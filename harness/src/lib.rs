@@ -74,12 +74,13 @@
 //! | receive, send and record on one core | [`Worker`], [`Context`] |
 //! | give the figures | [`Outcome`], [`Report`] |
 //! | run a generator against a server | [`Client`] |
+//! | put a protocol on ringlab's own generator and server | [`protocol`] |
 //!
 //! # What is promised
 //!
 //! A program that uses only what these pages show keeps compiling and working with later versions.
-//! Hidden items, implementations of other crates' traits, and the crates `ringlab-engine` and
-//! `ringlab-workloads` may change in any version.
+//! The module [`protocol`], hidden items, implementations of other crates' traits, and the crates
+//! `ringlab-engine` and `ringlab-workloads` may change in any version.
 
 #![forbid(unsafe_code)]
 
@@ -92,6 +93,7 @@ pub mod fuzzing;
 mod machine;
 mod model;
 mod plan;
+pub mod protocol;
 mod report;
 mod run;
 mod stats;

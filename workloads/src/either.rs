@@ -1,46 +1,61 @@
 //! A worker that is one of two, chosen when the trial is set up.
 
-/// Implements `Worker` for an enum whose two variants each hold a worker that takes no mail.
-macro_rules! worker_of_either {
-    ($name:ident: $one:ident | $other:ident) => {
-        impl ringlab_engine::Worker for $name {
-            type Mail = std::convert::Infallible;
+use std::io;
 
-            worker_of_either! {
-                $one | $other:
-                on_phase(phase: ringlab_engine::Phase);
-                on_datagram(datagram: ringlab_engine::Datagram<'_>);
-                on_dropped(socket: ringlab_engine::SocketId, count: u64);
-                on_send_error(socket: ringlab_engine::SocketId, error: std::io::Error);
-                on_accept(stream: ringlab_engine::StreamId);
-                on_connect(stream: ringlab_engine::StreamId);
-                on_stream_data(stream: ringlab_engine::StreamId, bytes: &[u8]) -> usize;
-                on_stream_end(stream: ringlab_engine::StreamId);
-                on_writable(stream: ringlab_engine::StreamId);
-                on_stream_error(stream: ringlab_engine::StreamId, error: std::io::Error);
-                end_turn() -> Option<ringlab_engine::Nanos>;
-            }
+use ringlab_engine::{Context, Datagram, Nanos, Phase, SocketId, StreamId, Worker};
 
-            fn is_drained(&self) -> bool {
-                match self {
-                    Self::$one(worker) => worker.is_drained(),
-                    Self::$other(worker) => worker.is_drained(),
-                }
-            }
-        }
-    };
-    ($one:ident | $other:ident: $($event:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)?;)*) => {$(
+/// One of two workers.
+pub enum Either<L, R> {
+    /// The first kind.
+    Left(L),
+    /// The second kind.
+    Right(R),
+}
+
+impl<L, R> Either<L, R> {
+    pub(crate) fn left(&self) -> Option<&L> {
+        if let Self::Left(left) = self { Some(left) } else { None }
+    }
+
+    pub(crate) fn right(&self) -> Option<&R> {
+        if let Self::Right(right) = self { Some(right) } else { None }
+    }
+}
+
+macro_rules! forward {
+    ($($event:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)?;)*) => {$(
         #[inline]
-        fn $event(
-            &mut self,
-            $($argument: $kind,)*
-            cx: &mut ringlab_engine::Context<Self::Mail>,
-        ) $(-> $result)? {
+        fn $event(&mut self, $($argument: $kind,)* cx: &mut Context<Self::Mail>) $(-> $result)? {
             match self {
-                Self::$one(worker) => worker.$event($($argument,)* cx),
-                Self::$other(worker) => worker.$event($($argument,)* cx),
+                Self::Left(worker) => worker.$event($($argument,)* cx),
+                Self::Right(worker) => worker.$event($($argument,)* cx),
             }
         }
     )*};
 }
-pub(crate) use worker_of_either;
+
+impl<L: Worker, R: Worker<Mail = L::Mail>> Worker for Either<L, R> {
+    type Mail = L::Mail;
+
+    forward! {
+        on_phase(phase: Phase);
+        on_datagram(datagram: Datagram<'_>);
+        on_dropped(socket: SocketId, count: u64);
+        on_send_error(socket: SocketId, error: io::Error);
+        on_accept(stream: StreamId);
+        on_connect(stream: StreamId);
+        on_stream_data(stream: StreamId, bytes: &[u8]) -> usize;
+        on_stream_end(stream: StreamId);
+        on_writable(stream: StreamId);
+        on_stream_error(stream: StreamId, error: io::Error);
+        on_mail(mail: Self::Mail);
+        end_turn() -> Option<Nanos>;
+    }
+
+    fn is_drained(&self) -> bool {
+        match self {
+            Self::Left(worker) => worker.is_drained(),
+            Self::Right(worker) => worker.is_drained(),
+        }
+    }
+}

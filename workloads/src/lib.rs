@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod client;
+mod connection;
 mod either;
 mod exchange;
 #[cfg(any(test, fuzzing))]
@@ -14,15 +15,26 @@ mod protocol;
 mod ray;
 mod server;
 
+// What `ringlab::protocol` exports.
+pub use connection::{
+    Capacity, ClientIo, Clock, DatagramRequester, DatagramResponder, DatagramSink, Drain,
+    ProtocolError, Request, RequestCounter, RequestId, RequestResult, Requester, Responder,
+    ServerIo, Sink, Sizes,
+};
+pub use protocol::{Protocol, entry, entry_with_udp};
 use ringlab_engine::Entry;
 // For tests in the simulator.
 #[doc(hidden)]
 pub use {
     exchange::Exchange,
-    protocol::echo::{Echo, EchoServer},
-    protocol::grpc::server::GrpcServer,
-    ray::{admission::Admission, codec},
+    protocol::{Generator, Server},
+    ray::{admission::Admission, codec, proxy::GrpcServer},
 };
+
+#[doc(hidden)]
+pub type Echo = protocol::UdpGenerator<protocol::echo::Echo>;
+#[doc(hidden)]
+pub type EchoServer = protocol::UdpServer<protocol::echo::Echo>;
 
 /// How other tools write the address of a gRPC server without TLS.
 const GRPC_SCHEMES: &[&str] = &["grpc", "http", "h2c", "tcp"];
@@ -30,7 +42,7 @@ const GRPC_SCHEMES: &[&str] = &["grpc", "http", "h2c", "tcp"];
 /// Every workload that ships with ringlab.
 pub const ALL: &[Entry] = &[
     Entry::of::<Exchange>(),
-    Entry::of_pair::<Echo>(),
+    entry_with_udp::<protocol::echo::Echo>(),
     ray::serialize::ENTRY,
     ray::admission::ENTRY.with_schemes(&GRPC_SCHEMES),
     ray::routes::ENTRY,

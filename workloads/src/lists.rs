@@ -18,3 +18,21 @@ pub(crate) const fn join<T: Copy, const N: usize>(mut lists: &[&[T]]) -> [T; N] 
     }
     all
 }
+
+/// Two slices joined, for generic code, where an array's length can't depend on theirs.
+pub(crate) struct Joined<T>([T; MOST_JOINED], usize);
+
+const MOST_JOINED: usize = 128;
+
+impl<T: Copy> Joined<T> {
+    /// They must not both be empty.
+    pub const fn of(first: &[T], second: &[T]) -> Self {
+        let len = first.len() + second.len();
+        assert!(len <= MOST_JOINED, "a protocol has at most 128 parameters and 128 metrics in all");
+        Self(if first.is_empty() { join(&[second]) } else { join(&[first, second]) }, len)
+    }
+
+    pub const fn as_slice(&self) -> &[T] {
+        self.0.split_at(self.1).0
+    }
+}

@@ -5,6 +5,7 @@ mod processes;
 mod scheme;
 
 use crate::metric::{self, Metric};
+use crate::options::LISTEN;
 use crate::param::{Param, Params};
 use crate::trial::{self, Job};
 use crate::{Client, Command, GeneratorHooks, Info, PointRules, Ready, Report, Result, Workload};
@@ -137,7 +138,10 @@ impl Entry {
     fn alone(&self, given: &Params) -> Option<ErasedWorkload> {
         let is_chosen =
             |alone: &Alone| given.text(alone.mode).or(alone.mode.default) != Some(alone.paired);
-        self.alone.filter(is_chosen).map(|alone| alone.workload)
+        // A point of `ringlab serve` has no mode.
+        self.alone
+            .filter(|alone| is_chosen(alone) && given.get(LISTEN.name).is_none())
+            .map(|alone| alone.workload)
     }
 
     /// The pair, unless this point has none.

@@ -20,6 +20,7 @@ mod merging;
 mod overload;
 mod pictures;
 mod plans;
+mod protocols;
 mod reference;
 mod reports;
 mod routes;

@@ -100,7 +100,7 @@ fn options_of_the_round_trip_multiply_only_its_points() {
         .exits(2)
         .says("could take 9 GiB, and 8 are allowed");
     lab.run("run serialize --mode round-trip --slo p99=1ms").exits(2).says("--duration");
-    lab.run("run serialize --mode round-trip --target 127.0.0.1:1").exits(2);
+    lab.run("run serialize --target 127.0.0.1:1").exits(2).says("--mode round-trip");
     assert!(lab.is_empty());
 }
 

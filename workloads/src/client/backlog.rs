@@ -9,8 +9,8 @@ use std::ops::Range;
 use ringlab_engine::metric::{Better, ELAPSED, Merge, Metric, Metrics, Unit};
 use ringlab_engine::{Nanos, Report};
 
-use super::accounts::{OK, REPLY_RATE};
 use super::settings::Settings;
+use super::stats::{OK, REPLY_RATE};
 use super::warnings::TOLERANCE;
 
 pub(super) const GROWTH: Metric =

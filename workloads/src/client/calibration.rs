@@ -6,10 +6,10 @@ use ringlab_engine::{
     Calibrate, Calibration, CalibrationCount, Decision, Error, Result, Warning, WarningKind,
 };
 
-use super::accounts::{FAILURES, OFFERED_RATE, REJECTED, REPLY_RATE};
 use super::backlog;
 use super::bottleneck::is_generator_bound;
 use super::settings::{ARRIVALS, HIGHEST_RATE, LOWEST_RATE, RATE, SLO, objective, percent};
+use super::stats::{FAILURES, OFFERED_RATE, REJECTED, REPLY_RATE};
 use super::warnings::{FEWEST_REQUESTS, rounded};
 
 /// A capacity is the median of this many closed loops.
@@ -21,7 +21,7 @@ const PRECISION: f64 = 1.05;
 /// How far a rate may be above any that was really offered or sustained, and still pass.
 const CHANCE: f64 = 1.03;
 
-pub(crate) fn effort(point: &Params) -> CalibrationCount {
+pub(crate) fn count(point: &Params) -> CalibrationCount {
     match (point.text(&RATE), point.text(&SLO)) {
         (Some(_), _) => CalibrationCount { shared: CAPACITY_TRIALS, each_round: 0 },
         (_, Some(_)) => CalibrationCount { shared: 0, each_round: 7 },
@@ -127,7 +127,7 @@ fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::accounts::OK;
+    use super::super::stats::OK;
     use super::*;
 
     fn point(name: &str, value: &str) -> Params {
@@ -140,7 +140,7 @@ mod tests {
     /// A closed loop gets 10,000 a second. `model` gives an open one's p99, failures and replies.
     fn settle(point: &Params, model: impl Fn(f64) -> [f64; 3]) -> Result<f64> {
         let mut run = |calibration: &Calibration| {
-            assert_eq!(effort(&calibration.point), CalibrationCount::default());
+            assert_eq!(count(&calibration.point), CalibrationCount::default());
             assert!(calibration.nth < 20);
             let rate = calibration.point.rate(&RATE);
             let [p99, failures, replies] = rate.map_or([1e5, 0.0, 10_000.0], &model);

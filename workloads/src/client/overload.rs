@@ -3,9 +3,9 @@
 use ringlab_engine::metric::{ELAPSED, LATENCIES};
 use ringlab_engine::{Report, Warning, WarningKind};
 
-use super::accounts::{OFFERED, TIMED_OUT};
 use super::backlog::{Backlog, LATENCY_GROWTH, OVERLOADED, Trend};
 use super::settings::Settings;
+use super::stats::{OFFERED, TIMED_OUT};
 use super::warnings::{TOLERANCE, rounded, time};
 
 /// The name under which a report keeps the share of all waiting that was for the generator.

@@ -33,10 +33,10 @@ enum Spacing {
     },
 }
 
-/// Which of the requests one core sends: every `of`th, from its `place`.
+/// Which of the requests one core sends: every `of`th, from its `rank`.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Share {
-    pub place: u64,
+    pub rank: u64,
     pub of: u64,
 }
 
@@ -46,7 +46,7 @@ impl Pacer {
     pub fn constant(rate: f64, share: Share, window_start: Nanos, warmup: Nanos) -> Self {
         // Rounded down, so that no request is early, but not by the error of a decimal fraction.
         let rate = (rate * 1e9 + 1e-3) as u64;
-        let first = i128::from(share.place) - i128::from(warmup) * i128::from(rate) / PERIOD;
+        let first = i128::from(share.rank) - i128::from(warmup) * i128::from(rate) / PERIOD;
         let (offset, gap) = (first * PERIOD, i128::from(share.of) * PERIOD);
         let due = (i128::from(window_start) + offset.div_euclid(rate.into())) as Nanos;
         let carried = offset.rem_euclid(rate.into()) as u64;
@@ -136,8 +136,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..50 {
             let (rate, of, warmup) = (rng.u64(1..5000), rng.u64(1..9), rng.u64(..700_000_000));
-            let pacers = (0..of)
-                .map(|place| Pacer::constant(rate as f64, Share { place, of }, START, warmup));
+            let pacers =
+                (0..of).map(|rank| Pacer::constant(rate as f64, Share { rank, of }, START, warmup));
             let mut all: Vec<_> =
                 pacers.flat_map(|pacer| times(pacer, START + 1_000_000_000)).collect();
             all.sort_unstable();
@@ -150,7 +150,7 @@ mod tests {
     #[test]
     fn a_rate_need_not_be_whole() {
         let count = |rate, seconds: u64| {
-            let pacer = Pacer::constant(rate, Share { place: 0, of: 1 }, START, 0);
+            let pacer = Pacer::constant(rate, Share { rank: 0, of: 1 }, START, 0);
             times(pacer, START + seconds * 1_000_000_000).count()
         };
         assert_eq!([count(0.5, 10), count(2.5, 2), count(2.3, 10)], [5, 5, 23]);
@@ -161,7 +161,7 @@ mod tests {
     fn skipping_keeps_the_schedule() {
         let mut rng = fastrand::Rng::with_seed(4);
         for _ in 0..200 {
-            let (rate, share) = (10_f64.powf(8.0 * rng.f64()), Share { place: 1, of: 3 });
+            let (rate, share) = (10_f64.powf(8.0 * rng.f64()), Share { rank: 1, of: 3 });
             let pacer = || Pacer::constant(rate, share, START, 0);
             let (mut skipping, mut time, mut skipped) = (pacer(), START, 0);
             for _ in 0..5 {
@@ -176,7 +176,7 @@ mod tests {
     #[test]
     fn skipped_poisson_arrivals_have_a_variance_as_large_as_their_mean() {
         for mean in [5_u64, 100_000] {
-            let share = Share { place: 0, of: 1 };
+            let share = Share { rank: 0, of: 1 };
             let mut pacer = Pacer::poisson(1e6, share, START, fastrand::Rng::with_seed(5));
             let counts: Vec<_> =
                 (1..=4000).map(|k| pacer.skip_to(START + k * mean * 1000)).collect();
@@ -190,7 +190,7 @@ mod tests {
     #[test]
     fn poisson_gaps_are_exponential_with_the_right_mean() {
         let pacer =
-            Pacer::poisson(2e5, Share { place: 0, of: 2 }, START, fastrand::Rng::with_seed(2));
+            Pacer::poisson(2e5, Share { rank: 0, of: 2 }, START, fastrand::Rng::with_seed(2));
         let all: Vec<_> = times(pacer, START + 1_000_000_000).collect();
         assert!((99_000..101_000).contains(&all.len()), "{}", all.len());
         let long = all.windows(2).filter(|pair| pair[1] - pair[0] > 10_000).count();

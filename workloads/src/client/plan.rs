@@ -8,9 +8,9 @@ use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{Error, Outcome, Report, Result, Trial};
 use serde_json::json;
 
-use super::accounts::Accounts;
 use super::pacer::Share;
 use super::settings::{CONNECTIONS, Settings};
+use super::stats::RequestStats;
 use super::{Load, bottleneck};
 
 pub(crate) const OPENED: Metric =
@@ -38,27 +38,27 @@ impl Plan {
         Self::of_generator(settings, cores, seed, site.rank, site.group_size)
     }
 
-    fn of_generator(settings: Settings, cores: usize, seed: u64, place: usize, of: usize) -> Self {
+    fn of_generator(settings: Settings, cores: usize, seed: u64, rank: usize, of: usize) -> Self {
         let all = settings.connections;
-        let before = |place: usize| place * (all / of) + place.min(all % of);
-        let connections = before(place + 1) - before(place);
+        let before = |rank: usize| rank * (all / of) + rank.min(all % of);
+        let connections = before(rank + 1) - before(rank);
         let mut seeds = fastrand::Rng::with_seed(!seed);
         Self {
             settings: Settings { connections, generators: of, ..settings },
             // A calibration may want so few connections that the last generators have none.
-            share: Share { place: place as u64, of: of.min(all) as u64 },
-            first_connection: before(place),
+            share: Share { rank: rank as u64, of: of.min(all) as u64 },
+            first_connection: before(rank),
             cores,
-            seed: (0..place).fold(seed, |_, _| seeds.u64(..)),
+            seed: (0..rank).fold(seed, |_, _| seeds.u64(..)),
             unfinished: Arc::new(cores.into()),
         }
     }
 
     /// Request *k* goes to generator *k* mod *G*, and round-robin over that one's cores.
     pub(super) fn share_of(&self, core: usize) -> Share {
-        let Share { place, of } = self.share;
+        let Share { rank, of } = self.share;
         let busy = self.cores.min(self.settings.connections);
-        Share { place: place + of * core as u64, of: of * busy as u64 }
+        Share { rank: rank + of * core as u64, of: of * busy as u64 }
     }
 
     /// The numbers of a core's connections. With more cores than connections, the last have none.
@@ -81,7 +81,7 @@ impl Plan {
         report: &mut Report,
     ) {
         report.set_effective("rate", json!(self.settings.rate.map(Value::from_rate)));
-        loads.map(|load| &load.accounts).fold(Accounts::default(), Accounts::add).report(
+        loads.map(|load| &load.stats).fold(RequestStats::default(), RequestStats::add).report(
             &self.settings,
             outcome,
             report,
@@ -141,8 +141,8 @@ mod tests {
             let settings = Settings { connections, ..Settings::read(&point, Some(count)).unwrap() };
             let (mut numbers, mut times, mut quotas) = (Vec::new(), Vec::new(), 0);
             let mut seeds = HashSet::new();
-            for place in 0..of {
-                let plan = Plan::of_generator(settings, rng.usize(1..6), 7, place, of);
+            for rank in 0..of {
+                let plan = Plan::of_generator(settings, rng.usize(1..6), 7, rank, of);
                 assert!(seeds.insert(plan.seed));
                 for core in 0..plan.cores {
                     quotas += plan.load(core, 1).unwrap().quota;

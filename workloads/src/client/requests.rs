@@ -2,43 +2,27 @@
 
 use ringlab_engine::Nanos;
 
-const SERIAL_BITS: u32 = 40;
-const _: () = assert!(super::settings::MOST_REQUESTS < 1 << (64 - SERIAL_BITS));
+use crate::connection::RequestId;
 
-/// Place 0 closes the ring of requests, and so is never one.
+const _: () = assert!(super::settings::MOST_REQUESTS < 1 << (64 - RequestId::SERIAL_BITS));
+
+/// Slot 0 closes the ring of requests, and so is never one.
 const ANCHOR: u32 = 0;
 
-/// Names a request, also on the wire and after it has ended. Its lowest bits count up.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct RequestId(pub(crate) u64);
-
-impl RequestId {
-    /// No two requests that are under way have the same place.
-    #[inline]
-    pub(crate) fn place(self) -> usize {
-        (self.0 >> SERIAL_BITS) as usize
-    }
-
-    #[inline]
-    pub(crate) fn serial(self) -> u64 {
-        self.0 & ((1 << SERIAL_BITS) - 1)
-    }
-}
-
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Request {
-    /// Zero in a free place.
+pub(super) struct Entry {
+    /// Zero in a free slot.
     pub id: RequestId,
     pub due: Nanos,
-    pub connection: u32,
+    pub channel: u32,
     older: u32,
-    /// In a free place, the next free one.
+    /// In a free slot, the next free one.
     newer: u32,
 }
 
 pub(super) struct Requests {
     /// Grows within its capacity, so that only the memory that is needed is touched.
-    places: Vec<Request>,
+    slots: Vec<Entry>,
     most: usize,
     free: u32,
     issued: u64,
@@ -46,64 +30,63 @@ pub(super) struct Requests {
 
 impl Requests {
     pub fn new(most: usize) -> Self {
-        let mut places = Vec::with_capacity(most + 1);
-        places.push(Request::default());
-        Self { places, most, free: ANCHOR, issued: 0 }
+        let mut slots = Vec::with_capacity(most + 1);
+        slots.push(Entry::default());
+        Self { slots, most, free: ANCHOR, issued: 0 }
     }
 
-    /// More than any place.
-    pub fn places(&self) -> usize {
+    /// More than any slot.
+    pub fn slots(&self) -> usize {
         self.most + 1
     }
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.free != ANCHOR || self.places.len() <= self.most
+        self.free != ANCHOR || self.slots.len() <= self.most
     }
 
     /// It must be due no earlier than any other.
     #[inline]
-    pub fn insert(&mut self, due: Nanos, connection: u32) -> RequestId {
-        let mut place = self.free;
-        if place == ANCHOR {
-            place = self.places.len() as u32;
-            self.places.push(Request::default());
+    pub fn insert(&mut self, due: Nanos, channel: u32) -> RequestId {
+        let mut slot = self.free;
+        if slot == ANCHOR {
+            slot = self.slots.len() as u32;
+            self.slots.push(Entry::default());
         }
-        self.free = self.places[place as usize].newer;
-        let id = RequestId(u64::from(place) << SERIAL_BITS | RequestId(self.issued).serial());
+        self.free = self.slots[slot as usize].newer;
+        let id =
+            RequestId(u64::from(slot) << RequestId::SERIAL_BITS | RequestId(self.issued).serial());
         self.issued += 1;
-        let older = std::mem::replace(&mut self.places[ANCHOR as usize].older, place);
-        self.places[older as usize].newer = place;
-        self.places[place as usize] = Request { id, due, connection, older, newer: ANCHOR };
+        let older = std::mem::replace(&mut self.slots[ANCHOR as usize].older, slot);
+        self.slots[older as usize].newer = slot;
+        self.slots[slot as usize] = Entry { id, due, channel, older, newer: ANCHOR };
         id
     }
 
     /// Any id may be asked for, as one may come from the network.
     #[inline]
-    pub fn get(&self, id: RequestId) -> Option<&Request> {
-        self.places
-            .get(id.place())
-            .filter(|request| request.id == id && id.place() != ANCHOR as usize)
+    pub fn get(&self, id: RequestId) -> Option<&Entry> {
+        self.slots.get(id.slot()).filter(|request| request.id == id && id.slot() != ANCHOR as usize)
     }
 
     /// Whether an id may once have been a request's.
     pub fn was_issued(&self, id: RequestId) -> bool {
-        (1..self.places.len()).contains(&id.place()) && id.serial() < self.issued
+        (1..self.slots.len()).contains(&id.slot()) && id.serial() < self.issued
     }
 
     #[inline]
-    pub fn oldest(&self) -> Option<&Request> {
-        let place = self.places[ANCHOR as usize].newer;
-        (place != ANCHOR).then(|| &self.places[place as usize])
+    pub fn oldest(&self) -> Option<&Entry> {
+        let slot = self.slots[ANCHOR as usize].newer;
+        (slot != ANCHOR).then(|| &self.slots[slot as usize])
     }
 
     #[inline]
-    pub fn remove(&mut self, id: RequestId) -> Request {
+    pub fn remove(&mut self, id: RequestId) -> Entry {
         let request = *self.get(id).expect("a request ends once");
-        self.places[request.older as usize].newer = request.newer;
-        self.places[request.newer as usize].older = request.older;
-        self.places[id.place()] = Request { newer: self.free, ..Request::default() };
-        self.free = id.place() as u32;
+        self.slots[request.older as usize].newer = request.newer;
+        self.slots[request.newer as usize].older = request.older;
+        self.slots[id.slot()] = Entry { newer: self.free, ..Entry::default() };
+        self.free = id.slot() as u32;
         request
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ringlab_engine::metric::{LATENCIES, Metric};
 use ringlab_engine::options::WARMUP;
 use ringlab_engine::param::{Kind, Param, Params, Value};
-use ringlab_engine::{Error, Limits, Nanos, Result};
+use ringlab_engine::{Error, Nanos, Result};
 
 pub(super) const LOWEST_RATE: f64 = 0.001;
 pub(super) const HIGHEST_RATE: f64 = 1e8;
@@ -15,9 +15,6 @@ pub(super) const MOST_REQUESTS: u64 = 1 << 22;
 
 /// How deep a pipeline without a limit is taken to be, for sizing buffers.
 pub(crate) const USUAL_DEPTH: usize = 256;
-
-/// A core's buffers for one turn may take this much memory.
-pub(crate) const BYTES_PER_TURN: usize = 16 << 20;
 
 const TIME: Kind = Kind::Duration(Duration::from_micros(1), Duration::from_secs(3600));
 
@@ -181,20 +178,6 @@ impl Settings {
     /// How many requests a connection is taken to have under way, for sizing buffers.
     pub fn depth(&self) -> usize {
         self.pipeline.map_or(USUAL_DEPTH, |pipeline| pipeline as usize)
-    }
-
-    /// The same for the server. It must not depend on whether the loop is open, or a closed loop
-    /// would find the capacity of another server than the one that an open loop then loads.
-    pub fn server_depth(&self) -> usize {
-        self.pipeline.unwrap_or(1) as usize
-    }
-
-    /// Timeouts end every wait, so a trial needs no patience, and its drain the time for them.
-    pub fn limits(&self) -> Limits {
-        let mut limits = Limits::default();
-        limits.patience = None;
-        limits.drain += self.timeout;
-        limits
     }
 }
 

@@ -3,9 +3,9 @@
 use ringlab_engine::metric::{LATENCIES, Metrics};
 use ringlab_engine::{Outcome, Report, Warning, WarningKind};
 
-use super::accounts::{Accounts, LAG, LATE, OFFERED};
 use super::backlog::OVERLOADED;
 use super::settings::Settings;
+use super::stats::{LAG, LATE, OFFERED, RequestStats};
 
 /// The share of replies or of time that may go astray without a warning.
 pub(super) const TOLERANCE: f64 = 0.05;
@@ -13,7 +13,7 @@ pub(super) const TOLERANCE: f64 = 0.05;
 /// The share of a closed loop that may stand still without one. The rate falls by up to as much.
 const MISSING_LOAD: f64 = 0.01;
 
-/// How far a closed loop may be from Little's law. A window of 20 round trips accounts for half.
+/// How far a closed loop may be from Little's law. A window of 20 round trips stats for half.
 const LITTLE_TOLERANCE: f64 = 0.1;
 
 /// With fewer in a window, one more or less moves a rate by over 5%, and a percentile says nothing.
@@ -21,13 +21,13 @@ pub(super) const FEWEST_REQUESTS: u64 = 20;
 
 /// Adds the warnings of one generator.
 pub(super) fn add(
-    accounts: &Accounts,
+    stats: &RequestStats,
     settings: &Settings,
     outcome: &Outcome,
     report: &mut Report,
 ) {
-    let trial = Trial { accounts, settings, elapsed: outcome.elapsed as f64 };
-    let state = if settings.is_open_loop {
+    let trial = Evidence { stats, settings, elapsed: outcome.elapsed as f64 };
+    let of_loop = if settings.is_open_loop {
         // Under overload they are only one more sign of it.
         let hidden_waits = trial.hidden_waits().filter(|_| report.count(&OVERLOADED) != Some(1));
         vec![(WarningKind::HiddenLatency, hidden_waits)]
@@ -38,7 +38,7 @@ pub(super) fn add(
             (WarningKind::ShortWindow, trial.few_round_trips()),
         ]
     };
-    let error = accounts.trouble.as_ref();
+    let error = stats.first_error.as_ref();
     let others = [
         (WarningKind::RequestErrors, trial.no_good_reply()),
         (WarningKind::RequestErrors, trial.stalled()),
@@ -48,7 +48,7 @@ pub(super) fn add(
         ),
         (WarningKind::GeneratorLate, trial.lateness(&report.metrics)),
     ];
-    let all = state.into_iter().chain(others);
+    let all = of_loop.into_iter().chain(others);
     report.warnings.extend(all.filter_map(|(kind, message)| Some(Warning::new(kind, message?))));
 }
 
@@ -71,33 +71,33 @@ pub(super) fn add_of_all_generators(settings: &Settings, report: &mut Report) {
     }
 }
 
-struct Trial<'a> {
-    accounts: &'a Accounts,
+struct Evidence<'a> {
+    stats: &'a RequestStats,
     settings: &'a Settings,
     elapsed: f64,
 }
 
-impl Trial<'_> {
-    fn places(&self) -> f64 {
+impl Evidence<'_> {
+    fn slots(&self) -> f64 {
         (self.settings.connections * self.settings.depth()) as f64
     }
 
     fn blocked(&self) -> Option<String> {
-        let blocked = self.accounts.blocked as f64 / self.places() / self.elapsed;
+        let blocked = self.stats.blocked as f64 / self.slots() / self.elapsed;
         (blocked > MISSING_LOAD).then(|| {
             format!(
                 "{:.0}% of the closed loop's load was missing, as requests that timed out blocked \
-                 their places, so failures look rarer, and latency and the rate may be too low; use \
+                 their slots, so failures look rarer, and latency and the rate may be too low; use \
                  --rate, or a shorter --request-timeout",
                 100.0 * blocked
             )
         })
     }
 
-    /// Each place's last request is cut by the window's end, and they may all go in step.
+    /// Each slot's last request is cut by the window's end, and they may all go in step.
     fn few_round_trips(&self) -> Option<String> {
-        let waits = self.accounts.waits;
-        let round_trips = self.elapsed / self.accounts.backlog.latencies().mean();
+        let waits = self.stats.waits;
+        let round_trips = self.elapsed / self.stats.backlog.latencies().mean();
         (waits.count > 0 && self.settings.count.is_none() && round_trips < 1.0 / TOLERANCE).then(|| {
             format!(
                 "the window is only {round_trips:.1} round trips long, so the closed loop's rate may \
@@ -108,13 +108,13 @@ impl Trial<'_> {
 
     /// The requests under way, which a closed loop fixes, are its rate times its mean latency.
     fn littles_law(&self) -> Option<String> {
-        let Accounts { waits, carried_over, in_drain, .. } = *self.accounts;
+        let RequestStats { waits, carried_over, in_drain, .. } = *self.stats;
         let Settings { count, requests_per_connection, .. } = *self.settings;
-        // A count that runs out leaves places empty, and so does a connection's last request.
+        // A count that runs out leaves slots empty, and so does a connection's last request.
         let is_full =
             count.is_none() && (requests_per_connection.is_none() || self.settings.depth() == 1);
         let filled = (waits.total + carried_over.total - in_drain) as f64;
-        let demanded = if is_full { self.places() * self.elapsed } else { filled };
+        let demanded = if is_full { self.slots() * self.elapsed } else { filled };
         let share = waits.total as f64 / demanded;
         if waits.count == 0 || (share - 1.0).abs() <= LITTLE_TOLERANCE {
             return None;
@@ -123,12 +123,12 @@ impl Trial<'_> {
             "slow requests ended after the window; use a longer --duration, or --rate".to_owned()
         } else if filled < (1.0 - TOLERANCE) * demanded {
             format!(
-                "no request was under way in {:.0}% of its places, as connections were down or the \
+                "no request was under way in {:.0}% of its slots, as connections were down or the \
                  generator was busy; check the server, or use --rate",
                 100.0 * (1.0 - filled / demanded)
             )
         } else if self.settings.count.is_some() {
-            // Every place begins such a window with a request of the warm-up.
+            // Every slot begins such a window with a request of the warm-up.
             return None;
         } else {
             self.carried_over()
@@ -142,14 +142,14 @@ impl Trial<'_> {
 
     /// Whether a request of the warm-up waited far longer in the window than any that was measured.
     fn hidden_waits(&self) -> Option<String> {
-        let Accounts { waits, carried_over, stalled, .. } = *self.accounts;
+        let RequestStats { waits, carried_over, stalled, .. } = *self.stats;
         let is_long = carried_over.longest as f64 > TOLERANCE * self.elapsed;
         (is_long && carried_over.longest > 2 * waits.longest && stalled == 0)
             .then(|| self.carried_over())
     }
 
     fn carried_over(&self) -> String {
-        if let lost @ 1.. = self.accounts.carried_timeouts {
+        if let lost @ 1.. = self.stats.carried_timeouts {
             return format!(
                 "{lost} requests of the warm-up were lost or never answered, and timed out after the \
                  window opened, which timed_out leaves out; check the server and the path"
@@ -159,22 +159,22 @@ impl Trial<'_> {
             "requests of the warm-up were still waiting up to {} after the window opened, which no \
              latency includes; the server starves some connections or requests, or needs a longer \
              --warmup",
-            time(self.accounts.carried_over.longest as f64)
+            time(self.stats.carried_over.longest as f64)
         )
     }
 
     fn stalled(&self) -> Option<String> {
-        (self.accounts.stalled > 0).then(|| {
+        (self.stats.stalled > 0).then(|| {
             format!(
                 "{} requests of the warm-up never got a reply, and stalled their connections until \
                  they timed out; check the server, and use a shorter --request-timeout",
-                self.accounts.stalled
+                self.stats.stalled
             )
         })
     }
 
     fn no_good_reply(&self) -> Option<String> {
-        let Accounts { offered, rejected, failed, timed_out, replies, .. } = *self.accounts;
+        let RequestStats { offered, rejected, failed, timed_out, replies, .. } = *self.stats;
         // Who expects refusals quotes them.
         let were_all_refused = self.settings.expects_overload && rejected == offered;
         if offered == 0 || rejected + failed + timed_out < offered || were_all_refused {
@@ -186,7 +186,7 @@ impl Trial<'_> {
                  {timed_out} timed out; check the server"
             ));
         }
-        let remedy = if self.accounts.late_replies + replies > 0 {
+        let remedy = if self.stats.late_replies + replies > 0 {
             "replies came too late, so lower the load or raise --request-timeout"
         } else {
             "check that the server is running and not overloaded, and any firewall"
@@ -195,7 +195,7 @@ impl Trial<'_> {
     }
 
     fn lateness(&self, metrics: &Metrics) -> Option<String> {
-        let Accounts { paced, late_sends, overrun, .. } = *self.accounts;
+        let RequestStats { paced, late_sends, overrun, .. } = *self.stats;
         if overrun > 0 {
             Some(format!(
                 "the generator fell so far behind that {overrun} requests expired unsent, and count \
@@ -212,7 +212,7 @@ impl Trial<'_> {
             Some(format!(
                 "the generator sent {} µs late on average, which is much of the latency; use a \
                  --client-backend with finer timers, or let it spin",
-                self.accounts.mean_lag()? / 1000
+                self.stats.mean_lag()? / 1000
             ))
         } else {
             None

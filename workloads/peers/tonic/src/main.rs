@@ -5,7 +5,7 @@
 
 mod endpoints;
 #[allow(dead_code, reason = "only two of the methods are measured")]
-#[path = "../../../src/protocol/grpc/messages.rs"]
+#[path = "../../../src/ray/proxy/messages.rs"]
 mod messages;
 mod reply;
 mod service;

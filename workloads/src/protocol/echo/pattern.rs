@@ -4,20 +4,21 @@
 //! is the id under the core's key, a checksum by which any trial's request can be recognised, and
 //! the trial's nonce.
 
-use ringlab_engine::StreamId;
+use crate::connection::{
+    ClientIo, DatagramRequester, DatagramSink, ProtocolError, Request, RequestId, RequestResult,
+    Requester,
+};
 
-use crate::client::RequestId;
-use crate::client::pipelines::{Cx, Messages};
-
-pub(super) const OTHER_BYTES: &str = "other bytes came back than were sent";
+const OTHER_BYTES: &str = "other bytes came back than were sent";
 
 pub(super) const HEADER_SIZE: usize = 16;
 
 /// How many stretches there are. They overlap, a cache line apart.
 const STRETCHES: u64 = 61;
 
+/// One core of echo's generator.
 pub struct Pattern {
-    pub(super) size: usize,
+    size: usize,
     key: u64,
     nonce: u32,
     random: Box<[u8]>,
@@ -39,12 +40,7 @@ impl Pattern {
 
     /// Shows a request's bytes from `offset` on, in two parts of which either may be empty.
     #[inline]
-    pub(super) fn show<T>(
-        &self,
-        id: RequestId,
-        offset: usize,
-        to: impl FnOnce(&[u8], &[u8]) -> T,
-    ) -> T {
+    fn show<T>(&self, id: RequestId, offset: usize, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
         let (name, split) = (header(id.0 ^ self.key, self.nonce), HEADER_SIZE.min(self.size));
         let stretch = &self.random[(id.serial() % STRETCHES) as usize * 64..][..self.size];
         to(&name[offset.min(split)..split], &stretch[offset.max(split)..])
@@ -52,7 +48,7 @@ impl Pattern {
 
     /// Whether `bytes` are those of a request from `offset` on, as far as they go.
     #[inline]
-    pub(super) fn matches(&self, id: RequestId, offset: usize, bytes: &[u8]) -> bool {
+    fn matches(&self, id: RequestId, offset: usize, bytes: &[u8]) -> bool {
         self.show(id, offset, |name, rest| {
             let (first, second) = bytes.split_at(name.len().min(bytes.len()));
             name.starts_with(first) && rest.starts_with(second)
@@ -61,7 +57,7 @@ impl Pattern {
 
     /// Whether a datagram may be a request of another trial, as far as its header goes.
     #[cold]
-    pub(super) fn is_foreign(&self, datagram: &[u8]) -> bool {
+    fn is_foreign(&self, datagram: &[u8]) -> bool {
         let Some(&id) = datagram.first_chunk() else { return false };
         let own = header(u64::from_le_bytes(id), self.nonce);
         let checked = datagram.len().min(HEADER_SIZE - size_of_val(&self.nonce));
@@ -70,33 +66,89 @@ impl Pattern {
 
     /// The request that a datagram claims to answer.
     #[inline]
-    pub(super) fn id_in(&self, datagram: &[u8]) -> Option<RequestId> {
+    fn id_in(&self, datagram: &[u8]) -> Option<RequestId> {
         Some(RequestId(u64::from_le_bytes(*datagram.first_chunk()?) ^ self.key))
     }
 }
 
-impl Messages for Pattern {
-    #[inline]
-    fn size(&self) -> usize {
-        self.size
+/// A reply is compared part by part as it comes, so it needs no buffer.
+#[derive(Default)]
+pub struct Progress {
+    /// The bytes that were sent and have yet to come back.
+    awaited: usize,
+    /// How much of the next reply has come.
+    offset: usize,
+}
+
+impl Requester for Pattern {
+    type Connection = Progress;
+
+    fn connect(&mut self) -> Progress {
+        Progress::default()
     }
 
     #[inline]
-    fn write(&mut self, id: RequestId, offset: usize, stream: StreamId, cx: &mut Cx) -> usize {
-        // If the first part doesn't fit, none of the second does.
-        self.show(id, offset, |name, rest| cx.write(stream, name) + cx.write(stream, rest))
+    fn start(&mut self, progress: &mut Progress, request: Request, io: &mut impl ClientIo) {
+        progress.awaited += self.size;
+        self.show(request.id, 0, |name, rest| {
+            io.write(name);
+            io.write(rest);
+        });
     }
 
     #[inline]
-    fn read(
+    fn on_data(
         &mut self,
-        _: usize,
-        id: RequestId,
-        offset: usize,
-        part: &[u8],
-        _: &mut Cx,
-    ) -> Result<(), String> {
-        if self.matches(id, offset, part) { Ok(()) } else { Err(OTHER_BYTES.to_owned()) }
+        progress: &mut Progress,
+        bytes: &[u8],
+        io: &mut impl ClientIo,
+    ) -> Result<usize, ProtocolError> {
+        // Checked first, so that the beginning of a reply that is too long doesn't count as good.
+        if bytes.len() > progress.awaited {
+            return Err(ProtocolError::Invalid("more bytes came back than were sent".to_owned()));
+        }
+        let part = &bytes[..bytes.len().min(self.size - progress.offset)];
+        if io.next_in_order().is_some_and(|id| !self.matches(id, progress.offset, part)) {
+            return Err(ProtocolError::Invalid(OTHER_BYTES.to_owned()));
+        }
+        progress.awaited -= part.len();
+        progress.offset += part.len();
+        if progress.offset == self.size {
+            progress.offset = 0;
+            io.end_next(RequestResult::Good);
+        }
+        Ok(part.len())
+    }
+}
+
+impl DatagramRequester for Pattern {
+    #[inline]
+    fn send(&mut self, id: RequestId, sink: &mut impl DatagramSink) {
+        self.show(id, 0, |name, rest| {
+            sink.send(self.size, |request| {
+                request[..name.len()].copy_from_slice(name);
+                request[name.len()..].copy_from_slice(rest);
+            });
+        });
+    }
+
+    #[inline]
+    fn parse(&mut self, datagram: &[u8]) -> (RequestId, Result<RequestResult, &'static str>) {
+        let id = self.id_in(datagram).unwrap_or_default();
+        if datagram.len() != self.size {
+            return (id, Err("it had another size than its request"));
+        }
+        (id, if self.matches(id, 0, datagram) { Ok(RequestResult::Good) } else { Err(OTHER_BYTES) })
+    }
+
+    #[cold]
+    fn is_stale(&self, datagram: &[u8], is_under_way: impl Fn(RequestId) -> bool) -> bool {
+        // A stale id is random, so one that is a byte away from a request's has been garbled.
+        let id = self.id_in(datagram).unwrap_or_default();
+        let mut flips = (0..8).flat_map(|byte| (1..=255_u64).map(move |bits| bits << (8 * byte)));
+        let is_garbled =
+            datagram.len() < HEADER_SIZE && flips.any(|flip| is_under_way(RequestId(id.0 ^ flip)));
+        self.is_foreign(datagram) && !is_garbled
     }
 }
 

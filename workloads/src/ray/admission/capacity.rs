@@ -1,16 +1,16 @@
 //! Closed loops that show how many good replies a server can give.
 //!
 //! The point's own would not. Against a bounded queue it spins on refusals, which take the server's
-//! CPU, and with fewer connections than the server has places it leaves some of those empty.
+//! CPU, and with fewer connections than the server has permits it leaves some of those empty.
 
 use ringlab_engine::metric::{Metric, Metrics};
 use ringlab_engine::options::{CORES, TARGET};
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Result};
 
-use crate::client::accounts::{REJECTED, REPLY_RATE};
 use crate::client::calibration;
 use crate::client::settings::{CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT};
+use crate::client::stats::{REJECTED, REPLY_RATE};
 use crate::ray::endpoints::Terms;
 use crate::ray::endpoints::terms::{MAX_QUEUED, QUEUE_POLICY, Work};
 
@@ -53,13 +53,13 @@ fn with_under_way(point: &Params, calls: u64) -> Result<Params> {
     Ok(point)
 }
 
-/// Our own server refuses nothing, and has a call waiting for each of its places.
+/// Our own server refuses nothing, and has a call waiting for each of its permits.
 fn saturating(point: &Params) -> Result<Params> {
     let terms = Terms::read(point)?;
-    let places = u64::from(terms.max_ongoing_requests);
+    let permits = u64::from(terms.max_ongoing_requests);
     let at_once = match terms.service_work {
-        Work::Wait => places,
-        Work::Burn => places.min(point.number(&CORES).unwrap_or(places)),
+        Work::Wait => permits,
+        Work::Burn => permits.min(point.number(&CORES).unwrap_or(permits)),
     };
     // More than this would spend over a quarter of their timeout in the queue.
     let timeout = point.required(&REQUEST_TIMEOUT, Params::duration)?.as_nanos() as u64;

@@ -4,7 +4,6 @@ mod capacity;
 mod scenario;
 mod settings;
 mod target;
-mod worker;
 
 use ringlab_engine::metric::Metric;
 use ringlab_engine::options::TARGET;
@@ -14,14 +13,14 @@ use ringlab_engine::{
     Trial, Workload,
 };
 
-use scenario::Backpressure;
+use scenario::{Backpressure, Script};
 use target::Request;
-use worker::Player;
 
-use crate::GrpcServer;
-use crate::client::{self, accounts, plan};
+use super::proxy::{GrpcServer, greeting};
+use crate::client::{self, plan, stats};
+use crate::either::Either;
 use crate::lists::joined;
-use crate::protocol::grpc::client::{Call, Caller, metrics};
+use crate::protocol::grpc::client::{GrpcClient, GrpcPool, metrics};
 use crate::protocol::grpc::wire::Code;
 
 /// Our own server gets this many different calls in turn, so that a reply to the wrong one shows.
@@ -33,24 +32,24 @@ pub(crate) const ENTRY: Entry =
     Entry::of_pair::<Admission>().with_rules(PointRules { rule_for: settings::rule_for, shows });
 
 /// The client of admission.
-pub struct Admission(Plot);
+pub struct Admission(Scenario);
 
-enum Plot {
+enum Scenario {
     /// With what the user asked to send, if the server is a target.
-    Load(Box<Caller>, Option<Request>),
+    Load(Box<GrpcClient>, Option<Request>),
     Backpressure(Backpressure),
 }
 
 fn shows(metric: &Metric, point: &Params) -> bool {
     if settings::is_backpressure(point) {
-        let counts = [accounts::OFFERED, accounts::OK, accounts::REJECTED];
+        let counts = [stats::OFFERED, stats::OK, stats::REJECTED];
         return counts.iter().any(|own| own.name == metric.name);
     }
     metric.shown
 }
 
 impl Workload for Admission {
-    type Worker = Player;
+    type Worker = Either<GrpcPool, Script>;
 
     const INFO: Info = Info::new(
         "admission",
@@ -67,51 +66,49 @@ impl Workload for Admission {
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         if settings::is_backpressure(trial.params) {
-            return Ok(Self(Plot::Backpressure(Backpressure::new(trial)?)));
+            return Ok(Self(Scenario::Backpressure(Backpressure::new(trial)?)));
         }
         let request =
             trial.params.get(TARGET.name).map(|_| Request::read(trial.params)).transpose()?;
         let (calls, refusals) = if let Some(Request { call, refusals, .. }) = &request {
             (vec![call.clone()], refusals.clone())
         } else {
-            let calls = (1..=DIFFERENT_CALLS).map(|num| Call::greeting("ringlab", num));
+            let calls = (1..=DIFFERENT_CALLS).map(|num| greeting("ringlab", num));
             (calls.collect(), vec![Code::ResourceExhausted])
         };
-        Ok(Self(Plot::Load(Box::new(Caller::new(trial, calls, refusals)?), request)))
+        Ok(Self(Scenario::Load(Box::new(GrpcClient::new(trial, calls, refusals)?), request)))
     }
 
     fn limits(&self) -> Limits {
         match &self.0 {
-            Plot::Load(caller, _) => caller.limits(),
-            Plot::Backpressure(scenario) => scenario.limits(),
+            Scenario::Load(client, _) => client.limits(),
+            Scenario::Backpressure(scenario) => scenario.limits(),
         }
     }
 
-    fn worker(&self, setup: &mut Setup<'_>) -> Result<Player> {
-        Ok(match &self.0 {
-            Plot::Load(caller, _) => Player::Load(Box::new(caller.worker(setup)?)),
-            Plot::Backpressure(scenario) => Player::Script(Box::new(scenario.script(setup)?)),
-        })
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
+        match &self.0 {
+            Scenario::Load(client, _) => client.worker(setup).map(Either::Left),
+            Scenario::Backpressure(scenario) => scenario.script(setup).map(Either::Right),
+        }
     }
 
-    fn report(&self, players: &[Player], outcome: &Outcome, report: &mut Report) {
-        let mut generators = Vec::new();
-        for player in players {
-            match player {
-                Player::Load(generator) => generators.push(&**generator),
-                Player::Script(script) => script.report(report),
-            }
-        }
-        if let Plot::Load(caller, request) = &self.0 {
-            caller.report(generators.into_iter(), outcome, report);
-            if let Some(request) = request {
-                request.report(report);
-            }
+    fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report) {
+        let Scenario::Load(client, request) = &self.0 else {
+            return workers
+                .iter()
+                .filter_map(Either::right)
+                .for_each(|script| script.report(report));
+        };
+        let pools: Vec<_> = workers.iter().filter_map(Either::left).collect();
+        client.report(&pools, outcome, report);
+        if let Some(request) = request {
+            request.report(report);
         }
     }
 
     fn conclude(point: &Params, _: &[Report], report: &mut Report) {
-        Caller::conclude(point, report);
+        GrpcClient::conclude(point, report);
     }
 }
 

@@ -5,7 +5,9 @@ use ringlab_engine::options::{CLIENT_CORES, DURATION, TARGET, WARMUP};
 use ringlab_engine::param::{Kind, Param, Params};
 
 use super::target::{METADATA, METHOD, REJECTED_STATUS, REQUEST_BODY, SECRET_METADATA};
-use crate::client::settings::{ARRIVALS, CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT, SLO};
+use crate::client::settings::{
+    ARRIVALS, CLOSE, CONNECTIONS, PACING, PIPELINE, RATE, REQUESTS_PER_CONNECTION, SLO,
+};
 use crate::lists::joined;
 use crate::ray::endpoints::terms::{self, MAX_ONGOING, MAX_QUEUED};
 
@@ -20,15 +22,12 @@ pub(super) const BURST: Param =
     Param::new("burst", Kind::Count(1, 10_000), "The calls of the backpressure scenario's burst")
         .default("10");
 
-const OF_LOAD: [Param; 6] = [CONNECTIONS, PIPELINE, RATE, ARRIVALS, SLO, DURATION];
+const OF_LOAD: &[Param] =
+    &[CONNECTIONS, PIPELINE, REQUESTS_PER_CONNECTION, RATE, ARRIVALS, SLO, DURATION];
 const OF_TARGET: [Param; 5] = [METHOD, REQUEST_BODY, METADATA, SECRET_METADATA, REJECTED_STATUS];
 
-pub(super) const PARAMS: &[Param] = joined![
-    &[SCENARIO, BURST],
-    terms::PARAMS,
-    &[CONNECTIONS, PIPELINE, RATE, ARRIVALS, SLO, REQUEST_TIMEOUT],
-    &OF_TARGET,
-];
+pub(super) const PARAMS: &[Param] =
+    joined![&[SCENARIO, BURST], terms::PARAMS, &[CONNECTIONS], PACING, &OF_TARGET,];
 
 pub(super) fn is_backpressure(point: &Params) -> bool {
     point.text(&SCENARIO) == Some("backpressure")
@@ -48,8 +47,12 @@ pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
         (false, true) if is(terms::PARAMS) => {
             ParamRule::Refused("describes the server, and with --target only the generator runs")
         }
+        // Its default would keep stored runs, which lack it, from matching new ones.
+        _ if is(&[CLOSE]) && given.get(REQUESTS_PER_CONNECTION.name).is_none() => {
+            ParamRule::Refused("needs --requests-per-connection")
+        }
         (false, _) if is(&[BURST]) => ParamRule::Refused("needs --scenario backpressure"),
-        (true, _) if is(&OF_LOAD) => ParamRule::Refused(ONLY_LOAD),
+        (true, _) if is(OF_LOAD) => ParamRule::Refused(ONLY_LOAD),
         (true, _) if is(&[WARMUP]) => ParamRule::Fixed("0", ONLY_LOAD),
         (true, _) if is(&[CLIENT_CORES]) => ParamRule::Fixed("1", ONLY_LOAD),
         (true, _) if is(&[MAX_ONGOING, MAX_QUEUED]) => ParamRule::Default("1"),

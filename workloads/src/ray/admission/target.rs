@@ -11,8 +11,8 @@ use ringlab_engine::{Error, Report, Result, WarningKind};
 use sha2::{Digest, Sha256};
 
 use crate::protocol::grpc::client::Call;
-use crate::protocol::grpc::messages;
 use crate::protocol::grpc::wire::{self, Code};
+use crate::ray::proxy::{greeting, messages};
 
 /// An error says what is wrong, and not with which flag.
 type Parsed<T> = std::result::Result<T, String>;
@@ -157,8 +157,7 @@ pub(super) struct Request {
 impl Request {
     pub fn read(point: &Params) -> Result<Self> {
         let method = point.required(&METHOD, Params::text)?;
-        let mut call =
-            Call { method: path_of(method)?, expected: None, ..Call::greeting("ringlab", 1) };
+        let mut call = Call { method: path_of(method)?, expected: None, ..greeting("ringlab", 1) };
         if let Some(path) = point.text(&REQUEST_BODY) {
             let body = read_body(path).map_err(|error| {
                 Error::Usage(format!(

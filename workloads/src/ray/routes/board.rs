@@ -11,10 +11,10 @@ use ringlab_engine::{Error, Mailer, Nanos, Result};
 
 use super::churn::Churn;
 use super::ledger::Ledger;
-use crate::protocol::grpc::server::Mail;
 use crate::ray::endpoints::admin::Connection;
 use crate::ray::endpoints::admin::protocol::{Reply, Request, Version};
 use crate::ray::endpoints::{Change, Live, Occupancy, Table};
+use crate::ray::proxy::Mail;
 
 /// How often a thread that waits looks at the trial.
 pub(super) const GLANCE: Duration = Duration::from_millis(5);

@@ -22,18 +22,19 @@ use serde_json::Value;
 use server::{CONTROL_CPUS, RoutesServer};
 use settings::Settings;
 
-use crate::client::{self, accounts, plan};
-use crate::protocol::grpc::client::{Call, Caller, Generator};
+use crate::client::{self, plan, stats};
+use crate::protocol::grpc::client::{Call, GrpcClient, GrpcPool};
 use crate::protocol::grpc::wire::{Code, header};
 use crate::ray::endpoints;
+use crate::ray::proxy::greeting;
 
 pub(crate) const ENTRY: Entry = Entry::of_pair::<Routes>().with_commands(&[endpoints::COMMAND]);
 
 /// The load generator, which calls each untouched endpoint in turn.
-struct Routes(Caller);
+struct Routes(GrpcClient);
 
 impl Workload for Routes {
-    type Worker = Generator;
+    type Worker = GrpcPool;
 
     const INFO: Info =
         Info::new("routes", "Endpoints change, durably, while gRPC calls go to others")
@@ -49,23 +50,23 @@ impl Workload for Routes {
         let call = |name: String| {
             let application = HeaderValue::from_str(&name).expect("the name is plain ASCII");
             let metadata = vec![(header::APPLICATION.clone(), application)];
-            Call { metadata, ..Call::greeting(&name, 1) }
+            Call { metadata, ..greeting(&name, 1) }
         };
         let calls = churn::untouched(Settings::read(trial.params)?.endpoints).map(call).collect();
-        Caller::new(trial, calls, vec![Code::ResourceExhausted]).map(Self)
+        GrpcClient::new(trial, calls, vec![Code::ResourceExhausted]).map(Self)
     }
 
     fn limits(&self) -> Limits {
         self.0.limits()
     }
 
-    fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<GrpcPool> {
         self.0.worker(setup)
     }
 
-    fn report(&self, generators: &[Generator], outcome: &Outcome, report: &mut Report) {
-        self.0.report(generators.iter(), outcome, report);
-        let bad = [accounts::REJECTED, accounts::FAILED, accounts::TIMED_OUT, accounts::STALLED];
+    fn report(&self, pools: &[GrpcPool], outcome: &Outcome, report: &mut Report) {
+        self.0.report(&Vec::from_iter(pools), outcome, report);
+        let bad = [stats::REJECTED, stats::FAILED, stats::TIMED_OUT, stats::STALLED];
         if let bad @ 1.. = bad.iter().filter_map(|own| report.count(own)).sum::<u64>() {
             report.fail(format!(
                 "{bad} calls to endpoints that no update touched did not succeed; if they do so \
@@ -75,7 +76,7 @@ impl Workload for Routes {
     }
 
     fn conclude(point: &Params, _: &[Report], report: &mut Report) {
-        Caller::conclude(point, report);
+        GrpcClient::conclude(point, report);
     }
 }
 

@@ -15,8 +15,8 @@ use super::crew::{Crew, Work};
 use super::metrics::{self, RESYNCS, UPDATE_RATE, UPDATES};
 use super::scratch::Scratch;
 use super::settings::Settings;
-use crate::protocol::grpc::server::{self as grpc, GrpcServer, Mail, Proxy, Source};
 use crate::ray::endpoints::{self, Keeper, Table};
+use crate::ray::proxy::{self as grpc, GrpcServer, Mail, Proxy, Source};
 
 /// The key in `effective` of the CPUs that the control threads may run on.
 pub(super) const CONTROL_CPUS: &str = "control_cpus";

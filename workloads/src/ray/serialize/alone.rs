@@ -71,7 +71,7 @@ impl Workload for Alone {
             call: self.call,
             left: self.settings.batches.map_or(u64::MAX, |all| (all + cores - 1 - core) / cores),
             unfinished: Some(Arc::clone(&self.unfinished)),
-            stopwatch: Stopwatch::new(self.settings.traces, self.cores),
+            stopwatch: Stopwatch::new(self.settings.traces, setup.core(), self.cores),
             clock_cost: 0,
             failure: None,
         })

@@ -1,27 +1,21 @@
 //! A batch on the wire: its length in 4 bytes and its request's id in 8, little-endian, and then it.
 
-use ringlab_engine::StreamId;
-
-use crate::client::pipelines::Cx;
+use crate::connection::{ProtocolError, Sink};
 
 pub(super) const HEADER: usize = 12;
 
-pub(super) fn header(len: usize, id: u64) -> [u8; HEADER] {
-    let mut header = [0; HEADER];
-    header[..4].copy_from_slice(&(len as u32).to_le_bytes());
-    header[4..].copy_from_slice(&id.to_le_bytes());
-    header
+pub(super) fn write(id: u64, batch: &[u8], sink: &mut impl Sink) {
+    sink.write(&(u128::from(id) << 32 | batch.len() as u128).to_le_bytes()[..HEADER]);
+    sink.write(batch);
 }
 
-/// The size of the frame that `bytes` begin, and its id, once they hold its header.
-pub(super) fn peek(bytes: &[u8]) -> Option<(usize, u64)> {
-    let (len, rest) = bytes.split_first_chunk()?;
-    Some((HEADER + u32::from_le_bytes(*len) as usize, u64::from_le_bytes(*rest.first_chunk()?)))
-}
-
-/// Writes a frame from `offset` on, as far as the stream takes it, and says how far that was.
-pub(super) fn write(id: u64, batch: &[u8], offset: usize, stream: StreamId, cx: &mut Cx) -> usize {
-    // If the header doesn't fit, none of the batch does.
-    cx.write(stream, &header(batch.len(), id)[offset.min(HEADER)..])
-        + cx.write(stream, &batch[offset.saturating_sub(HEADER)..])
+/// The id and the batch of the frame that `bytes` begin with. Our own batch has `usual` bytes.
+pub(super) fn read(bytes: &[u8], usual: usize) -> Result<(u64, &[u8]), ProtocolError> {
+    let (len, rest) = bytes.split_first_chunk().ok_or(ProtocolError::Incomplete)?;
+    let len = u32::from_le_bytes(*len) as usize;
+    if len > 2 * usual {
+        return Err(ProtocolError::Invalid("it was far larger than a batch".to_owned()));
+    }
+    let (id, rest) = rest.split_first_chunk().ok_or(ProtocolError::Incomplete)?;
+    Ok((u64::from_le_bytes(*id), rest.get(..len).ok_or(ProtocolError::Incomplete)?))
 }

@@ -3,7 +3,7 @@
 use ringlab_engine::metric::{Better, ELAPSED, Merge, Metric, Unit};
 use ringlab_engine::{Outcome, Report, histogram};
 
-use crate::client::accounts;
+use crate::client::stats;
 use crate::lists::joined;
 
 const fn time(name: &'static str, label: &'static str) -> Metric {
@@ -49,16 +49,16 @@ pub(super) const OF_SERVER: &[Metric] = &[ENCODE, DECODE, ALLOCATIONS];
 
 /// Left out of tables, where the headline says the same.
 const OK_RATE: Metric =
-    Metric::new(accounts::OK_RATE.name, accounts::OK_RATE.label, Unit::PerS, Better::Higher)
+    Metric::new(stats::OK_RATE.name, stats::OK_RATE.label, Unit::PerS, Better::Higher)
         .merged(Merge::Rate);
 
 pub(super) const ALL: &[Metric] = joined![
     ALONE,
     &[CODEC, NETWORK, CODEC_SHARE, ENCODE, DECODE, SERVER_ENCODE, SERVER_DECODE],
-    &[OK_RATE, accounts::OFFERED, accounts::OK],
-    accounts::FATES,
-    &[accounts::MISMATCHED, accounts::LATE_REPLIES],
-    accounts::STEADINESS,
+    &[OK_RATE, stats::OFFERED, stats::OK],
+    stats::RESULTS,
+    &[stats::MISMATCHED, stats::LATE_REPLIES],
+    stats::STEADINESS,
 ];
 
 /// The rate, and those rows of Ray's summary that the engine doesn't give.

@@ -2,25 +2,22 @@
 //! of a request.
 
 mod alone;
-mod batches;
+mod ends;
 mod frame;
 mod metrics;
-mod server;
 mod settings;
 mod stopwatch;
 
 use alone::Alone;
-use batches::Batches;
+use ends::BatchEnd;
 use ringlab_engine::param::Params;
-use ringlab_engine::{
-    Client, Entry, Error, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial,
-    WarningKind, Workload,
-};
+use ringlab_engine::{Entry, Error, Info, Outcome, Report, Result, Role, Trial, WarningKind};
 use settings::Settings;
-use stopwatch::Times;
+use stopwatch::{Stopwatch, Times};
 
-use crate::client::pipelines::{Dialer, Pipelines};
-use crate::client::{self, Plan, accounts, plan};
+use crate::client::settings::CONNECTIONS;
+use crate::connection::Sizes;
+use crate::protocol::{self, Protocol};
 
 const NAME: &str = "serialize";
 const ABOUT: &str =
@@ -28,24 +25,30 @@ const ABOUT: &str =
 
 const MOST_MEMORY: usize = 8 << 30;
 
-pub(crate) const ENTRY: Entry = Entry::of_pair::<RoundTrip>()
+pub(crate) const ENTRY: Entry = protocol::entry::<RoundTrip>()
     .or_alone::<Alone>(&settings::MODE, settings::ROUND_TRIP)
     .with_dump(|point| Settings::read(point)?.encoded());
 
-/// The load generator of serialize's round trip.
+/// The protocol of serialize's round trip.
 struct RoundTrip {
     settings: Settings,
-    plan: Plan,
-    dialer: Dialer,
+    cores: usize,
 }
 
-impl Workload for RoundTrip {
-    type Worker = Pipelines<Batches>;
+impl Protocol for RoundTrip {
+    type Requester = BatchEnd;
+    type Responder = BatchEnd;
 
     const INFO: Info = Info::new(NAME, ABOUT)
         .params(settings::ALL)
         .count(&settings::BATCHES)
         .metrics(metrics::ALL);
+
+    const LISTS_ALL: bool = true;
+
+    const SERVER_INFO: Info = Info::new(NAME, "Decode each batch, check it, and encode it again")
+        .params(settings::OF_SERVER)
+        .metrics(metrics::OF_SERVER);
 
     const EXAMPLES: &'static [&'static str] = &[
         "ringlab run serialize --serializer ray,pickle,protobuf",
@@ -53,12 +56,14 @@ impl Workload for RoundTrip {
         "ringlab run serialize --serializer pickle --dump batch.pickle",
     ];
 
-    fn new(trial: &Trial<'_>) -> Result<Self> {
-        let settings = Settings::read(trial.params)?;
-        let plan =
-            Plan::new(client::settings::Settings::read(trial.params, settings.batches)?, trial);
+    const SERVER_EXAMPLES: &'static [&'static str] =
+        &["ringlab serve serialize --listen 127.0.0.1:7008 --serializer protobuf"];
+
+    fn new(&Trial { params, cores, site, .. }: &Trial<'_>) -> Result<Self> {
+        let settings = Settings::read(params)?;
+        let all = params.number(&CONNECTIONS).filter(|_| site.role == Role::Client).unwrap_or(0);
         // A connection may hold a part of a request, of its reply, and of that again on arrival.
-        let memory = 3 * plan.settings.connections * settings.size_bound();
+        let memory = 3 * (all as usize).div_ceil(site.group_size) * settings.size_bound();
         if memory > MOST_MEMORY {
             return Err(Error::Usage(format!(
                 "the connections' batches could take {} GiB, and {} are allowed; lower --connections or --batch-size",
@@ -66,52 +71,38 @@ impl Workload for RoundTrip {
                 MOST_MEMORY >> 30
             )));
         }
-        Ok(Self { settings, plan, dialer: Dialer::of(trial)? })
+        Ok(Self { settings, cores })
     }
 
-    fn limits(&self) -> Limits {
-        self.plan.settings.tcp_client_limits(self.settings.size_bound(), self.plan.cores)
+    fn sizes(&self) -> Sizes {
+        Sizes { request: self.settings.size_bound(), reply: self.settings.size_bound() }
     }
 
-    fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
-        let connections = self.plan.connections_of(setup.core()).len();
-        self.dialer.worker(
-            &self.plan,
-            Batches::new(&self.settings, connections, self.plan.cores)?,
-            setup,
-        )
+    fn requester(&self, core: usize) -> Result<BatchEnd> {
+        BatchEnd::new(&self.settings, Stopwatch::new(self.settings.traces, core, self.cores))
     }
 
-    fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report) {
-        self.plan.report(workers.iter().map(|worker| &worker.load), outcome, report);
+    fn responder(&self, core: usize) -> Result<BatchEnd> {
+        self.requester(core)
+    }
+
+    fn report(&self, cores: &[&BatchEnd], outcome: &Outcome, report: &mut Report) {
         metrics::summarise(outcome, report);
-        Times::gather(workers.iter().map(|worker| &worker.messages.stopwatch), report)
-            .report(report);
-        report.set(&metrics::BYTES, workers[0].messages.encoded.len());
-        report.set(&metrics::CLOCK, workers[0].messages.clock_cost);
+        self.report_server(cores, report);
+        report.set(&metrics::BYTES, cores[0].encoded.len());
+        report.set(&metrics::CLOCK, cores[0].clock_cost);
     }
 
-    fn conclude(point: &Params, _: &[Report], report: &mut Report) {
-        let load = client::settings::Settings::read(point, point.number(&settings::BATCHES));
-        accounts::conclude(&load.expect("the generators ran it"), report);
+    fn report_server(&self, cores: &[&BatchEnd], report: &mut Report) {
+        Times::gather(cores.iter().map(|core| &core.stopwatch), report).report(report);
+    }
+
+    fn conclude(_: &Params, report: &mut Report) {
         metrics::conclude(report);
     }
-}
-
-impl Client for RoundTrip {
-    type Server = server::Server;
-
-    const HOOKS: GeneratorHooks = GeneratorHooks {
-        stands_alone: false,
-        check_split: |point, generators| {
-            plan::check_split(point, Some(&settings::BATCHES), generators)
-        },
-        ..client::HOOKS
-    };
 
     /// CPU time is what can be divided up, as under load most of a latency is waiting for others.
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
-        plan::judge(report, client, server);
         let of_server = |metric| server?.get(metric);
         let of_both = |metric| Some(client.get(metric)? + of_server(metric)?);
         let codec = of_both(&metrics::ENCODE)

@@ -47,6 +47,9 @@ const PROFILE_EVENTS: Param = Param::new(
 pub(super) const ALONE: &[Param] =
     &[MODE, SERIALIZER, PAYLOAD_TYPE, BATCH_SIZE, BATCHES, PROFILE_EVENTS];
 
+/// What a server must know of its clients' batches.
+pub(super) const OF_SERVER: &[Param] = &[SERIALIZER, PAYLOAD_TYPE, BATCH_SIZE];
+
 pub(super) const ALL: &[Param] = joined![ALONE, &[CONNECTIONS], PACING];
 
 #[derive(Debug, Clone)]

@@ -2,9 +2,10 @@
 
 use std::hint::black_box;
 
-use ringlab_engine::{Context, Nanos, Report, Span, allocations};
+use ringlab_engine::{Nanos, Report, Span, allocations};
 
 use super::metrics;
+use crate::connection::Clock;
 
 /// The calls of a process that go into a trace, which then has about 2 MB.
 const MOST_SPANS: usize = 20_000;
@@ -24,37 +25,38 @@ struct Tally {
 }
 
 pub(super) struct Stopwatch {
+    core: usize,
     tallies: [Tally; 2],
     /// Never grows beyond its capacity.
     spans: Vec<Span>,
 }
 
 impl Stopwatch {
-    pub fn new(traces: bool, cores: usize) -> Self {
+    pub fn new(traces: bool, core: usize, cores: usize) -> Self {
         let spans = Vec::with_capacity(if traces { MOST_SPANS / cores } else { 0 });
-        Self { tallies: Default::default(), spans }
+        Self { core, tallies: Default::default(), spans }
     }
 
     /// Gives the call's result, its start and its length. The optimiser must take the result as used.
     #[inline]
-    pub fn time<M, T>(
+    pub fn time<T>(
         &mut self,
         call: Call,
-        cx: &Context<M>,
+        clock: &impl Clock,
         work: impl FnOnce() -> T,
     ) -> (T, Nanos, Nanos) {
         let before = allocations();
-        let start = cx.now();
+        let start = clock.now();
         let result = black_box(work());
-        let length = cx.now() - start;
-        if cx.is_in_window(start) {
+        let length = clock.now() - start;
+        if clock.window().contains(&start) {
             let tally = &mut self.tallies[call as usize];
             tally.calls += 1;
             tally.time += length;
             tally.allocations += allocations().zip(before).map_or(0, |(now, before)| now - before);
             if self.spans.len() < self.spans.capacity() {
                 let name = ["encode", "decode"][call as usize];
-                self.spans.push(Span::new(name, cx.core(), start - cx.window().start, length));
+                self.spans.push(Span::new(name, self.core, start - clock.window().start, length));
             }
         }
         (result, start, length)
@@ -102,10 +104,10 @@ impl Times {
 }
 
 /// What timing nothing at all gives, which every timed call includes.
-pub(super) fn clock_cost<M>(cx: &Context<M>) -> Nanos {
+pub(super) fn clock_cost(clock: &impl Clock) -> Nanos {
     let mut costs = [0; 101].map(|_| {
-        let start = cx.now();
-        cx.now() - start
+        let start = clock.now();
+        clock.now() - start
     });
     *costs.select_nth_unstable(50).1
 }

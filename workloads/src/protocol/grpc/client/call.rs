@@ -3,11 +3,9 @@
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, TE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
-use prost::Message;
 use ringlab_engine::{Error, Result};
 
-use crate::protocol::grpc::messages::{self, UserDefinedMessage, UserDefinedResponse};
-use crate::protocol::grpc::wire::{self, header};
+use crate::protocol::grpc::wire::header;
 
 /// Up to this size each core has its own copy of a request, so that none share a reference count.
 const LARGEST_COPY: usize = 64 << 10;
@@ -33,18 +31,6 @@ pub(crate) struct Template {
 }
 
 impl Call {
-    /// Ray's `__call__`, with the reply that ringlab's server gives.
-    pub fn greeting(name: &str, num: i64) -> Self {
-        let request = UserDefinedMessage { name: name.to_owned(), foo: "bar".to_owned(), num };
-        let reply = UserDefinedResponse { greeting: name.to_owned(), num_x2: 2 * num };
-        Self {
-            method: messages::CALL.to_owned(),
-            metadata: Vec::new(),
-            request: wire::encode(&request),
-            expected: Some(reply.encode_to_vec().into()),
-        }
-    }
-
     pub fn template(&self, authority: &str) -> Result<Template> {
         let address = format!("http://{authority}{}", self.method);
         let uri = address.parse().map_err(|error| {

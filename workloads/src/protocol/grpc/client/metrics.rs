@@ -2,7 +2,7 @@
 
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 
-use crate::client::accounts;
+use crate::client::stats;
 use crate::lists::joined;
 use crate::protocol::grpc::wire::Code;
 
@@ -82,10 +82,10 @@ const STATUSES: [[Metric; 3]; Code::COUNT] = statuses![
 
 /// The headline comes first.
 pub(crate) const ALL: &[Metric] = joined![
-    &[accounts::OK_RATE, accounts::OFFERED.shown(), accounts::OK.shown()],
-    accounts::FATES,
-    &[accounts::MISMATCHED],
-    accounts::STEADINESS,
+    &[stats::OK_RATE, stats::OFFERED.shown(), stats::OK.shown()],
+    stats::RESULTS,
+    &[stats::MISMATCHED],
+    stats::STEADINESS,
     OWN,
     STATUSES.as_flattened(),
 ];

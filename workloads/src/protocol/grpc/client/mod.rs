@@ -1,26 +1,29 @@
 //! A load generator of unary gRPC calls, built from a plain description of them.
 
-mod books;
 mod call;
-mod generator;
 mod goaway;
-mod link;
 pub(crate) mod metrics;
 mod reply;
+mod requester;
+mod session;
+mod stats;
 
+pub(crate) use call::{Call, Template};
+pub(crate) use reply::{CallEnd, Reply, Source};
+use requester::GrpcRequester;
 use ringlab_engine::param::Params;
 use ringlab_engine::{Limits, Outcome, Report, Result, Setup, Trial};
-
-use books::Books;
-pub(crate) use call::{Call, Template};
-pub(crate) use generator::Generator;
-pub(crate) use link::{Link, Room};
-pub(crate) use reply::{Ending, Reply, Source};
+pub(crate) use session::ClientSession;
+use stats::CallStats;
 
 use super::wire::Code;
-use crate::client::pipelines::Dialer;
 use crate::client::settings::Settings;
-use crate::client::{Plan, accounts};
+use crate::client::{self, Dialer, Plan, Pool};
+use crate::connection::Sizes;
+use crate::protocol::limits;
+
+/// One core of the generator.
+pub(crate) type GrpcPool = Pool<GrpcRequester>;
 
 /// About what a call's headers take, once they are compressed.
 const HEADERS: usize = 128;
@@ -29,7 +32,7 @@ const HEADERS: usize = 128;
 const MOST_RETIRING: usize = 64;
 
 /// What the cores of a generator share. A workload passes its own duties on to it.
-pub(crate) struct Caller {
+pub(crate) struct GrpcClient {
     plan: Plan,
     dialer: Dialer,
     /// The server's name in calls.
@@ -43,7 +46,7 @@ fn settings_of(point: &Params) -> Result<Settings> {
     Ok(Settings { expects_overload: true, ..Settings::read(point, None)? })
 }
 
-impl Caller {
+impl GrpcClient {
     /// Each core makes `calls` in turn, of which there must be one or more. A server that ends one
     /// with a status among `refusals` has turned it away. The point has the load's parameters.
     pub fn new(trial: &Trial<'_>, calls: Vec<Call>, refusals: Vec<Code>) -> Result<Self> {
@@ -57,9 +60,9 @@ impl Caller {
 
     pub fn limits(&self) -> Limits {
         let largest = self.calls.iter().map(|call| call.request.len()).max().unwrap_or(0);
-        let mut limits = self.plan.settings.tcp_client_limits(HEADERS + largest, self.plan.cores);
-        let Plan { settings, cores, .. } = self.plan;
-        let wanted = cores * (settings.connections.div_ceil(cores) + MOST_RETIRING);
+        let (Plan { settings, cores, .. }, size) = (&self.plan, HEADERS + largest);
+        let mut limits = limits::tcp_client(settings, Sizes { request: size, reply: size }, *cores);
+        let wanted = cores * (settings.connections.div_ceil(*cores) + MOST_RETIRING);
         limits.streams = limits.streams.max(wanted.min(self.files_left / 2));
         // A reply's size is unknown, and may be far more than its request's.
         limits.stream_read = limits.stream_read.max(16 << 10);
@@ -68,35 +71,34 @@ impl Caller {
     }
 
     /// Connects one core's part of the load.
-    pub fn worker(&self, setup: &mut Setup<'_>) -> Result<Generator> {
+    pub fn worker(&self, setup: &mut Setup<'_>) -> Result<GrpcPool> {
         let templates = self.calls.iter().map(|call| call.template(&self.authority));
-        let templates = templates.collect::<Result<_>>()?;
-        let (load, streams) = self.dialer.connect_load(&self.plan, setup)?;
-        let books = Books::new(&self.refusals, self.plan.settings.timeout);
-        Ok(Generator::new(load, books, templates, self.dialer.server(), &streams, setup.streams()))
+        let requester = GrpcRequester::new(templates.collect::<Result<_>>()?, self.stats());
+        Pool::connect(requester, 0, (&self.plan, &self.dialer), setup)
+    }
+
+    fn stats(&self) -> CallStats {
+        CallStats::new(&self.refusals, self.plan.settings.timeout)
     }
 
     /// Sets [`metrics::ALL`], apart from those of [`judge`](crate::client::plan::judge).
-    pub fn report<'a>(
-        &self,
-        generators: impl Iterator<Item = &'a Generator> + Clone,
-        outcome: &Outcome,
-        report: &mut Report,
-    ) {
-        let mut books = Books::new(&self.refusals, self.plan.settings.timeout);
-        generators.clone().for_each(|generator| books.add(&generator.books));
+    pub fn report(&self, pools: &[&GrpcPool], outcome: &Outcome, report: &mut Report) {
+        let mut stats = self.stats();
+        for pool in pools {
+            stats.add(&pool.requester.stats, pool.waits());
+        }
         if let Some(cause) =
-            books.futility(&self.authority).filter(|_| self.plan.settings.connections > 0)
+            stats.failure(&self.authority).filter(|_| self.plan.settings.connections > 0)
         {
             report.fail(cause);
         }
-        self.plan.report(generators.map(|generator| &generator.load), outcome, report);
-        books.report(report);
+        self.plan.report(pools.iter().map(|pool| pool.load()), outcome, report);
+        stats.report(report);
         self.dialer.report(report);
     }
 
     /// Completes the merged report of several generators.
     pub fn conclude(point: &Params, report: &mut Report) {
-        accounts::conclude(&settings_of(point).expect("the generators ran it"), report);
+        client::stats::conclude(&settings_of(point).expect("the generators ran it"), report);
     }
 }

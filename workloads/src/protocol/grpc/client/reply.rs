@@ -18,7 +18,7 @@ pub(super) const LONGEST_TEXT: usize = 200;
 
 /// How a call ended.
 #[derive(Debug)]
-pub(crate) struct Ending {
+pub(crate) struct CallEnd {
     pub code: Code,
     pub source: Source,
     /// Without its prefix. A call has one if it is `Ok`.
@@ -75,15 +75,15 @@ impl Reply {
 
     /// Reads what has come. Unless that ends the call, `waker` is woken when there is more.
     #[inline]
-    pub fn read(&mut self, waker: &Waker) -> Option<Ending> {
+    pub fn read(&mut self, waker: &Waker) -> Option<CallEnd> {
         match self.poll(&mut task::Context::from_waker(waker)) {
-            Poll::Ready(ending) => Some(ending.unwrap_or_else(|error| Ending::of_error(&error))),
+            Poll::Ready(end) => Some(end.unwrap_or_else(|error| CallEnd::of_error(&error))),
             Poll::Pending => None,
         }
     }
 
-    fn poll(&mut self, task: &mut task::Context<'_>) -> Poll<Result<Ending, h2::Error>> {
-        let ends = |ending| Poll::Ready(Ok(ending));
+    fn poll(&mut self, task: &mut task::Context<'_>) -> Poll<Result<CallEnd, h2::Error>> {
+        let ends = |end| Poll::Ready(Ok(end));
         let body = match &mut self.stage {
             Stage::Body(body) => body,
             Stage::Head(response) => {
@@ -94,7 +94,11 @@ impl Reply {
                 let is_grpc = head.headers.get(CONTENT_TYPE).is_some_and(header::is_grpc);
                 if head.status != StatusCode::OK || !is_grpc {
                     let code = Code::from_http(head.status);
-                    return ends(Ending { code, source: Source::Http(head.status), message: None });
+                    return ends(CallEnd {
+                        code,
+                        source: Source::Http(head.status),
+                        message: None,
+                    });
                 }
                 self.stage = Stage::Body(body);
                 return self.poll(task);
@@ -106,8 +110,8 @@ impl Reply {
                 match self.deframer.next(&mut chunk) {
                     Ok(None) => {}
                     Ok(message) if self.message.is_none() => self.message = message,
-                    Ok(_) => return ends(Ending::local(Code::Internal, SEVERAL)),
-                    Err(bad) => return ends(Ending::of_message(bad)),
+                    Ok(_) => return ends(CallEnd::local(Code::Internal, SEVERAL)),
+                    Err(bad) => return ends(CallEnd::of_message(bad)),
                 }
             }
         }
@@ -115,17 +119,17 @@ impl Reply {
         ends(self.conclude(trailers))
     }
 
-    fn conclude(&mut self, trailers: Option<HeaderMap>) -> Ending {
+    fn conclude(&mut self, trailers: Option<HeaderMap>) -> CallEnd {
         let mut trailers = trailers.unwrap_or_default();
         let status = trailers.get(&header::STATUS).map(|code| Code::from_header(code.as_bytes()));
         match status {
-            None => Ending::local(Code::Unknown, "the reply had no grpc-status"),
+            None => CallEnd::local(Code::Unknown, "the reply had no grpc-status"),
             Some(Code::Ok) if self.message.is_none() || self.deframer.held() > 0 => {
-                Ending::local(Code::Internal, "the reply said OK, and was not one whole message")
+                CallEnd::local(Code::Internal, "the reply said OK, and was not one whole message")
             }
             Some(code) => {
                 let source = Source::Status(trailers.remove(&header::MESSAGE));
-                Ending { code, source, message: self.message.take() }
+                CallEnd { code, source, message: self.message.take() }
             }
         }
     }
@@ -133,7 +137,7 @@ impl Reply {
 
 const SEVERAL: &str = "the reply had several messages, and only unary methods can be called";
 
-impl Ending {
+impl CallEnd {
     #[cold]
     pub fn local(code: Code, finding: impl Into<String>) -> Self {
         Self { code, source: Source::Local(finding.into()), message: None }
@@ -179,7 +183,7 @@ impl Ending {
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for CallEnd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.code.name())?;
         match &self.source {

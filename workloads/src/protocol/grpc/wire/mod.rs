@@ -1,4 +1,4 @@
-//! gRPC over HTTP/2 on the reactor's streams, as both the server and the generator speak it.
+//! gRPC over HTTP/2, as both the server and the generator speak it.
 //!
 //! `h2` runs with no runtime. It reads and writes a [`Pipe`], and moves bytes only while its
 //! connection is polled. [`Wakeups`] tells which of its streams then have news.
@@ -16,4 +16,4 @@ mod wakeups;
 pub(crate) use framing::{BadMessage, Deframer, LARGEST_MESSAGE, encode, frame};
 pub(crate) use pipe::{Pipe, Transport};
 pub(crate) use status::Code;
-pub(crate) use wakeups::Wakeups;
+pub(crate) use wakeups::{Wakeups, unwatched};

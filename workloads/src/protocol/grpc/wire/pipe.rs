@@ -1,4 +1,4 @@
-//! The bytes between `h2` and one of the reactor's streams, bounded both ways.
+//! The bytes between `h2` and a connection, bounded both ways.
 
 use std::io;
 use std::pin::Pin;
@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{self, Poll};
 
 use bytes::{Buf, BytesMut};
-use ringlab_engine::{Context, StreamId};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::connection::Sink;
 
 /// The most bytes that wait in each direction.
 const CAPACITY: usize = 64 << 10;
@@ -16,22 +17,19 @@ const CAPACITY: usize = 64 << 10;
 struct Buffers {
     input: BytesMut,
     output: BytesMut,
-    /// Whether the reactor keeps bytes that didn't fit.
-    is_input_paused: bool,
     /// Whether `h2` keeps bytes that didn't fit.
     is_output_paused: bool,
-    written: u64,
 }
 
-/// The worker's end. It wakes nobody, so after each event of its stream, `on_writable` too, and
-/// after each batch of sends:
+/// The protocol's end. It wakes nobody, so after each event of its connection, and after each batch
+/// of sends:
 ///
 /// ```text
-/// loop { poll h2's connection; if !pipe.flush(stream, cx) { break } }
+/// loop { poll h2's connection; if !pipe.flush(sink) { break } }
 /// ```
 pub(crate) struct Pipe(Arc<Mutex<Buffers>>);
 
-/// The end that `h2` is given. Its input never ends: at `on_stream_end`, drop the connection.
+/// The end that `h2` is given. Its input never ends: when the peer closes, drop the connection.
 pub(crate) struct Transport(Pipe);
 
 impl Pipe {
@@ -40,40 +38,25 @@ impl Pipe {
         (Self(Arc::clone(&buffers)), Transport(Self(buffers)))
     }
 
-    /// Takes what fits of the bytes of `on_stream_data`, which is to return this count.
+    /// Takes what fits of the peer's bytes. `h2` reads them all unless the sink is full.
     pub fn feed(&self, bytes: &[u8]) -> usize {
-        let buffers = &mut *self.buffers();
-        let taken = fill(&mut buffers.input, bytes);
-        buffers.is_input_paused = taken < bytes.len();
-        taken
+        fill(&mut self.buffers().input, bytes)
     }
 
-    /// Writes what `h2` has sent, and resumes a paused input that has room again. Says whether
-    /// `h2` has more to send and now has room for it.
+    /// Writes what `h2` has sent, unless the sink is full. Says whether `h2` has more to send.
     #[must_use]
-    pub fn flush<M>(&self, stream: StreamId, cx: &mut Context<M>) -> bool {
+    pub fn flush(&self, sink: &mut impl Sink) -> bool {
+        !sink.is_full() && self.empty_into(sink)
+    }
+
+    /// The same, however full the sink is.
+    pub fn empty_into(&self, sink: &mut impl Sink) -> bool {
         let buffers = &mut *self.buffers();
-        if buffers.is_input_paused && buffers.input.len() < CAPACITY {
-            buffers.is_input_paused = false;
-            cx.resume(stream);
+        if !buffers.output.is_empty() {
+            sink.write(&buffers.output);
+            buffers.output.clear();
         }
-        if buffers.output.is_empty() {
-            return false;
-        }
-        let written = cx.write(stream, &buffers.output);
-        discard(&mut buffers.output, written);
-        buffers.written += written as u64;
-        written > 0 && std::mem::take(&mut buffers.is_output_paused)
-    }
-
-    /// Whether the reactor has all that `h2` has sent, so that closing the stream loses nothing.
-    pub fn is_flushed(&self) -> bool {
-        self.buffers().output.is_empty()
-    }
-
-    /// How many bytes the reactor has taken so far.
-    pub fn written(&self) -> u64 {
-        self.buffers().written
+        std::mem::take(&mut buffers.is_output_paused)
     }
 
     /// Only one thread has both ends. The lock is there because a worker has to be `Send`.
@@ -129,7 +112,7 @@ impl AsyncWrite for Transport {
         Poll::Ready(Ok(()))
     }
 
-    /// The worker closes the stream, once the connection has ended and the pipe is flushed.
+    /// The generator or the server closes the connection, once `h2` has ended.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }

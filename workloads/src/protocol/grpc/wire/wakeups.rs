@@ -1,7 +1,13 @@
 //! Which of many `h2` streams have news, without asking each.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Wake, Waker};
+use std::task::{Context, Wake, Waker};
+
+/// For polling what is polled again after every event anyway.
+#[inline]
+pub(crate) fn unwatched() -> Context<'static> {
+    Context::from_waker(Waker::noop())
+}
 
 /// The keys of the wakers that were woken.
 ///
@@ -10,15 +16,15 @@ use std::task::{Wake, Waker};
 #[derive(Clone, Default)]
 pub(crate) struct Wakeups(Arc<Mutex<Vec<usize>>>);
 
-struct Bell {
+struct KeyWaker {
     key: usize,
     wakeups: Wakeups,
 }
 
 impl Wakeups {
-    /// This allocates, so keep the waker with the place that `key` names, and use it again.
+    /// This allocates, so keep the waker with the slot that `key` names, and use it again.
     pub fn waker(&self, key: usize) -> Waker {
-        Arc::new(Bell { key, wakeups: self.clone() }).into()
+        Arc::new(KeyWaker { key, wakeups: self.clone() }).into()
     }
 
     /// Replaces the contents of `keys` with those woken since the last time, in order.
@@ -28,7 +34,7 @@ impl Wakeups {
     }
 }
 
-impl Wake for Bell {
+impl Wake for KeyWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }

@@ -1,7 +1,7 @@
 //! Ray Serve's backpressure test: calls are held, a burst follows, and the excess must be refused.
 
+mod call;
 mod control;
-mod line;
 mod script;
 mod steps;
 
@@ -14,7 +14,7 @@ use ringlab_engine::{Error, Limits, Nanos, Result, Setup, Trial};
 pub(super) use script::Script;
 
 use super::settings::BURST;
-use crate::client::pipelines::Dialer;
+use crate::client::Dialer;
 use crate::client::settings::REQUEST_TIMEOUT;
 use crate::ray::endpoints::Terms;
 use crate::ray::endpoints::terms::QueuePolicy;
@@ -25,9 +25,9 @@ pub(super) const STEPS: Metric =
 /// Each has a connection of its own.
 const MOST_HELD: usize = 10_000;
 
-/// How many calls play each part.
+/// How many calls there are of each kind.
 #[derive(Debug, Clone, Copy)]
-struct Cast {
+struct CallCounts {
     held: usize,
     burst: usize,
     /// Those of the burst that the queue has room for.
@@ -35,9 +35,9 @@ struct Cast {
 }
 
 pub(super) struct Backpressure {
-    cast: Cast,
+    counts: CallCounts,
     /// How long a step may take.
-    patience: Duration,
+    timeout: Duration,
     dialer: Dialer,
 }
 
@@ -57,19 +57,19 @@ impl Backpressure {
         }
         if held > MOST_HELD {
             return Err(Error::Usage(format!(
-                "the scenario holds a call in each place, and at most {MOST_HELD}; lower --max-ongoing-requests"
+                "the scenario holds a call in each permit, and at most {MOST_HELD}; lower --max-ongoing-requests"
             )));
         }
         Ok(Self {
-            cast: Cast { held, burst, queued },
-            patience: trial.params.required(&REQUEST_TIMEOUT, Params::duration)?,
+            counts: CallCounts { held, burst, queued },
+            timeout: trial.params.required(&REQUEST_TIMEOUT, Params::duration)?,
             dialer: Dialer::new(trial.peers.to_vec()),
         })
     }
 
     /// One for each call, and one to hold, release and watch the endpoint.
     fn connections(&self) -> usize {
-        self.cast.held + self.cast.burst + 1
+        self.counts.held + self.counts.burst + 1
     }
 
     pub fn limits(&self) -> Limits {
@@ -84,6 +84,6 @@ impl Backpressure {
 
     pub fn script(&self, setup: &mut Setup<'_>) -> Result<Script> {
         let streams = self.dialer.connect_all(self.connections(), setup)?;
-        Script::new(self.cast, self.patience.as_nanos() as Nanos, &streams)
+        Script::new(self.counts, self.timeout.as_nanos() as Nanos, &streams)
     }
 }

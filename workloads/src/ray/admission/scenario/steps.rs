@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use super::Cast;
-use super::line::{BACKPRESSURE, Line};
+use super::CallCounts;
+use super::call::{BACKPRESSURE, ScriptedCall};
 use crate::ray::endpoints::Occupancy;
 
 /// A part of a step, in their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum Substep {
     Holding,
     Blocking,
     Lingering,
@@ -30,10 +30,10 @@ pub(super) struct Tally {
 
 /// All that a step looks at.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Sight {
+pub(super) struct Observation {
     pub first: Tally,
     pub burst: Tally,
-    /// Only what was asked for since the stage began.
+    /// Only what was asked for since the substep began.
     pub endpoint: Option<Occupancy>,
 }
 
@@ -46,14 +46,14 @@ pub(super) enum Finding {
 }
 
 impl Tally {
-    pub fn of(lines: &[Line]) -> Self {
+    pub fn of(calls: &[ScriptedCall]) -> Self {
         let mut tally = Self::default();
-        for line in lines.iter().filter(|line| line.is_offered()) {
-            *match line.ending() {
-                None if line.is_sent() => &mut tally.pending,
+        for call in calls.iter().filter(|call| call.is_offered()) {
+            *match call.end() {
+                None if call.is_sent() => &mut tally.pending,
                 None => &mut tally.unsent,
-                Some(_) if line.is_ok() => &mut tally.ok,
-                Some(_) if line.is_refused() => &mut tally.refused,
+                Some(_) if call.is_ok() => &mut tally.ok,
+                Some(_) if call.is_refused() => &mut tally.refused,
                 Some(_) => &mut tally.failed,
             } += 1;
         }
@@ -61,7 +61,7 @@ impl Tally {
     }
 }
 
-impl Stage {
+impl Substep {
     pub fn next(self) -> Option<Self> {
         match self {
             Self::Holding => Some(Self::Blocking),
@@ -85,7 +85,7 @@ impl Stage {
         }
     }
 
-    pub fn expectation(self, Cast { held, burst, queued }: Cast) -> String {
+    pub fn expectation(self, CallCounts { held, burst, queued }: CallCounts) -> String {
         let refused = burst - queued;
         match self {
             Self::Holding => "an idle endpoint that holds its calls".to_owned(),
@@ -102,11 +102,15 @@ impl Stage {
         }
     }
 
-    pub fn judge(self, Cast { held, burst, queued }: Cast, sight: Sight) -> Finding {
-        let (first, later, refused) = (sight.first, sight.burst, burst - queued);
+    pub fn judge(
+        self,
+        CallCounts { held, burst, queued }: CallCounts,
+        seen: Observation,
+    ) -> Finding {
+        let (first, later, refused) = (seen.first, seen.burst, burst - queued);
         let holds = |ongoing: usize, queued: usize| {
             let (ongoing, queued) = (ongoing as u64, queued as u64);
-            sight.endpoint == Some(Occupancy { ongoing, queued, held: true })
+            seen.endpoint == Some(Occupancy { ongoing, queued, held: true })
         };
         let is_released = matches!(self, Self::Releasing | Self::Clearing);
         if first.failed + first.refused + later.failed > 0
@@ -142,7 +146,7 @@ impl fmt::Display for Tally {
     }
 }
 
-impl fmt::Display for Sight {
+impl fmt::Display for Observation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "first calls: {}; burst: {}", self.first, self.burst)?;
         let Some(Occupancy { ongoing, queued, held }) = self.endpoint else { return Ok(()) };
@@ -158,12 +162,12 @@ mod tests {
     #[test]
     fn only_the_exact_refusals_pass_the_third_step() {
         let judge = |refused, ok, queued| {
-            let sight = Sight {
+            let seen = Observation {
                 first: Tally { pending: 1, ..Tally::default() },
                 burst: Tally { pending: 10 - refused - ok, refused, ok, ..Tally::default() },
                 endpoint: Some(Occupancy { ongoing: 1, queued, held: true }),
             };
-            Stage::Refusing.judge(Cast { held: 1, burst: 10, queued: 1 }, sight)
+            Substep::Refusing.judge(CallCounts { held: 1, burst: 10, queued: 1 }, seen)
         };
         assert_eq!(judge(9, 0, 1), Finding::Met);
         assert_eq!([judge(8, 0, 2), judge(9, 0, 0)], [Finding::NotYet; 2]);

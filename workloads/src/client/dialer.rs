@@ -1,0 +1,156 @@
+//! Choosing among a server's addresses, and making a generator's first connections.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use ringlab_engine::options::TARGET;
+use ringlab_engine::{Error, Report, Result, Setup, StreamId, Trial, WarningKind};
+
+/// Long enough for a connect to be tried again after a full backlog.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a UDP address gets to answer or refuse, before it is taken to be merely silent.
+const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+
+pub(crate) struct Dialer {
+    /// Those of a target, of which the first that works gets all the load, or those of our server.
+    pub addresses: Vec<SocketAddr>,
+    /// `--target`, if it was given.
+    pub target: Option<String>,
+    reached: OnceLock<SocketAddr>,
+}
+
+impl Dialer {
+    pub fn new(addresses: Vec<SocketAddr>) -> Self {
+        Self { addresses, target: None, reached: OnceLock::new() }
+    }
+
+    /// For `--target`, or else for the trial's own server.
+    pub fn of(trial: &Trial<'_>) -> Result<Self> {
+        let Some(target) = trial.params.text(&TARGET) else {
+            return Ok(Self::new(trial.peers.to_vec()));
+        };
+        let mut addresses = trial.params.addresses(&TARGET)?;
+        // A name server may rotate them, and each trial would then load another server.
+        addresses.sort_unstable();
+        addresses.dedup();
+        Ok(Self { target: Some(target.to_owned()), ..Self::new(addresses) })
+    }
+
+    /// Where further connections go.
+    pub fn server(&self) -> SocketAddr {
+        self.reached.get().copied().unwrap_or(self.addresses[0])
+    }
+
+    pub fn connect_all(&self, count: usize, setup: &mut Setup<'_>) -> Result<Vec<StreamId>> {
+        let Some(others) = count.checked_sub(1) else { return Ok(Vec::new()) };
+        let mut streams = vec![self.connect_first(setup)?];
+        let others = setup.connect_all(self.server(), others, CONNECT_TIMEOUT);
+        streams.extend(others.map_err(|error| Error::Failed(explain(self.server(), &error)))?);
+        Ok(streams)
+    }
+
+    fn connect_first(&self, setup: &mut Setup<'_>) -> Result<StreamId> {
+        let addresses = self.reached.get().map_or(&self.addresses[..], std::slice::from_ref);
+        let mut cause = None;
+        for &address in addresses {
+            match setup.connect(address, CONNECT_TIMEOUT) {
+                Ok(stream) => {
+                    self.reached.get_or_init(|| address);
+                    return Ok(stream);
+                }
+                Err(error) => cause = cause.or_else(|| Some(explain(address, &error))),
+            }
+        }
+        Err(Error::Failed(cause.unwrap_or_else(|| "there is no server".to_owned())))
+    }
+
+    /// A target's address for UDP. Only sending shows whether one refuses, so each gets one
+    /// `probe`, but for the last: a target with one address gets nothing but its load.
+    pub fn choose_for_udp(&self, probe: &[u8]) -> SocketAddr {
+        let is_open = |&&address: &&SocketAddr| {
+            let answer = UdpSocket::bind(any_port(address)).and_then(|socket| {
+                socket.connect(address)?;
+                socket.set_read_timeout(Some(PROBE_TIMEOUT))?;
+                socket.send(probe)?;
+                socket.recv(&mut [0])
+            });
+            answer.map_or_else(|error| error.kind() == io::ErrorKind::WouldBlock, |_| true)
+        };
+        let (last, others) = self.addresses.split_last().expect("a target has an address");
+        *self.reached.get_or_init(|| *others.iter().find(is_open).unwrap_or(last))
+    }
+
+    /// Records which of a target's addresses got the load.
+    pub fn report(&self, report: &mut Report) {
+        let (Some(target), Some(&used)) = (&self.target, self.reached.get()) else { return };
+        report.set_effective("target_address", used.to_string());
+        // One address of each IP version is usually one server.
+        let (v4, v6): (Vec<SocketAddr>, Vec<_>) =
+            self.addresses.iter().partition(|own| own.is_ipv4());
+        if v4.len().max(v6.len()) > 1 {
+            report.warn_as(
+                WarningKind::Configuration,
+                format!(
+                    "{target} has {} addresses, and only {used} got the load; give --target the \
+                 address of the server that you mean",
+                    self.addresses.len()
+                ),
+            );
+        }
+    }
+}
+
+/// Where to bind a socket that sends to `peer`.
+pub(super) fn any_port(peer: SocketAddr) -> SocketAddr {
+    let any: IpAddr =
+        if peer.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+    SocketAddr::new(any, 0)
+}
+
+pub(super) fn explain(address: SocketAddr, error: &io::Error) -> String {
+    let remedy = match error.kind() {
+        io::ErrorKind::ConnectionRefused => "check that a server of this protocol listens there",
+        io::ErrorKind::AddrNotAvailable => {
+            "use fewer --connections, or widen net.ipv4.ip_local_port_range"
+        }
+        _ => {
+            "check the address, the route and any firewall, and that the server accepts connections"
+        }
+    };
+    format!("could not connect to {address}: {error}; {remedy}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dialer(addresses: &[SocketAddr]) -> Dialer {
+        Dialer { target: Some("lab:7".to_owned()), ..Dialer::new(addresses.to_vec()) }
+    }
+
+    #[test]
+    fn udp_passes_over_an_address_that_refuses_and_the_report_names_the_one_that_was_used() {
+        let [closed, open, unused] = [(); 3].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+        let addresses = [&closed, &open, &unused].map(|socket| socket.local_addr().unwrap());
+        // Connected to itself, it refuses everyone else.
+        closed.connect(addresses[0]).unwrap();
+        let (dialer, mut report) = (dialer(&addresses), Report::default());
+        assert_eq!(dialer.choose_for_udp(b"probe"), addresses[1]);
+        dialer.report(&mut report);
+        assert_eq!(report.effective["target_address"], addresses[1].to_string());
+        let warning = format!("lab:7 has 3 addresses, and only {} got", addresses[1]);
+        assert!(report.warnings[0].message.starts_with(&warning), "{:?}", report.warnings);
+    }
+
+    #[test]
+    fn one_address_of_each_ip_version_is_one_server() {
+        let dialer = dialer(&["127.0.0.1:7", "[::1]:7"].map(|text| text.parse().unwrap()));
+        dialer.reached.get_or_init(|| dialer.addresses[0]);
+        let mut report = Report::default();
+        dialer.report(&mut report);
+        assert!(report.effective.contains_key("target_address") && report.warnings.is_empty());
+    }
+}

@@ -1,0 +1,224 @@
+//! One core of the load generator over TCP, for any protocol.
+//!
+//! The load gives each request to a *channel*, which is one of `--connections`. The request starts
+//! on the channel's connection if that has capacity, and otherwise waits in the channel's queue.
+//!
+//! Every event marks the connections that it touched as dirty, and ends by *settling* them: queued
+//! requests start, the protocol flushes, and a connection that is done is replaced. So a batch of
+//! requests costs one flush, and nothing waits for the end of the turn.
+
+mod connections;
+mod io;
+mod lists;
+mod state;
+
+use std::convert::Infallible;
+use std::io::{Error, ErrorKind};
+
+use io::Io;
+use ringlab_engine::{Address, Nanos, Phase, Result, Setup, StreamId, Worker};
+pub(crate) use state::QueueWaits;
+use state::State;
+
+use super::settings::USUAL_DEPTH;
+use super::{Cx, Dialer, Load, MOST_PER_TURN, Plan};
+use crate::connection::{Capacity, RequestId, RequestResult, Requester};
+
+/// The worker of a load generator over TCP.
+pub struct Pool<R: Requester> {
+    pub(crate) requester: R,
+    /// The protocol's part of each of the state's connections.
+    sessions: Vec<Option<R::Connection>>,
+    state: State,
+    server: Address,
+    reply_size: usize,
+}
+
+impl<R: Requester> Pool<R> {
+    /// Connects one core's part of the load. Replies usually have `reply_size`.
+    pub(crate) fn connect(
+        requester: R,
+        reply_size: usize,
+        (plan, dialer): (&Plan, &Dialer),
+        setup: &mut Setup<'_>,
+    ) -> Result<Self> {
+        let channels = plan.connections_of(setup.core()).len();
+        let load = plan.load(setup.core(), channels * USUAL_DEPTH)?;
+        let streams = dialer.connect_all(channels, setup)?;
+        let mut pool = Self {
+            requester,
+            sessions: (0..setup.streams()).map(|_| None).collect(),
+            state: State::new(load, channels, setup.streams()),
+            server: dialer.server().into(),
+            reply_size,
+        };
+        for (channel, stream) in streams.into_iter().enumerate() {
+            pool.attach(channel, stream);
+        }
+        Ok(pool)
+    }
+
+    pub(crate) fn load(&self) -> &Load {
+        &self.state.load
+    }
+
+    pub(crate) fn waits(&self) -> &QueueWaits {
+        &self.state.waits
+    }
+
+    /// Calls the protocol for a connection. Also gives the time at which it ended a request.
+    #[inline]
+    fn call<T>(
+        &mut self,
+        index: usize,
+        cx: &mut Cx,
+        act: impl FnOnce(&mut R, &mut R::Connection, &mut Io<'_>) -> T,
+    ) -> (T, Option<Nanos>) {
+        let session = self.sessions[index].as_mut().expect("the connection is open");
+        let mut io = Io { state: &mut self.state, index, cx, ended_at: None };
+        (act(&mut self.requester, session, &mut io), io.ended_at)
+    }
+
+    #[inline]
+    fn capacity(&mut self, index: usize) -> Capacity {
+        let connection = self.state.connection(index);
+        let session = self.sessions[index].as_mut().expect("the connection is open");
+        match self.requester.capacity(session, connection.in_flight.len) {
+            Capacity::Now if connection.output.is_full() => Capacity::Later,
+            capacity => capacity,
+        }
+    }
+
+    /// Starts or queues the requests that are due.
+    #[inline]
+    fn issue(&mut self, now: Nanos, cx: &mut Cx) {
+        for _ in 0..MOST_PER_TURN {
+            let Some((id, channel, now)) = self.state.load.issue(now, cx) else { break };
+            self.state.slots.insert(id);
+            let own = &self.state.channels[channel];
+            let connection = own.connection.filter(|_| own.queue.len == 0);
+            if let Some(index) = connection.filter(|&own| self.capacity(own) == Capacity::Now) {
+                self.start(id, index, now, cx);
+            } else {
+                self.state.slots[id].queued_at = now;
+                self.state.slots.push(&mut self.state.channels[channel].queue, id);
+            }
+            self.state.mark_channel_dirty(channel);
+        }
+    }
+
+    /// A closed loop's next requests are due as the last ones end.
+    #[inline]
+    fn refill(&mut self, ended_at: Option<Nanos>, cx: &mut Cx) {
+        if let Some(now) = ended_at.filter(|_| !self.state.load.settings.is_open_loop) {
+            self.issue(now, cx);
+        }
+    }
+
+    #[inline]
+    fn start(&mut self, id: RequestId, index: usize, now: Nanos, cx: &mut Cx) {
+        let request = self.state.put_in_flight(id, index, now);
+        self.call(index, cx, |requester, session, io| requester.start(session, request, io));
+    }
+
+    /// Ends the requests whose time is up. Their connections stay, as later replies may be on time.
+    #[inline]
+    fn expire(&mut self, now: Nanos, cx: &mut Cx) {
+        while let Some(id) = self.state.load.next_expired(now, cx) {
+            if let Some(index) = self.state.slots[id].connection.map(|index| index as usize)
+                && self.call(index, cx, |requester, session, _| requester.cancel(session, id)).0
+            {
+                self.state.connection_mut(index).awaited -= 1;
+            }
+            self.state.end(id, RequestResult::TimedOut, now, cx);
+        }
+    }
+
+    /// Says how many of the bytes were taken.
+    #[inline]
+    fn receive(&mut self, index: usize, bytes: &[u8], cx: &mut Cx) -> usize {
+        let connection = self.state.connection_mut(index);
+        connection.has_received = true;
+        let (mut input, size) = (std::mem::take(&mut connection.input), self.reply_size);
+        let mut taken = 0;
+        while taken < bytes.len() {
+            let (parsed, ended_at) = self.call(index, cx, |requester, session, io| {
+                let parse = |bytes: &[u8], io: &mut Io<'_>| requester.on_data(session, bytes, io);
+                input.parse(&bytes[taken..], size, io, parse)
+            });
+            match parsed {
+                Ok(Some(more)) => taken += more,
+                Ok(None) => break,
+                Err(error) => {
+                    self.on_protocol_error(index, error, cx);
+                    return bytes.len();
+                }
+            }
+            self.refill(ended_at, cx);
+        }
+        self.state.connection_mut(index).input = input;
+        self.state.mark_dirty(index);
+        taken
+    }
+}
+
+impl<R: Requester> Worker for Pool<R> {
+    type Mail = Infallible;
+
+    fn on_phase(&mut self, phase: Phase, cx: &mut Cx) {
+        if phase == Phase::Warmup {
+            self.state.load.start(cx);
+        }
+    }
+
+    #[inline]
+    fn on_stream_data(&mut self, stream: StreamId, bytes: &[u8], cx: &mut Cx) -> usize {
+        let taken = self.receive(stream.index(), bytes, cx);
+        if self.state.load.settings.is_open_loop {
+            self.issue(cx.now(), cx);
+        }
+        self.settle(cx);
+        taken
+    }
+
+    fn on_writable(&mut self, stream: StreamId, cx: &mut Cx) {
+        if self.state.connection_mut(stream.index()).output.flush(cx) {
+            cx.resume(stream);
+            self.state.mark_dirty(stream.index());
+            self.settle(cx);
+        }
+    }
+
+    fn on_stream_end(&mut self, stream: StreamId, cx: &mut Cx) {
+        self.lose(stream.index(), "the server closed a connection", RequestResult::Failed, cx);
+    }
+
+    fn on_stream_error(&mut self, stream: StreamId, error: Error, cx: &mut Cx) {
+        let mut cause = error.to_string();
+        if error.kind() == ErrorKind::AddrNotAvailable {
+            cause += ", as the generator's ports have run out; use --close reset, or towards \
+                      another host set net.ipv4.tcp_tw_reuse to 1";
+        }
+        // Where refusals are the expected result, a server that is down must not pass for one.
+        let is_refusal = error.kind() == ErrorKind::ConnectionRefused
+            && !self.state.load.settings.expects_overload;
+        let result = if is_refusal { RequestResult::Rejected } else { RequestResult::Failed };
+        self.lose(stream.index(), &cause, result, cx);
+    }
+
+    #[inline]
+    fn end_turn(&mut self, cx: &mut Cx) -> Option<Nanos> {
+        let now = cx.now();
+        self.expire(now, cx);
+        // A new connection gets requests before it is known to work, so a dead server shows as failures.
+        self.reconnect(now, cx);
+        self.issue(now, cx);
+        self.settle(cx);
+        let retry = self.state.retries.front().map(|&(due, _)| due);
+        self.state.load.end_turn(true, now, cx).into_iter().chain(retry).min()
+    }
+
+    fn is_drained(&self) -> bool {
+        self.state.load.is_drained()
+    }
+}

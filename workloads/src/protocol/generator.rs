@@ -1,0 +1,109 @@
+//! A protocol's load generator over TCP, as a workload.
+
+use ringlab_engine::metric::Metric;
+use ringlab_engine::param::{Param, Params};
+use ringlab_engine::{
+    Client, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial, Workload,
+};
+
+use super::{Protocol, Server, limits};
+use crate::client::settings::{CONNECTIONS, PACING, Settings};
+use crate::client::{self, Dialer, Load, Plan, Pool, plan, stats};
+use crate::lists::{Joined, joined};
+
+const PARAMS: &[Param] = joined![&[CONNECTIONS], PACING];
+
+/// The headline comes first.
+const METRICS: &[Metric] = joined![
+    &[stats::OK_RATE, stats::OFFERED, stats::OK],
+    stats::RESULTS,
+    &[stats::MISMATCHED, stats::LATE_REPLIES],
+    stats::STEADINESS,
+];
+
+/// The load generator of a protocol.
+pub struct Generator<P> {
+    pub(super) protocol: P,
+    pub(super) plan: Plan,
+    pub(super) dialer: Dialer,
+}
+
+/// The load that a point of this protocol asks for.
+pub(super) fn load_of<P: Protocol>(point: &Params) -> Result<Settings> {
+    Settings::read(point, P::INFO.count.and_then(|count| point.number(count)))
+}
+
+impl<P: Protocol> Generator<P> {
+    const PARAMS: &Joined<Param> = &Joined::of(P::INFO.params, PARAMS);
+    const METRICS: &Joined<Metric> = &Joined::of(METRICS, P::INFO.metrics);
+
+    pub(super) fn report_load<'a>(
+        &self,
+        loads: impl Iterator<Item = &'a Load>,
+        outcome: &Outcome,
+        report: &mut Report,
+    ) {
+        self.plan.report(loads, outcome, report);
+        self.dialer.report(report);
+    }
+
+    pub(super) fn report_pools(
+        &self,
+        pools: &[&Pool<P::Requester>],
+        outcome: &Outcome,
+        report: &mut Report,
+    ) {
+        self.report_load(pools.iter().map(|pool| pool.load()), outcome, report);
+        let requesters: Vec<_> = pools.iter().map(|pool| &pool.requester).collect();
+        self.protocol.report(&requesters, outcome, report);
+    }
+}
+
+impl<P: Protocol> Workload for Generator<P> {
+    type Worker = Pool<P::Requester>;
+
+    const INFO: Info = if P::LISTS_ALL {
+        P::INFO
+    } else {
+        P::INFO.params(Self::PARAMS.as_slice()).metrics(Self::METRICS.as_slice())
+    };
+
+    const EXAMPLES: &'static [&'static str] = P::EXAMPLES;
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        let plan = Plan::new(load_of::<P>(trial.params)?, trial);
+        Ok(Self { protocol: P::new(trial)?, plan, dialer: Dialer::of(trial)? })
+    }
+
+    fn limits(&self) -> Limits {
+        limits::tcp_client(&self.plan.settings, self.protocol.sizes(), self.plan.cores)
+    }
+
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
+        let (requester, sizes) = (self.protocol.requester(setup.core())?, self.protocol.sizes());
+        Pool::connect(requester, sizes.reply, (&self.plan, &self.dialer), setup)
+    }
+
+    fn report(&self, pools: &[Self::Worker], outcome: &Outcome, report: &mut Report) {
+        self.report_pools(&Vec::from_iter(pools), outcome, report);
+    }
+
+    fn conclude(point: &Params, _: &[Report], report: &mut Report) {
+        stats::conclude(&load_of::<P>(point).expect("the generators ran it"), report);
+        P::conclude(point, report);
+    }
+}
+
+impl<P: Protocol> Client for Generator<P> {
+    type Server = Server<P>;
+
+    const HOOKS: GeneratorHooks = GeneratorHooks {
+        check_split: |point, generators| plan::check_split(point, P::INFO.count, generators),
+        ..client::HOOKS
+    };
+
+    fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
+        plan::judge(report, client, server);
+        P::judge(report, client, server);
+    }
+}

@@ -1,0 +1,84 @@
+//! A protocol's server over TCP, as a workload: in a trial, or for anyone under `ringlab serve`.
+
+use std::net::SocketAddr;
+
+use ringlab_engine::options::LISTEN;
+use ringlab_engine::param::Param;
+use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, SharedPort, Trial, Workload};
+
+use super::generator::load_of;
+use super::{Protocol, limits};
+use crate::lists::Joined;
+use crate::server::{self, Connections, Settings};
+
+/// The server of a protocol.
+pub struct Server<P> {
+    pub(super) protocol: P,
+    pub(super) port: SharedPort,
+    pub(super) is_trial: bool,
+    limits: Limits,
+    settings: Settings,
+}
+
+impl<P: Protocol> Server<P> {
+    const PARAMS: &Joined<Param> = &Joined::of(P::SERVER_INFO.params, server::PARAMS);
+
+    pub(super) fn report_cores(&self, cores: &[&Connections<P::Responder>], report: &mut Report) {
+        let responders: Vec<_> = cores.iter().map(|core| &core.responder).collect();
+        self.protocol.report_server(&responders, report);
+        report.set_effective("stream_read_bytes", self.limits.stream_read);
+        report.set_effective("stream_buffer_bytes", self.limits.stream_buffer);
+        report.set_effective("reads_per_turn", self.limits.reads_per_turn);
+        server::report(cores, self.is_trial, report);
+    }
+}
+
+impl<P: Protocol> Workload for Server<P> {
+    type Worker = Connections<P::Responder>;
+
+    const INFO: Info = P::SERVER_INFO.params(Self::PARAMS.as_slice());
+
+    const EXAMPLES: &'static [&'static str] = P::SERVER_EXAMPLES;
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        let &Trial { params, cores, files_left, .. } = trial;
+        let Some(&address) = params.addresses(&LISTEN)?.first() else {
+            let protocol = P::new(trial)?;
+            let sizes = protocol.sizes();
+            return Ok(Self {
+                protocol,
+                port: SharedPort::new((trial.ip(), 0).into()),
+                is_trial: true,
+                limits: limits::tcp_server(&load_of::<P>(params)?, sizes, cores, files_left),
+                settings: Settings {
+                    idle_timeout: None,
+                    drain_timeout: None,
+                    request_size: sizes.request,
+                },
+            });
+        };
+        let (mut trial, complete) = (*trial, server::with_defaults(params, P::INFO.params)?);
+        trial.params = &complete;
+        let protocol = P::new(&trial)?;
+        let settings = Settings::read(params, protocol.sizes().request);
+        let limits = settings.limits(server::most_connections(params, files_left), 256 << 10);
+        Ok(Self { protocol, port: SharedPort::new(address), is_trial: false, limits, settings })
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
+        setup.listen(&self.port)?;
+        Ok(Connections::new(self.protocol.responder(setup.core())?, self.settings, setup))
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        vec![self.port.address()]
+    }
+
+    fn report(&self, cores: &[Self::Worker], _: &Outcome, report: &mut Report) {
+        self.report_cores(&Vec::from_iter(cores), report);
+    }
+}
