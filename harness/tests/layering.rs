@@ -35,6 +35,12 @@ const ALLOWED: &[(&str, &str)] = &[
     ("engine/src/host", "sys error"),
     ("engine/src/cpu", "error"),
     ("engine/src/sys", "error"),
+    ("workloads/src/connection", ""),
+    ("workloads/src/client", "connection"),
+    ("workloads/src/server", "connection"),
+    ("workloads/src/protocol", "client server connection either lists"),
+    ("workloads/src/exchange", ""),
+    ("workloads/src/ray", "protocol client server connection either lists"),
 ];
 
 #[test]

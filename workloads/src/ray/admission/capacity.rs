@@ -11,8 +11,8 @@ use ringlab_engine::{Calibrate, Calibration, Decision, Result};
 use crate::client::calibration;
 use crate::client::settings::{CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT};
 use crate::client::stats::{REJECTED, REPLY_RATE};
-use crate::ray::endpoints::Terms;
-use crate::ray::endpoints::terms::{MAX_QUEUED, QUEUE_POLICY, Work};
+use crate::ray::endpoints::DeploymentConfig;
+use crate::ray::endpoints::deployment::{MAX_QUEUED, QUEUE_POLICY, Work};
 
 /// Fewer calls under way are tried until they give less than this share of the best rate.
 const NO_WORSE: f64 = 0.9;
@@ -55,18 +55,18 @@ fn with_under_way(point: &Params, calls: u64) -> Result<Params> {
 
 /// Our own server refuses nothing, and has a call waiting for each of its permits.
 fn saturating(point: &Params) -> Result<Params> {
-    let terms = Terms::read(point)?;
-    let permits = u64::from(terms.max_ongoing_requests);
-    let at_once = match terms.service_work {
+    let deployment = DeploymentConfig::read(point)?;
+    let permits = u64::from(deployment.max_ongoing_requests);
+    let at_once = match deployment.service_work {
         Work::Wait => permits,
         Work::Burn => permits.min(point.number(&CORES).unwrap_or(permits)),
     };
     // More than this would spend over a quarter of their timeout in the queue.
     let timeout = point.required(&REQUEST_TIMEOUT, Params::duration)?.as_nanos() as u64;
     let most = (timeout / 4)
-        .checked_div(terms.service_time_ns)
+        .checked_div(deployment.service_time_ns)
         .map_or(u64::MAX, |turns| turns.saturating_mul(at_once));
-    let fewest = if terms.service_time_ns == 0 { 1 } else { 2 * at_once };
+    let fewest = if deployment.service_time_ns == 0 { 1 } else { 2 * at_once };
     let mut point = with_under_way(point, under_way(point)?.min(most).max(fewest))?;
     point.set(MAX_QUEUED.name, Value::Negative(-1));
     point.set(QUEUE_POLICY.name, "fifo".into());

@@ -9,7 +9,7 @@ use crate::client::settings::{
     ARRIVALS, CLOSE, CONNECTIONS, PACING, PIPELINE, RATE, REQUESTS_PER_CONNECTION, SLO,
 };
 use crate::lists::joined;
-use crate::ray::endpoints::terms::{self, MAX_ONGOING, MAX_QUEUED};
+use crate::ray::endpoints::deployment::{self, MAX_ONGOING, MAX_QUEUED};
 
 const SCENARIO: Param = Param::new(
     "scenario",
@@ -27,7 +27,7 @@ const OF_LOAD: &[Param] =
 const OF_TARGET: [Param; 5] = [METHOD, REQUEST_BODY, METADATA, SECRET_METADATA, REJECTED_STATUS];
 
 pub(super) const PARAMS: &[Param] =
-    joined![&[SCENARIO, BURST], terms::PARAMS, &[CONNECTIONS], PACING, &OF_TARGET,];
+    joined![&[SCENARIO, BURST], deployment::PARAMS, &[CONNECTIONS], PACING, &OF_TARGET,];
 
 pub(super) fn is_backpressure(point: &Params) -> bool {
     point.text(&SCENARIO) == Some("backpressure")
@@ -44,7 +44,7 @@ pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
         (_, false) if is(&OF_TARGET) => ParamRule::Refused(
             "needs --target, as ringlab's own server gets calls whose replies it checks",
         ),
-        (false, true) if is(terms::PARAMS) => {
+        (false, true) if is(deployment::PARAMS) => {
             ParamRule::Refused("describes the server, and with --target only the generator runs")
         }
         // Its default would keep stored runs, which lack it, from matching new ones.

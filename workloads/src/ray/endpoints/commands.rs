@@ -14,7 +14,7 @@ use super::admin::protocol::{Listed, Reply, Request};
 use super::endpoint::Update;
 use super::folder::Folder;
 use super::store::Store;
-use super::{Change, Endpoint, STATE, Table, Terms, terms};
+use super::{Change, DeploymentConfig, Endpoint, STATE, Table, deployment};
 
 const NAME: Param =
     Param::new("name", Kind::Text("NAME"), "The endpoint, as a call's `application` names it");
@@ -38,7 +38,7 @@ pub(crate) const COMMAND: Command = Command {
         Subcommand {
             operand: Some(NAME),
             required: &[ROUTE, STATE],
-            optional: terms::PARAMS,
+            optional: deployment::PARAMS,
             examples: &[
                 "ringlab endpoints set shop --route /shop --state lab",
                 "ringlab endpoints set shop --route /shop --max-queued-requests 10 --state lab",
@@ -161,18 +161,22 @@ fn execute(request: &Request, params: &Params, console: &mut dyn Console) -> Res
             let server = "; its server goes on serving, and refuses changes until it restarts";
             format!("{did} in {}{}", dir.display(), if is_served { server } else { "" })
         }
-        _ => return Err(Connection::surprise()),
+        _ => return Err(Connection::unexpected_reply()),
     })
 }
 
 fn set(params: &Params, console: &mut dyn Console) -> Result<()> {
     let (name, route) = (name(params)?, params.required(&ROUTE, Params::text)?.to_owned());
-    execute(&Request::Set(Endpoint { name, route, terms: Terms::read(params)? }), params, console)
+    execute(
+        &Request::Set(Endpoint { name, route, deployment: DeploymentConfig::read(params)? }),
+        params,
+        console,
+    )
 }
 
 fn list(params: &Params, console: &mut dyn Console) -> Result<()> {
     let Reply::Listed(endpoints) = ask(state(params)?, &Request::List)? else {
-        return Err(Connection::surprise());
+        return Err(Connection::unexpected_reply());
     };
     if params.text(&FORMAT) == Some("json") {
         return console.json(&json!(endpoints)).map(drop);
@@ -186,22 +190,24 @@ fn list(params: &Params, console: &mut dyn Console) -> Result<()> {
 }
 
 fn cells(Listed { endpoint, ongoing, queued, held }: Listed) -> Vec<String> {
-    let Endpoint { name, route, terms } = endpoint;
+    let Endpoint { name, route, deployment } = endpoint;
     let word = |choice: Value| choice.as_str().unwrap_or_default().to_owned();
     let count = |count: Option<u64>| count.map_or("-".to_owned(), |count| count.to_string());
-    let service = match Duration::from_nanos(terms.service_time_ns) {
+    let service = match Duration::from_nanos(deployment.service_time_ns) {
         Duration::ZERO => "0".to_owned(),
         time => {
-            let how = [json!(terms.service_distribution), json!(terms.service_work)].map(word);
+            let how =
+                [json!(deployment.service_distribution), json!(deployment.service_work)].map(word);
             format!("{time:?} {}", how.join(" "))
         }
     };
     vec![
         name,
         route,
-        terms.max_ongoing_requests.to_string(),
-        u32::try_from(terms.max_queued_requests).map_or("no limit".into(), |most| most.to_string()),
-        word(json!(terms.queue_policy)),
+        deployment.max_ongoing_requests.to_string(),
+        u32::try_from(deployment.max_queued_requests)
+            .map_or("no limit".into(), |most| most.to_string()),
+        word(json!(deployment.queue_policy)),
         service,
         count(ongoing) + if held == Some(true) { " held" } else { "" },
         count(queued),
@@ -228,7 +234,7 @@ fn watch(params: &Params, console: &mut dyn Console) -> Result<()> {
                 changes.into_iter().zip(first..).map(change_line).collect()
             }
             Some(Reply::TimedOut) => continue,
-            Some(_) => return Err(Connection::surprise()),
+            Some(_) => return Err(Connection::unexpected_reply()),
             // A server also hangs up on a watcher that was stuck for long, which may come back.
             None => {
                 server = Connection::open(dir)?.ok_or_else(|| {

@@ -3,7 +3,7 @@
 use ringlab_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Terms;
+use super::DeploymentConfig;
 
 const LONGEST_NAME: usize = 255;
 const LONGEST_ROUTE: usize = 1024;
@@ -15,7 +15,7 @@ pub(crate) struct Endpoint {
     /// The prefix of the plain HTTP/2 paths that it serves.
     pub route: String,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub deployment: DeploymentConfig,
 }
 
 /// An atomic change to the table: no core or watcher ever sees half of it.
@@ -45,7 +45,7 @@ pub(crate) struct Occupancy {
 }
 
 /// A running server's table, as its control thread sees it.
-pub(crate) trait Live: Send + 'static {
+pub(crate) trait LiveTable: Send + 'static {
     /// Passes on a change that is on disk, and returns once every core has it or has stopped.
     fn apply(&mut self, change: &Change);
 
@@ -61,7 +61,7 @@ impl Endpoint {
     pub(super) fn check(&self) -> Result<()> {
         check_name(&self.name)?;
         check_route(&self.route)?;
-        self.terms.check()
+        self.deployment.check()
     }
 }
 

@@ -1,26 +1,26 @@
 //! The table of endpoints: its store on disk, its admin socket, and the commands that change it.
 //!
-//! Nothing here knows gRPC. A server implements [`Live`] to be told of each change.
+//! Nothing here knows gRPC. A server implements [`LiveTable`] to be told of each change.
 
 pub(crate) mod admin;
 mod commands;
+pub(crate) mod deployment;
 mod endpoint;
 mod folder;
 mod store;
 mod table;
-pub(crate) mod terms;
 
 use std::io;
 use std::path::Path;
 
-pub(crate) use admin::AdminServer as Running;
+pub(crate) use admin::AdminServer;
 pub(crate) use commands::COMMAND;
-pub(crate) use endpoint::{Change, Endpoint, Live, Occupancy};
+pub(crate) use deployment::DeploymentConfig;
+pub(crate) use endpoint::{Change, Endpoint, LiveTable, Occupancy};
 use ringlab_engine::Error;
 use ringlab_engine::param::{Kind, Param};
-pub(crate) use store::{Store as Keeper, stored};
+pub(crate) use store::{Store, stored};
 pub(crate) use table::{MOST_ENDPOINTS, Table};
-pub(crate) use terms::Terms;
 
 pub(crate) const STATE: Param =
     Param::new("state", Kind::Text("DIR"), "The folder that keeps the table of endpoints");

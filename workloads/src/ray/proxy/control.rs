@@ -9,7 +9,7 @@ use std::time::Duration;
 use ringlab_engine::{Mailer, Nanos};
 
 use super::table::{Entry, Table};
-use crate::ray::endpoints::{Change, Live, Occupancy};
+use crate::ray::endpoints::{Change, LiveTable, Occupancy};
 use crate::ray::proxy::gate::{Notice, Notices, Peaks};
 
 /// The last core to get an update wakes the control thread. One that has stopped doesn't.
@@ -81,12 +81,12 @@ impl Control {
     }
 }
 
-impl Live for Control {
+impl LiveTable for Control {
     fn apply(&mut self, change: &Change) {
         let removed = change.removed.as_ref().and_then(|name| self.table.get(name)).cloned();
         let set = change.set.as_ref().map(|endpoint| {
             let entry = self.table.entry_for(endpoint, &self.peaks);
-            self.at_gate(|now, notices| entry.gate.set_terms(endpoint.terms, now, notices));
+            self.at_gate(|now, notices| entry.gate.set_terms(endpoint.deployment, now, notices));
             entry
         });
         let update = Arc::new(Update {

@@ -36,7 +36,7 @@ pub(crate) use settings::{Settings, Source};
 use table::Table;
 pub(crate) use worker::Proxy;
 
-use super::endpoints::{Endpoint, Keeper, Live, Running};
+use super::endpoints::{AdminServer, Endpoint, LiveTable, Store};
 use crate::protocol::grpc::client::Call;
 use crate::protocol::grpc::wire;
 use crate::server;
@@ -60,14 +60,15 @@ pub struct GrpcServer {
     /// What the cores start with. Mail brings them every change after that.
     table: Table,
     peaks: Arc<Peaks>,
-    control_thread: Option<Running>,
+    control_thread: Option<AdminServer>,
 }
 
 impl GrpcServer {
     pub(crate) fn with(settings: Settings) -> Self {
         let (mut table, peaks) = (Table::default(), Arc::default());
-        if let Source::Default(terms) = settings.source {
-            let endpoint = Endpoint { name: "default".to_owned(), route: "/".to_owned(), terms };
+        if let Source::Default(deployment) = settings.source {
+            let endpoint =
+                Endpoint { name: "default".to_owned(), route: "/".to_owned(), deployment };
             table.insert(table.entry_for(&endpoint, &peaks));
         }
         Self {
@@ -79,19 +80,19 @@ impl GrpcServer {
         }
     }
 
-    /// Starts it, with `wrap` between its keeper and its cores.
+    /// Starts it, with `wrap` between its store and its cores.
     pub(crate) fn start_through(
         &mut self,
         mailer: Mailer<Mail>,
-        wrap: impl FnOnce(Box<dyn Live>) -> Box<dyn Live>,
+        wrap: impl FnOnce(Box<dyn LiveTable>) -> Box<dyn LiveTable>,
     ) -> Result<()> {
         let Source::State(folder) = &self.settings.source else { return Ok(()) };
-        let keeper = Keeper::open(folder)?;
-        for endpoint in &keeper.table() {
+        let store = Store::open(folder)?;
+        for endpoint in &store.table() {
             self.table.insert(self.table.entry_for(endpoint, &self.peaks));
         }
         let control = Control { table: self.table.clone(), peaks: Arc::clone(&self.peaks), mailer };
-        self.control_thread = Some(keeper.serve(wrap(Box::new(control)))?);
+        self.control_thread = Some(store.serve(wrap(Box::new(control)))?);
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Limits, Result, Trial};
 
 use crate::client::settings::CONNECTIONS;
-use crate::ray::endpoints::{STATE, Terms, terms};
+use crate::ray::endpoints::{DeploymentConfig, STATE, deployment};
 use crate::server::{self, DRAIN_TIMEOUT, MAX_CONNECTIONS};
 
 const CALL_MEMORY: Param = Param::new(
@@ -22,12 +22,12 @@ const CALL_MEMORY: Param = Param::new(
 const IDLE_TIMEOUT: Param = server::IDLE_TIMEOUT.default("2m");
 
 pub(super) const PARAMS: &[Param] = &[
-    terms::MAX_ONGOING.instead_of(&STATE),
-    terms::MAX_QUEUED.instead_of(&STATE),
-    terms::QUEUE_POLICY.instead_of(&STATE),
-    terms::SERVICE_TIME.instead_of(&STATE),
-    terms::SERVICE_DISTRIBUTION.instead_of(&STATE),
-    terms::SERVICE_WORK.instead_of(&STATE),
+    deployment::MAX_ONGOING.instead_of(&STATE),
+    deployment::MAX_QUEUED.instead_of(&STATE),
+    deployment::QUEUE_POLICY.instead_of(&STATE),
+    deployment::SERVICE_TIME.instead_of(&STATE),
+    deployment::SERVICE_DISTRIBUTION.instead_of(&STATE),
+    deployment::SERVICE_WORK.instead_of(&STATE),
     STATE,
     MAX_CONNECTIONS,
     CALL_MEMORY,
@@ -39,7 +39,7 @@ pub(super) const PARAMS: &[Param] = &[
 #[derive(Debug, Clone)]
 pub(crate) enum Source {
     /// The one endpoint `default`, on the route `/`.
-    Default(Terms),
+    Default(DeploymentConfig),
     /// A folder with a store.
     State(PathBuf),
 }
@@ -62,7 +62,7 @@ impl Settings {
     pub(super) fn read(trial: &Trial<'_>) -> Result<Self> {
         let source = match trial.params.text(&STATE) {
             Some(folder) => Source::State(folder.into()),
-            None => Source::Default(Terms::read(trial.params)?),
+            None => Source::Default(DeploymentConfig::read(trial.params)?),
         };
         Self::new(trial, source)
     }
@@ -75,7 +75,7 @@ impl Settings {
         let own = server::with_defaults(params, &[CALL_MEMORY, IDLE_TIMEOUT])?;
         let is_steered = params.get("scenario") == Some(&"backpressure".into());
         // The scenario has a connection for each call and one to steer, whatever the limit on files.
-        let calls = ["burst", terms::MAX_ONGOING.name].map(|name| params.get(name)?.as_f64());
+        let calls = ["burst", deployment::MAX_ONGOING.name].map(|name| params.get(name)?.as_f64());
         let least = if is_steered { calls.iter().flatten().sum::<f64>() as usize + 1 } else { 0 };
         let most = server::most_connections(params, files_left).max(least);
         // A core that falls behind still holds connections that were replaced.

@@ -27,11 +27,11 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// An endpoint that is in the table already keeps its rank and its gate, with the old terms.
+    /// An endpoint that is in the table already keeps its rank and its gate, with the old config.
     pub fn entry_for(&self, endpoint: &Endpoint, peaks: &Arc<Peaks>) -> Arc<Entry> {
         let (gate, rank) = match self.get(&endpoint.name) {
             Some(known) => (Arc::clone(&known.gate), known.rank),
-            None => (Arc::new(Gate::new(endpoint.terms, Arc::clone(peaks))), self.ranks + 1),
+            None => (Arc::new(Gate::new(endpoint.deployment, Arc::clone(peaks))), self.ranks + 1),
         };
         let (name, route) = (endpoint.name.as_str().into(), endpoint.route.as_str().into());
         Arc::new(Entry { name, route, gate, rank })

@@ -1,13 +1,13 @@
 //! The first table, and the endless updates that keep it at its size.
 
 use crate::ray::endpoints::admin::protocol::Request;
-use crate::ray::endpoints::terms::{Distribution, QueuePolicy, Work};
-use crate::ray::endpoints::{Change, Endpoint, Terms};
+use crate::ray::endpoints::deployment::{Distribution, QueuePolicy, Work};
+use crate::ray::endpoints::{Change, DeploymentConfig, Endpoint};
 
 const MOST_UNTOUCHED: usize = 4;
 
 /// They refuse nothing, so that a call that fails is a fault.
-const OPEN_TERMS: Terms = Terms {
+const OPEN_TERMS: DeploymentConfig = DeploymentConfig {
     max_ongoing_requests: 1_000_000,
     max_queued_requests: -1,
     queue_policy: QueuePolicy::Fifo,
@@ -47,7 +47,8 @@ impl Churn {
             // New values.
             1 => {
                 let mut new = self.changing.swap_remove(any);
-                new.terms.max_ongoing_requests = new.terms.max_ongoing_requests % 1000 + 1;
+                new.deployment.max_ongoing_requests =
+                    new.deployment.max_ongoing_requests % 1000 + 1;
                 (None, new)
             }
             // A takeover.
@@ -73,7 +74,7 @@ impl Churn {
 }
 
 fn named(name: String) -> Endpoint {
-    Endpoint { route: format!("/{name}"), name, terms: OPEN_TERMS }
+    Endpoint { route: format!("/{name}"), name, deployment: OPEN_TERMS }
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! Routes: endpoints change while a generator calls others that stay as they are.
 
-mod board;
 mod churn;
-mod crew;
-mod ledger;
 mod metrics;
-mod scratch;
+mod propagation;
 mod server;
 mod settings;
+mod state_folder;
+mod threads;
+mod updates;
 
 use std::collections::BTreeSet;
 

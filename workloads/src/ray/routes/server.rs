@@ -1,4 +1,4 @@
-//! The gRPC server on a fresh state folder, with the crew that changes and watches its table.
+//! The gRPC server on a fresh state folder, with the threads that change and watch its table.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -9,13 +9,13 @@ use ringlab_engine::{
 };
 use rustix::process::{Resource, getrlimit};
 
-use super::board::{Board, Timed};
 use super::churn::Churn;
-use super::crew::{Crew, Work};
 use super::metrics::{self, RESYNCS, UPDATE_RATE, UPDATES};
-use super::scratch::Scratch;
 use super::settings::Settings;
-use crate::ray::endpoints::{self, Keeper, Table};
+use super::state_folder::StateFolder;
+use super::threads::{UpdateResults, UpdateThreads};
+use super::updates::{Timed, UpdateTracker};
+use crate::ray::endpoints::{self, Store, Table};
 use crate::ray::proxy::{self as grpc, GrpcServer, Mail, Proxy, Source};
 
 /// The key in `effective` of the CPUs that the control threads may run on.
@@ -28,7 +28,7 @@ const FEWEST_UPDATES: f64 = 5.0;
 const FILES_PER_WATCHER: usize = 3;
 
 /// The standard streams, the store and its lock, the admin socket, the updater's connection, the
-/// janitor's pipe, and those that are open for a moment.
+/// cleaner's pipe, and those that are open for a moment.
 const OWN_FILES: usize = 16;
 
 /// A listener, and what the backend that takes the most holds open.
@@ -36,9 +36,9 @@ const FILES_PER_CORE: usize = 7;
 
 /// Its parts end in the order of its fields.
 pub(super) struct RoutesServer {
-    crew: Mutex<Option<Crew>>,
+    threads: Mutex<Option<UpdateThreads>>,
     grpc: GrpcServer,
-    scratch: Option<Scratch>,
+    folder: Option<StateFolder>,
     serving: grpc::Settings,
     settings: Settings,
 }
@@ -73,7 +73,7 @@ impl Workload for RoutesServer {
                  sockets: each of --watchers takes {FILES_PER_WATCHER}"
             )));
         }
-        Ok(Self { crew: Mutex::new(None), grpc, scratch: None, serving, settings })
+        Ok(Self { threads: Mutex::new(None), grpc, folder: None, serving, settings })
     }
 
     fn limits(&self) -> Limits {
@@ -81,16 +81,17 @@ impl Workload for RoutesServer {
     }
 
     fn start(&mut self, mailer: Mailer<Mail>) -> Result<()> {
-        let dir = self.scratch.insert(Scratch::new(&self.settings.parent)?).path();
+        let dir = self.folder.insert(StateFolder::new(&self.settings.parent)?).path();
         let (churn, first) = Churn::new(self.settings.endpoints, self.serving.seed);
-        Keeper::open(dir)?.preload(first.clone())?;
+        Store::open(dir)?.preload(first.clone())?;
 
         self.serving.source = Source::State(dir.to_owned());
         self.grpc = GrpcServer::with(self.serving.clone());
-        let board = Board::new(mailer.clone(), self.settings.watchers);
-        self.grpc.start_through(mailer, |live| Box::new(Timed(live, Arc::clone(&board))))?;
-        let crew = Crew::start(board, dir, &self.settings, (churn, Table::in_order(first)?))?;
-        self.crew = Mutex::new(Some(crew));
+        let tracker = UpdateTracker::new(mailer.clone(), self.settings.watchers);
+        self.grpc.start_through(mailer, |live| Box::new(Timed(live, Arc::clone(&tracker))))?;
+        let threads =
+            UpdateThreads::start(tracker, dir, &self.settings, (churn, Table::in_order(first)?))?;
+        self.threads = Mutex::new(Some(threads));
         Ok(())
     }
 
@@ -112,13 +113,13 @@ impl Workload for RoutesServer {
 
 impl RoutesServer {
     fn report_updates(&self, outcome: &Outcome, report: &mut Report) -> Result<()> {
-        let crew = self.crew.lock().ok().and_then(|mut crew| crew.take());
-        let (crew, scratch) = crew.zip(self.scratch.as_ref()).expect("the trial has started");
-        scratch.report(report);
+        let threads = self.threads.lock().ok().and_then(|mut threads| threads.take());
+        let (threads, folder) = threads.zip(self.folder.as_ref()).expect("the trial has started");
+        folder.report(report);
         let allowed: Vec<usize> = Topology::detect()?.cpus.iter().map(|cpu| cpu.id).collect();
         report.set_effective(CONTROL_CPUS, spell_list(&allowed));
 
-        let Work { updates, watched, resyncs } = crew.finish()?;
+        let UpdateResults { updates, watched, resyncs } = threads.finish()?;
         let rate = outcome.rate_of(updates.count);
         report.set(&UPDATE_RATE, rate);
         report.set(&UPDATES, updates.count);
@@ -141,7 +142,7 @@ impl RoutesServer {
                 ));
             }
         }
-        if !endpoints::stored(scratch.path())?.endpoints().eq(updates.table.endpoints()) {
+        if !endpoints::stored(folder.path())?.endpoints().eq(updates.table.endpoints()) {
             return Err(Error::Failed(
                 "the reopened store differs from the updater's table".into(),
             ));

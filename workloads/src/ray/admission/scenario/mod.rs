@@ -16,8 +16,8 @@ pub(super) use script::Script;
 use super::settings::BURST;
 use crate::client::Dialer;
 use crate::client::settings::REQUEST_TIMEOUT;
-use crate::ray::endpoints::Terms;
-use crate::ray::endpoints::terms::QueuePolicy;
+use crate::ray::endpoints::DeploymentConfig;
+use crate::ray::endpoints::deployment::QueuePolicy;
 
 pub(super) const STEPS: Metric =
     Metric::new("steps_passed", "steps passed", Unit::Count, Better::Neither).merged(Merge::Same);
@@ -43,12 +43,12 @@ pub(super) struct Backpressure {
 
 impl Backpressure {
     pub fn new(trial: &Trial<'_>) -> Result<Self> {
-        let terms = Terms::read(trial.params)?;
-        let held = terms.max_ongoing_requests as usize;
+        let deployment = DeploymentConfig::read(trial.params)?;
+        let held = deployment.max_ongoing_requests as usize;
         let burst = trial.params.required(&BURST, Params::number)? as usize;
         let queued =
-            usize::try_from(terms.max_queued_requests).map_or(burst, |most| most.min(burst));
-        if terms.queue_policy == QueuePolicy::Codel {
+            usize::try_from(deployment.max_queued_requests).map_or(burst, |most| most.min(burst));
+        if deployment.queue_policy == QueuePolicy::Codel {
             return Err(Error::Usage(
                 "codel refuses calls by how long they wait, so the scenario has no exact count to \
                  check; use --queue-policy fifo or lifo"

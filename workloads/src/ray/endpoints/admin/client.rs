@@ -96,7 +96,7 @@ impl Connection {
     }
 
     /// The error for a reply that doesn't fit its request.
-    pub fn surprise() -> Error {
+    pub fn unexpected_reply() -> Error {
         Error::Failed("the server's reply fits no request; use its own release of ringlab".into())
     }
 
@@ -114,7 +114,7 @@ impl Connection {
         };
         match greet() {
             Ok((own, Reply::Hello { protocol: PROTOCOL })) => Ok(Some(own)),
-            Ok(_) => Err(Self::surprise()),
+            Ok(_) => Err(Self::unexpected_reply()),
             Err(error) if is_server_gone(&error) || error.kind() == ErrorKind::WouldBlock => {
                 Ok(None)
             }

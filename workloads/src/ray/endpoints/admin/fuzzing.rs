@@ -6,8 +6,8 @@ use std::iter;
 use serde::Serialize;
 
 use super::protocol::{self, LONGEST_REQUEST, Listed, PROTOCOL, Reply, Request};
+use crate::ray::endpoints::deployment::SAMPLE;
 use crate::ray::endpoints::endpoint::Update;
-use crate::ray::endpoints::terms::SAMPLE;
 use crate::ray::endpoints::{Change, Endpoint, Table};
 
 fn line(message: &impl Serialize) -> Vec<u8> {
@@ -18,7 +18,8 @@ fn line(message: &impl Serialize) -> Vec<u8> {
 
 /// Each kind of request and reply, and a conversation in which a route is taken over.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let at = |name: &str, to: &str| Endpoint { name: name.into(), route: to.into(), terms: SAMPLE };
+    let at =
+        |name: &str, to: &str| Endpoint { name: name.into(), route: to.into(), deployment: SAMPLE };
     let change = Change { removed: Some("b".into()), set: Some(at("a", "/")) };
     let listed =
         Listed { endpoint: at("a", "/"), ongoing: Some(1), queued: None, held: Some(true) };

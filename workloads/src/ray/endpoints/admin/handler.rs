@@ -9,10 +9,10 @@ use super::change_log::ChangeLog;
 use super::lock;
 use super::protocol::{Listed, Reply, Request};
 use crate::ray::endpoints::store::Store;
-use crate::ray::endpoints::{Endpoint, Live};
+use crate::ray::endpoints::{Endpoint, LiveTable};
 
 pub(super) struct Handler {
-    pub tables: Mutex<(Store, Box<dyn Live>)>,
+    pub tables: Mutex<(Store, Box<dyn LiveTable>)>,
     pub log: ChangeLog,
 }
 
@@ -50,7 +50,7 @@ impl Handler {
     }
 }
 
-fn hold(store: &Store, live: &mut dyn Live, name: &str, held: bool) -> Result<Reply> {
+fn hold(store: &Store, live: &mut dyn LiveTable, name: &str, held: bool) -> Result<Reply> {
     if store.table.get(name).is_none() {
         return Err(Error::Usage(format!(
             "there is no endpoint '{name}'; `ringlab endpoints list` shows those there are"

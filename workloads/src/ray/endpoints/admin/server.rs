@@ -18,7 +18,7 @@ use super::change_log::ChangeLog;
 use super::handler::Handler;
 use super::{MOST_WATCHERS, lock, session};
 use crate::ray::endpoints::store::{Store, remove_if_there};
-use crate::ray::endpoints::{Live, could_not};
+use crate::ray::endpoints::{LiveTable, could_not};
 
 /// Further clients are closed without a greeting, which tells them to try again.
 const MOST_CLIENTS: usize = MOST_WATCHERS + 64;
@@ -36,7 +36,7 @@ pub(crate) struct AdminServer {
 }
 
 impl AdminServer {
-    pub(in crate::ray::endpoints) fn start(store: Store, live: Box<dyn Live>) -> Result<Self> {
+    pub(in crate::ray::endpoints) fn start(store: Store, live: Box<dyn LiveTable>) -> Result<Self> {
         let (path, dir) = (store.folder.socket(), store.folder.path.clone());
         // We hold the lock, so any socket in the folder is that of a server that was killed.
         remove_if_there(&path)?;

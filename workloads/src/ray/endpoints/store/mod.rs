@@ -23,7 +23,7 @@ use super::admin::AdminServer;
 use super::endpoint::Update;
 use super::folder::Folder;
 use super::table::{RowKey, Table};
-use super::{Endpoint, Live, could_not};
+use super::{Endpoint, LiveTable, could_not};
 
 const FILE: &str = "endpoints.redb";
 /// A new store is built here and then renamed, so a kill can't leave one that looks damaged.
@@ -90,7 +90,7 @@ impl Store {
     }
 
     /// Opens the admin socket, and passes every change on to `live` until the result is dropped.
-    pub fn serve(mut self, live: Box<dyn Live>) -> Result<AdminServer> {
+    pub fn serve(mut self, live: Box<dyn LiveTable>) -> Result<AdminServer> {
         // Opened now, so that the first change doesn't pay for it. A server can serve a file that
         // it can't write, and that change then reports the error.
         if self.file.is_none() {

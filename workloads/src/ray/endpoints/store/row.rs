@@ -1,20 +1,24 @@
 //! An endpoint's bytes in format 1. Every later release must read them, so the layout is spelled
 //! out and not derived.
 
-use crate::ray::endpoints::terms::{Distribution, QueuePolicy, Work};
-use crate::ray::endpoints::{Endpoint, Terms};
+use crate::ray::endpoints::deployment::{Distribution, QueuePolicy, Work};
+use crate::ray::endpoints::{DeploymentConfig, Endpoint};
 
 /// A choice is stored as its discriminant, which is its index here.
 const POLICIES: [QueuePolicy; 3] = [QueuePolicy::Fifo, QueuePolicy::Lifo, QueuePolicy::Codel];
 const DISTRIBUTIONS: [Distribution; 2] = [Distribution::Fixed, Distribution::Exponential];
 const WORKS: [Work; 2] = [Work::Wait, Work::Burn];
 
-pub(super) fn encode(Endpoint { name, route, terms }: &Endpoint) -> Vec<u8> {
+pub(super) fn encode(Endpoint { name, route, deployment }: &Endpoint) -> Vec<u8> {
     [
-        &terms.max_ongoing_requests.to_le_bytes()[..],
-        &terms.max_queued_requests.to_le_bytes(),
-        &terms.service_time_ns.to_le_bytes(),
-        &[terms.queue_policy as u8, terms.service_distribution as u8, terms.service_work as u8],
+        &deployment.max_ongoing_requests.to_le_bytes()[..],
+        &deployment.max_queued_requests.to_le_bytes(),
+        &deployment.service_time_ns.to_le_bytes(),
+        &[
+            deployment.queue_policy as u8,
+            deployment.service_distribution as u8,
+            deployment.service_work as u8,
+        ],
         &[u8::try_from(name.len()).expect("the rules bound a name")],
         name.as_bytes(),
         route.as_bytes(),
@@ -31,7 +35,7 @@ pub(super) fn decode(row: &[u8]) -> Option<Endpoint> {
     Some(Endpoint {
         name: str::from_utf8(name).ok()?.to_owned(),
         route: str::from_utf8(route).ok()?.to_owned(),
-        terms: Terms {
+        deployment: DeploymentConfig {
             max_ongoing_requests: u32::from_le_bytes(ongoing),
             max_queued_requests: i32::from_le_bytes(queued),
             queue_policy: *POLICIES.get(usize::from(policy))?,

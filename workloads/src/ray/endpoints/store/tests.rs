@@ -3,10 +3,10 @@
 use tempfile::TempDir;
 
 use super::*;
-use crate::ray::endpoints::terms::SAMPLE;
+use crate::ray::endpoints::deployment::SAMPLE;
 
 fn endpoint(name: &str) -> Endpoint {
-    Endpoint { name: name.into(), route: format!("/{name}"), terms: SAMPLE }
+    Endpoint { name: name.into(), route: format!("/{name}"), deployment: SAMPLE }
 }
 
 fn empty_store(dir: &TempDir) -> Store {

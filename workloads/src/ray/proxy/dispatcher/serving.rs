@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use ringlab_engine::{Context, Nanos};
 
 use super::{Dispatcher, Progress, Timer};
-use crate::ray::endpoints::Terms;
-use crate::ray::endpoints::terms::{Distribution, Work};
+use crate::ray::endpoints::DeploymentConfig;
+use crate::ray::endpoints::deployment::{Distribution, Work};
 use crate::ray::proxy::call::{Call, CallState, Step};
 use crate::ray::proxy::control::{Event, Mail};
-use crate::ray::proxy::gate::{Admission, Caller, Verdict};
+use crate::ray::proxy::gate::{Admission, CallRef, Decision};
 use crate::ray::proxy::refusal::Refusal;
 use crate::ray::proxy::reply::Reply;
 use crate::ray::proxy::table::Entry;
@@ -29,11 +29,11 @@ impl Dispatcher {
     #[inline]
     pub fn catch_up(&mut self, now: Nanos) {
         for _ in 0..MOST_AT_ONCE {
-            if let Some((caller, verdict)) = self.notices.pop_front() {
+            if let Some((caller, decision)) = self.notices.pop_front() {
                 if caller.core == self.core {
-                    self.on_notice(caller.call, verdict, now);
+                    self.on_notice(caller.call, decision, now);
                 } else {
-                    self.unsent.push_back((caller, verdict));
+                    self.unsent.push_back((caller, decision));
                 }
             } else if let Some(&(time, timer, index)) = self.timers.first()
                 && time <= now
@@ -115,47 +115,55 @@ impl Dispatcher {
                 self.set_alarm(index, call, drop_time);
                 Ok(None)
             }
-            Admission::Running(ticket, terms) => {
+            Admission::Running(ticket, deployment) => {
                 call.state = CallState::AtGate { entry, ticket, reply, step };
-                Ok(self.run(index, call, now, &terms))
+                Ok(self.run(index, call, now, &deployment))
             }
         }
     }
 
-    fn caller(&self, index: usize) -> Caller {
-        Caller { core: self.core, call: self.calls.id(index) }
+    fn caller(&self, index: usize) -> CallRef {
+        CallRef { core: self.core, call: self.calls.id(index) }
     }
 
     /// A call that has ended since took its ticket out of the gate, so nothing is left to undo.
-    fn on_notice(&mut self, id: u64, verdict: Verdict, now: Nanos) {
+    fn on_notice(&mut self, id: u64, decision: Decision, now: Nanos) {
         let Some(index) = self.calls.find(id) else { return };
-        self.with_call(index, now, |dispatcher, call| match (verdict, &call.state) {
-            (Verdict::Run(start, terms), _) => Ok(dispatcher.run(index, call, start, &terms)),
-            (Verdict::Released, _) => Ok(Some(take_reply(call))),
-            (Verdict::Sweep(time), CallState::AtGate { step: Step::Queued, .. }) => {
+        self.with_call(index, now, |dispatcher, call| match (decision, &call.state) {
+            (Decision::Run(start, deployment), _) => {
+                Ok(dispatcher.run(index, call, start, &deployment))
+            }
+            (Decision::Released, _) => Ok(Some(take_reply(call))),
+            (Decision::Sweep(time), CallState::AtGate { step: Step::Queued, .. }) => {
                 dispatcher.set_alarm(index, call, Some(time));
                 Ok(None)
             }
             // The news of its permit came first, from another thread.
-            (Verdict::Sweep(_), _) => Ok(None),
-            (Verdict::Dropped(waited), _) => Err(Refusal::Dropped(waited)),
-            (Verdict::Deleted, CallState::AtGate { entry, .. }) => {
+            (Decision::Sweep(_), _) => Ok(None),
+            (Decision::Dropped(waited), _) => Err(Refusal::Dropped(waited)),
+            (Decision::Deleted, CallState::AtGate { entry, .. }) => {
                 Err(Refusal::UnknownApplication(entry.name.to_string()))
             }
-            (Verdict::Deleted, _) => unreachable!("a gate speaks only of its calls"),
+            (Decision::Deleted, _) => unreachable!("a gate speaks only of its calls"),
         });
     }
 
-    fn run(&mut self, index: usize, call: &mut Call, start: Nanos, terms: &Terms) -> Option<Reply> {
+    fn run(
+        &mut self,
+        index: usize,
+        call: &mut Call,
+        start: Nanos,
+        deployment: &DeploymentConfig,
+    ) -> Option<Reply> {
         let CallState::AtGate { step, .. } = &mut call.state else {
             unreachable!("only a call at a gate gets a permit")
         };
-        let mean = terms.service_time_ns;
-        let time = match terms.service_distribution {
+        let mean = deployment.service_time_ns;
+        let time = match deployment.service_distribution {
             Distribution::Fixed => mean,
             Distribution::Exponential => (-(1.0 - self.rng.f64()).ln() * mean as f64) as Nanos,
         };
-        let alarm = match terms.service_work {
+        let alarm = match deployment.service_work {
             _ if time == 0 => return self.finish(index, call, start),
             Work::Wait => {
                 *step = Step::Sleeping;

@@ -1,8 +1,8 @@
 //! One endpoint's admission, exact across cores.
 //!
 //! Who runs and who waits is settled here, under one short lock. A caller then hears of it by a
-//! [`Notice`], which only informs: the places stay in the gate, under their tickets. So a notice
-//! that crosses a cancellation can be ignored, and no place is ever on its way between cores.
+//! [`Notice`], which only informs: the permits stay in the gate, under their tickets. So a notice
+//! that crosses a cancellation can be ignored, and no permit is ever on its way between cores.
 
 mod codel;
 #[cfg(test)]
@@ -16,12 +16,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use codel::Codel;
 use ringlab_engine::Nanos;
 
-use crate::ray::endpoints::terms::QueuePolicy;
-use crate::ray::endpoints::{Occupancy, Terms};
+use crate::ray::endpoints::deployment::QueuePolicy;
+use crate::ray::endpoints::{DeploymentConfig, Occupancy};
 
 /// Where a call lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Caller {
+pub(crate) struct CallRef {
     pub core: usize,
     pub call: u64,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Ticket(u64);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Admission {
-    Running(Ticket, Terms),
+    Running(Ticket, DeploymentConfig),
     /// With the time at which to [`sweep`](Gate::sweep), if the policy drops calls.
     Queued(Ticket, Option<Nanos>),
     Refused {
@@ -43,9 +43,9 @@ pub(crate) enum Admission {
 
 /// What has become of a call that waited.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    /// It has had a place since that time.
-    Run(Nanos, Terms),
+pub(crate) enum Decision {
+    /// It has had a permit since that time.
+    Run(Nanos, DeploymentConfig),
     /// It was held, and has now left.
     Released,
     /// It waits on, under a policy that now drops calls, and is to `sweep` at that time.
@@ -55,7 +55,7 @@ pub(crate) enum Verdict {
     Deleted,
 }
 
-pub(crate) type Notice = (Caller, Verdict);
+pub(crate) type Notice = (CallRef, Decision);
 pub(crate) type Notices = VecDeque<Notice>;
 
 /// The most calls that any of several gates has had at once.
@@ -72,20 +72,20 @@ pub(crate) struct Gate {
 }
 
 struct State {
-    terms: Terms,
+    deployment: DeploymentConfig,
     is_held: bool,
     tickets: u64,
     /// Each with its caller, once it only waits for the release.
-    ongoing: BTreeMap<Ticket, Option<Caller>>,
-    /// Each with its arrival. Empty while a place is free.
-    queue: BTreeMap<Ticket, (Caller, Nanos)>,
+    ongoing: BTreeMap<Ticket, Option<CallRef>>,
+    /// Each with its arrival. Empty while a permit is free.
+    queue: BTreeMap<Ticket, (CallRef, Nanos)>,
     codel: Codel,
 }
 
 impl Gate {
-    pub fn new(terms: Terms, peaks: Arc<Peaks>) -> Self {
+    pub fn new(deployment: DeploymentConfig, peaks: Arc<Peaks>) -> Self {
         let state = State {
-            terms,
+            deployment,
             is_held: false,
             tickets: 0,
             ongoing: BTreeMap::new(),
@@ -95,7 +95,7 @@ impl Gate {
         Self { state: Mutex::new(state), is_open: AtomicBool::new(false), peaks }
     }
 
-    /// Whether a call would get a place and leave it in the same instant, so that it needn't enter.
+    /// Whether a call would get a permit and leave it in the same instant, so that it needn't enter.
     /// This writes nothing that cores share.
     #[inline]
     pub fn is_open(&self) -> bool {
@@ -103,17 +103,17 @@ impl Gate {
     }
 
     /// A call that isn't refused has to leave by [`finish`](Self::finish), by
-    /// [`withdraw`](Self::withdraw), or by a verdict other than `Run` and `Sweep`.
-    pub fn enter(&self, caller: Caller, now: Nanos, notices: &mut Notices) -> Admission {
+    /// [`withdraw`](Self::withdraw), or by a decision other than `Run` and `Sweep`.
+    pub fn enter(&self, caller: CallRef, now: Nanos, notices: &mut Notices) -> Admission {
         self.change(now, notices, |state, notices| {
             state.drop_overdue(now, notices);
             state.tickets += 1;
             let (ticket, queued) = (Ticket(state.tickets), state.queue.len());
-            if state.has_free_place() {
+            if state.has_free_permit() {
                 state.ongoing.insert(ticket, None);
-                return Admission::Running(ticket, state.terms);
+                return Admission::Running(ticket, state.deployment);
             }
-            match usize::try_from(state.terms.max_queued_requests) {
+            match usize::try_from(state.deployment.max_queued_requests) {
                 Ok(limit) if queued >= limit => return Admission::Refused { queued, limit },
                 _ if queued == 0 => state.codel.note_first_waiter(now),
                 _ => {}
@@ -125,11 +125,11 @@ impl Gate {
 
     /// Ends a running call, unless the gate is held: then this says no, and `Released` follows.
     ///
-    /// The next call has the place from `end` on, so a timer that fires late costs no capacity.
+    /// The next call has the permit from `end` on, so a timer that fires late costs no capacity.
     pub fn finish(
         &self,
         ticket: Ticket,
-        caller: Caller,
+        caller: CallRef,
         end: Nanos,
         notices: &mut Notices,
     ) -> bool {
@@ -162,13 +162,13 @@ impl Gate {
     }
 
     /// Calls that run or wait beyond a lowered limit stay.
-    pub fn set_terms(&self, terms: Terms, now: Nanos, notices: &mut Notices) {
+    pub fn set_terms(&self, deployment: DeploymentConfig, now: Nanos, notices: &mut Notices) {
         self.change(now, notices, |state, notices| {
-            let old = std::mem::replace(&mut state.terms, terms);
-            if old.queue_policy != terms.queue_policy {
+            let old = std::mem::replace(&mut state.deployment, deployment);
+            if old.queue_policy != deployment.queue_policy {
                 state.drop_overdue(now, notices);
                 notices.extend(state.queue.values().map_while(|&(caller, arrival)| {
-                    Some((caller, Verdict::Sweep(state.drop_time(arrival)?)))
+                    Some((caller, Decision::Sweep(state.drop_time(arrival)?)))
                 }));
             }
         });
@@ -179,7 +179,7 @@ impl Gate {
             state.is_held = is_held;
             if !is_held {
                 state.ongoing.retain(|_, waiting| {
-                    notices.extend(waiting.map(|caller| (caller, Verdict::Released)));
+                    notices.extend(waiting.map(|caller| (caller, Decision::Released)));
                     waiting.is_none()
                 });
             }
@@ -189,7 +189,7 @@ impl Gate {
     /// Sends the queue away and lets running calls end. No call may enter after this.
     pub fn close(&self, now: Nanos, notices: &mut Notices) {
         let queue = std::mem::take(&mut self.state().queue);
-        notices.extend(queue.into_values().map(|(caller, _)| (caller, Verdict::Deleted)));
+        notices.extend(queue.into_values().map(|(caller, _)| (caller, Decision::Deleted)));
         self.hold(false, now, notices);
     }
 
@@ -203,7 +203,7 @@ impl Gate {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes a change, and gives away the places that it leaves free.
+    /// Makes a change, and gives away the permits that it leaves free.
     fn change<T>(
         &self,
         time: Nanos,
@@ -213,13 +213,13 @@ impl Gate {
         let state = &mut *self.state();
         let result = change(state, notices);
         state.drop_overdue(time, notices);
-        state.fill_places(time, notices);
+        state.fill_permits(time, notices);
 
         let most_ongoing = raise(&self.peaks.ongoing, state.ongoing.len());
         raise(&self.peaks.queued, state.queue.len());
-        let is_instant = state.terms.service_time_ns == 0 && !state.is_held;
+        let is_instant = state.deployment.service_time_ns == 0 && !state.is_held;
         // A call that would set a new peak has to enter, to be counted.
-        let is_open = is_instant && state.has_free_place() && state.ongoing.len() < most_ongoing;
+        let is_open = is_instant && state.has_free_permit() && state.ongoing.len() < most_ongoing;
         self.is_open.store(is_open, Relaxed);
         result
     }
@@ -235,24 +235,24 @@ fn raise(peak: &AtomicUsize, count: usize) -> usize {
 }
 
 impl State {
-    fn has_free_place(&self) -> bool {
-        self.ongoing.len() < self.terms.max_ongoing_requests as usize
+    fn has_free_permit(&self) -> bool {
+        self.ongoing.len() < self.deployment.max_ongoing_requests as usize
     }
 
-    fn fill_places(&mut self, time: Nanos, notices: &mut Notices) {
-        while self.has_free_place() {
-            let next = match self.terms.queue_policy {
+    fn fill_permits(&mut self, time: Nanos, notices: &mut Notices) {
+        while self.has_free_permit() {
+            let next = match self.deployment.queue_policy {
                 QueuePolicy::Lifo => self.queue.pop_last(),
                 QueuePolicy::Fifo | QueuePolicy::Codel => self.queue.pop_first(),
             };
             let Some((ticket, (caller, arrival))) = next else { break };
             self.ongoing.insert(ticket, None);
-            notices.push_back((caller, Verdict::Run(time.max(arrival), self.terms)));
+            notices.push_back((caller, Decision::Run(time.max(arrival), self.deployment)));
         }
     }
 
     fn drop_time(&self, arrival: Nanos) -> Option<Nanos> {
-        (self.terms.queue_policy == QueuePolicy::Codel).then(|| self.codel.drop_time(arrival))
+        (self.deployment.queue_policy == QueuePolicy::Codel).then(|| self.codel.drop_time(arrival))
     }
 
     fn drop_overdue(&mut self, time: Nanos, notices: &mut Notices) {
@@ -261,7 +261,7 @@ impl State {
         {
             self.queue.pop_first();
             self.codel.note_drop(time);
-            notices.push_back((caller, Verdict::Dropped(time - arrival)));
+            notices.push_back((caller, Decision::Dropped(time - arrival)));
         }
     }
 }

@@ -3,13 +3,13 @@ use std::thread;
 
 use super::codel::{INTERVAL, TARGET};
 use super::*;
-use crate::ray::endpoints::terms::{Distribution, Work};
+use crate::ray::endpoints::deployment::{Distribution, Work};
 
 const MS: Nanos = 1_000_000;
 const POLICIES: [QueuePolicy; 3] = [QueuePolicy::Fifo, QueuePolicy::Lifo, QueuePolicy::Codel];
 
-fn terms(ongoing: u32, queued: i32, queue_policy: QueuePolicy) -> Terms {
-    Terms {
+fn deployment(ongoing: u32, queued: i32, queue_policy: QueuePolicy) -> DeploymentConfig {
+    DeploymentConfig {
         max_ongoing_requests: ongoing,
         max_queued_requests: queued,
         queue_policy,
@@ -19,13 +19,13 @@ fn terms(ongoing: u32, queued: i32, queue_policy: QueuePolicy) -> Terms {
     }
 }
 
-fn gate(terms: Terms) -> Gate {
-    Gate::new(terms, Arc::default())
+fn gate(deployment: DeploymentConfig) -> Gate {
+    Gate::new(deployment, Arc::default())
 }
 
 /// The nth call to enter has ticket n.
-fn caller(call: u64) -> Caller {
-    Caller { core: 0, call }
+fn caller(call: u64) -> CallRef {
+    CallRef { core: 0, call }
 }
 
 fn counts(gate: &Gate) -> (u64, u64) {
@@ -33,8 +33,8 @@ fn counts(gate: &Gate) -> (u64, u64) {
 }
 
 #[test]
-fn a_burst_takes_the_free_places_first_and_then_the_queue() {
-    let (gate, notices) = (gate(terms(3, 1, QueuePolicy::Fifo)), &mut Notices::new());
+fn a_burst_takes_the_free_permits_first_and_then_the_queue() {
+    let (gate, notices) = (gate(deployment(3, 1, QueuePolicy::Fifo)), &mut Notices::new());
     let burst: Vec<_> = (1..=5).map(|call| gate.enter(caller(call), 0, notices)).collect();
     assert!(burst[..3].iter().all(|call| matches!(call, Admission::Running(..))));
     let refused = Admission::Refused { queued: 1, limit: 1 };
@@ -42,21 +42,21 @@ fn a_burst_takes_the_free_places_first_and_then_the_queue() {
 }
 
 #[test]
-fn the_policy_says_who_is_next_and_the_place_is_theirs_from_when_it_fell_free() {
+fn the_policy_says_who_is_next_and_the_permit_is_theirs_from_when_it_fell_free() {
     for (policy, next, start) in [(QueuePolicy::Fifo, 2, 25), (QueuePolicy::Lifo, 3, 30)] {
-        let (terms, notices) = (terms(1, -1, policy), &mut Notices::new());
-        let gate = gate(terms);
+        let (deployment, notices) = (deployment(1, -1, policy), &mut Notices::new());
+        let gate = gate(deployment);
         for call in 1..=3 {
             gate.enter(caller(call), 10 * call, notices);
         }
         assert!(gate.finish(Ticket(1), caller(1), 25, notices));
-        assert_eq!(*notices, [(caller(next), Verdict::Run(start, terms))]);
+        assert_eq!(*notices, [(caller(next), Decision::Run(start, deployment))]);
     }
 }
 
 #[test]
-fn a_call_that_is_cancelled_before_it_hears_of_its_place_passes_it_on() {
-    let (gate, notices) = (gate(terms(1, -1, QueuePolicy::Fifo)), &mut Notices::new());
+fn a_call_that_is_cancelled_before_it_hears_of_its_permit_passes_it_on() {
+    let (gate, notices) = (gate(deployment(1, -1, QueuePolicy::Fifo)), &mut Notices::new());
     for call in 1..=3 {
         gate.enter(caller(call), 0, notices);
     }
@@ -67,8 +67,8 @@ fn a_call_that_is_cancelled_before_it_hears_of_its_place_passes_it_on() {
 }
 
 #[test]
-fn only_an_instant_call_with_a_free_place_may_skip_the_lock() {
-    let instant = Terms { service_time_ns: 0, ..terms(1, 1, QueuePolicy::Fifo) };
+fn only_an_instant_call_with_a_free_permit_may_skip_the_lock() {
+    let instant = DeploymentConfig { service_time_ns: 0, ..deployment(1, 1, QueuePolicy::Fifo) };
     let (gate, notices) = (gate(instant), &mut Notices::new());
     assert!(!gate.is_open(), "the first call sets the peak");
     gate.enter(caller(1), 0, notices);
@@ -79,25 +79,25 @@ fn only_an_instant_call_with_a_free_place_may_skip_the_lock() {
     assert!(!gate.is_open());
     gate.hold(false, 0, notices);
     assert!(gate.is_open());
-    gate.set_terms(Terms { service_time_ns: 1, ..instant }, 0, notices);
+    gate.set_terms(DeploymentConfig { service_time_ns: 1, ..instant }, 0, notices);
     assert!(!gate.is_open());
 }
 
-/// Five places of 5 ms under an open loop, with timers that fire up to 2 ms late. Gives the arrival
+/// Five permits of 5 ms under an open loop, with timers that fire up to 2 ms late. Gives the arrival
 /// and the wait of each call that ran.
 fn load(policy: QueuePolicy, arrivals: impl Iterator<Item = Nanos>) -> Vec<(Nanos, Nanos)> {
-    let (gate, notices) = (gate(terms(5, -1, policy)), &mut Notices::new());
+    let (gate, notices) = (gate(deployment(5, -1, policy)), &mut Notices::new());
     let (mut arrived, mut ends, mut waits) = (vec![0], BTreeSet::new(), Vec::new());
     for now in arrivals {
         let tick = now - now % (2 * MS);
         arrived.push(now);
         let new = caller(arrived.len() as u64 - 1);
-        if let Admission::Running(_, terms) = gate.enter(new, now, notices) {
-            notices.push_back((new, Verdict::Run(now, terms)));
+        if let Admission::Running(_, deployment) = gate.enter(new, now, notices) {
+            notices.push_back((new, Decision::Run(now, deployment)));
         }
         loop {
-            if let Some((Caller { call, .. }, verdict)) = notices.pop_front() {
-                if let Verdict::Run(start, _) = verdict {
+            if let Some((CallRef { call, .. }, decision)) = notices.pop_front() {
+                if let Decision::Run(start, _) = decision {
                     waits.push((arrived[call as usize], start - arrived[call as usize]));
                     ends.insert((start + 5 * MS, call));
                 }
@@ -137,19 +137,19 @@ fn codel_lets_bursts_through() {
 
 #[test]
 fn codel_says_when_to_sweep_a_queue_that_does_not_move() {
-    let (gate, notices) = (gate(terms(1, -1, QueuePolicy::Codel)), &mut Notices::new());
+    let (gate, notices) = (gate(deployment(1, -1, QueuePolicy::Codel)), &mut Notices::new());
     gate.enter(caller(1), 0, notices);
     assert_eq!(gate.enter(caller(2), MS, notices), Admission::Queued(Ticket(2), Some(101 * MS)));
     assert_eq!(gate.sweep(Ticket(2), 100 * MS, notices), Some(101 * MS));
     assert_eq!(gate.sweep(Ticket(2), 101 * MS, notices), None);
-    assert_eq!(*notices, [(caller(2), Verdict::Dropped(INTERVAL))]);
+    assert_eq!(*notices, [(caller(2), Decision::Dropped(INTERVAL))]);
     let soon = gate.enter(caller(3), 102 * MS, notices);
     assert_eq!(soon, Admission::Queued(Ticket(3), Some(102 * MS + TARGET)));
 }
 
 #[test]
 fn a_sweep_is_never_due_again_at_once() {
-    let (gate, notices) = (gate(terms(1, -1, QueuePolicy::Codel)), &mut Notices::new());
+    let (gate, notices) = (gate(deployment(1, -1, QueuePolicy::Codel)), &mut Notices::new());
     for (call, now) in [(1, 0), (2, 0), (3, 99 * MS), (4, 98 * MS)] {
         gate.enter(caller(call), now, notices);
     }
@@ -159,26 +159,26 @@ fn a_sweep_is_never_due_again_at_once() {
 
 #[test]
 fn calls_that_wait_are_told_when_to_sweep_once_the_policy_is_codel() {
-    let (gate, notices) = (gate(terms(1, -1, QueuePolicy::Fifo)), &mut Notices::new());
+    let (gate, notices) = (gate(deployment(1, -1, QueuePolicy::Fifo)), &mut Notices::new());
     for (call, now) in [(1, 0), (2, 0), (3, 199 * MS)] {
         gate.enter(caller(call), now, notices);
     }
-    gate.set_terms(terms(1, -1, QueuePolicy::Lifo), 200 * MS, notices);
-    gate.set_terms(terms(1, -1, QueuePolicy::Codel), 200 * MS, notices);
-    let told = [(caller(2), Verdict::Dropped(200 * MS)), (caller(3), Verdict::Sweep(204 * MS))];
+    gate.set_terms(deployment(1, -1, QueuePolicy::Lifo), 200 * MS, notices);
+    gate.set_terms(deployment(1, -1, QueuePolicy::Codel), 200 * MS, notices);
+    let told = [(caller(2), Decision::Dropped(200 * MS)), (caller(3), Decision::Sweep(204 * MS))];
     assert_eq!(*notices, told);
 }
 
-/// Notices are heard late, as mail is, while calls are cancelled and the terms change.
+/// Notices are heard late, as mail is, while calls are cancelled and the config change.
 #[test]
-fn no_history_leaks_a_place_or_forgets_a_call() {
+fn no_history_leaks_a_permit_or_forgets_a_call() {
     for seed in 0..300 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let any_terms = |rng: &mut fastrand::Rng| {
-            terms(rng.u32(1..5), [-1, 1, 4][rng.usize(..3)], POLICIES[rng.usize(..3)])
+            deployment(rng.u32(1..5), [-1, 1, 4][rng.usize(..3)], POLICIES[rng.usize(..3)])
         };
-        let mut terms = any_terms(&mut rng);
-        let (gate, mail) = (gate(terms), &mut Notices::new());
+        let mut deployment = any_terms(&mut rng);
+        let (gate, mail) = (gate(deployment), &mut Notices::new());
         // Each call that is under way, and whether it knows that it runs.
         let (mut calls, mut entered, mut now) = (BTreeMap::new(), 0, 0);
         for step in 0..5000 {
@@ -206,8 +206,8 @@ fn no_history_leaks_a_place_or_forgets_a_call() {
                 }
                 (6, _) if !is_ending => gate.hold(rng.u8(..4) == 0, now, mail),
                 (7, _) if !is_ending => {
-                    terms = any_terms(&mut rng);
-                    gate.set_terms(terms, now, mail);
+                    deployment = any_terms(&mut rng);
+                    gate.set_terms(deployment, now, mail);
                 }
                 (8..15, Some((call, true))) => {
                     calls.remove(&call);
@@ -216,18 +216,19 @@ fn no_history_leaks_a_place_or_forgets_a_call() {
                     }
                 }
                 _ => match mail.pop_front() {
-                    Some((caller, Verdict::Run(..))) => {
+                    Some((caller, Decision::Run(..))) => {
                         calls.entry(caller.call).and_modify(|runs| *runs = true);
                     }
-                    Some((_, Verdict::Sweep(_))) | None => {}
+                    Some((_, Decision::Sweep(_))) | None => {}
                     Some((caller, _)) => drop(calls.remove(&caller.call)),
                 },
             }
-            let ((ongoing, queued), places) = (counts(&gate), terms.max_ongoing_requests.into());
-            assert!(ongoing <= before.0.max(places), "seed {seed}");
-            assert!(queued <= before.1.max(terms.max_queued_requests as u64), "seed {seed}");
-            assert!(queued == 0 || ongoing >= places, "seed {seed}: a place is idle");
-            assert!(ongoing + queued <= calls.len() as u64, "seed {seed}: a place has leaked");
+            let ((ongoing, queued), permits) =
+                (counts(&gate), deployment.max_ongoing_requests.into());
+            assert!(ongoing <= before.0.max(permits), "seed {seed}");
+            assert!(queued <= before.1.max(deployment.max_queued_requests as u64), "seed {seed}");
+            assert!(queued == 0 || ongoing >= permits, "seed {seed}: a permit is idle");
+            assert!(ongoing + queued <= calls.len() as u64, "seed {seed}: a permit has leaked");
         }
         assert_eq!((calls.len(), counts(&gate)), (0, (0, 0)), "seed {seed}");
     }
@@ -236,7 +237,7 @@ fn no_history_leaks_a_place_or_forgets_a_call() {
 #[test]
 fn threads_together_keep_the_limits() {
     let peaks = Arc::<Peaks>::default();
-    let gate = Gate::new(terms(2, 1, QueuePolicy::Fifo), Arc::clone(&peaks));
+    let gate = Gate::new(deployment(2, 1, QueuePolicy::Fifo), Arc::clone(&peaks));
     let work = || {
         let notices = &mut Notices::new();
         for _ in 0..5000 {

@@ -1,4 +1,4 @@
-//! What the updater and the watchers do, and the clock and the books that they share.
+//! What the updater and the watchers do, and the clock and the times that they share.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -10,27 +10,27 @@ use ringlab_engine::histogram::{self, Histogram};
 use ringlab_engine::{Error, Mailer, Nanos, Result};
 
 use super::churn::Churn;
-use super::ledger::Ledger;
+use super::propagation::Propagation;
 use crate::ray::endpoints::admin::Connection;
 use crate::ray::endpoints::admin::protocol::{Reply, Request, Version};
-use crate::ray::endpoints::{Change, Live, Occupancy, Table};
+use crate::ray::endpoints::{Change, LiveTable, Occupancy, Table};
 use crate::ray::proxy::Mail;
 
 /// How often a thread that waits looks at the trial.
-pub(super) const GLANCE: Duration = Duration::from_millis(5);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// The updater waits while a watcher is this far behind, which bounds the ledger.
+/// The updater waits while a watcher is this far behind, which bounds the updates that are tracked.
 const MOST_OUTSTANDING: usize = 1 << 20;
 
 /// A paced updater makes up for a stall only this far, so that a burst can't pass for its rate.
-const LONGEST_ARREARS: Nanos = 100_000_000;
+const LONGEST_CATCH_UP: Nanos = 100_000_000;
 
 /// The server hangs up on a client that is silent for long, so a slower updater connects anew.
 const LONGEST_SILENCE: Nanos = 2_000_000_000;
 
-pub(super) struct Board {
+pub(super) struct UpdateTracker {
     clock: Mailer<Mail>,
-    ledger: Mutex<Ledger>,
+    propagation: Mutex<Propagation>,
     /// When the latest change was on disk, and when every core had it.
     stored_at: AtomicU64,
     on_cores_at: AtomicU64,
@@ -38,7 +38,7 @@ pub(super) struct Board {
 }
 
 /// The server's table, with a look at the clock before and after each change.
-pub(super) struct Timed(pub Box<dyn Live>, pub Arc<Board>);
+pub(super) struct Timed(pub Box<dyn LiveTable>, pub Arc<UpdateTracker>);
 
 pub(super) struct Updates {
     /// Those that were acknowledged in the window.
@@ -50,19 +50,19 @@ pub(super) struct Updates {
     pub table: Table,
 }
 
-impl Board {
+impl UpdateTracker {
     pub fn new(clock: Mailer<Mail>, watchers: usize) -> Arc<Self> {
         Arc::new(Self {
             clock,
-            ledger: Mutex::new(Ledger::new(watchers)),
+            propagation: Mutex::new(Propagation::new(watchers)),
             stored_at: AtomicU64::new(0),
             on_cores_at: AtomicU64::new(0),
             is_over: AtomicBool::new(false),
         })
     }
 
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn propagation(&self) -> MutexGuard<'_, Propagation> {
+        self.propagation.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn end_updates(&self) {
@@ -76,10 +76,11 @@ impl Board {
             if now >= window.end || self.is_over.load(Ordering::Relaxed) {
                 return false;
             } else if now < due {
-                thread::sleep(Duration::from_nanos(due - now).min(10 * GLANCE));
-            } else if window.start == Nanos::MAX || self.ledger().outstanding() >= MOST_OUTSTANDING
+                thread::sleep(Duration::from_nanos(due - now).min(10 * POLL_INTERVAL));
+            } else if window.start == Nanos::MAX
+                || self.propagation().outstanding() >= MOST_OUTSTANDING
             {
-                thread::sleep(GLANCE);
+                thread::sleep(POLL_INTERVAL);
             } else {
                 return true;
             }
@@ -108,7 +109,7 @@ impl Board {
             let (request, change) = churn.step();
             let sent = self.clock.now();
             let is_timed = self.clock.window().contains(&sent);
-            self.ledger().expect(is_timed.then_some(sent));
+            self.propagation().expect(is_timed.then_some(sent));
             let reply = server.ask(&request)?;
             let now = self.clock.now();
             if !matches!(&reply, Reply::Updated(made) if made.change.as_ref() == Some(&change)) {
@@ -122,7 +123,7 @@ impl Board {
                 updates.on_cores.saturating_record(since_sent(&self.on_cores_at));
                 updates.acknowledged.saturating_record(now - sent);
             }
-            due = (due + gap).max(now.saturating_sub(LONGEST_ARREARS));
+            due = (due + gap).max(now.saturating_sub(LONGEST_CATCH_UP));
         }
         Ok(updates)
     }
@@ -149,10 +150,10 @@ impl Board {
                     version
                 }
                 Reply::TimedOut => continue,
-                _ => return Err(Connection::surprise()),
+                _ => return Err(Connection::unexpected_reply()),
             };
             let (updates, now) = (seen - first..version.wrapping_sub(first), self.clock.now());
-            self.ledger().see(updates, now).ok_or_else(|| {
+            self.propagation().see(updates, now).ok_or_else(|| {
                 Error::Failed("another program has changed the trial's table".into())
             })?;
             seen = version;
@@ -161,12 +162,12 @@ impl Board {
     }
 }
 
-impl Live for Timed {
+impl LiveTable for Timed {
     fn apply(&mut self, change: &Change) {
-        let Self(live, board) = self;
-        board.stored_at.store(board.clock.now(), Ordering::Release);
+        let Self(live, tracker) = self;
+        tracker.stored_at.store(tracker.clock.now(), Ordering::Release);
         live.apply(change);
-        board.on_cores_at.store(board.clock.now(), Ordering::Release);
+        tracker.on_cores_at.store(tracker.clock.now(), Ordering::Release);
     }
 
     fn hold(&mut self, name: &str, held: bool) {

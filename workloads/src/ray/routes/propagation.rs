@@ -6,7 +6,7 @@ use std::ops::Range;
 use ringlab_engine::Nanos;
 use ringlab_engine::histogram::{self, Histogram};
 
-pub(super) struct Ledger {
+pub(super) struct Propagation {
     watchers: usize,
     /// The number of the first of `pending`. Updates are numbered from 0.
     first: u64,
@@ -22,7 +22,7 @@ struct Pending {
     unseen_by: usize,
 }
 
-impl Ledger {
+impl Propagation {
     pub fn new(watchers: usize) -> Self {
         Self { watchers, first: 0, pending: VecDeque::new(), times: histogram::empty(3) }
     }
@@ -62,15 +62,18 @@ mod tests {
 
     #[test]
     fn an_update_takes_as_long_as_its_last_watcher() {
-        let mut ledger = Ledger::new(2);
+        let mut propagation = Propagation::new(2);
         for sent in [None, Some(100), Some(200)] {
-            ledger.expect(sent);
+            propagation.expect(sent);
         }
-        ledger.see(0..2, 150).unwrap();
-        ledger.see(0..3, 700).unwrap();
-        assert_eq!(ledger.outstanding(), 1);
-        ledger.see(2..3, 650).unwrap();
-        assert_eq!((ledger.times.len(), ledger.times.min(), ledger.times.max()), (2, 500, 600));
-        assert_eq!(ledger.see(3..4, 800), None);
+        propagation.see(0..2, 150).unwrap();
+        propagation.see(0..3, 700).unwrap();
+        assert_eq!(propagation.outstanding(), 1);
+        propagation.see(2..3, 650).unwrap();
+        assert_eq!(
+            (propagation.times.len(), propagation.times.min(), propagation.times.max()),
+            (2, 500, 600)
+        );
+        assert_eq!(propagation.see(3..4, 800), None);
     }
 }

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use ringlab_engine::histogram::Histogram;
 use ringlab_engine::{Error, Result};
 
-use super::board::{Board, GLANCE, Updates, connect};
 use super::churn::Churn;
 use super::settings::Settings;
+use super::updates::{POLL_INTERVAL, UpdateTracker, Updates, connect};
 use crate::ray::endpoints::Table;
 use crate::ray::endpoints::admin::Connection;
 use crate::ray::endpoints::admin::protocol::{Reply, Request};
@@ -21,54 +21,56 @@ use crate::ray::endpoints::admin::protocol::{Reply, Request};
 /// How long the watchers have to catch up, after the last update.
 const CATCHING_UP: Duration = Duration::from_secs(30);
 
-pub(super) struct Work {
+pub(super) struct UpdateResults {
     pub updates: Updates,
     pub watched: Histogram,
     /// How often a watcher fell behind in the window, and got the whole table.
     pub resyncs: u64,
 }
 
-pub(super) struct Crew {
-    board: Arc<Board>,
+pub(super) struct UpdateThreads {
+    tracker: Arc<UpdateTracker>,
     sockets: Vec<UnixStream>,
     updater: Option<JoinHandle<Result<Updates>>>,
     watchers: Vec<JoinHandle<Result<(Table, u64)>>>,
 }
 
-impl Crew {
+impl UpdateThreads {
     /// Every watcher has the table when this returns, and updates begin with the warm-up.
     pub fn start(
-        board: Arc<Board>,
+        tracker: Arc<UpdateTracker>,
         dir: &Path,
         settings: &Settings,
         (churn, table): (Churn, Table),
     ) -> Result<Self> {
-        let mut crew = Self { board, sockets: Vec::new(), updater: None, watchers: Vec::new() };
+        let mut threads =
+            Self { tracker, sockets: Vec::new(), updater: None, watchers: Vec::new() };
         for _ in 0..settings.watchers {
-            let (mut server, board) = (connect(dir)?, Arc::clone(&crew.board));
+            let (mut server, tracker) = (connect(dir)?, Arc::clone(&threads.tracker));
             let Reply::Table { version, endpoints } = server.ask(&Request::Poll(None))? else {
-                return Err(Connection::surprise());
+                return Err(Connection::unexpected_reply());
             };
             let table = Table::in_order(endpoints)?;
-            crew.sockets.push(server.handle()?);
-            crew.watchers.push(spawn("watcher", move || board.watch(server, version, table))?);
+            threads.sockets.push(server.handle()?);
+            threads.watchers.push(spawn("watcher", move || tracker.watch(server, version, table))?);
         }
-        let (board, dir, rate) = (Arc::clone(&crew.board), dir.to_owned(), settings.update_rate);
-        crew.updater = Some(spawn("updater", move || board.update(&dir, rate, churn, table))?);
-        Ok(crew)
+        let (tracker, dir, rate) =
+            (Arc::clone(&threads.tracker), dir.to_owned(), settings.update_rate);
+        threads.updater = Some(spawn("updater", move || tracker.update(&dir, rate, churn, table))?);
+        Ok(threads)
     }
 
     /// Lets the watchers catch up, and checks that each has the updater's table.
-    pub fn finish(mut self) -> Result<Work> {
-        let updates = join(self.updater.take().expect("a crew has an updater"))?;
+    pub fn finish(mut self) -> Result<UpdateResults> {
+        let updates = join(self.updater.take().expect("it has an updater"))?;
         let deadline = Instant::now() + CATCHING_UP;
-        while self.board.ledger().outstanding() > 0
+        while self.tracker.propagation().outstanding() > 0
             && Instant::now() < deadline
             && !self.watchers.iter().any(JoinHandle::is_finished)
         {
-            thread::sleep(GLANCE);
+            thread::sleep(POLL_INTERVAL);
         }
-        self.dismiss();
+        self.stop();
         let mut resyncs = 0;
         for watcher in self.watchers.drain(..) {
             let (table, own) = join(watcher)?;
@@ -77,20 +79,20 @@ impl Crew {
             }
             resyncs += own;
         }
-        Ok(Work { updates, watched: self.board.ledger().times.clone(), resyncs })
+        Ok(UpdateResults { updates, watched: self.tracker.propagation().times.clone(), resyncs })
     }
 
-    fn dismiss(&self) {
-        self.board.end_updates();
+    fn stop(&self) {
+        self.tracker.end_updates();
         // This fails only where the server has hung up already.
         self.sockets.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     }
 }
 
-impl Drop for Crew {
+impl Drop for UpdateThreads {
     /// Threads are left only in a trial that has failed, and has its own cause to report.
     fn drop(&mut self) {
-        self.dismiss();
+        self.stop();
         self.watchers.drain(..).for_each(|watcher| drop(watcher.join()));
         drop(self.updater.take().map(JoinHandle::join));
     }

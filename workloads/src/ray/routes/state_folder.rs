@@ -10,29 +10,29 @@ use ringlab_engine::{Error, Report, Result, WarningKind};
 use tempfile::TempDir;
 
 /// Waits until its input closes, as that does when this process is killed.
-const JANITOR: &str = r#"read -r _; exec rm -rf -- "$1""#;
+const CLEANER: &str = r#"read -r _; exec rm -rf -- "$1""#;
 
-pub(super) struct Scratch {
+pub(super) struct StateFolder {
     folder: TempDir,
-    janitor: std::io::Result<Child>,
+    cleaner: std::io::Result<Child>,
 }
 
-impl Scratch {
+impl StateFolder {
     pub fn new(parent: &Path) -> Result<Self> {
         let folder = TempDir::with_prefix_in("ringlab-routes-", parent).map_err(|error| {
             Error::Failed(format!(
                 "could not make a state folder ({error}); name another --state-parent"
             ))
         })?;
-        let janitor = Command::new("/bin/sh")
-            .args(["-c", JANITOR, "ringlab-janitor"])
+        let cleaner = Command::new("/bin/sh")
+            .args(["-c", CLEANER, "ringlab-janitor"])
             .arg(folder.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn();
-        Ok(Self { folder, janitor })
+        Ok(Self { folder, cleaner })
     }
 
     pub fn path(&self) -> &Path {
@@ -47,7 +47,7 @@ impl Scratch {
                  on a disk with --state-parent"
             ));
         }
-        if let Err(error) = &self.janitor {
+        if let Err(error) = &self.cleaner {
             report.warn(format!(
                 "could not start /bin/sh ({error}), so a trial that is killed leaves its state folder"
             ));
@@ -66,9 +66,9 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for StateFolder {
     fn drop(&mut self) {
         // Waiting closes its input. If it has failed, the folder still deletes itself.
-        drop(self.janitor.as_mut().map(Child::wait));
+        drop(self.cleaner.as_mut().map(Child::wait));
     }
 }

@@ -81,7 +81,7 @@ pub(crate) enum Work {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Terms {
+pub(crate) struct DeploymentConfig {
     pub max_ongoing_requests: u32,
     /// -1 is no limit, as in Ray.
     pub max_queued_requests: i32,
@@ -91,7 +91,7 @@ pub(crate) struct Terms {
     pub service_work: Work,
 }
 
-impl Terms {
+impl DeploymentConfig {
     pub fn read(params: &Params) -> Result<Self> {
         let is_instant = params.duration(&SERVICE_TIME) == Some(Duration::ZERO);
         for param in [&SERVICE_WORK, &SERVICE_DISTRIBUTION] {
@@ -134,7 +134,7 @@ fn choice<T: DeserializeOwned>(params: &Params, param: &Param) -> Result<T> {
 }
 
 #[cfg(any(test, fuzzing))]
-pub(super) const SAMPLE: Terms = Terms {
+pub(super) const SAMPLE: DeploymentConfig = DeploymentConfig {
     max_ongoing_requests: 7,
     max_queued_requests: -1,
     queue_policy: QueuePolicy::Codel,
