@@ -16,10 +16,10 @@ pub(crate) fn combine(client: &Report, generators: &[&Report], server: Option<&R
     // That of the busiest, which idle ones must not hide.
     let idle: Option<Vec<_>> = generators.iter().map(|own| own.get(&metric::IDLE)).collect();
     let least_idle = idle.and_then(|idle| idle.into_iter().reduce(f64::min));
-    let [client_cpu_each, both_cpu_each, client_idle] = &metric::OF_PAIR;
-    report.set(client_cpu_each, client_cpu);
-    report.set(both_cpu_each, client_cpu.zip(server_cpu).map(|(client, server)| client + server));
-    report.set(client_idle, least_idle);
+    report.set(&metric::CLIENT_CPU, client_cpu);
+    report
+        .set(&metric::BOTH_CPU, client_cpu.zip(server_cpu).map(|(client, server)| client + server));
+    report.set(&metric::CLIENT_IDLE, least_idle);
     report.cores.clone_from(&tested.cores);
 
     report.effective = server.map(|server| server.effective.clone()).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Whether a trial measured its generator, and not its server.
 
 use indexmap::IndexSet;
-use ringlab_engine::metric::Metrics;
+use ringlab_engine::metric::{CLIENT_IDLE, Metrics};
 use ringlab_engine::{Report, WarningKind};
 
 use super::warnings::is_lagging;
@@ -28,10 +28,7 @@ fn whereabouts(side: &Report) -> String {
 
 /// Whether a whole trial's metrics show a generator that was at its limit.
 pub(super) fn is_generator_bound(metrics: &Metrics) -> bool {
-    let idle = metrics
-        .get("client_idle_share")
-        .and_then(|idle| idle.as_f64().filter(|&idle| idle < SATURATED));
-    idle.is_some() || is_lagging(metrics)
+    CLIENT_IDLE.among(metrics).is_some_and(|idle| idle < SATURATED) || is_lagging(metrics)
 }
 
 /// A server that is never idle either proves nothing, as it spends any slack on smaller batches.

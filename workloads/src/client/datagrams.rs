@@ -26,6 +26,7 @@ pub(crate) struct UdpClient {
     pub receive_buffer: usize,
     /// The largest datagram, if the server may be on another host.
     pub size_on_network: Option<usize>,
+    pub size_flag: &'static str,
     /// Why the server can't be reached, once any core has found that. There is then no use waiting.
     pub unreachable: Arc<OnceLock<io::Error>>,
 }
@@ -93,7 +94,8 @@ impl UdpClient {
         {
             let message = format!(
                 "datagrams of {size} bytes travel in fragments, so reassembly is measured too, and \
-                 one lost fragment loses a request; use a size of {most} or less, or raise the MTU"
+                 one lost fragment loses a request; use {} {most} or less, or raise the MTU",
+                self.size_flag
             );
             report.warn_as(WarningKind::Configuration, message);
         }

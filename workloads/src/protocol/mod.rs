@@ -39,6 +39,9 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     /// Those of `serve`.
     const SERVER_EXAMPLES: &'static [&'static str] = &[];
 
+    /// The flag that sets the size of its messages, for errors and warnings to name.
+    const SIZE_FLAG: &'static str = "a size of";
+
     /// Whether `INFO` lists the generator's parameters and metrics too, in an order of its own.
     #[doc(hidden)]
     const LISTS_ALL: bool = false;

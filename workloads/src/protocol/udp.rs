@@ -71,14 +71,15 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
         let largest = if ip.is_ipv6() { LARGEST_IPV6_DATAGRAM } else { LARGEST_DATAGRAM };
         if size > largest {
             return Err(Error::Usage(format!(
-                "a datagram holds at most {largest} bytes, and not {size}; use a smaller size, or \
-                 --protocol tcp"
+                "a datagram can't hold {size} bytes; use {} {largest} or less, or --protocol tcp",
+                P::SIZE_FLAG
             )));
         }
         let may_leave_host = tcp.dialer.target.is_some() || trial.site.address.is_some();
         let udp = UdpClient {
             receive_buffer: limits::socket_buffer(tcp.plan.settings.depth(), size),
             size_on_network: may_leave_host.then_some(size),
+            size_flag: P::SIZE_FLAG,
             unreachable: Arc::default(),
         };
         Ok(Self { tcp, udp: Some(udp) })

@@ -113,13 +113,18 @@ pub(crate) const DISPLACED: Metric = fact("displaced_ns", "displaced", Unit::Ns)
 pub(crate) const THROTTLED: Metric =
     fact("throttled_periods", "throttled", Unit::Count).merged(Merge::Sum);
 
-/// What a client-and-server workload has as well. On loopback each side does much of the other's
-/// receiving, so the sum of their CPU times stands beside the server's.
-pub(crate) const OF_PAIR: [Metric; 3] = [
-    lower("client_cpu_per_op_ns", "client CPU/op", Unit::Ns).shown().merged(Merge::Afterwards),
-    lower("total_cpu_per_op_ns", "both CPU/op", Unit::Ns).shown().merged(Merge::Afterwards),
-    fact("client_idle_share", "client idle", Unit::Share).shown().merged(Merge::Afterwards),
-];
+pub(crate) const CLIENT_CPU: Metric =
+    lower("client_cpu_per_op_ns", "client CPU/op", Unit::Ns).shown().merged(Merge::Afterwards);
+/// On loopback each side does much of the other's receiving, so the sum of their CPU times stands
+/// beside the server's.
+pub const BOTH_CPU: Metric =
+    lower("total_cpu_per_op_ns", "both CPU/op", Unit::Ns).shown().merged(Merge::Afterwards);
+/// Of the busiest generator.
+pub const CLIENT_IDLE: Metric =
+    fact("client_idle_share", "client idle", Unit::Share).shown().merged(Merge::Afterwards);
+
+/// What a client-and-server workload has as well.
+pub(crate) const OF_PAIR: [Metric; 3] = [CLIENT_CPU, BOTH_CPU, CLIENT_IDLE];
 
 /// The metrics that the engine reports for every workload.
 pub(crate) fn common() -> impl Iterator<Item = Metric> {

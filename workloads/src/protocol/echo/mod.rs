@@ -57,6 +57,8 @@ impl Protocol for Echo {
         stats::STEADINESS,
     ]);
 
+    const SIZE_FLAG: &'static str = "--payload-size";
+
     const LISTS_ALL: bool = true;
 
     const SERVER_INFO: Info =

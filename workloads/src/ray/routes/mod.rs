@@ -15,10 +15,9 @@ use http::HeaderValue;
 use ringlab_engine::cpu::{parse_list, spell_list};
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Entry, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial,
+    Client, Entry, GeneratorHooks, Info, Limits, Outcome, Report, Result, Role, Setup, Trial,
     WarningKind, Workload,
 };
-use serde_json::Value;
 use server::{CONTROL_CPUS, RoutesServer};
 use settings::Settings;
 
@@ -115,9 +114,8 @@ impl Client for Routes {
 /// The CPUs that control threads may use, and to which nothing on their host is pinned.
 fn spare_cpus(report: &Report) -> Option<Vec<usize>> {
     let allowed = parse_list(report.effective.get(CONTROL_CPUS)?.as_str()?).ok()?;
-    let threads = report.effective.get("threads")?.as_array()?;
-    let is_beside_server = |own: &&Value| own["role"] == "server" || own["host"].is_null();
-    let pinned: BTreeSet<u64> =
-        threads.iter().filter(is_beside_server).filter_map(|own| own["cpu"].as_u64()).collect();
-    Some(allowed.into_iter().filter(|&cpu| !pinned.contains(&(cpu as u64))).collect())
+    let on_servers_host =
+        report.threads.iter().filter(|own| own.role == Some(Role::Server) || own.host.is_none());
+    let pinned: BTreeSet<usize> = on_servers_host.map(|thread| thread.cpu).collect();
+    Some(allowed.into_iter().filter(|cpu| !pinned.contains(cpu)).collect())
 }

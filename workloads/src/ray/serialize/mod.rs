@@ -10,6 +10,7 @@ mod stopwatch;
 
 use alone::Alone;
 use ends::BatchEnd;
+use ringlab_engine::metric::BOTH_CPU;
 use ringlab_engine::param::Params;
 use ringlab_engine::{Entry, Error, Info, Outcome, Report, Result, Role, Trial, WarningKind};
 use settings::Settings;
@@ -108,10 +109,7 @@ impl Protocol for RoundTrip {
         let codec = of_both(&metrics::ENCODE)
             .zip(of_both(&metrics::DECODE))
             .map(|(one, other)| one + other);
-        let all = report
-            .metrics
-            .get("total_cpu_per_op_ns")
-            .and_then(|all| all.as_f64().filter(|&all| Some(all) >= codec));
+        let all = report.get(&BOTH_CPU).filter(|&all| Some(all) >= codec);
         if codec.is_some() && all.is_none() {
             report.warn_as(WarningKind::Imprecise, "the codec's calls took longer than all CPU time, so none is left to call network; they lost their CPU, or the window is too short");
         } else if metrics::is_short(report) {
