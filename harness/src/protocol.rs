@@ -8,7 +8,7 @@
 
 #[doc(inline)]
 pub use ringlab_workloads::{
-    Capacity, ClientIo, Clock, DatagramRequester, DatagramResponder, DatagramSink, Drain, Protocol,
-    ProtocolError, Request, RequestCounter, RequestId, RequestResult, Requester, Responder,
-    ServerIo, Sink, Sizes, entry, entry_with_udp,
+    Capacity, ClientIo, Clock, DatagramRequester, DatagramResponder, DatagramSink, Drain, Loss,
+    Protocol, ProtocolError, Request, RequestCounter, RequestId, RequestResult, Requester,
+    Responder, ServerIo, Sink, Sizes, entry, entry_with_udp,
 };

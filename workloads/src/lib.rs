@@ -17,7 +17,7 @@ mod server;
 
 // What `ringlab::protocol` exports.
 pub use connection::{
-    Capacity, ClientIo, Clock, DatagramRequester, DatagramResponder, DatagramSink, Drain,
+    Capacity, ClientIo, Clock, DatagramRequester, DatagramResponder, DatagramSink, Drain, Loss,
     ProtocolError, Request, RequestCounter, RequestId, RequestResult, Requester, Responder,
     ServerIo, Sink, Sizes,
 };

@@ -3,15 +3,15 @@
 use ringlab_engine::sim::{self, Faults, Standstill};
 use ringlab_engine::{Info, Kind, Param, Params, Report, Trial};
 use ringlab_workloads::{
-    ClientIo, Generator, Protocol, ProtocolError, Request, RequestId, RequestResult, Requester,
-    Responder, Server, ServerIo, Sizes, entry,
+    Capacity, ClientIo, Generator, Loss, Protocol, ProtocolError, Request, RequestId,
+    RequestResult, Requester, Responder, Server, ServerIo, Sizes, entry,
 };
 
 const MS: u64 = 1_000_000;
 
 const STYLE: Param = Param::new(
     "style",
-    Kind::Choice(&["ordered", "swapped", "twice", "endless", "unknown"]),
+    Kind::Choice(&["ordered", "swapped", "twice", "endless", "unknown", "once", "closing", "cut"]),
     "How the server answers",
 )
 .default("ordered");
@@ -62,17 +62,31 @@ impl Protocol for Lines {
 }
 
 impl Requester for Lines {
-    type Connection = ();
+    /// Whether it has had a request.
+    type Connection = bool;
 
-    fn connect(&mut self) {}
+    fn connect(&mut self) -> bool {
+        false
+    }
 
-    fn start(&mut self, (): &mut (), request: Request, io: &mut impl ClientIo) {
+    fn capacity(&mut self, is_used: &mut bool, _: usize) -> Capacity {
+        if *is_used && self.0 == "once" { Capacity::Never } else { Capacity::Now }
+    }
+
+    fn on_lost(&mut self, _: bool, loss: Loss<'_>, io: &mut impl ClientIo) {
+        if self.0 == "closing" && loss.is_orderly && loss.unparsed == b"until" {
+            io.end_next(RequestResult::Good);
+        }
+    }
+
+    fn start(&mut self, is_used: &mut bool, request: Request, io: &mut impl ClientIo) {
+        *is_used = true;
         io.write(&line(request.id.to_bits(), LONGEST_REQUEST));
     }
 
     fn on_data(
         &mut self,
-        (): &mut (),
+        _: &mut bool,
         bytes: &[u8],
         io: &mut impl ClientIo,
     ) -> Result<usize, ProtocolError> {
@@ -115,6 +129,10 @@ impl Responder for Lines {
             ("twice", _) => vec![id, id],
             ("endless", _) => (0..1000).collect(),
             ("unknown", _) => return Err(ProtocolError::Invalid("it was unknown".to_owned())),
+            ("closing" | "cut", _) => {
+                io.write(b"until");
+                return Err(ProtocolError::Closed(String::new()));
+            }
             _ => vec![id],
         };
         for id in ids {
@@ -174,4 +192,18 @@ fn a_peer_that_breaks_the_protocol_fails_the_trial() {
         let failure = run(&given, 1, Faults::default())[side].failure.clone();
         assert!(failure.as_ref().is_some_and(|own| own.contains(cause)), "{style}: {failure:?}");
     }
+}
+
+#[test]
+fn only_connections_that_never_work_are_replaced_with_a_pause() {
+    let closed_loop = |style| {
+        let [_, client] =
+            run(&format!("style {style} connections 1 duration 50ms"), 1, Faults::default());
+        counts(&client, ["ok", "failed"])
+    };
+    for style in ["once", "closing"] {
+        let [ok, failed] = closed_loop(style);
+        assert!(ok > 50 && failed == 0, "{style}: {ok} good, {failed} failed");
+    }
+    assert_eq!(closed_loop("cut"), [0, 5]);
 }

@@ -8,7 +8,7 @@ use ringlab::protocol::{
 use ringlab::{Better, Info, Kind, Metric, Outcome, Param, Params, Report, Trial, Unit};
 
 const VALUE_SIZE: Param =
-    Param::new("value_size", Kind::Size(0, 1 << 20), "Bytes in the server's value").default("100");
+    Param::new("value_size", Kind::Size(0, 1 << 20), "Bytes in the key's value").default("100");
 const MISSES: Metric = Metric::new("misses", "misses", Unit::Count, Better::Neither).shown();
 
 const GET: &[u8] = b"get ringlab\r\n";
@@ -35,7 +35,7 @@ impl Protocol for Memcache {
     }
 
     fn requester(&self, _core: usize) -> ringlab::Result<Getter> {
-        Ok(Getter { misses: 0 })
+        Ok(Getter { value_size: self.0, misses: 0 })
     }
 
     fn responder(&self, _core: usize) -> ringlab::Result<Store> {
@@ -44,7 +44,11 @@ impl Protocol for Memcache {
     }
 
     fn report(&self, getters: &[&Getter], _: &Outcome, report: &mut Report) {
-        report.set(&MISSES, getters.iter().map(|getter| getter.misses).sum::<u64>());
+        let misses: u64 = getters.iter().map(|getter| getter.misses).sum();
+        report.set(&MISSES, misses);
+        if misses > 0 {
+            report.warn("some gets found no value; set the key `ringlab` on the server first");
+        }
     }
 }
 
@@ -55,6 +59,7 @@ fn first_line(bytes: &[u8]) -> Result<&[u8], ProtocolError> {
 }
 
 struct Getter {
+    value_size: usize,
     misses: u64,
 }
 
@@ -68,13 +73,14 @@ impl Requester for Getter {
     }
 
     fn on_data(&mut self, (): &mut (), bytes: &[u8], io: &mut impl ClientIo) -> Parsed {
-        let invalid = || ProtocolError::Invalid("it was neither a value nor a miss".to_owned());
+        let invalid = || ProtocolError::Invalid("it was no value of --value-size".to_owned());
         let line = first_line(bytes)?;
         let mut end = 0;
         if let Some(fields) = line.strip_prefix(b"VALUE ringlab ") {
             let size = str::from_utf8(fields).ok().and_then(|text| text.split_whitespace().nth(1));
-            let size: u32 = size.and_then(|size| size.parse().ok()).ok_or_else(invalid)?;
-            end = line.len() + size as usize + 2;
+            let size = size.and_then(|size| size.parse::<usize>().ok());
+            end =
+                line.len() + size.filter(|&size| size == self.value_size).ok_or_else(invalid)? + 2;
         }
         if first_line(bytes.get(end..).ok_or(ProtocolError::Incomplete)?)? != END {
             return Err(invalid());

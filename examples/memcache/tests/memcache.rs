@@ -61,7 +61,7 @@ fn its_server_serves_any_client_and_is_a_target() {
     client.read_to_string(&mut replies).unwrap();
     assert_eq!(replies, "END\r\nVALUE ringlab 0 3\r\nxxx\r\nEND\r\nERROR\r\n");
 
-    let points = run(&format!("--target {address} --rate 100 --duration 200ms"));
+    let points = run(&format!("--target {address} --value-size 3 --rate 100 --duration 200ms"));
     assert_eq!(counts(&points[0]), [20, 20, 0]);
 }
 

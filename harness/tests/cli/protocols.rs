@@ -103,6 +103,16 @@ fn the_drain_resets_a_client_that_never_reads_and_says_so() {
 }
 
 #[test]
+fn an_idle_timeout_that_discards_replies_says_so() {
+    let lab = Lab::new();
+    let (server, address) = serve(&lab, "echo --idle-timeout 2s");
+    let (mut client, chunk) = (connect(address), vec![7; 1 << 20]);
+    assert!((0..256).any(|_| client.write_all(&chunk).is_err()));
+    signal(server.pid(), Signal::TERM);
+    server.finish().exits(0).says("1 connections were reset with replies unsent");
+}
+
+#[test]
 fn a_bad_request_costs_its_connection_and_is_warned_of() {
     let (frame, lab) = (frame_of(&Lab::new()), Lab::new());
     let (server, address) = serve(&lab, "serialize");
@@ -113,7 +123,11 @@ fn a_bad_request_costs_its_connection_and_is_warned_of() {
     let mut client = connect(address);
     client.write_all(&frame).and_then(|()| client.read_exact(&mut vec![0; frame.len()])).unwrap();
     signal(server.pid(), Signal::TERM);
-    server.finish().exits(0).says("such as: it was far larger than a batch");
+    server
+        .finish()
+        .exits(0)
+        .says("stopped: requests 1,")
+        .says("such as: it was far larger than a batch");
 }
 
 #[test]

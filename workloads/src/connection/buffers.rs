@@ -5,9 +5,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use ringlab_engine::{Context, Nanos, StreamId};
+use ringlab_engine::{Context, Nanos, Phase, StreamId};
 
-use super::{Clock, ProtocolError, Sink};
+use super::{Clock, ProtocolError, RequestCounter, Sink};
 
 /// What any protocol's message may take, whatever its usual size.
 const LARGEST_MESSAGE: usize = 16 << 20;
@@ -17,8 +17,8 @@ const LARGEST_MESSAGE: usize = 16 << 20;
 pub(crate) struct Reassembly(Vec<u8>);
 
 impl Reassembly {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn kept(&self) -> &[u8] {
+        &self.0
     }
 
     /// Calls `parse` once, with what is kept and then `bytes`. Says how many of `bytes` are dealt
@@ -90,6 +90,11 @@ impl Output {
         !self.overflow.is_empty()
     }
 
+    #[inline]
+    pub fn sink<'a, M>(&'a mut self, phase: Phase, cx: &'a mut Context<M>) -> StreamSink<'a, M> {
+        StreamSink { output: self, phase, cx }
+    }
+
     /// Call it when the stream is writable. Says whether all has left.
     pub fn flush<M>(&mut self, cx: &mut Context<M>) -> bool {
         let (first, second) = self.overflow.as_slices();
@@ -102,8 +107,9 @@ impl Output {
 
 /// An [`Output`] for the length of one event.
 pub(crate) struct StreamSink<'a, M> {
-    pub output: &'a mut Output,
-    pub cx: &'a mut Context<M>,
+    output: &'a mut Output,
+    phase: Phase,
+    cx: &'a mut Context<M>,
 }
 
 impl<M> Clock for StreamSink<'_, M> {
@@ -127,5 +133,17 @@ impl<M> Sink for StreamSink<'_, M> {
     #[inline]
     fn is_full(&self) -> bool {
         self.output.is_full()
+    }
+}
+
+impl<M> RequestCounter for StreamSink<'_, M> {
+    #[inline]
+    fn count(&mut self, requests: u64) {
+        self.cx.count(if self.is_measuring() { requests } else { 0 });
+    }
+
+    #[inline]
+    fn is_measuring(&self) -> bool {
+        self.phase == Phase::Measure
     }
 }

@@ -10,9 +10,9 @@ mod responder;
 
 use std::ops::Range;
 
-pub(crate) use buffers::{Output, Reassembly, StreamSink};
+pub(crate) use buffers::{Output, Reassembly};
 pub use datagram::{DatagramRequester, DatagramResponder, DatagramSink};
-pub use requester::{Capacity, ClientIo, Request, RequestId, RequestResult, Requester};
+pub use requester::{Capacity, ClientIo, Loss, Request, RequestId, RequestResult, Requester};
 pub use responder::{Drain, RequestCounter, Responder, ServerIo};
 use ringlab_engine::{Context, Nanos};
 

@@ -73,6 +73,18 @@ pub enum Capacity {
     Never,
 }
 
+/// How a connection ended unasked.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Loss<'a> {
+    /// In words.
+    pub cause: &'a str,
+    /// Whether the server closed it in good order, so that all it sent has arrived.
+    pub is_orderly: bool,
+    /// What had come of a message that was still incomplete.
+    pub unparsed: &'a [u8],
+}
+
 /// What a [`Requester`] can do with one connection.
 ///
 /// Both ways to end a request give its latency, if it was due in the window and ended in time. A
@@ -108,7 +120,8 @@ pub trait Requester: Send + 'static {
     /// A connection is being opened. Requests may start on it at once.
     fn connect(&mut self) -> Self::Connection;
 
-    /// Asked before each request. `--pipeline` is kept without this.
+    /// Asked before each request, with the number of replies that are still to come, late ones
+    /// included. `--pipeline` is kept without this.
     fn capacity(&mut self, connection: &mut Self::Connection, in_flight: usize) -> Capacity {
         Capacity::Now
     }
@@ -145,7 +158,7 @@ pub trait Requester: Send + 'static {
     }
 
     /// A connection has ended unasked. The requests that this doesn't end or resend then fail.
-    fn on_lost(&mut self, connection: Self::Connection, cause: &str, io: &mut impl ClientIo) {}
+    fn on_lost(&mut self, connection: Self::Connection, loss: Loss<'_>, io: &mut impl ClientIo) {}
 
     /// The generator has failed a request of the window after `latency`, for want of a connection.
     fn on_unanswered(&mut self, latency: Nanos) {}

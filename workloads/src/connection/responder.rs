@@ -49,7 +49,7 @@ pub trait Responder: Send + 'static {
         io: &mut impl ServerIo,
     ) -> Result<usize, ProtocolError>;
 
-    /// Writes what it has held back. This follows new room in the sink, and the two timed events.
+    /// Writes what it has held back. This follows every other event of a connection, or batch of them.
     fn flush(
         &mut self,
         connection: &mut Self::Connection,

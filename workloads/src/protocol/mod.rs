@@ -42,7 +42,7 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     /// The flag that sets the size of its messages, for errors and warnings to name.
     const SIZE_FLAG: &'static str = "a size of";
 
-    /// Whether `INFO` lists the generator's parameters and metrics too, in an order of its own.
+    /// Whether both `Info`s list ringlab's own parameters and metrics too, in an order of their own.
     #[doc(hidden)]
     const LISTS_ALL: bool = false;
 

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use ringlab_engine::metric::Metric;
 use ringlab_engine::options::LISTEN;
 use ringlab_engine::param::Param;
 use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, SharedPort, Trial, Workload};
@@ -22,6 +23,7 @@ pub struct Server<P> {
 
 impl<P: Protocol> Server<P> {
     const PARAMS: &Joined<Param> = &Joined::of(P::SERVER_INFO.params, server::PARAMS);
+    const METRICS: &Joined<Metric> = &Joined::of(&[server::REQUESTS], P::SERVER_INFO.metrics);
 
     pub(super) fn report_cores(&self, cores: &[&Connections<P::Responder>], report: &mut Report) {
         let responders: Vec<_> = cores.iter().map(|core| &core.responder).collect();
@@ -36,7 +38,11 @@ impl<P: Protocol> Server<P> {
 impl<P: Protocol> Workload for Server<P> {
     type Worker = Connections<P::Responder>;
 
-    const INFO: Info = P::SERVER_INFO.params(Self::PARAMS.as_slice());
+    const INFO: Info = P::SERVER_INFO.params(Self::PARAMS.as_slice()).metrics(if P::LISTS_ALL {
+        P::SERVER_INFO.metrics
+    } else {
+        Self::METRICS.as_slice()
+    });
 
     const EXAMPLES: &'static [&'static str] = P::SERVER_EXAMPLES;
 
@@ -78,7 +84,8 @@ impl<P: Protocol> Workload for Server<P> {
         vec![self.port.address()]
     }
 
-    fn report(&self, cores: &[Self::Worker], _: &Outcome, report: &mut Report) {
+    fn report(&self, cores: &[Self::Worker], outcome: &Outcome, report: &mut Report) {
+        report.set(&server::REQUESTS, outcome.operations);
         self.report_cores(&Vec::from_iter(cores), report);
     }
 }

@@ -71,7 +71,7 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
         let largest = if ip.is_ipv6() { LARGEST_IPV6_DATAGRAM } else { LARGEST_DATAGRAM };
         if size > largest {
             return Err(Error::Usage(format!(
-                "a datagram can't hold {size} bytes; use {} {largest} or less, or --protocol tcp",
+                "a datagram holds at most {largest} bytes; use {} {largest} or less, or --protocol tcp",
                 P::SIZE_FLAG
             )));
         }
@@ -153,7 +153,7 @@ impl<P: Protocol> UdpServer<P> {
 impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
     type Worker = Either<Connections<P::Responder>, server::Datagrams<P::Responder>>;
 
-    const INFO: Info = P::SERVER_INFO.params(Self::PARAMS.as_slice());
+    const INFO: Info = Server::<P>::INFO.params(Self::PARAMS.as_slice());
 
     const EXAMPLES: &'static [&'static str] = P::SERVER_EXAMPLES;
 
@@ -199,7 +199,8 @@ impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
         }
     }
 
-    fn report(&self, workers: &[Self::Worker], _: &Outcome, report: &mut Report) {
+    fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report) {
+        report.set(&server::REQUESTS, outcome.operations);
         let Some(udp) = &self.udp else {
             let cores: Vec<_> = workers.iter().filter_map(Either::left).collect();
             return self.tcp.report_cores(&cores, report);

@@ -6,7 +6,7 @@
 
 use ringlab_engine::{Context, Nanos};
 
-use super::connections::{Connection, Connections, Io};
+use super::connections::{Connection, Connections};
 use crate::connection::{Drain, Responder};
 
 const SECOND: Nanos = 1_000_000_000;
@@ -48,7 +48,7 @@ impl<R: Responder, M> Connections<R, M> {
         if let Some(Connection { session, output, .. }) = &mut self.table[index]
             && let Some(session) = session.take()
         {
-            self.responder.on_close(session, &mut Io::new(output, self.phase, cx));
+            self.responder.on_close(session, &mut output.sink(self.phase, cx));
         }
     }
 
@@ -85,11 +85,13 @@ impl<R: Responder, M> Connections<R, M> {
         let idle_at = self.settings.idle_timeout.map(|timeout| heard_at + timeout);
         if idle_at.is_some_and(|time| now >= time) {
             let has_vanished = has_output || connection.is_pinged || connection.session.is_none();
+            self.reset_when_idle += u64::from(has_output);
             self.remove(index, cx);
             return if has_vanished { cx.reset(stream) } else { cx.close(stream) };
         }
         let next = if let Some(session) = &mut connection.session {
-            let is_between_requests = connection.input.is_empty() && !connection.output.is_full();
+            let is_between_requests =
+                connection.input.kept().is_empty() && !connection.output.is_full();
             let is_drained = match self.life {
                 Life::Draining(began) | Life::Leaving { began, .. } => {
                     self.responder.may_close(session, now.saturating_sub(began))

@@ -7,22 +7,19 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
 use std::marker::PhantomData;
-use std::ops::Range;
 
 use ringlab_engine::{Context, Nanos, Phase, Setup, StreamId, Worker};
 
 use super::Settings;
 use super::closing::Life;
-use crate::connection::{
-    Clock, Output, ProtocolError, Reassembly, RequestCounter, Responder, Sink,
-};
+use crate::connection::{Output, ProtocolError, Reassembly, Responder, Sink};
 
 pub(super) struct Connection<C> {
     /// The protocol's part. Without it the connection is closing, and its input is dropped.
     pub session: Option<C>,
     pub output: Output,
     pub input: Reassembly,
-    /// When the client last sent or took bytes.
+    /// When the client last sent bytes, or made room for some that waited.
     pub heard_at: Nanos,
     /// When it was accepted; once it is closing, when it last had output.
     pub since: Nanos,
@@ -44,7 +41,9 @@ pub struct Connections<R: Responder, M = Infallible> {
     pub(super) life: Life,
     pub(super) bad_requests: u64,
     pub(super) first_bad_request: Option<String>,
+    /// The connections that were reset with replies unsent, by each of the two timeouts.
     pub(super) reset_in_drain: u64,
+    pub(super) reset_when_idle: u64,
     mail: PhantomData<fn(M)>,
 }
 
@@ -60,6 +59,7 @@ impl<R: Responder, M> Connections<R, M> {
             bad_requests: 0,
             first_bad_request: None,
             reset_in_drain: 0,
+            reset_when_idle: 0,
             mail: PhantomData,
         }
     }
@@ -68,7 +68,7 @@ impl<R: Responder, M> Connections<R, M> {
     #[inline]
     pub(crate) fn flush(&mut self, index: usize, cx: &mut Context<M>) {
         if let Some(Connection { session: Some(session), output, .. }) = &mut self.table[index]
-            && let Err(error) = self.responder.flush(session, &mut Io::new(output, self.phase, cx))
+            && let Err(error) = self.responder.flush(session, &mut output.sink(self.phase, cx))
         {
             self.on_protocol_error(index, error, cx);
         }
@@ -139,7 +139,7 @@ impl<R: Responder, M: Send + 'static> Worker for Connections<R, M> {
         if self.settings.idle_timeout.is_some() && !output.is_full() {
             *heard_at = cx.now();
         }
-        let (mut taken, mut io) = (0, Io::new(output, self.phase, cx));
+        let (mut taken, mut io) = (0, output.sink(self.phase, cx));
         while taken < bytes.len() && !io.is_full() {
             let parse = |bytes: &[u8], io: &mut _| self.responder.on_data(session, bytes, io);
             match input.parse(&bytes[taken..], self.settings.request_size, &mut io, parse) {
@@ -149,6 +149,9 @@ impl<R: Responder, M: Send + 'static> Worker for Connections<R, M> {
                     return bytes.len();
                 }
             }
+        }
+        if taken > 0 {
+            self.flush(stream.index(), cx);
         }
         taken
     }
@@ -191,55 +194,5 @@ impl<R: Responder, M: Send + 'static> Worker for Connections<R, M> {
     fn is_drained(&self) -> bool {
         self.settings.drain_timeout.is_none()
             || (self.life != Life::Serving && self.timers.is_empty())
-    }
-}
-
-/// One connection, as its protocol sees it.
-pub(super) struct Io<'a, M> {
-    output: &'a mut Output,
-    phase: Phase,
-    cx: &'a mut Context<M>,
-}
-
-impl<'a, M> Io<'a, M> {
-    #[inline]
-    pub fn new(output: &'a mut Output, phase: Phase, cx: &'a mut Context<M>) -> Self {
-        Self { output, phase, cx }
-    }
-}
-
-impl<M> Clock for Io<'_, M> {
-    #[inline]
-    fn now(&self) -> Nanos {
-        self.cx.now()
-    }
-
-    #[inline]
-    fn window(&self) -> Range<Nanos> {
-        self.cx.window()
-    }
-}
-
-impl<M> Sink for Io<'_, M> {
-    #[inline]
-    fn write(&mut self, bytes: &[u8]) {
-        self.output.write(bytes, self.cx);
-    }
-
-    #[inline]
-    fn is_full(&self) -> bool {
-        self.output.is_full()
-    }
-}
-
-impl<M> RequestCounter for Io<'_, M> {
-    #[inline]
-    fn count(&mut self, requests: u64) {
-        self.cx.count(if self.is_measuring() { requests } else { 0 });
-    }
-
-    #[inline]
-    fn is_measuring(&self) -> bool {
-        self.phase == Phase::Measure
     }
 }

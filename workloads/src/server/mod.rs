@@ -11,6 +11,7 @@ use std::time::Duration;
 
 pub(crate) use connections::Connections;
 pub(crate) use datagrams::Datagrams;
+use ringlab_engine::metric::{Better, Metric, Unit};
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Error, Limits, Nanos, Report, Result, WarningKind};
 
@@ -30,7 +31,7 @@ pub(crate) const MAX_CONNECTIONS: Param = Param::new(
 pub(crate) const IDLE_TIMEOUT: Param = Param::new(
     "idle_timeout",
     Kind::Duration(Duration::from_millis(1), Duration::from_secs(7 * 86_400)),
-    "Close a connection whose client has neither sent nor read for this long",
+    "Close a connection on which the server could neither read nor write for this long",
 );
 
 /// It has no declared default, so that UDP can refuse it when it is given.
@@ -39,6 +40,10 @@ pub(crate) const DRAIN_TIMEOUT: Param = Param::new(
     Kind::Duration(Duration::ZERO, Duration::from_secs(3600)),
     "How long requests may go on after SIGINT or SIGTERM [default: 10s]",
 );
+
+/// What the responders have counted.
+pub(crate) const REQUESTS: Metric =
+    Metric::new("requests", "requests", Unit::Count, Better::Neither);
 
 /// What `ringlab serve` takes for every protocol on TCP.
 pub(crate) const PARAMS: &[Param] = &[MAX_CONNECTIONS, IDLE_TIMEOUT, DRAIN_TIMEOUT];
@@ -111,6 +116,13 @@ pub(crate) fn report<R: Responder, M>(
             );
             report.warn_as(WarningKind::RequestErrors, message);
         }
+    }
+    if let count @ 1.. = cores.iter().map(|core| core.reset_when_idle).sum::<u64>() {
+        let message = format!(
+            "{count} connections were reset with replies unsent, as their clients read too little \
+             within --idle-timeout; serve with a longer one to wait for slow readers"
+        );
+        report.warn_as(WarningKind::RequestErrors, message);
     }
     if let count @ 1.. = cores.iter().map(|core| core.reset_in_drain).sum::<u64>() {
         let message = format!(

@@ -7,7 +7,9 @@ use super::io::Io;
 use super::lists::List;
 use super::state::Connection;
 use crate::client::Cx;
-use crate::connection::{Capacity, Output, ProtocolError, Reassembly, RequestResult, Requester};
+use crate::connection::{
+    Capacity, Loss, Output, ProtocolError, Reassembly, RequestResult, Requester,
+};
 
 /// How long a channel whose connection never worked waits for its next try.
 const RETRY: Nanos = 10_000_000;
@@ -22,11 +24,13 @@ impl<R: Requester> Pool<R> {
             input: Reassembly::default(),
             in_flight: List::default(),
             started: 0,
+            answered: 0,
             awaited: 0,
             has_received: false,
             is_dirty: false,
         });
         state.channels[channel].connection = Some(index);
+        state.channels[channel].is_failing = false;
         state.load.open(channel, state.channels[channel].queue.len);
         state.mark_dirty(index);
     }
@@ -48,7 +52,9 @@ impl<R: Requester> Pool<R> {
         let channel = self.state.connection(index).channel;
         let is_current = |pool: &Self| pool.state.channels[channel].connection == Some(index);
         if is_current(self) && self.state.load.is_spent(channel) {
-            return self.replace_spent(index, cx);
+            self.state.channels[channel].connection = None;
+            self.state.vacant.push_back(channel);
+            return self.close(index, cx);
         }
         if is_current(self) {
             self.start_queued(index, cx);
@@ -65,7 +71,7 @@ impl<R: Requester> Pool<R> {
             self.start_queued(index, cx);
         }
         if !is_current(self) && self.state.connection(index).in_flight.len == 0 {
-            cx.reset(self.remove(index).output.stream);
+            self.close(index, cx);
         }
     }
 
@@ -77,8 +83,10 @@ impl<R: Requester> Pool<R> {
             let first = self.state.slots.first(&self.state.channels[channel].queue);
             match (first.map(|slot| slot.id), self.capacity(index)) {
                 (_, Capacity::Never) => {
+                    self.state.channels[channel].is_failing |=
+                        self.state.connection(index).started == 0;
                     let cause = "the server took no requests on a new connection";
-                    return self.vacate(index, cause, RequestResult::Failed, cx);
+                    return self.vacate(channel, cause, RequestResult::Failed, cx);
                 }
                 (Some(id), Capacity::Now) => {
                     let now = cx.now();
@@ -94,17 +102,15 @@ impl<R: Requester> Pool<R> {
         }
     }
 
-    /// Closes a connection that has had its `--requests-per-connection`.
-    fn replace_spent(&mut self, index: usize, cx: &mut Cx) {
-        let Connection { channel, output, awaited, .. } = self.remove(index);
+    /// Closes a connection that is spent or retired, as `--close` says.
+    fn close(&mut self, index: usize, cx: &mut Cx) {
+        let Connection { output, awaited, .. } = self.remove(index);
         // One that still has output could wait for ever to be closed.
         if self.state.load.settings.closes_with_reset || awaited > 0 || output.is_full() {
             cx.reset(output.stream);
         } else {
             cx.close(output.stream);
         }
-        self.state.channels[channel].connection = None;
-        self.state.vacant.push_back(channel);
     }
 
     fn remove(&mut self, index: usize) -> Connection {
@@ -118,7 +124,7 @@ impl<R: Requester> Pool<R> {
         let cause = match error {
             ProtocolError::Incomplete => return,
             ProtocolError::Closed(cause) => {
-                return self.lose(index, &cause, RequestResult::Failed, cx);
+                return self.lose(index, &cause, false, RequestResult::Failed, cx);
             }
             ProtocolError::Invalid(how) => {
                 stats.mismatch(&how);
@@ -132,29 +138,45 @@ impl<R: Requester> Pool<R> {
         };
         // Such bytes don't show that the server works.
         self.state.connection_mut(index).has_received = false;
-        self.lose(index, &cause, RequestResult::Failed, cx);
+        self.lose(index, &cause, false, RequestResult::Failed, cx);
     }
 
     /// A connection has ended unasked. Its requests end with `result`, unless the protocol ends them.
     #[cold]
-    pub(super) fn lose(&mut self, index: usize, cause: &str, result: RequestResult, cx: &mut Cx) {
+    pub(super) fn lose(
+        &mut self,
+        index: usize,
+        cause: &str,
+        is_orderly: bool,
+        result: RequestResult,
+        cx: &mut Cx,
+    ) {
         let session = self.sessions[index].take().expect("the connection is open");
+        let input = std::mem::take(&mut self.state.connection_mut(index).input);
         let mut io = Io { state: &mut self.state, index, cx, ended_at: None };
-        self.requester.on_lost(session, cause, &mut io);
+        self.requester.on_lost(
+            session,
+            Loss { cause, is_orderly, unparsed: input.kept() },
+            &mut io,
+        );
         self.end_all(|pool| pool.state.connection(index).in_flight, cause, result, cx);
-        if self.state.channels[self.state.connection(index).channel].connection == Some(index) {
-            self.vacate(index, &format!("no connection to the server: {cause}"), result, cx);
+
+        let Connection { channel, output, .. } = self.state.connection(index);
+        let (channel, has_worked) = (*channel, self.state.connection(index).has_worked());
+        cx.reset(output.stream);
+        self.state.channels[channel].is_failing |= !has_worked;
+        if self.state.channels[channel].connection == Some(index) {
+            self.vacate(channel, &format!("no connection to the server: {cause}"), result, cx);
         }
-        cx.reset(self.remove(index).output.stream);
+        self.remove(index);
     }
 
-    /// Takes a connection from its channel. The queue moves to the next one, unless this one never
-    /// worked: then the queue ends with `result`, and the channel pauses.
+    /// Takes a channel's connection from it. Its queue moves to the next one, unless it is failing:
+    /// then the queue ends with `result`, and the channel pauses.
     #[cold]
-    fn vacate(&mut self, index: usize, cause: &str, result: RequestResult, cx: &mut Cx) {
-        let &Connection { channel, started, has_received, .. } = self.state.connection(index);
+    fn vacate(&mut self, channel: usize, cause: &str, result: RequestResult, cx: &mut Cx) {
         self.state.channels[channel].connection = None;
-        if started > 0 && has_received {
+        if !std::mem::take(&mut self.state.channels[channel].is_failing) {
             return self.state.vacant.push_back(channel);
         }
         self.state.load.close(channel);

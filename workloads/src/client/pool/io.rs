@@ -33,6 +33,7 @@ impl Io<'_> {
             return None;
         }
         connection.awaited -= 1;
+        connection.answered += 1;
         let Some(id) = id else {
             self.state.load.stats.late_replies += 1;
             return None;
@@ -71,7 +72,7 @@ impl ClientIo for Io<'_> {
     fn next_in_order(&self) -> Option<RequestId> {
         let connection = self.state.connection(self.index);
         let first = self.state.slots.first(&connection.in_flight)?;
-        (first.sequence == connection.started - connection.awaited).then_some(first.id)
+        (first.sequence == connection.answered).then_some(first.id)
     }
 
     #[inline]

@@ -83,7 +83,7 @@ impl<R: Requester> Pool<R> {
     fn capacity(&mut self, index: usize) -> Capacity {
         let connection = self.state.connection(index);
         let session = self.sessions[index].as_mut().expect("the connection is open");
-        match self.requester.capacity(session, connection.in_flight.len) {
+        match self.requester.capacity(session, connection.awaited as usize) {
             Capacity::Now if connection.output.is_full() => Capacity::Later,
             capacity => capacity,
         }
@@ -190,7 +190,8 @@ impl<R: Requester> Worker for Pool<R> {
     }
 
     fn on_stream_end(&mut self, stream: StreamId, cx: &mut Cx) {
-        self.lose(stream.index(), "the server closed a connection", RequestResult::Failed, cx);
+        let cause = "the server closed a connection";
+        self.lose(stream.index(), cause, true, RequestResult::Failed, cx);
     }
 
     fn on_stream_error(&mut self, stream: StreamId, error: Error, cx: &mut Cx) {
@@ -203,7 +204,7 @@ impl<R: Requester> Worker for Pool<R> {
         let is_refusal = error.kind() == ErrorKind::ConnectionRefused
             && !self.state.load.settings.expects_overload;
         let result = if is_refusal { RequestResult::Rejected } else { RequestResult::Failed };
-        self.lose(stream.index(), &cause, result, cx);
+        self.lose(stream.index(), &cause, false, result, cx);
     }
 
     #[inline]

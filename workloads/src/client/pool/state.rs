@@ -18,6 +18,8 @@ pub(super) struct Channel {
     pub queue: List,
     /// Whether it got no new connection, as it had nothing left to send.
     pub is_idle: bool,
+    /// Whether one of its connections was lost before it had worked, and it has yet to pause.
+    pub is_failing: bool,
 }
 
 pub(super) struct Connection {
@@ -26,11 +28,20 @@ pub(super) struct Connection {
     pub input: Reassembly,
     /// In the order in which they started.
     pub in_flight: List,
-    /// The requests that have started, and those whose replies are still to come, if only late.
+    /// The requests that have started, the replies that have come, and those that are still to
+    /// come, if only late. A request that was cancelled or given back gets none.
     pub started: u64,
+    pub answered: u64,
     pub awaited: u64,
     pub has_received: bool,
     pub is_dirty: bool,
+}
+
+impl Connection {
+    /// Whether the server has spoken, and the protocol has dealt with a request.
+    pub fn has_worked(&self) -> bool {
+        self.has_received && self.awaited < self.started
+    }
 }
 
 /// How long requests of the window waited for a connection to have capacity.

@@ -35,31 +35,6 @@ pub(super) struct GrpcResponder {
     new_calls: VecDeque<NewCall<Payload>>,
 }
 
-impl GrpcResponder {
-    /// Reads and answers all that a connection has, and writes once.
-    #[inline]
-    fn serve(
-        &mut self,
-        Connection { index, account, session }: &mut Connection,
-        now: Nanos,
-        io: &mut impl ServerIo,
-    ) -> Result<(), ProtocolError> {
-        let Self { dispatcher, new_calls, .. } = self;
-        loop {
-            session.poll(new_calls);
-            // Cancellations come first, so that their permits are free for the new calls.
-            dispatcher.poll_woken(now);
-            for call in new_calls.drain(..new_calls.len().min(CALLS_PER_POLL)) {
-                dispatcher.begin(call, *index, account, now);
-            }
-            let has_replies = dispatcher.touched.pop_if(|last| last == index).is_some();
-            if !has_replies && !session.pipe.flush(io) {
-                return session.check_open();
-            }
-        }
-    }
-}
-
 impl Responder for GrpcResponder {
     type Connection = Connection;
 
@@ -76,20 +51,35 @@ impl Responder for GrpcResponder {
         bytes: &[u8],
         io: &mut impl ServerIo,
     ) -> Result<usize, ProtocolError> {
-        let now = io.now();
-        // A permit whose time is up is free for these calls, even if its timer has yet to fire.
-        self.dispatcher.catch_up(now);
         let taken = connection.session.feed(bytes, io)?;
-        self.serve(connection, now, io).map(|()| taken)
+        if taken < bytes.len() {
+            self.flush(connection, io)?;
+        }
+        Ok(taken)
     }
 
+    /// Reads and answers all that a connection has, and writes once.
     #[inline]
     fn flush(
         &mut self,
-        connection: &mut Connection,
+        Connection { index, account, session }: &mut Connection,
         io: &mut impl ServerIo,
     ) -> Result<(), ProtocolError> {
-        self.serve(connection, io.now(), io)
+        let (Self { dispatcher, new_calls, .. }, now) = (self, io.now());
+        // A permit whose time is up is free for these calls, even if its timer has yet to fire.
+        dispatcher.catch_up(now);
+        loop {
+            session.poll(new_calls);
+            // Cancellations come first, so that their permits are free for the new calls.
+            dispatcher.poll_woken(now);
+            for call in new_calls.drain(..new_calls.len().min(CALLS_PER_POLL)) {
+                dispatcher.begin(call, *index, account, now);
+            }
+            let has_replies = dispatcher.touched.pop_if(|last| last == index).is_some();
+            if !has_replies && !session.pipe.flush(io) {
+                return session.check_open();
+            }
+        }
     }
 
     fn is_established(&self, connection: &Connection) -> bool {
@@ -188,12 +178,12 @@ impl Worker for Proxy {
         self.connections.end_turn(cx);
         let (now, dispatcher) = (cx.now(), self.dispatcher());
         dispatcher.catch_up(now);
-        dispatcher.mail_notices(cx);
         dispatcher.touched.sort_unstable();
         dispatcher.touched.dedup();
         while let Some(index) = self.dispatcher().touched.pop() {
             self.connections.flush(index, cx);
         }
+        self.dispatcher().mail_notices(cx);
 
         let stats = self.dispatcher().stats;
         if stats.out_of_memory > 0 && !std::mem::replace(&mut self.has_alerted, true) {

@@ -5,6 +5,7 @@ use ringlab_engine::{Outcome, Report, histogram};
 
 use crate::client::stats;
 use crate::lists::joined;
+use crate::server;
 
 const fn time(name: &'static str, label: &'static str) -> Metric {
     Metric::new(name, label, Unit::Ns, Better::Lower)
@@ -45,7 +46,7 @@ pub(super) const ALLOCATIONS_BY_CALL: [&str; 2] = ["encode_allocations", "decode
 pub(super) const ALONE: &[Metric] =
     &[RATE, BATCHES, MEAN, DEVIATION, MIN, BYTES, ALLOCATIONS, CLOCK];
 
-pub(super) const OF_SERVER: &[Metric] = &[ENCODE, DECODE, ALLOCATIONS];
+pub(super) const OF_SERVER: &[Metric] = &[server::REQUESTS, ENCODE, DECODE, ALLOCATIONS];
 
 /// Left out of tables, where the headline says the same.
 const OK_RATE: Metric =

@@ -9,7 +9,7 @@ use ringlab_engine::Nanos;
 
 use super::{CallEnd, CallStats, ClientSession, Reply, Source, Template};
 use crate::connection::{
-    Capacity, ClientIo, ProtocolError, Request, RequestId, RequestResult, Requester,
+    Capacity, ClientIo, Loss, ProtocolError, Request, RequestId, RequestResult, Requester,
 };
 use crate::protocol::grpc::wire::{Code, Wakeups, timeout};
 
@@ -197,9 +197,9 @@ impl Requester for GrpcRequester {
     }
 
     /// Its calls fail, unless their replies had come.
-    fn on_lost(&mut self, mut connection: Connection, cause: &str, io: &mut impl ClientIo) {
+    fn on_lost(&mut self, mut connection: Connection, loss: Loss<'_>, io: &mut impl ClientIo) {
         if !connection.session.is_greeted() {
-            self.stats.handshake_error.get_or_insert_with(|| cause.to_owned());
+            self.stats.handshake_error.get_or_insert_with(|| loss.cause.to_owned());
         }
         connection.session.hang_up();
         self.collect(&mut connection, io);

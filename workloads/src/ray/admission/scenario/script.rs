@@ -5,14 +5,14 @@ use std::io;
 use std::ops::Range;
 use std::task::Poll;
 
-use ringlab_engine::{Nanos, Report, Result, StreamId, Worker};
+use ringlab_engine::{Nanos, Phase, Report, Result, StreamId, Worker};
 
 use super::call::ScriptedCall;
 use super::control::{Command, ControlRequest};
 use super::steps::{Finding, Observation, Substep, Tally};
 use super::{CallCounts, STEPS};
 use crate::client::{Cx, stats};
-use crate::connection::{Output, StreamSink};
+use crate::connection::Output;
 use crate::protocol::grpc::client::{ClientSession, metrics};
 use crate::protocol::grpc::wire::Code;
 use crate::ray::endpoints::Occupancy;
@@ -64,7 +64,7 @@ impl Script {
     /// Moves a session's bytes, and lets its call or control go on.
     fn drive(&mut self, index: usize, cx: &mut Cx) {
         // A session that has ended shows in what was under way on it, or is sent next.
-        drop(self.sessions[index].drive(&mut StreamSink { output: &mut self.outputs[index], cx }));
+        drop(self.sessions[index].drive(&mut self.outputs[index].sink(Phase::Measure, cx)));
         if let Some(call) = self.calls.get_mut(index) {
             call.advance(&mut self.sessions[index]);
         } else if let Some(control) = &mut self.control
@@ -74,7 +74,7 @@ impl Script {
             self.control = None;
             self.error = self.on_answer(command, answer, cx.now()).err().or(self.error.take());
         }
-        drop(self.sessions[index].drive(&mut StreamSink { output: &mut self.outputs[index], cx }));
+        drop(self.sessions[index].drive(&mut self.outputs[index].sink(Phase::Measure, cx)));
     }
 
     fn on_answer(
