@@ -36,6 +36,8 @@ struct Stream {
     cancels: u8,
     /// Whether its receive request has brought bytes.
     served: bool,
+    /// Whether its multishot receive last stopped short of bytes that were there.
+    may_be_stalled: bool,
 }
 
 pub(super) struct Streams {
@@ -49,6 +51,9 @@ pub(super) struct Streams {
     multishot: bool,
     /// After how many bytes a multishot receive ends, or 0 if the kernel can't be told.
     receive_limit: u32,
+    /// Unless task work is deferred, it looks like a signal, and a read at a TCP urgent byte then
+    /// gives `EAGAIN`. A multishot receive waits for new bytes after that, but a single one retries.
+    can_stall: bool,
 }
 
 impl Streams {
@@ -74,6 +79,7 @@ impl Streams {
             },
             multishot: config.modes.multishot,
             receive_limit: config.receive_limit,
+            can_stall: !config.modes.defer_taskrun,
         })
     }
 
@@ -157,6 +163,14 @@ impl<W: Worker> EventLoop<'_, W> {
         });
         let stream = &mut self.streams.table[index];
         stream.served |= completion.result >= 0;
+        if self.streams.can_stall && completion.result > 0 {
+            stream.may_be_stalled = cqueue::more(completion.flags)
+                && cqueue::sock_nonempty(completion.flags)
+                && (completion.result as usize) < self.streams.buffers.size;
+            if stream.may_be_stalled {
+                reactor.cx.streams.mark_changed(index);
+            }
+        }
         if !cqueue::more(completion.flags) {
             stream.receiving = false;
             // One that got no buffer is armed before the others, so that it doesn't starve.
@@ -283,12 +297,18 @@ impl<W: Worker> EventLoop<'_, W> {
         let stream = &mut self.streams.table[index];
         if wanted && !stream.receiving {
             stream.receiving = true;
-            let multishot = self.streams.multishot.then_some(self.streams.receive_limit);
+            let is_multishot =
+                self.streams.multishot && !std::mem::take(&mut stream.may_be_stalled);
+            let multishot = is_multishot.then_some(self.streams.receive_limit);
             let receive =
                 self.streams.buffers.request(self.files.stream(index), index, multishot, 0);
             // SAFETY: the buffers don't move, and are kept until the ring is quiesced.
             unsafe { self.ring.push(receive.flags(self.files.flags), Op::Read, index as u32)? };
-        } else if !wanted && stream.receiving && self.streams.multishot && stream.cancels == 0 {
+        } else if (!wanted || stream.may_be_stalled)
+            && stream.receiving
+            && self.streams.multishot
+            && stream.cancels == 0
+        {
             stream.cancels += 1;
             self.ring.cancel(Op::Read, index as u32, 0)?;
         }
