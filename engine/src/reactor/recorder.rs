@@ -82,8 +82,10 @@ impl Recorder {
 
     #[inline]
     pub fn complete(&mut self, offset: Nanos) {
-        self.make_room_for(offset + 1);
-        self.buckets[(offset / self.width) as usize].completed += 1;
+        if offset.wrapping_sub(self.current.1) >= self.width {
+            self.move_to(offset);
+        }
+        self.buckets[self.current.0].completed += 1;
     }
 
     #[cold]

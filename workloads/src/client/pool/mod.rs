@@ -3,9 +3,10 @@
 //! The load gives each request to a *channel*, which is one of `--connections`. The request starts
 //! on the channel's connection if that has capacity, and otherwise waits in the channel's queue.
 //!
-//! Every event marks the connections that it touched as dirty, and ends by *settling* them: queued
-//! requests start, the protocol flushes, and a connection that is done is replaced. So a batch of
-//! requests costs one flush, and nothing waits for the end of the turn.
+//! Every event marks the connections that it touched as dirty. *Settling* one starts its queued
+//! requests, has the protocol flush, and replaces it if it is done. A closed loop settles at the end
+//! of the turn, which batches best. An open loop settles at once, as its lag is measured before the
+//! flush, and so does one under churn, whose slots would otherwise stand empty.
 
 mod connections;
 mod io;
@@ -176,8 +177,10 @@ impl<R: Requester> Worker for Pool<R> {
         let taken = self.receive(stream.index(), bytes, cx);
         if self.state.load.settings.is_open_loop {
             self.issue(cx.now(), cx);
+            self.settle(cx);
+        } else if self.state.load.settings.requests_per_connection.is_some() {
+            self.settle(cx);
         }
-        self.settle(cx);
         taken
     }
 

@@ -107,17 +107,22 @@ impl Requester for Pattern {
         if bytes.len() > progress.awaited {
             return Err(ProtocolError::Invalid("more bytes came back than were sent".to_owned()));
         }
-        let part = &bytes[..bytes.len().min(self.size - progress.offset)];
-        if io.next_in_order().is_some_and(|id| !self.matches(id, progress.offset, part)) {
-            return Err(ProtocolError::Invalid(OTHER_BYTES.to_owned()));
+        progress.awaited -= bytes.len();
+        // The replies of one read arrived together, and taking them in one call times them alike.
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            let part;
+            (part, rest) = rest.split_at(rest.len().min(self.size - progress.offset));
+            if io.next_in_order().is_some_and(|id| !self.matches(id, progress.offset, part)) {
+                return Err(ProtocolError::Invalid(OTHER_BYTES.to_owned()));
+            }
+            progress.offset += part.len();
+            if progress.offset == self.size {
+                progress.offset = 0;
+                io.end_next(RequestResult::Good);
+            }
         }
-        progress.awaited -= part.len();
-        progress.offset += part.len();
-        if progress.offset == self.size {
-            progress.offset = 0;
-            io.end_next(RequestResult::Good);
-        }
-        Ok(part.len())
+        Ok(bytes.len())
     }
 }
 
