@@ -180,6 +180,13 @@ fn a_closed_loop_says_how_much_load_its_lost_datagrams_cost() {
 }
 
 #[test]
+fn a_deep_pipeline_stays_full() {
+    let given = "connections 1 pipeline 3000 payload_size 4 warmup 5ms duration 3ms";
+    let report = run(given, Faults::default());
+    assert_eq!(figure(&report, "carried_over"), 3000);
+}
+
+#[test]
 fn a_duplicate_counts_once() {
     let report = run("protocol udp rate 1000 duration 1s", Faults { duplication: 0.5, ..jitter() });
     assert_eq!(counts(&report), [1000, 1000, 0, 0, 0]);

@@ -91,8 +91,10 @@ impl Backlog {
 
     #[inline]
     pub fn add(&mut self, due: Nanos, answered: Nanos) {
-        let part = |time| self.edges.iter().filter(|&&edge| edge <= time).count();
-        let (latency, from, to) = ((answered - due) as f64, part(due), part(answered));
+        // Times stay in one part for long, so branches cost less here than counting does.
+        let to = self.edges.iter().position(|&edge| answered < edge).unwrap_or(self.edges.len());
+        let from = self.edges[..to].iter().rposition(|&edge| edge <= due).map_or(0, |at| at + 1);
+        let latency = (answered - due) as i64 as f64;
         let one = Latencies { count: 1.0, sum: latency, squares: latency * latency };
         self.due[from] = self.due[from].join(one);
         self.answered[to] += 1.0;

@@ -3,7 +3,7 @@
 use ringlab_engine::{Nanos, StreamId};
 
 use super::Pool;
-use super::io::Io;
+use super::io::{Ended, Io};
 use super::lists::List;
 use super::state::Connection;
 use crate::client::Cx;
@@ -60,12 +60,12 @@ impl<R: Requester> Pool<R> {
             self.start_queued(index, cx);
         }
         self.state.connection_mut(index).is_dirty = false;
-        let (flushed, ended_at) =
+        let (flushed, ended) =
             self.call(index, cx, |requester, session, io| requester.flush(session, io));
         if let Err(error) = flushed {
             return self.on_protocol_error(index, error, cx);
         }
-        self.refill(ended_at, cx);
+        self.refill(ended, cx);
         // Flushing may have changed its capacity.
         if is_current(self) {
             self.start_queued(index, cx);
@@ -153,7 +153,7 @@ impl<R: Requester> Pool<R> {
     ) {
         let session = self.sessions[index].take().expect("the connection is open");
         let input = std::mem::take(&mut self.state.connection_mut(index).input);
-        let mut io = Io { state: &mut self.state, index, cx, ended_at: None };
+        let mut io = Io { state: &mut self.state, index, cx, ended: Ended::default() };
         self.requester.on_lost(
             session,
             Loss { cause, is_orderly, unparsed: input.kept() },

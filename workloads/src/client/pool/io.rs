@@ -13,8 +13,14 @@ pub(super) struct Io<'a> {
     pub state: &'a mut State,
     pub index: usize,
     pub cx: &'a mut Cx,
-    /// When this call first ended a request. All that it ends share that reading of the clock.
-    pub ended_at: Option<Nanos>,
+    pub ended: Ended,
+}
+
+/// The requests that one call has ended. They share one reading of the clock.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Ended {
+    pub count: usize,
+    pub at: Nanos,
 }
 
 impl Io<'_> {
@@ -38,8 +44,11 @@ impl Io<'_> {
             self.state.load.stats.late_replies += 1;
             return None;
         };
-        let now = *self.ended_at.get_or_insert_with(|| self.cx.now());
-        self.state.end(id, result, now, self.cx)
+        if self.ended.count == 0 {
+            self.ended.at = self.cx.now();
+        }
+        self.ended.count += 1;
+        self.state.end(id, result, self.ended.at, self.cx)
     }
 }
 

@@ -16,7 +16,7 @@ mod state;
 use std::convert::Infallible;
 use std::io::{Error, ErrorKind};
 
-use io::Io;
+use io::{Ended, Io};
 use ringlab_engine::{Address, Nanos, Phase, Result, Setup, StreamId, Worker};
 pub(crate) use state::QueueWaits;
 use state::State;
@@ -67,17 +67,17 @@ impl<R: Requester> Pool<R> {
         &self.state.waits
     }
 
-    /// Calls the protocol for a connection. Also gives the time at which it ended a request.
+    /// Calls the protocol for a connection. Also gives the requests that it ended.
     #[inline]
     fn call<T>(
         &mut self,
         index: usize,
         cx: &mut Cx,
         act: impl FnOnce(&mut R, &mut R::Connection, &mut Io<'_>) -> T,
-    ) -> (T, Option<Nanos>) {
+    ) -> (T, Ended) {
         let session = self.sessions[index].as_mut().expect("the connection is open");
-        let mut io = Io { state: &mut self.state, index, cx, ended_at: None };
-        (act(&mut self.requester, session, &mut io), io.ended_at)
+        let mut io = Io { state: &mut self.state, index, cx, ended: Ended::default() };
+        (act(&mut self.requester, session, &mut io), io.ended)
     }
 
     #[inline]
@@ -110,9 +110,9 @@ impl<R: Requester> Pool<R> {
 
     /// A closed loop's next requests are due as the last ones end.
     #[inline]
-    fn refill(&mut self, ended_at: Option<Nanos>, cx: &mut Cx) {
-        if let Some(now) = ended_at.filter(|_| !self.state.load.settings.is_open_loop) {
-            self.issue(now, cx);
+    fn refill(&mut self, ended: Ended, cx: &mut Cx) {
+        if !self.state.load.settings.is_open_loop {
+            (0..ended.count.div_ceil(MOST_PER_TURN)).for_each(|_| self.issue(ended.at, cx));
         }
     }
 
@@ -143,7 +143,7 @@ impl<R: Requester> Pool<R> {
         let (mut input, size) = (std::mem::take(&mut connection.input), self.reply_size);
         let mut taken = 0;
         while taken < bytes.len() {
-            let (parsed, ended_at) = self.call(index, cx, |requester, session, io| {
+            let (parsed, ended) = self.call(index, cx, |requester, session, io| {
                 let parse = |bytes: &[u8], io: &mut Io<'_>| requester.on_data(session, bytes, io);
                 input.parse(&bytes[taken..], size, io, parse)
             });
@@ -155,7 +155,7 @@ impl<R: Requester> Pool<R> {
                     return bytes.len();
                 }
             }
-            self.refill(ended_at, cx);
+            self.refill(ended, cx);
         }
         self.state.connection_mut(index).input = input;
         self.state.mark_dirty(index);

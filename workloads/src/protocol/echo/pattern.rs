@@ -38,11 +38,22 @@ impl Pattern {
         Self { size, key: nonce ^ rng.u64(..), nonce: nonce as u32, random: random.into() }
     }
 
+    #[inline]
+    fn stretch_of(id: RequestId) -> usize {
+        (id.serial() % STRETCHES) as usize * 64
+    }
+
+    #[inline]
+    fn replace_at(&mut self, start: usize, bytes: [u8; HEADER_SIZE]) -> [u8; HEADER_SIZE] {
+        let old = self.random[start..].first_chunk_mut().expect("a cache line follows any stretch");
+        std::mem::replace(old, bytes)
+    }
+
     /// Shows a request's bytes from `offset` on, in two parts of which either may be empty.
     #[inline]
     fn show<T>(&self, id: RequestId, offset: usize, to: impl FnOnce(&[u8], &[u8]) -> T) -> T {
         let (name, split) = (header(id.0 ^ self.key, self.nonce), HEADER_SIZE.min(self.size));
-        let stretch = &self.random[(id.serial() % STRETCHES) as usize * 64..][..self.size];
+        let stretch = &self.random[Self::stretch_of(id)..][..self.size];
         to(&name[offset.min(split)..split], &stretch[offset.max(split)..])
     }
 
@@ -50,6 +61,12 @@ impl Pattern {
     #[inline]
     fn matches(&self, id: RequestId, offset: usize, bytes: &[u8]) -> bool {
         self.show(id, offset, |name, rest| {
+            // With its length known, a whole header is compared without a call.
+            if let Ok(name) = <&[u8; HEADER_SIZE]>::try_from(name)
+                && let Some((first, second)) = bytes.split_first_chunk()
+            {
+                return name == first && rest.starts_with(second);
+            }
             let (first, second) = bytes.split_at(name.len().min(bytes.len()));
             name.starts_with(first) && rest.starts_with(second)
         })
@@ -90,10 +107,11 @@ impl Requester for Pattern {
     #[inline]
     fn start(&mut self, progress: &mut Progress, request: Request, io: &mut impl ClientIo) {
         progress.awaited += self.size;
-        self.show(request.id, 0, |name, rest| {
-            io.write(name);
-            io.write(rest);
-        });
+        // The header goes over the start of its stretch for a moment, which saves a second write.
+        let start = Self::stretch_of(request.id);
+        let covered = self.replace_at(start, header(request.id.0 ^ self.key, self.nonce));
+        io.write(&self.random[start..][..self.size]);
+        self.replace_at(start, covered);
     }
 
     #[inline]
