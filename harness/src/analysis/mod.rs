@@ -3,10 +3,12 @@
 pub(crate) mod comparison;
 mod costs;
 mod failures;
+mod judged;
 mod notes;
 mod pool;
 mod summary;
 
+use indexmap::IndexSet;
 use ringlab_engine::Result;
 
 pub(crate) use comparison::paired::{MetricComparison, Scaling};
@@ -18,9 +20,6 @@ pub(crate) use pool::{Pool, merged_latency};
 pub(crate) use summary::Summary;
 
 use crate::model::{Experiment, Host, Run, Trials};
-
-/// A server that serves less than this share of an open loop is overloaded.
-const KEEPS_UP: f64 = 0.8;
 
 /// The figures of a whole run.
 pub(crate) struct Results<'a> {
@@ -38,8 +37,12 @@ pub(crate) struct Findings<'a> {
     pub(crate) summaries: Vec<Summary>,
     /// The point that each is compared with. A baseline names itself.
     pub(crate) baselines: Vec<Option<usize>>,
-    /// One for each shown metric, in their order.
+    /// One for each shown metric, in their order. With a precision, the judged one comes first.
     pub(crate) by_metric: Vec<MetricComparison<'a>>,
+    /// The position among the experiment's metrics of the one that the answer is about.
+    pub(crate) judged: usize,
+    /// Whether the headline merely repeats the rates that were given. Under overload it doesn't.
+    pub(crate) is_throughput_set: bool,
     pub(crate) scaling: Vec<Option<Scaling>>,
 }
 
@@ -63,22 +66,23 @@ impl<'a> Findings<'a> {
         let baselines = experiment.baselines();
         let compare =
             |metric| MetricComparison::of(experiment, metric, trials, &summaries, &baselines);
+        let judged = judged::metric(experiment, trials);
+        let mut shown: IndexSet<usize> = experiment.shown_metrics().chain([judged]).collect();
+        if experiment.precision.is_some() {
+            shown.shift_insert(0, judged);
+        }
         Ok(Self {
             experiment,
-            by_metric: experiment.shown_metrics().map(compare).collect(),
+            by_metric: shown.into_iter().map(compare).collect(),
+            judged,
+            is_throughput_set: judged::is_throughput_set(experiment, trials),
             scaling: comparison::paired::scaling(experiment, trials, &summaries),
             summaries,
             baselines,
         })
     }
 
-    /// Whether the headline merely repeats the rates that were given. Under overload it doesn't.
-    pub(crate) fn is_throughput_set(&self) -> bool {
-        let falls_short = |summary: &Summary| {
-            let served = summary.figures.first().copied().flatten();
-            served.zip(summary.rate).is_some_and(|(served, offered)| served < KEEPS_UP * offered)
-        };
-        self.experiment.points.iter().any(|point| self.experiment.is_headline_set(point))
-            && !self.summaries.iter().any(falls_short)
+    pub(crate) fn of_judged(&self) -> &MetricComparison<'a> {
+        self.by_metric.iter().find(|own| own.metric == self.judged).expect("it is always compared")
     }
 }

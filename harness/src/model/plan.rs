@@ -17,6 +17,9 @@ pub(crate) const VARIANT: &str = "variant";
 /// The parameter of an open loop's load, which `effective` has in requests a second.
 pub(crate) const RATE: &str = "rate";
 
+/// The share within which two points count as the same, without `--margin` or `--precision`.
+pub(crate) const DEFAULT_MARGIN: f64 = 0.05;
+
 /// Everything that decides a run's trials.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -32,7 +35,14 @@ pub(crate) struct Experiment {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) about: Option<String>,
     pub(crate) workload: String,
+    /// With a precision, the fewest that a point gets.
     pub(crate) rounds: usize,
+    /// The share within which rounds go on to bring each comparison of the judged metric.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) precision: Option<f64>,
+    /// The share within which two points count as the same, if it was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) margin: Option<f64>,
     /// The parameters that tell points apart, in the order given.
     pub(crate) swept: Vec<String>,
     /// The parameters worth stating above a table: the main ones, and those given for all points.
@@ -43,8 +53,11 @@ pub(crate) struct Experiment {
     /// Whether its points lack the headline. They pass or fail, and have no ratio or chart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_check: bool,
-    /// The metrics of the tables. The first gets the verdict.
+    /// The metrics of the tables.
     pub(crate) shown: Vec<String>,
+    /// Whether the user chose them, so that the first is the judged one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_chosen_metrics: bool,
     /// Every metric of the workload, the headline first.
     pub(crate) metrics: Vec<Metric>,
     pub(crate) points: Vec<Point>,
@@ -115,6 +128,10 @@ impl Plan {
 }
 
 impl Experiment {
+    pub(crate) fn margin(&self) -> f64 {
+        self.margin.or(self.precision.map(|precision| 2.0 * precision)).unwrap_or(DEFAULT_MARGIN)
+    }
+
     /// The positions in `metrics` of those that are shown.
     pub(crate) fn shown_metrics(&self) -> impl Iterator<Item = usize> {
         let position = |name| self.metrics.iter().position(|metric| &metric.name == name);

@@ -46,6 +46,7 @@ pub(super) fn show(setting: &Setting, experiments: &mut [Experiment]) -> Result<
             .collect();
         if !chosen.is_empty() {
             experiment.shown = chosen.into_iter().cloned().collect();
+            experiment.has_chosen_metrics = names[0] != ALL_METRICS;
         }
     }
     Ok(())

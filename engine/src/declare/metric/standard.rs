@@ -77,6 +77,8 @@ pub(crate) const OPS_PER_TURN: Metric =
 pub const MAX_RSS: Metric = lower("max_rss_bytes", "peak memory", Unit::Bytes).merged(Merge::Max);
 
 pub(crate) const CPU: Cost = cost!("cpu", "_ns", "CPU", Unit::Ns).shown();
+/// The CPU time that the side under test took for each operation.
+pub const CPU_PER_OP: Metric = CPU.each;
 pub(crate) const CPU_USER: Cost = cost!("cpu_user", "_ns", "user CPU", Unit::Ns);
 pub(crate) const CPU_SYSTEM: Cost = cost!("cpu_system", "_ns", "system CPU", Unit::Ns);
 pub(crate) const SYSCALLS: Cost = cost!("syscalls", "syscalls").shown();

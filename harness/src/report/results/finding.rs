@@ -39,8 +39,7 @@ fn caveats(findings: &Findings<'_>) -> String {
     if let Some(worst) = failures.reduce(f64::max).filter(|&share| share > 0.0) {
         caveats.push(format!("Up to {} of a point's requests failed.", units::percent(worst)));
     }
-    if findings.by_metric.first().is_some_and(|own| own.metric == 0) && findings.is_throughput_set()
-    {
+    if findings.by_metric.first().is_some_and(|own| own.metric == 0) && findings.is_throughput_set {
         caveats.push("That throughput was set by --rate, so see the latencies.".to_owned());
     }
     caveats.extend(has_generator_costs(findings).then(|| units::GENERATOR_COSTS.to_owned()));

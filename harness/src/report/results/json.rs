@@ -74,6 +74,8 @@ fn experiment(findings: &Findings<'_>) -> Value {
         "rounds": experiment.rounds,
         "swept": experiment.swept,
         "compare_by": experiment.compare_by,
+        "judged_metric": experiment.metrics[findings.of_judged().metric].name,
+        "margin": experiment.margin(),
         "rounds_needed": findings.by_metric.first().and_then(|of_metric| of_metric.rounds_needed),
     })
 }

@@ -95,7 +95,7 @@ pub(super) fn reading_aids(
     );
     let what = if has_generator_costs(findings) { "latency" } else { "latency or cost" };
     add(
-        of_metric.metric == 0 && findings.is_throughput_set(),
+        of_metric.metric == 0 && findings.is_throughput_set,
         &format!("With --rate the throughput is set, so compare {what}: --metrics latency_p99_ns."),
     );
     let mut samples = summaries.iter().filter_map(|summary| summary.samples[of_metric.metric]);

@@ -1,0 +1,40 @@
+//! Which metric an experiment is judged by: one that can differ between its points.
+
+use ringlab_engine::metric::{self, LATENCIES};
+
+use super::CostOwner;
+use crate::model::{Experiment, Status, Trials};
+use crate::stats;
+
+const HEADLINE: usize = 0;
+
+/// A server that serves less than this share of an open loop is overloaded.
+const KEEPS_UP: f64 = 0.8;
+
+/// Its position among the experiment's metrics. `trials` has those of each point so far.
+pub(crate) fn metric(experiment: &Experiment, trials: &[Trials]) -> usize {
+    let first = experiment.shown_metrics().next().unwrap_or(HEADLINE);
+    let points = || experiment.points.iter();
+    let owners: Option<Vec<CostOwner>> =
+        points().map(|point| CostOwner::of_point(experiment, point)).collect();
+    let is_free = first == HEADLINE
+        && !experiment.has_chosen_metrics
+        && points().all(|point| experiment.is_headline_set(point))
+        && is_throughput_set(experiment, trials);
+    let Some(owners) = owners.filter(|_| is_free) else { return first };
+    let is_metered = owners.iter().all(|&owner| owner == CostOwner::Server);
+    let name = if is_metered { metric::CPU_PER_OP.name } else { LATENCIES[0].0.name };
+    experiment.metrics.iter().position(|metric| metric.name == name).unwrap_or(first)
+}
+
+/// Whether the headline merely repeats the rates that were given. Under overload it doesn't.
+pub(super) fn is_throughput_set(experiment: &Experiment, trials: &[Trials]) -> bool {
+    let falls_short = |trials: &Trials| {
+        let good = || trials.values().filter(|trial| trial.status == Status::Ok);
+        let served = stats::median(good().filter_map(|trial| trial.figures[HEADLINE]));
+        let offered = stats::median(good().filter_map(|trial| trial.rate));
+        served.zip(offered).is_some_and(|(served, offered)| served < KEEPS_UP * offered)
+    };
+    experiment.points.iter().any(|point| experiment.is_headline_set(point))
+        && !trials.iter().any(falls_short)
+}
