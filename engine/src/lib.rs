@@ -57,6 +57,7 @@ pub use {
         Calibrate, Calibration, CalibrationCount, Command, Console, Decision, ParamRule,
         PointRules, Subcommand, metric, param,
     },
+    entry::{PointCommands, ServerKind},
     peers::{Announcement, PeerCounters, PeerGroup},
     reactor::{Interval, Mailer},
     report::{CoreFigures, CpuFigures, PinnedThread, Span, ThreadKind},

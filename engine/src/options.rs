@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::backend;
-use crate::param::{Kind, Param};
+use crate::param::{AUTO, Kind, Param};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -43,18 +43,24 @@ pub(crate) const OVERSUBSCRIBE: Param =
     Param::switch("oversubscribe", "Allow more threads than CPUs, with a warning");
 
 /// The length of the measuring window.
-pub const DURATION: Param = Param::new(
-    "duration",
-    Kind::Duration(Duration::from_millis(1), WEEK),
-    "How long to measure [default: 2s; outside a sweep, the workload's own count if it has one]",
-);
+pub const DURATION: Param = Param {
+    word: Some(AUTO),
+    ..Param::new(
+        "duration",
+        Kind::Duration(Duration::from_millis(1), WEEK),
+        "How long to measure [default: 2s; outside a sweep, the workload's own count if it has one]",
+    )
+};
 
 /// How long the workload runs before the window opens.
-pub const WARMUP: Param = Param::new(
-    "warmup",
-    Kind::Duration(Duration::ZERO, WEEK),
-    "How long to run before measuring [default: 500ms; none with a count]",
-);
+pub const WARMUP: Param = Param {
+    word: Some(AUTO),
+    ..Param::new(
+        "warmup",
+        Kind::Duration(Duration::ZERO, WEEK),
+        "How long to run before measuring [default: 500ms; none with a count]",
+    )
+};
 
 /// Whether cycles and instructions are counted.
 pub(crate) const HARDWARE_COUNTERS: Param = Param::switch(
@@ -103,6 +109,66 @@ pub const SETTLE: Param = Param::new(
 
 /// What a client-and-server workload has as well. The [`COMMON`] ones then describe its server.
 pub const CLIENT: &[Param] = &[CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, TARGET, SETTLE];
+
+/// The command of an *outside server*: one that is not ringlab's own, and that ringlab starts.
+pub const SERVER: Param = Param::new(
+    "server",
+    Kind::Text("COMMAND"),
+    "Start this server for each trial; {ip}, {port} and {cores} are filled in",
+)
+.instead_of(&BACKEND);
+
+/// What stands in front of the side under test.
+pub const WRAPPER: Param =
+    Param::new("wrapper", Kind::Command, "Put this in front of the side under test; may be empty");
+
+/// What stands in front of the load generator.
+pub const CLIENT_WRAPPER: Param =
+    Param::new("client_wrapper", Kind::Command, "Put this in front of the load generator");
+
+/// What runs before each trial.
+pub const SETUP: Param = Param::new("setup", Kind::Command, "Run this before each trial");
+
+/// What runs after each trial.
+pub const TEARDOWN: Param = Param::new("teardown", Kind::Command, "Run this after each trial");
+
+/// Another build of this program.
+pub const BINARY: Param = Param::new(
+    "binary",
+    Kind::Text("PATH"),
+    "Another build of this program, for the side under test",
+);
+
+/// The parameters that name something to run. A workload's own parameter of such a name holds, so
+/// read them with [`Entry::commands_of`](crate::Entry::commands_of).
+pub const COMMANDS: &[Param] = &[SERVER, WRAPPER, CLIENT_WRAPPER, SETUP, TEARDOWN, BINARY];
+
+/// The process behind a target.
+pub const TARGET_PID: Param = Param::new(
+    "target_pid",
+    Kind::Pid,
+    "With --target, meter this process and its children as the server",
+);
+
+/// How many trials one start of an outside server serves.
+pub const KEEP_SERVER: Param = Param {
+    word: Some("all"),
+    ..Param::new(
+        "keep_server",
+        Kind::Count(1, 1_000_000),
+        "With --server, how many trials one start of it serves, or 'all' [default: 1]",
+    )
+};
+
+/// How long an outside server may take to start.
+pub const SERVER_TIMEOUT: Param = Param::new(
+    "server_timeout",
+    Kind::Duration(Duration::from_millis(1), Duration::from_secs(3600)),
+    "With --server, how long it may take to answer [default: 10s]",
+);
+
+/// What else a workload with [`TARGET`] takes, unless it has a parameter of that name itself.
+pub const OUTSIDE: &[Param] = &[TARGET_PID, KEEP_SERVER, SERVER_TIMEOUT];
 
 /// Where a server listens. Only the points of `ringlab serve` have it.
 pub const LISTEN: Param = Param {

@@ -1,8 +1,11 @@
 //! A workload with its type erased, which is all that the harness knows of it.
 
+mod commands;
 mod point;
 mod processes;
 mod scheme;
+
+pub use commands::{PointCommands, ServerKind};
 
 use crate::metric::{self, Metric};
 use crate::options::LISTEN;

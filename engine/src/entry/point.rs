@@ -1,9 +1,9 @@
 //! Which parameters a workload has, and how those that were given become a whole point.
 
-use super::Entry;
+use super::{Entry, ServerKind};
 use crate::options::{
-    self, BACKEND, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
-    DURATION, SERVE, SETTLE, TARGET, WARMUP,
+    self, BACKEND, BINARY, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
+    DURATION, KEEP_SERVER, SERVE, SERVER_TIMEOUT, SETTLE, SETUP, TARGET, TEARDOWN, WARMUP, WRAPPER,
 };
 use crate::param::{Param, Params, Value};
 use crate::{BACKENDS, Error, ParamRule, Result, backend, cpu};
@@ -36,18 +36,24 @@ impl Entry {
         self.server_info().map(|info| params(info.params)).into_iter().flatten()
     }
 
-    /// Whether the [mode](Self::mode) among `given` leaves any use for a parameter.
+    /// Whether the [mode](Self::mode) and the `server` among `given` leave any use for a parameter.
     pub fn takes(&self, name: &str, given: &Params) -> bool {
-        self.alone(given).is_none_or(|alone| {
-            name != BACKEND.name
-                && COMMON.iter().chain(alone.info.params).any(|param| param.name == name)
-        })
+        let is = |param: &Param| param.name == name;
+        if let Some(alone) = self.alone(given) {
+            let mut all = COMMON.iter().chain(alone.info.params);
+            return !is(&BACKEND)
+                && (all.any(is) || [WRAPPER, SETUP, TEARDOWN, BINARY].iter().any(is));
+        }
+        if self.commands_of(given).server.is_some() {
+            return !all_backends_options().any(is);
+        }
+        ![KEEP_SERVER, SERVER_TIMEOUT].iter().any(|param| is(param) && self.offers(param))
     }
 
     /// What becomes of a parameter in the point that `given` is completed to.
     pub fn rule_for(&self, param: &Param, given: &Params) -> ParamRule {
-        if param.name == SETTLE.name && given.get(TARGET.name).is_none() {
-            return ParamRule::Refused("needs --target, as each trial otherwise has a new server");
+        if let Some(rule) = self.rule_by_server(param, given) {
+            return rule;
         }
         self.rules.map_or(ParamRule::AsDeclared, |rules| (rules.rule_for)(param, given))
     }
@@ -61,8 +67,9 @@ impl Entry {
             let of_backend = options_of(&CLIENT_BACKEND, given)?;
             params.extend(of_backend.iter().filter_map(options::client_option));
         }
+        params.extend(self.command_params().chain(self.outside_params()));
         params.retain(|param| self.takes(param.name, given));
-        if given.get(TARGET.name).is_some() {
+        if matches!(self.server_kind(given), Some(ServerKind::Process(_) | ServerKind::Target)) {
             let mut asked = self.params().filter(|param| given.get(param.name).is_some());
             if let Some((param, of_client)) =
                 asked.find_map(|param| Some((param, options::client_option(param)?)))
@@ -104,7 +111,8 @@ impl Entry {
     pub fn parse_point(&self, given: &[(&str, &str)]) -> Result<Params> {
         let mut params = Params::default();
         for &(name, text) in given {
-            let param = self.params().find(|param| param.name == name).ok_or_else(|| {
+            let mut all = self.params().chain(self.command_params()).chain(self.outside_params());
+            let param = all.find(|param| param.name == name).ok_or_else(|| {
                 Error::Usage(format!("{} has no parameter '{name}'", self.info().name))
             })?;
             params.set(name, param.parse(text).map_err(Error::Usage)?);

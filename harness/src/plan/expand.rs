@@ -1,7 +1,7 @@
 //! Multiplies a draft's lists out to points.
 
 use indexmap::IndexSet;
-use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, TARGET};
+use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, SERVER, TARGET};
 use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{BACKENDS, Entry, ParamRule, Result};
 
@@ -193,8 +193,12 @@ fn cross<'a>(axes: impl Iterator<Item = &'a Axis>) -> Vec<Params> {
 }
 
 impl Axis {
+    /// A `server` is like a mode, in that it decides whether there is a backend.
     fn is_mode(&self) -> bool {
+        let is_server =
+            |param: &Param| param.name == SERVER.name && param.name == self.setting.name;
         self.workload.mode().is_some_and(|(mode, _)| mode.name == self.setting.name)
+            || self.workload.command_params().any(is_server)
     }
 
     fn chooses_side(&self) -> bool {

@@ -18,6 +18,9 @@ use crate::cpu;
 /// Keeps a mistyped range from filling the memory.
 const LONGEST_RANGE: u64 = 100_000;
 
+/// The kernel's `PID_MAX_LIMIT`.
+const LARGEST_PID: u64 = 1 << 22;
+
 /// The word of a parameter that lets the kernel or the engine choose.
 pub(crate) const AUTO: &str = "auto";
 
@@ -50,6 +53,12 @@ pub enum Kind {
     Text(&'static str),
     /// A file to read, which doesn't sweep. An experiment file names it from its own folder.
     File,
+    /// A command line for the harness to run, which doesn't sweep. An empty one runs nothing.
+    #[doc(hidden)]
+    Command,
+    /// The number of a process, which doesn't sweep.
+    #[doc(hidden)]
+    Pid,
     /// Items that together are one value: a flag that is repeated, or a list in a file. The
     /// function reads one item, or says what is wrong with it. The word is the one for help.
     #[doc(hidden)]
@@ -67,12 +76,12 @@ impl Kind {
     }
 
     fn sweeps(self) -> bool {
-        !matches!(self, Self::Cpus | Self::Address) && !self.is_verbatim()
+        !matches!(self, Self::Cpus | Self::Address | Self::Pid) && !self.is_verbatim()
     }
 
     /// Whether commas and spaces are a part of its value.
     fn is_verbatim(self) -> bool {
-        matches!(self, Self::Text(_) | Self::File | Self::Repeated(..))
+        matches!(self, Self::Text(_) | Self::File | Self::Command | Self::Repeated(..))
     }
 }
 
@@ -254,7 +263,7 @@ impl Param {
     /// Reads one value into its only spelling, so that equal values compare equal.
     pub fn parse(&self, text: &str) -> Result<Value, String> {
         let text = if self.kind.is_verbatim() { text } else { text.trim() };
-        if text.is_empty() {
+        if text.is_empty() && !matches!(self.kind, Kind::Command) {
             return Err(format!("a value is missing; expected {}", self.expected()));
         }
         if let Some(word) = self.word.filter(|word| word.eq_ignore_ascii_case(text)) {
@@ -286,7 +295,10 @@ impl Param {
             }
             Kind::Cpus => Some(Value::Text(cpu::spell_list(&cpu::parse_list(text)?))),
             Kind::Address => Some(Value::Text(address::parse(text, self.default_host)?)),
-            Kind::Text(_) | Kind::File => Some(text.into()),
+            Kind::Text(_) | Kind::File | Kind::Command => Some(text.into()),
+            Kind::Pid => {
+                text.parse().ok().filter(|pid| (1..=LARGEST_PID).contains(pid)).map(Value::Number)
+            }
             Kind::Repeated(parse, _) => {
                 let items = text.split(ITEM_SEPARATOR).map(parse);
                 Some(Value::List(items.collect::<Result<Vec<_>, _>>()?.concat()))
@@ -331,6 +343,8 @@ impl Param {
             Kind::Address => address::EXPECTED.to_owned(),
             Kind::Text(word) | Kind::Repeated(_, word) => word.to_owned(),
             Kind::File => "the path of a file".to_owned(),
+            Kind::Command => "a command".to_owned(),
+            Kind::Pid => "the number of one process".to_owned(),
             Kind::Custom(_, expected) => expected.to_owned(),
         };
         match self.word {
