@@ -62,6 +62,14 @@ pub const WARMUP: Param = Param {
     )
 };
 
+/// The narrowest of a trial's intervals, for a pilot that needs a fine time series. It is no flag,
+/// and its dash keeps it apart from the names of any workload.
+pub const PILOT_INTERVAL: Param = Param::new(
+    "pilot-interval",
+    Kind::Duration(Duration::from_micros(100), WEEK),
+    "The narrowest interval of the time series [default: 100ms]",
+);
+
 /// Whether cycles and instructions are counted.
 pub(crate) const HARDWARE_COUNTERS: Param = Param::switch(
     "hardware_counters",

@@ -7,7 +7,8 @@ use crate::histogram::{self, Histogram, LONGEST};
 
 const MOST_BUCKETS: usize = 100;
 
-/// Widths are this times a power of two, so that the buckets of any two cores line up.
+/// Widths are this times a power of two, so that the buckets of any two cores line up. A pilot sets
+/// another.
 const NARROWEST: Nanos = 100_000_000;
 
 /// One part of the measuring window.
@@ -62,6 +63,11 @@ impl Recorder {
             width: NARROWEST,
             current: (0, 0),
         }
+    }
+
+    /// Call it before anything is recorded, and alike on all cores.
+    pub fn set_narrowest(&mut self, width: Nanos) {
+        self.width = width;
     }
 
     /// `offset` counts from the start of the window.
@@ -182,6 +188,21 @@ mod tests {
                 assert_eq!((bucket.count, samples), (expected, expected));
             }
         }
+    }
+
+    #[test]
+    fn a_pilot_gets_narrow_intervals_which_widen_as_the_others_do() {
+        let widths = |elapsed| {
+            let [mut all, mut other] = [Recorder::new(), Recorder::new()];
+            all.set_narrowest(5_000_000);
+            other.set_narrowest(5_000_000);
+            other.record(7_000_000, None);
+            all.merge(other);
+            let intervals = all.intervals(elapsed);
+            (intervals.len(), intervals[0].elapsed_ns, intervals[0].count)
+        };
+        assert_eq!(widths(500_000_000), (100, 5_000_000, 0));
+        assert_eq!(widths(600_000_000), (60, 10_000_000, 1));
     }
 
     #[test]

@@ -14,7 +14,7 @@ use crate::backend::Resources;
 use crate::host::{self, TaskClock};
 use crate::reactor::{Counters, Hooks, Reactor, Shared};
 use crate::sys::socket;
-use crate::{Error, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
+use crate::{Error, Nanos, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
 
 /// What a core tells the supervisor. It sends each at most once.
 pub(super) enum Event<W: Worker> {
@@ -88,7 +88,10 @@ fn run<W: Workload>(common: &Arc<Common<W>>, core: usize) -> Result<Reactor<W::W
         at_start: CoreReading::default(),
     });
     let reserve = plan.backend.as_ref().map_or(0, |backend| backend.most_unanswered(sockets.len()));
-    let reactor = Reactor::new(worker, opened, &common.shared, &plan.limits, reserve, hooks)?;
+    let mut reactor = Reactor::new(worker, opened, &common.shared, &plan.limits, reserve, hooks)?;
+    if let Some(width) = plan.pilot_interval {
+        reactor.cx.recorder.set_narrowest(width.as_nanos() as Nanos);
+    }
     let reactor = match &plan.backend {
         Some(backend) => backend.run(reactor, resources)?,
         None => reactor.run_without_io()?,

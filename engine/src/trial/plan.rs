@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Job, role};
 use crate::backend::Backend;
 use crate::cpu::CoreCpus;
-use crate::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
+use crate::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, PILOT_INTERVAL, TARGET, WARMUP};
 use crate::param::Params;
 use crate::report::{PinnedThread, ThreadKind};
 use crate::sys::files;
@@ -30,6 +30,7 @@ pub(super) struct Plan<W> {
     pub oversubscribed: bool,
     pub warmup: Duration,
     pub duration: Option<Duration>,
+    pub pilot_interval: Option<Duration>,
     pub hardware_counters: bool,
 }
 
@@ -72,6 +73,7 @@ impl<W: Workload> Plan<W> {
             oversubscribed: assignment.shortage.is_some(),
             warmup: params.duration(&WARMUP).unwrap_or_default(),
             duration: params.duration(&DURATION),
+            pilot_interval: params.duration(&PILOT_INTERVAL).filter(|width| !width.is_zero()),
             hardware_counters: hardware_counters(params)?,
         };
         report.set_effective(HARDWARE_COUNTERS.name, plan.hardware_counters);
