@@ -53,6 +53,9 @@ pub struct Report {
     /// How far into its window the process started.
     #[doc(hidden)]
     pub late_ns: Nanos,
+    /// How long after the start of its warm-up it heard of that.
+    #[doc(hidden)]
+    pub start_delay_ns: Nanos,
     /// Equal for processes under one running kernel.
     pub(crate) kernel: Option<String>,
     /// The part and the whole of each ratio, which add up over hosts as the ratios don't.

@@ -136,7 +136,7 @@ impl Entry {
     /// Runs a whole trial in this process, which is all that a single role needs. Of two roles,
     /// each is charged the other's CPU time and memory.
     pub fn run(&self, point: &Params, seed: u64) -> Result<Report> {
-        let start = |ready: Ready| ready.start_at(Ready::start_time());
+        let start = |ready: Ready| ready.start_alone();
         if let [site] = self.sites(point, &[])?[..] {
             let report = self.run_role(point, seed, site, None, start)?;
             return Ok(self.combine(point, &[(site, report)]));

@@ -1,7 +1,8 @@
 //! Single threads under `/proc`: how long they ran, and how long they waited for their CPU.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -86,6 +87,8 @@ pub(super) fn find_ksoftirqd(cpus: &[usize]) -> HashMap<usize, TaskClock> {
         cpus.contains(&cpu).then(|| (cpu, TaskClock::of(&task)))
     };
     // They start at boot and so come early in the list, which may be long.
-    let tasks = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_process = |entry: &DirEntry| entry.file_name().as_bytes()[0].is_ascii_digit();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let tasks = entries.filter(is_process).map(|entry| entry.path());
     tasks.filter_map(on_our_cpus).take(cpus.len()).collect()
 }

@@ -39,6 +39,10 @@ impl Bucket {
         self.completed += other.completed;
         self.latency.add(&other.latency).expect("all histograms have the same bounds");
     }
+
+    fn is_empty(&self) -> bool {
+        self.count + self.completed == 0
+    }
 }
 
 pub(crate) struct Recorder {
@@ -119,6 +123,10 @@ impl Recorder {
 
     fn move_bucket(&mut self, from: usize, to: usize) {
         let [from, to] = self.buckets.get_disjoint_mut([from, to]).expect("the buckets differ");
+        // Clearing a histogram that was never used would only fault its pages in.
+        if from.is_empty() {
+            return;
+        }
         to.add(from);
         (from.count, from.completed) = (0, 0);
         from.latency.reset();

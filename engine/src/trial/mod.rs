@@ -28,7 +28,8 @@ pub(crate) use {figures::report_cores, watchdog::Watchdog};
 use crate::backend::Backend;
 use crate::param::Params;
 use crate::reactor::Shared;
-use crate::{Announcement, Mailer, Report, Result, Site, Workload};
+use crate::sys::files;
+use crate::{Announcement, Error, Limits, Mailer, Report, Result, Site, Workload};
 
 /// What one process is asked to run.
 #[derive(Clone, Copy)]
@@ -44,6 +45,15 @@ pub(crate) fn check<W: Workload>(job: &Job<'_>) -> Result<()> {
     Plan::<W>::new(job, &mut Report::default()).map(drop)
 }
 
+/// Call it before any thread starts, as it is then instant.
+fn reserve_files<W, M>(plan: &Plan<W>, shared: &Shared<M>) -> Result<()> {
+    let Limits { sockets, streams, .. } = plan.limits;
+    // For connections between their accept and their refusal, and for each thread's own files.
+    let spare = streams / 8 + 128 + 16 * plan.core_cpus.len();
+    files::reserve(shared.doorbell(0), sockets + streams + spare)
+        .map_err(Error::os("grow the table of open files"))
+}
+
 pub(crate) fn run<W: Workload>(
     job: &Job<'_>,
     on_ready: Box<dyn FnOnce(Ready) + '_>,
@@ -51,6 +61,7 @@ pub(crate) fn run<W: Workload>(
     let mut report = Report::default();
     let mut plan = Plan::<W>::new(job, &mut report)?;
     let shared = Arc::new(Shared::new(plan.core_cpus.len(), plan.limits.streams)?);
+    reserve_files(&plan, &shared)?;
     plan.workload.start(Mailer(Arc::clone(&shared)))?;
     let plan = Arc::new(plan);
     let reachability = Reachability::start(job, &plan.limits, &plan.peer_group, &shared)?;

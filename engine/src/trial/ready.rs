@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
 
 use crate::sys::process;
 use crate::{Announcement, Nanos, PeerGroup, Warning};
@@ -26,6 +27,7 @@ pub struct Ready {
 
 pub(super) enum Control {
     Start(Nanos),
+    StartAlone,
     SendAlerts(Sender<&'static str>),
     Stop,
 }
@@ -43,14 +45,29 @@ impl Ready {
         Announcement { addresses: self.addresses.clone(), ..self.own }
     }
 
-    /// A time on this host's clock that leaves room to pass it on to all its processes.
+    /// The time from the choice of a start to that start which suffices on a busy machine too.
+    pub const SAFE_LEAD: Duration = Duration::from_millis(20);
+
+    /// The least such time in which a process can wake its cores, and read the host's counters
+    /// before its window opens.
+    pub fn shortest_lead(cores: usize, warmup: Duration) -> Duration {
+        Duration::from_micros(200 + 20 * cores as u64)
+            + Duration::from_nanos(2 * HOST_LEAD).saturating_sub(warmup)
+    }
+
+    /// This host's clock, on which starts are given.
+    pub fn now() -> Nanos {
+        process::now()
+    }
+
+    /// A time on that clock that leaves room to pass it on to all the host's processes.
     pub fn start_time() -> Nanos {
-        process::now() + 20_000_000
+        process::now() + Self::SAFE_LEAD.as_nanos() as Nanos
     }
 
     /// Sleeps until a time that [`Self::start_time`] gave.
     pub fn await_time(time: Nanos) {
-        std::thread::sleep(std::time::Duration::from_nanos(time.saturating_sub(process::now())));
+        std::thread::sleep(Duration::from_nanos(time.saturating_sub(process::now())));
     }
 
     /// Begins the warm-up at `time`. Processes that are given one time share one window.
@@ -60,7 +77,7 @@ impl Ready {
 
     /// Begins the warm-up as soon as all cores can hear of it, in a process that has no partner.
     pub fn start_alone(&self) {
-        self.start_at(process::now() + 2 * HOST_LEAD + 20_000 * self.own.cores as Nanos);
+        (self.control)(Control::StartAlone);
     }
 
     /// Waits for each alert of its cores, and ends when they have.

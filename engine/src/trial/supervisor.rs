@@ -13,8 +13,8 @@ use super::plan::Plan;
 use super::ready::{Control, HOST_LEAD};
 use super::watchdog::Watchdog;
 use crate::reactor::{Reactor, Shared};
-use crate::sys::{files, process};
-use crate::{Error, Nanos, Ready, Report, Result, Role, Site, WarningKind, Worker, Workload, host};
+use crate::sys::process;
+use crate::{Error, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host};
 
 const TICK: Duration = Duration::from_millis(100);
 const LONGEST_SETUP: Duration = Duration::from_secs(60);
@@ -25,6 +25,13 @@ const STANDSTILL: Nanos = 250_000_000;
 /// The stopped cores, the length of the window, and what was used in it.
 type Ended<W> = (Vec<Reactor<W>>, Nanos, Window);
 
+#[derive(Clone, Copy)]
+enum Start {
+    At(Nanos),
+    /// No other process shares the window, so this one chooses.
+    Alone,
+}
+
 struct Supervisor<'a, W: Workload> {
     shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
     events: Receiver<Event<W::Worker>>,
@@ -33,7 +40,7 @@ struct Supervisor<'a, W: Workload> {
     host_at_start: Option<host::Sample>,
     host_at_end: Option<host::Sample>,
     ready: usize,
-    start: Option<Nanos>,
+    start: Option<Start>,
     stopped: bool,
     readings: Vec<CoreReading>,
     ended: Vec<Option<Reactor<W::Worker>>>,
@@ -73,10 +80,6 @@ pub(super) fn supervise<W: Workload>(
         running: 0,
         listener: None,
     };
-    // For connections between their accept and their refusal, and for each thread's own files.
-    let spare = plan.limits.streams / 8 + 128 + 16 * cores;
-    files::reserve(common.shared.doorbell(0), plan.limits.sockets + plan.limits.streams + spare)
-        .map_err(Error::os("grow the table of open files"))?;
     for core in 0..cores {
         core_thread::spawn(Arc::clone(&common), core)?;
         supervisor.running += 1;
@@ -114,8 +117,23 @@ impl<W: Workload> Supervisor<'_, W> {
             };
         };
         let warmup = plan.warmup.as_nanos() as Nanos;
-        let measure = self.catch_up(start + warmup, plan.site);
-        self.shared.set_schedule(measure - warmup, measure, plan.duration);
+        let start = match start {
+            Start::At(time) => {
+                self.note_delay(time, warmup);
+                time
+            }
+            Start::Alone => {
+                // Without a warm-up, a target has only the lead in which to accept the connections.
+                let lead = if plan.site.role == Role::Client && warmup == 0 {
+                    Ready::SAFE_LEAD
+                } else {
+                    Ready::shortest_lead(plan.core_cpus.len(), plan.warmup)
+                };
+                process::now() + lead.as_nanos() as Nanos
+            }
+        };
+        let measure = start + warmup;
+        self.shared.set_schedule(start, measure, plan.duration);
 
         let (mut watchdog, mut stood_still) = (Watchdog::default(), 0);
         let mut next_tick = process::now().max(start) + TICK.as_nanos() as Nanos;
@@ -148,15 +166,9 @@ impl<W: Workload> Supervisor<'_, W> {
     }
 
     /// A start that is heard of late only shortens the warm-up, unless the window has begun.
-    /// Gives the start of the window, which can be put off only if no other process shares it.
-    fn catch_up(&mut self, measure: Nanos, site: Site) -> Nanos {
-        let late = process::now().saturating_sub(measure);
-        if late == 0 {
-            return measure;
-        }
-        if site.role == Role::Main && site.group_size == 1 {
-            return measure + late + 2 * HOST_LEAD;
-        }
+    fn note_delay(&mut self, start: Nanos, warmup: Nanos) {
+        self.report.start_delay_ns = process::now().saturating_sub(start);
+        let late @ 1.. = self.report.start_delay_ns.saturating_sub(warmup) else { return };
         self.report.late_ns = late;
         let message = format!(
             "disturbed: the start came {:.0} ms into the window; the machine is busy, so use a \
@@ -164,7 +176,6 @@ impl<W: Workload> Supervisor<'_, W> {
             late as f64 / 1e6
         );
         self.report.warn_as(WarningKind::LateStart, message);
-        measure
     }
 
     fn wait_until_ready(&mut self) -> Result<()> {
@@ -192,7 +203,10 @@ impl<W: Workload> Supervisor<'_, W> {
                 let sample = || self.host_at_start.as_ref().map(|_| self.host.sample());
                 self.host_at_end.get_or_insert_with(|| sample().unwrap_or_default());
             }
-            Event::Control(Control::Start(time)) => self.start = self.start.or(Some(time)),
+            Event::Control(Control::Start(time)) => {
+                self.start = self.start.or(Some(Start::At(time)));
+            }
+            Event::Control(Control::StartAlone) => self.start = self.start.or(Some(Start::Alone)),
             Event::Control(Control::SendAlerts(sender)) => self.listener = Some((sender, 0)),
             Event::Control(Control::Stop) => {
                 self.stopped = true;

@@ -44,8 +44,12 @@ pub(crate) fn main(workloads: &[Entry]) -> Exit {
 }
 
 fn dispatch(workloads: &[Entry]) -> Result<Exit> {
-    declarations::check(workloads)?;
     ringlab_engine::host::keep_to_built_in_name_sources()?;
+    // Building the command line would add to the time of every trial.
+    if env::args_os().skip(1).eq([exec::TRIAL_COMMAND]) {
+        return exec::run_trial(workloads).map(|()| Exit::Done);
+    }
+    declarations::check(workloads)?;
     // Two workloads may give one name different defaults, so the flags are the named one's.
     let target = env::args_os().nth(2);
     let named =
@@ -75,7 +79,6 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         "man" => print(man::page(described(workloads))),
         exec::LAUNCH_COMMAND => Err(exec::become_launcher(&args::all(args, "words"))),
         exec::NODE_COMMAND => exec::run_node(workloads, console::note).map(|()| Exit::Done),
-        exec::TRIAL_COMMAND => exec::run_trial(workloads).map(|()| Exit::Done),
         _ => workload_commands::run(workloads, name, args),
     }
 }
@@ -115,11 +118,10 @@ fn command(workloads: &[Entry], run: Command) -> Command {
         ])
 }
 
-/// What ringlab starts its own processes with.
-fn internal_commands() -> [Command; 3] {
+/// What ringlab starts its own processes with, but for a trial's.
+fn internal_commands() -> [Command; 2] {
     let words =
         Arg::new("words").required(true).num_args(1..).value_parser(value_parser!(OsString));
     let launch = Command::new(exec::LAUNCH_COMMAND).arg(words);
-    [launch, Command::new(exec::NODE_COMMAND), Command::new(exec::TRIAL_COMMAND)]
-        .map(|command| command.hide(true))
+    [launch, Command::new(exec::NODE_COMMAND)].map(|command| command.hide(true))
 }

@@ -9,7 +9,7 @@ use super::handshake::Handshake;
 use crate::machine::doctor;
 
 /// Changes whenever a message does.
-pub(super) const PROTOCOL: u32 = 4;
+pub(super) const PROTOCOL: u32 = 5;
 
 /// What one process of a trial is to run.
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub(super) enum FromNode {
     #[serde(rename = "hello")]
     Handshake(Box<Handshake>),
     Process(usize, FromTrial),
-    /// The earliest start that the node could arrange, on its own clock.
+    /// The time on the node's own clock.
     Clock(Nanos),
     /// No process is left, and no message about one will follow.
     Cleared,

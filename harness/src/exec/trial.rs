@@ -4,9 +4,9 @@ use std::io;
 use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
-use ringlab_engine::{Entry, Error, PeerCounters, PeerGroup, Ready, Report, Result, Role};
+use ringlab_engine::{Entry, Error, PeerCounters, PeerGroup, Ready, Report, Result};
 use rustix::process::{Signal, getppid, kill_process, set_parent_process_death_signal};
 use signal_hook::consts::SIGCONT;
 
@@ -64,28 +64,22 @@ fn run_role(
     let Assignment { workload, params, seed, site, server, is_alone } = assignment;
     let workload = find_workload(workloads, workload)?;
     let shared = Arc::new(Shared::default());
-    let [reader, watcher] = [(); 2].map(|()| Arc::clone(&shared));
-    spawn_detached(move || reader.read_controls(input))?;
-    spawn_detached(move || watcher.watch_node())?;
-    let mut publisher = None;
+    let mut publisher = Ok(None);
+    // No thread starts before the set-up. With one, the kernel would take 10 ms to grow the table
+    // of open files.
     let report = workload.run_role(params, *seed, *site, server.as_ref(), |ready| {
-        if *is_alone {
-            ready.peer_group.set_peers(vec![ready.announcement()]);
-            return match site.role {
-                Role::Main => ready.start_alone(),
-                // A generator can't move its window if it starts late, so it takes the longer lead.
-                _ => ready.start_at(Ready::start_time()),
-            };
-        }
-        let (own, group) = (Arc::clone(&shared), Arc::clone(&ready.peer_group));
         let ready = shared.ready.get_or_init(|| ready);
-        match publisher.insert(thread::Builder::new().spawn(move || own.publish_counters(&group))) {
-            Ok(_) => send(&FromTrial::Ready(ready.announcement())),
-            Err(_) => ready.stop(),
+        publisher = shared.start_threads(input, ready, *is_alone);
+        if publisher.is_err() {
+            ready.stop();
+        } else if *is_alone {
+            ready.peer_group.set_peers(vec![ready.announcement()]);
+            ready.start_alone();
+        } else {
+            send(&FromTrial::Ready(ready.announcement()));
         }
     });
-    if let Some((publisher, ready)) = publisher.zip(shared.ready.get()) {
-        let publisher = publisher.map_err(Error::os("start a thread"))?;
+    if let Some((publisher, ready)) = publisher?.zip(shared.ready.get()) {
         shared.is_over.store(true, Ordering::SeqCst);
         ready.peer_group.add(PeerCounters::default());
         publisher.join().expect("it only writes");
@@ -99,6 +93,21 @@ fn send(message: &FromTrial) {
 }
 
 impl Shared {
+    /// Gives the thread that publishes the counters, which only a process with partners has.
+    fn start_threads(
+        self: &Arc<Self>,
+        input: impl Iterator<Item = Line<ToTrial>> + Send + 'static,
+        ready: &Ready,
+        is_alone: bool,
+    ) -> Result<Option<JoinHandle<()>>> {
+        let [reader, watcher, publisher] = [(); 3].map(|()| Arc::clone(self));
+        spawn_detached(move || reader.read_controls(input))?;
+        spawn_detached(move || watcher.watch_node())?;
+        let group = Arc::clone(&ready.peer_group);
+        let publish = || thread::Builder::new().spawn(move || publisher.publish_counters(&group));
+        (!is_alone).then(publish).transpose().map_err(Error::os("start a thread"))
+    }
+
     fn read_controls(&self, input: impl Iterator<Item = Line<ToTrial>>) {
         for line in input {
             self.silent_beats.store(0, Ordering::Relaxed);

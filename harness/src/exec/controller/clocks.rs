@@ -54,11 +54,16 @@ impl Readings {
     }
 }
 
-/// Each host's start on its own clock, and how far apart any two of those can be.
-pub(super) fn agree(hosts: &[Readings], now: Instant) -> (Vec<Nanos>, Option<Duration>) {
+/// Each host's start on its own clock, and how far apart any two of those can be. They
+/// lie `lead` after the nodes have heard of them.
+pub(super) fn agree(
+    hosts: &[Readings],
+    now: Instant,
+    lead: Duration,
+) -> (Vec<Nanos>, Option<Duration>) {
     let best: Vec<Reading> = hosts.iter().filter_map(|host| host.best).collect();
     let slowest = hosts.iter().map(|host| host.slowest).max().unwrap_or_default();
-    let start = now + 2 * slowest.min(LONGEST_DELAY);
+    let start = now + lead + 2 * slowest.min(LONGEST_DELAY);
     let lead = |reading: &Reading| start - (reading.asked + reading.round_trip / 2);
     let times = best.iter().map(|reading| reading.time + lead(reading).as_nanos() as Nanos);
     // Each start is within half its round trip of the one that was meant.
@@ -92,7 +97,7 @@ mod tests {
                 readings
             };
             let hosts: Vec<Readings> = offsets.iter().map(&mut read).collect();
-            let (times, bound) = agree(&hosts, at(end));
+            let (times, bound) = agree(&hosts, at(end), Duration::ZERO);
             let starts = || times.iter().zip(&offsets).map(|(time, offset)| time - offset);
             let (first, last) = (starts().min().unwrap(), starts().max().unwrap());
             assert!(Duration::from_nanos(last - first) <= bound.unwrap());

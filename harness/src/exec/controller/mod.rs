@@ -3,6 +3,7 @@
 mod check;
 mod clocks;
 pub(super) mod launcher;
+mod lead;
 mod link;
 mod nodes;
 mod outcome;
@@ -23,6 +24,7 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::SIGCONT;
 
 use self::launcher::Launcher;
+use self::lead::Lead;
 use self::link::{Link, LinkEvent};
 use super::Notify;
 use super::handshake::{Handshake, NodeBuild};
@@ -79,6 +81,7 @@ pub(crate) struct Controller {
     /// How many trials in a row have lost a node.
     losses: u32,
     last_trial_end: Option<Instant>,
+    lead: Lead,
 }
 
 impl Controller {
@@ -122,6 +125,7 @@ impl Controller {
             was_interrupted: false,
             losses: 0,
             last_trial_end: None,
+            lead: Lead::default(),
         };
         if controller.is_remote() {
             controller.connect_all()?;

@@ -23,7 +23,8 @@ const MOST_LOSSES: u32 = 3;
 
 impl Controller {
     /// Runs one trial after its `--settle` pause, and calls `on_beat` once a second. Gives the time
-    /// at which it began. A trial that a suspension spoiled, as by Ctrl-Z, is run again.
+    /// at which it began. A trial that a suspension spoiled, as by Ctrl-Z, is run again, and
+    /// so is one whose [lead](super::lead) was too short.
     pub(crate) fn run_trial(
         &mut self,
         workload: &Entry,
@@ -45,11 +46,15 @@ impl Controller {
             let stood_before = self.was_suspended.swap(false, Ordering::Relaxed);
             let mut trial = Coordinator::new(self, workload, point, seed)?;
             trial.run(&mut on_beat)?;
+            let (lead, delay) = (trial.lead, trial.start_delay());
             let (has_loss, outcome) = (trial.loss.is_some(), trial.outcome());
             let stood_during = self.was_suspended.swap(false, Ordering::Relaxed);
             self.last_trial_end = Some(Instant::now());
             // While this process stood still, no counters were forwarded, and nodes may have timed out.
             if stood_during && self.is_remote() || (stood_before || stood_during) && has_loss {
+                continue;
+            }
+            if lead.is_some_and(|lead| self.lead.was_too_short(lead, delay, point)) {
                 continue;
             }
             self.losses = if has_loss { self.losses + 1 } else { 0 };
@@ -102,6 +107,8 @@ pub(super) struct Coordinator<'a> {
     /// How many of its [`ToNode::Clear`] each host has yet to answer.
     clearing: Vec<u32>,
     pub(super) has_started: bool,
+    /// The lead that its processes were given, if they were given a start.
+    lead: Option<Duration>,
     /// How far apart the starts that the hosts were given can lie.
     pub(super) skew: Option<Duration>,
     /// When to kill the peers of a process that failed.
@@ -134,6 +141,7 @@ impl<'a> Coordinator<'a> {
             clocks: Vec::new(),
             clearing: vec![0; controller.hosts.len()],
             has_started: false,
+            lead: None,
             skew: None,
             kill_at: None,
             has_failed: false,
@@ -209,8 +217,11 @@ impl<'a> Coordinator<'a> {
         if !self.clocks[host].is_done() {
             self.controller.send(host, &ToNode::ReadClock);
         } else if self.clocks.iter().all(Readings::is_done) {
-            let (times, skew) = clocks::agree(&self.clocks, Instant::now());
-            (self.has_started, self.skew) = (true, skew);
+            let announcements = self.processes.iter().filter_map(|own| own.announcement.as_ref());
+            let cores = announcements.map(|own| own.cores).max().unwrap_or(1);
+            let lead = self.controller.lead.of(&self.point, cores);
+            let (times, skew) = clocks::agree(&self.clocks, Instant::now(), lead);
+            (self.has_started, self.lead, self.skew) = (true, Some(lead), skew);
             for (index, Process { site, .. }) in self.processes.iter().enumerate() {
                 let group = self.of_role(site.role).filter_map(|(_, own)| own.announcement.clone());
                 let control = Control::Start(times[site.host], group.collect());
@@ -298,6 +309,15 @@ impl<'a> Coordinator<'a> {
             writer.send(&ToNode::Clear);
             self.clearing[host] += 1;
         }
+    }
+
+    /// How late the last process heard of its start.
+    fn start_delay(&self) -> Duration {
+        let delays = self.processes.iter().filter_map(|process| match &process.result {
+            Some(ProcessResult::Measured(report)) => Some(report.start_delay_ns),
+            _ => None,
+        });
+        Duration::from_nanos(delays.max().unwrap_or(0))
     }
 
     fn of_role(&self, role: Role) -> impl Iterator<Item = (usize, &Process)> {

@@ -106,7 +106,7 @@ impl Node<'_> {
                 (Some(child), _) => child.writer.send(&ToTrial::Control(control)),
                 (None, _) => {}
             },
-            ToNode::ReadClock => self.controller.send(&FromNode::Clock(Ready::start_time())),
+            ToNode::ReadClock => self.controller.send(&FromNode::Clock(Ready::now())),
             ToNode::Clear => {
                 self.children.clear();
                 self.controller.send(&FromNode::Cleared);

@@ -12,6 +12,8 @@ const POLL: Nanos = 1_000_000;
 
 /// Polls with nothing under way, in which a duplicate would still show.
 const LINGER: u32 = 2;
+/// The time between those, which every trial pays.
+const LINGER_POLL: Nanos = 200_000;
 
 /// Polls without any change, after which the rest counts as lost. Polls are counted, and not
 /// time, so that a process that stood still doesn't give up before it has looked.
@@ -44,7 +46,7 @@ impl Drain {
         }
         let is_due = now >= self.next_poll;
         if is_due {
-            self.next_poll = now + POLL;
+            self.next_poll = now + if self.seen.1 < LINGER { LINGER_POLL } else { POLL };
         }
         if all.joined.load(SeqCst) == cores {
             let (sum, (last, polls)) = (all.sum.load(SeqCst), self.seen);
