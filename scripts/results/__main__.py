@@ -60,7 +60,7 @@ def publish(to: Path) -> pages.Report:
         else:
             chart.write_text(slim.chart(chart.read_text()))
             tables += f"\n![{chart.stem.replace('-', ' ')}]({chart.name})\n"
-    (to / "README.md").write_text(tables)
+    (to / "README.md").write_text(f"# {to.name}\n\n{tables}")
     report: pages.Report = json.loads(ringlab("report", to, "--format", "json"))
     return report
 

@@ -25,8 +25,8 @@ def headline_row(report: Report, point: Report) -> str:
             own["experiment"] == point["experiment"] and own["other"] == point["params"]
         )
         if is_of_point and own["metric"] == "receives_per_s" and own["verdict"]:
-            verdict = own["verdict"].replace("_", " ")
-            against = f"| {own['ratio']:.2f} ({own['low']:.2f}–{own['high']:.2f}) | {verdict} |"
+            ratio = f"{own['ratio']:.2f} ({own['low']:.2f}–{own['high']:.2f})"
+            against = f"| {ratio} | {own['conclusion']} |"
     params, figures = point["params"], point["metrics"]
     return (
         f"| {params['cores']} | `{params['backend']}` "
@@ -46,7 +46,7 @@ def with_headline(readme: str, report: Report) -> str:
     lines = [
         f"The UDP exchange over loopback, on {machine(report)}:",
         "",
-        "| cores | backend | receives a second | CPU for each | against epoll (95%) | verdict |",
+        "| cores | backend | receives a second | CPU for each | against epoll (95%) | conclusion |",
         "| ---: | --- | ---: | ---: | ---: | --- |",
         *(headline_row(report, own) for own in points),
         "",

@@ -11,8 +11,8 @@ mod summary;
 use indexmap::IndexSet;
 use ringlab_engine::Result;
 
-pub(crate) use comparison::paired::{MetricComparison, Scaling};
-pub(crate) use comparison::verdict::{Judgement, Verdict, Withheld};
+pub(crate) use comparison::paired::{MetricComparison, PairedChange, Scaling};
+pub(crate) use comparison::verdict::{Conclusion, Withheld};
 pub(crate) use costs::{CostOwner, GeneratorCosts};
 pub(crate) use failures::Failures;
 pub(crate) use notes::{Note, NoteKey, NoteKind, hosts_named};
@@ -80,6 +80,12 @@ impl<'a> Findings<'a> {
             summaries,
             baselines,
         })
+    }
+
+    /// Whether every point's headline merely repeats the rate that it was given.
+    pub(crate) fn restates_rate(&self) -> bool {
+        let experiment = self.experiment;
+        self.is_throughput_set && experiment.points.iter().all(|at| experiment.is_headline_set(at))
     }
 
     pub(crate) fn of_judged(&self) -> &MetricComparison<'a> {

@@ -9,6 +9,9 @@ use serde::Serialize;
 use crate::model::{Host, Status, Trial, warning_key};
 use crate::text;
 
+/// A warning is rare if fewer than one in this many of a point's trials have it.
+const RARE: usize = 10;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum NoteKind {
@@ -31,6 +34,9 @@ pub(crate) struct Note {
     #[serde(skip)]
     pub(crate) key: NoteKey,
     pub(crate) kind: NoteKind,
+    /// What the trials warned of. A warning about the point as a whole has none.
+    #[serde(skip)]
+    pub(crate) warning: Option<WarningKind>,
     /// The first trial's message.
     pub(crate) text: String,
     /// Whether other trials' messages differ from it.
@@ -46,7 +52,7 @@ impl Note {
         // The figures in a skip's cause are what matters in it.
         let words = if kind == NoteKind::Skipped { text.to_owned() } else { text::shape(text) };
         let (key, text) = (NoteKey::Words(kind, words), text.to_owned());
-        Self { key, kind, text, varies: false, trials, hosts: IndexMap::new() }
+        Self { key, kind, warning: None, text, varies: false, trials, hosts: IndexMap::new() }
     }
 
     /// One for each warning of a trial.
@@ -54,12 +60,23 @@ impl Note {
         let mut seen: HashMap<WarningKind, usize> = HashMap::new();
         warnings.iter().map(move |warning| {
             let mut note = Self::new(NoteKind::Warning, &warning.message, 1);
+            note.warning = Some(warning.kind);
             if let (kind, None) = warning_key(warning) {
                 let earlier = seen.entry(kind).and_modify(|count| *count += 1).or_default();
                 note.key = NoteKey::Kind(kind, *earlier);
             }
             note
         })
+    }
+
+    /// Whether it is a warning that too few of the point's `trials` have to move its figures.
+    pub(crate) fn is_rare(&self, trials: usize) -> bool {
+        self.warning.is_some() && self.trials * RARE < trials
+    }
+
+    /// Whether it is a warning that no single trial gave, but the point's trials together.
+    pub(crate) fn is_of_point(&self) -> bool {
+        self.kind == NoteKind::Warning && self.warning.is_none()
     }
 
     pub(crate) fn absorb(&mut self, other: &Self) {

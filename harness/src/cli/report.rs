@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, Command};
-use ringlab_engine::Result;
+use ringlab_engine::{Result, WarningKind};
 
 use super::args::{self, path, required, setting, switch, word};
 use super::{Exit, help};
 use crate::analysis::Results;
-use crate::model::{Run, Status};
+use crate::model::{Run, Status, Trial};
 use crate::plan::View;
 use crate::report::{self, Format, Page};
 use crate::store::{self, s3::Source};
@@ -36,7 +36,7 @@ pub(super) fn output_args() -> [Arg; 4] {
     let baseline = "Whose first value is the baseline [default: the backend, else the first swept]";
     [
         args::format(),
-        word("metrics", "NAMES", "Which metrics to show, or 'all'; the first gets the verdict"),
+        word("metrics", "NAMES", "Which metrics to show, or 'all'; the first is judged"),
         word("compare-by", "PARAM", baseline),
         switch("strict", "Fail if a point is skipped or a trial has a warning"),
     ]
@@ -81,6 +81,13 @@ pub(super) fn view(args: &ArgMatches) -> View {
     View { metrics: setting(args, "metrics"), compare_by: setting(args, "compare-by") }
 }
 
+/// A run that has been printed, and what its figures mean for the exit status.
+pub(super) struct Printed {
+    run: Run,
+    /// Why `--strict` objects to its warnings, if it does.
+    warned: Option<String>,
+}
+
 pub(super) fn run(args: &ArgMatches) -> Result<Exit> {
     let source = Source::open(&required::<PathBuf>(args, "run"), console::warning)?;
     let run = print(&source, args).map_err(|error| source.explain(&error))?;
@@ -88,7 +95,7 @@ pub(super) fn run(args: &ArgMatches) -> Result<Exit> {
 }
 
 /// Prints a run from its folder alone, so that a report shows what the run itself did.
-pub(super) fn print(source: &Source, args: &ArgMatches) -> Result<Run> {
+pub(super) fn print(source: &Source, args: &ArgMatches) -> Result<Printed> {
     let mut run = Run::load(source.folder(), console::warning)?;
     view(args).apply(&mut run.manifest.plan.experiments)?;
     let results = Results { place: source.place(), ..Results::of(&run)? };
@@ -107,22 +114,49 @@ pub(super) fn print(source: &Source, args: &ArgMatches) -> Result<Run> {
             run.manifest.launch.flags()
         ));
     }
-    Ok(run)
+    let warned = strict_objection(&results);
+    Ok(Printed { run, warned })
+}
+
+/// Among the thousands of short trials of a run with a precision, a few are always disturbed. So
+/// there, rare disturbances pass. What only all trials together show does not.
+fn strict_objection(results: &Results<'_>) -> Option<String> {
+    let mut warned = 0;
+    for (findings, points) in results.experiments.iter().zip(&results.run.trials) {
+        let has_precision = findings.experiment.precision.is_some();
+        for (summary, trials) in findings.summaries.iter().zip(points) {
+            if let Some(note) =
+                summary.notes.iter().find(|note| has_precision && note.is_of_point())
+            {
+                return Some(note.text.clone());
+            }
+            let is_excused = |kind: WarningKind| {
+                let mut notes = summary.notes.iter().filter(|note| note.warning == Some(kind));
+                has_precision
+                    && kind.is_disturbance()
+                    && notes.all(|note| note.is_rare(trials.len()))
+            };
+            let is_warned = |trial: &&Trial| trial.warnings.iter().any(|own| !is_excused(own.kind));
+            warned += trials.values().filter(is_warned).count();
+        }
+    }
+    (warned > 0).then(|| format!("{} had a warning", text::counted(warned, "trial")))
 }
 
 /// Also prints why the run fails, if it does.
-pub(super) fn exit_status(run: &Run, strict: bool) -> Exit {
+pub(super) fn exit_status(Printed { run, warned }: &Printed, strict: bool) -> Exit {
     let with = |status| run.all_trials().filter(|trial| trial.status == status).count();
-    let warned = run.all_trials().filter(|trial| !trial.warnings.is_empty()).count();
     let trials = |count| text::counted(count, "trial");
     let fault = match (with(Status::Ok), with(Status::Failed), with(Status::Skipped)) {
         (_, failed @ 1.., _) => format!("{} failed", trials(failed)),
         (0, ..) => "no trial could run".to_owned(),
         _ if !strict => return Exit::Done,
         (.., skipped @ 1..) => format!("--strict: the run skipped {}", trials(skipped)),
-        _ if warned > 0 => format!("--strict: {} had a warning", trials(warned)),
-        _ if run.missing() > 0 => "--strict: the run is unfinished".to_owned(),
-        _ => return Exit::Done,
+        _ => match warned {
+            Some(objection) => format!("--strict: {objection}"),
+            None if run.missing() > 0 => "--strict: the run is unfinished".to_owned(),
+            None => return Exit::Done,
+        },
     };
     console::error(&fault);
     Exit::Failed

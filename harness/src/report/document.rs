@@ -1,8 +1,13 @@
 //! Headings, paragraphs and tables, in no format yet. All text is raw, for each format to escape.
 
-use crate::analysis::{Judgement, Verdict, Withheld};
+use ringlab_engine::metric::Better;
+
+use crate::analysis::comparison::Change;
+use crate::analysis::{Conclusion, Withheld};
 
 pub(super) enum Block {
+    /// What was found, as a paragraph that stands out.
+    Answer(String),
     Heading(String),
     /// Statements that each start a line.
     Lines(Vec<String>),
@@ -100,16 +105,21 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
     }
 }
 
-impl From<Judgement> for Cell {
-    fn from(judgement: Judgement) -> Self {
-        let (text, tone) = match (judgement.verdict, judgement.withheld) {
+/// Its conclusion, or the reason why it can't have another than undecided.
+impl From<&Change<'_>> for Cell {
+    fn from(change: &Change<'_>) -> Self {
+        let judgement = change.judgement;
+        let (text, tone) = match (judgement.conclusion, judgement.withheld) {
             _ if judgement.vetoed => ("more failures", Tone::Doubtful),
-            (Some(Verdict::Better), _) => ("better", Tone::Good),
-            (Some(Verdict::Worse), _) => ("worse", Tone::Bad),
-            (Some(Verdict::NoDifferenceShown), _) => ("no difference shown", Tone::Plain),
-            (None, Some(Withheld::NothingSucceeded)) => ("nothing succeeded", Tone::Bad),
-            (None, Some(Withheld::GeneratorAgainstServer)) => ("not comparable", Tone::Doubtful),
-            (None, None) => ("", Tone::Plain),
+            (_, Some(Withheld::NothingSucceeded)) => ("nothing succeeded", Tone::Bad),
+            (_, Some(Withheld::GeneratorAgainstServer)) => ("not comparable", Tone::Doubtful),
+            // No number of rounds makes such a metric better or worse.
+            (Conclusion::Undecided, _) if change.metric.better == Better::Neither => {
+                ("", Tone::Plain)
+            }
+            (own @ Conclusion::Better, _) => (own.word(), Tone::Good),
+            (own @ Conclusion::Worse, _) => (own.word(), Tone::Bad),
+            (own, _) => (own.word(), Tone::Plain),
         };
         Self(text.to_owned(), tone)
     }

@@ -8,6 +8,7 @@ mod charts;
 mod comparison;
 mod document;
 mod page;
+mod prose;
 mod render;
 mod results;
 pub(crate) mod units;

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use ringlab_engine::Result;
 
-use super::charts::{self, Chart};
+use super::charts::{self, Gallery};
+use super::comparison;
 use super::document::{Block, Column, Table};
 use super::render::html;
-use super::results::finding;
-use super::{comparison, results};
+use super::results::{Report, Section};
 use crate::analysis::Results;
 use crate::analysis::comparison::{Comparison, Outcome, facts};
 use crate::model::Manifest;
@@ -33,46 +33,50 @@ const OUTPUT_FLAGS: [&str; 2] = ["--out", "--upload"];
 /// A page in no format yet. All text is raw.
 pub(crate) struct Page {
     pub(super) title: String,
-    pub(super) findings: Vec<String>,
+    pub(super) parts: Vec<Part>,
+}
+
+pub(super) enum Part {
+    Blocks(Vec<Block>),
     /// What a reader must know before the charts.
-    pub(super) alerts: Vec<String>,
-    /// The charts of each experiment, under its name.
-    pub(super) charts: Vec<(String, Vec<Chart>)>,
-    pub(super) blocks: Vec<Block>,
+    Alerts(Vec<String>),
+    /// The charts that open the page, which need no heading.
+    Ratios(Vec<Gallery>),
+    Charts(Gallery),
 }
 
 impl Page {
     pub(crate) fn of_run(results: &Results<'_>) -> Result<Self> {
         let manifest = &results.run.manifest;
-        let mut blocks = results::document(results);
-        blocks.extend(provenance(manifest, ""));
-        Ok(Self {
-            title: manifest.plan.name.clone(),
-            findings: finding::sentences(results),
-            alerts: finding::alerts(results),
-            charts: charts::of_run(results)?,
-            blocks,
-        })
+        let Report { answer, alerts, sections, ending } = Report::of(results);
+        let ratios = charts::ratios::of_run(results);
+        let mut parts = vec![Part::Blocks(answer), Part::Alerts(alerts), Part::Ratios(ratios)];
+        for (Section { main, details }, own) in sections.into_iter().zip(charts::of_run(results)?) {
+            parts.extend([Part::Blocks(main), Part::Charts(own), Part::Blocks(details)]);
+        }
+        parts.extend([Part::Blocks(vec![ending]), Part::Blocks(provenance(manifest, "").into())]);
+        Ok(Self { title: manifest.plan.name.clone(), parts })
     }
 
     pub(crate) fn of_comparison(runs: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Self {
-        let mut blocks = comparison::introduction(runs);
-        blocks.extend(comparison::conclusion(runs, gate));
-        blocks.extend(comparison::points(runs, gate));
+        let mut parts = vec![
+            Part::Blocks(vec![Block::Answer(comparison::finding(runs))]),
+            Part::Alerts(comparison::alerts(runs, gate)),
+            Part::Ratios(vec![charts::ratios::of_comparison(runs)]),
+            Part::Blocks(comparison::conclusion(runs, gate)),
+            Part::Blocks(comparison::introduction(runs)),
+        ];
+        parts.extend(charts::of_comparison(runs).into_iter().map(Part::Charts));
+        parts.push(Part::Blocks(comparison::points(runs, gate)));
         for (role, input) in comparison::inputs(runs) {
-            blocks.extend(provenance(&input.run.manifest, &format!(" ({role}, {})", input.place)));
+            let whose = format!(" ({role}, {})", input.place);
+            parts.push(Part::Blocks(provenance(&input.run.manifest, &whose).into()));
         }
         let [base, other] = [&runs.base, &runs.other].map(|side| {
             let places: Vec<&str> = side.inputs.iter().map(|input| input.place.as_str()).collect();
             if runs.base.name == runs.other.name { places.join(", ") } else { side.name.clone() }
         });
-        Self {
-            title: format!("{other} against {base}"),
-            findings: vec![comparison::finding(runs)],
-            alerts: comparison::alerts(runs, gate),
-            charts: charts::of_comparison(runs),
-            blocks,
-        }
+        Self { title: format!("{other} against {base}"), parts }
     }
 
     pub(crate) fn html(&self) -> Result<String> {
@@ -82,7 +86,12 @@ impl Page {
     /// Each chart's file name and SVG.
     pub(crate) fn plots(&self) -> Result<Vec<(String, String)>> {
         let (mut plots, mut names) = (Vec::new(), FileNames::default());
-        for (experiment, charts) in &self.charts {
+        let galleries = self.parts.iter().flat_map(|part| match part {
+            Part::Ratios(all) => &all[..],
+            Part::Charts(own) => std::slice::from_ref(own),
+            Part::Blocks(_) | Part::Alerts(_) => &[],
+        });
+        for Gallery { experiment, charts } in galleries {
             for chart in charts {
                 let name = format!("{experiment} {}", chart.title);
                 let name = name.replace("/s", " per s").replace("/op", " per op").to_lowercase();

@@ -18,7 +18,7 @@ fn the_page_has_every_part_and_needs_no_other_file() {
     {
         assert!(page.contains(&format!("<h2>{heading}</h2>")), "{heading}");
     }
-    assert!(page.contains("No difference is shown in 2 comparisons"));
+    assert!(page.contains("io_uring is undecided at 2 of 2 points"));
     assert!(page.contains("--duration 10ms --warmup 50ms --seed 1 -q</pre>"));
     assert!(["src=", "href=", "url(", "<script"].iter().all(|link| !page.contains(link)));
 }

@@ -47,7 +47,7 @@ fn one_point() {
 #[test]
 fn a_two_way_sweep_and_its_comparison() {
     let lab = Lab::with_stored_run();
-    assert_eq!(inspect(&lab, "report run", "two-way"), json!(["exchange", 6]));
+    assert_eq!(inspect(&lab, "report run", "two-way"), json!(["exchange", 7]));
     assert_eq!(inspect(&lab, "compare run run", "comparison"), json!(["run against run", 9]));
 }
 
@@ -57,7 +57,7 @@ fn a_sweep_of_100_points() {
     let sizes: Vec<String> = (4..54).map(|words| (8 * words).to_string()).collect();
     let sweep = format!("--backend epoll,tokio --payload-size {} --repeat 1", sizes.join(","));
     lab.run(&format!("{SHORT} {sweep}")).exits(0);
-    assert_eq!(inspect(&lab, "report run", "100-points"), json!(["exchange", 103]));
+    assert_eq!(inspect(&lab, "report run", "100-points"), json!(["exchange", 105]));
 }
 
 #[test]
@@ -88,5 +88,5 @@ fn a_run_with_failures_and_a_name_that_looks_like_markup() {
             (record["status"], record["cause"]) = (json!("failed"), json!(name));
         }
     });
-    assert_eq!(inspect(&lab, "report run", "failures"), json!([name, 6]));
+    assert_eq!(inspect(&lab, "report run", "failures"), json!([name, 7]));
 }

@@ -2,7 +2,7 @@
 
 use ringlab_engine::metric::Better;
 
-use super::verdict::{Judgement, Verdict, Withheld};
+use super::verdict::{Conclusion, Judgement, Verdict, Withheld};
 use crate::analysis::{CostOwner, Failures};
 use crate::model::Metric;
 use crate::stats::{Bonferroni, Bounds, Contrast};
@@ -15,6 +15,8 @@ pub(crate) struct Change<'a> {
     pub(crate) other: Option<f64>,
     pub(crate) bounds: Option<Bounds>,
     pub(crate) judgement: Judgement,
+    /// The share within which the two count as the same.
+    pub(crate) margin: f64,
     /// Whose cost each figure is, unless it stands in the table of a process.
     pub(crate) owners: [Option<CostOwner>; 2],
     failures: [Failures; 2],
@@ -46,6 +48,7 @@ impl<'a> Change<'a> {
         [base, other]: [Option<f64>; 2],
         failures: [Failures; 2],
         contrast: Option<Contrast>,
+        margin: f64,
     ) -> Self {
         Self {
             metric,
@@ -53,6 +56,7 @@ impl<'a> Change<'a> {
             other,
             bounds: None,
             judgement: Judgement::default(),
+            margin,
             owners: [None; 2],
             failures,
             contrast,
@@ -95,7 +99,23 @@ impl<'a> Change<'a> {
         };
         let vetoed = verdict == Some(Verdict::Better) && after.exceed(&before);
         let verdict = if vetoed { Some(Verdict::NoDifferenceShown) } else { verdict };
-        Judgement { verdict, vetoed, withheld }
+        let conclusion = match verdict {
+            Some(Verdict::Better) => Conclusion::Better,
+            Some(Verdict::Worse) => Conclusion::Worse,
+            _ if !vetoed && self.is_within_margin() => Conclusion::Same,
+            _ => Conclusion::Undecided,
+        };
+        Judgement { verdict, conclusion, vetoed, withheld }
+    }
+
+    pub(crate) fn is_within_margin(&self) -> bool {
+        let (low, high) = match (self.bounds, self.share_bounds()) {
+            (Some(Bounds::Ratio(low, high)), _) => (low, high),
+            (_, Some((low, high))) => (1.0 + low, 1.0 + high),
+            // A percentage of zero is undefined, so only zero is within any margin of it.
+            (bounds, None) => return bounds == Some(Bounds::Difference(0.0, 0.0)),
+        };
+        low >= 1.0 - self.margin && high <= 1.0 + self.margin
     }
 
     /// The least and the most by which the metric is worse, as shares of the base. If neither way
@@ -165,7 +185,7 @@ mod tests {
         .unwrap();
         let contrast = Contrast::unpaired(&[[0.01, 0.01, 0.88].repeat(20)], &[vec![0.0; 60]]);
         let mut change =
-            Change::new(&metric, [Some(0.01), Some(0.0)], Default::default(), contrast);
+            Change::new(&metric, [Some(0.01), Some(0.0)], Default::default(), contrast, 0.05);
         judge(vec![&mut change]);
         let (low, high) = change.share_bounds().unwrap();
         assert!((low + 1.0).abs() < 1e-9 && (-0.7..-0.6).contains(&high), "{low} to {high}");

@@ -51,7 +51,8 @@ impl<'a> MetricComparison<'a> {
             let ratio = paired(&trials[base], &trials[point], metric)?;
             let figures = [base, point].map(|own| summaries[own].figures[metric]);
             let failures = [base, point].map(|own| summaries[own].failures);
-            let mut change = Change::new(declared, figures, failures, ratio.contrast());
+            let mut change =
+                Change::new(declared, figures, failures, ratio.contrast(), experiment.margin());
             change.owners = [base, point]
                 .map(|own| CostOwner::of(experiment, &experiment.points[own], declared));
             Some(PairedChange { base, ratio, change })
@@ -61,6 +62,11 @@ impl<'a> MetricComparison<'a> {
             change::judge(comparisons.iter_mut().flatten().map(|own| &mut own.change).collect());
         let ratios = comparisons.iter().flatten().map(|own| own.ratio);
         Self { metric, rounds_needed: stats::rounds_needed(ratios, &mut family), comparisons }
+    }
+
+    /// Each point that has a ratio, with its comparison.
+    pub(crate) fn compared(&self) -> impl Iterator<Item = (usize, &PairedChange<'a>)> {
+        (0..).zip(&self.comparisons).filter_map(|(point, own)| Some((point, own.as_ref()?)))
     }
 }
 

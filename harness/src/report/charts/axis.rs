@@ -20,12 +20,19 @@ pub(super) struct Axis {
     pub ticks: Vec<(f64, String)>,
     /// Whether its names would touch if they stood side by side.
     pub is_crowded: bool,
+    /// Whether each tick names a row, so that their number decides the height of the chart.
+    pub has_rows: bool,
     is_logarithmic: bool,
 }
 
 impl Axis {
     pub fn new(title: &str, range: Range<f64>, ticks: Vec<(f64, String)>) -> Self {
-        Self { title: title.to_owned(), range, ticks, is_crowded: false, is_logarithmic: false }
+        let title = title.to_owned();
+        Self { title, range, ticks, is_crowded: false, has_rows: false, is_logarithmic: false }
+    }
+
+    pub fn of_rows(range: Range<f64>, names: Vec<(f64, String)>) -> Self {
+        Self { has_rows: true, ..Self::new("", range, names) }
     }
 
     /// It includes zero, so that lengths in the chart are proportional to the figures.

@@ -32,7 +32,8 @@ impl Chart {
         let head = legend.last().map_or(MARGIN + LINE, |&(_, _, (_, y))| y + LINE / 2);
         let mut svg = String::new();
         let rows = self.y.ticks.len() as i32;
-        let size = (WIDTH as u32, (head + PLOT_HEIGHT.max((rows + 4) * LINE)) as u32);
+        let least = if self.y.has_rows { 7 * LINE } else { PLOT_HEIGHT };
+        let size = (WIDTH as u32, (head + least.max((rows + 4) * LINE)) as u32);
         self.draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area(), &legend, head)
             .map_err(|error| Error::Failed(format!("could not draw '{}': {error}", self.title)))?;
         Ok(svg)
@@ -134,6 +135,8 @@ fn swatch(area: &Area<'_>, series: &Series, (x, y): (i32, i32)) -> Drawn {
         area.draw(&Polygon::new(corners, colour.filled()))?;
     } else if !series.crosses.is_empty() {
         area.draw(&Cross::new((x + length / 2, y), 5, colour.stroke_width(2)))?;
+    } else if !series.columns.is_empty() {
+        area.draw(&Rectangle::new([(x, y - 6), (x + length, y + 6)], colour.mix(0.2).filled()))?;
     }
     Ok(())
 }

@@ -26,6 +26,8 @@ pub(super) struct Sweep<'a> {
     /// The parameters that tell the marks apart.
     pub swept: Vec<String>,
     pub marks: Vec<Mark<'a>>,
+    /// Whether a chart of the throughput would show nothing but the rates that were given.
+    pub restates_rate: bool,
 }
 
 /// One point of the plan, with all that charts show of it.
@@ -72,7 +74,8 @@ pub(super) fn of_run<'a>(
         })
     };
     let marks = (0..trials.len()).map(mark).collect::<Result<_>>()?;
-    Ok(Sweep { name: &experiment.name, experiment, swept: experiment.swept.clone(), marks })
+    let (swept, restates_rate) = (experiment.swept.clone(), findings.restates_rate());
+    Ok(Sweep { name: &experiment.name, experiment, swept, marks, restates_rate })
 }
 
 /// The matched points of each experiment, with the side as one more swept parameter.
@@ -86,7 +89,9 @@ pub(super) fn of_comparison<'a>(comparison: &Comparison<'a>) -> Vec<Sweep<'a>> {
                 experiment: other.experiment,
                 swept: vec![SIDE.to_owned()],
                 marks: Vec::new(),
+                restates_rate: true,
             });
+        sweep.restates_rate &= base.restates_rate && other.restates_rate;
         for (side, index, own) in [("base", pair.base, base), ("experimental", pair.other, other)] {
             if seen.insert((other.group, side, index)) {
                 sweep.marks.push(Mark::of_side(own, side, sweep.experiment));

@@ -1,10 +1,10 @@
 //! Charts. Points become [`Mark`]s, marks become [`Chart`]s, and plotters draws those.
 
 mod axis;
-mod changes;
 mod draw;
 mod marks;
 mod over_sweep;
+pub(super) mod ratios;
 mod style;
 mod within_trials;
 
@@ -17,6 +17,12 @@ use marks::Sweep;
 use style::Style;
 
 type Coord = (f64, f64);
+
+/// The charts of one experiment.
+pub(super) struct Gallery {
+    pub experiment: String,
+    pub charts: Vec<Chart>,
+}
 
 pub(super) struct Chart {
     /// The charts of one topic stand together on a page.
@@ -47,22 +53,18 @@ struct Series {
     crosses: Vec<Coord>,
 }
 
-/// The charts of each experiment, under its name.
-pub(super) fn of_run(results: &Results<'_>) -> Result<Vec<(String, Vec<Chart>)>> {
+pub(super) fn of_run(results: &Results<'_>) -> Result<Vec<Gallery>> {
     let details = results.run.details()?;
     let experiments = results.experiments.iter().zip(&results.run.trials);
     experiments.map(|(own, trials)| Ok(of_sweep(&marks::of_run(own, trials, &details)?))).collect()
 }
 
-/// The same, after the charts of the changes, which have no name.
-pub(super) fn of_comparison(comparison: &Comparison<'_>) -> Vec<(String, Vec<Chart>)> {
-    let mut charts = vec![(String::new(), changes::charts(comparison))];
-    charts.extend(marks::of_comparison(comparison).iter().map(of_sweep));
-    charts
+pub(super) fn of_comparison(comparison: &Comparison<'_>) -> Vec<Gallery> {
+    marks::of_comparison(comparison).iter().map(of_sweep).collect()
 }
 
 /// Every chart that its figures allow, in the order of a page.
-fn of_sweep(sweep: &Sweep<'_>) -> (String, Vec<Chart>) {
+fn of_sweep(sweep: &Sweep<'_>) -> Gallery {
     let kinds = [
         over_sweep::throughput,
         over_sweep::scaling,
@@ -74,7 +76,7 @@ fn of_sweep(sweep: &Sweep<'_>) -> (String, Vec<Chart>) {
     let charts = kinds.iter().filter(|_| !sweep.experiment.is_check).flat_map(|kind| kind(sweep));
     let charts = charts.filter(|chart| chart.series.iter().any(Series::has_figures));
     let charts = charts.map(|chart| if chart.x.is_crowded { chart.transposed() } else { chart });
-    (sweep.name.to_owned(), charts.collect())
+    Gallery { experiment: sweep.name.to_owned(), charts: charts.collect() }
 }
 
 impl Chart {

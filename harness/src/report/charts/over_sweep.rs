@@ -15,6 +15,8 @@ use crate::{stats, text};
 const HEADLINE: usize = 0;
 /// The room for a column, as a share of the axis.
 const COLUMN: f64 = 0.08;
+/// More dots at one point would only make a smear, and a large file.
+const MOST_DOTS: usize = 25;
 const LOAD_QUANTILES: [f64; 2] = [0.5, 0.99];
 
 type Position<'s> = dyn Fn(&Mark<'_>) -> Option<f64> + 's;
@@ -30,7 +32,7 @@ struct Steps<'s> {
 }
 
 pub(super) fn throughput(sweep: &Sweep<'_>) -> Vec<Chart> {
-    let headline = sweep.experiment.metrics.get(HEADLINE);
+    let headline = sweep.experiment.metrics.get(HEADLINE).filter(|_| !sweep.restates_rate);
     headline.map_or(Vec::new(), |_| over_steps(sweep, "Throughput", HEADLINE))
 }
 
@@ -61,7 +63,7 @@ fn over_steps(sweep: &Sweep<'_>, topic: &'static str, index: usize) -> Vec<Chart
     // The title names the chart's file, so it is the axis that says whose a cost is.
     let y = Axis::linear(&units::owned_heading(metric, generators), all, metric.unit);
     let chart = |(panel, series): (String, Vec<Series>)| {
-        let mut caption = caption(&series, "the median", metric.better);
+        let mut caption = caption(sweep, &series, "the median", metric.better);
         if generators != GeneratorCosts::None {
             caption = format!("{caption} {}", units::GENERATOR_COSTS);
         }
@@ -84,7 +86,7 @@ pub(super) fn latency_against_load(sweep: &Sweep<'_>) -> Vec<Chart> {
                 charts.push(Chart {
                     topic: "Latency against load",
                     title: titled(&format!("{} latency against load", metric.label), &panel),
-                    caption: caption(&series, "that of all trials together", metric.better)
+                    caption: caption(sweep, &series, "that of all trials together", metric.better)
                         + " Only good replies count; the tables have the failures.",
                     x: steps.axis.clone(),
                     y: Axis::logarithmic("latency (logarithmic)", heights(&series), Unit::Ns),
@@ -134,7 +136,8 @@ pub(super) fn scaling(sweep: &Sweep<'_>) -> Vec<Chart> {
         Some(Chart { topic: "Scaling", title, caption, x, y, series })
     };
     let is_swept = sweep.swept.iter().any(|name| name == CORES.name);
-    let panels = if is_swept { sweep.panels(Some(CORES.name)) } else { Vec::new() };
+    let panels =
+        if is_swept && !sweep.restates_rate { sweep.panels(Some(CORES.name)) } else { Vec::new() };
     panels.into_iter().filter_map(chart).collect()
 }
 
@@ -209,7 +212,7 @@ impl<'s> Steps<'s> {
                     let [left, right] = [-0.42, 0.42].map(|side| self.axis.offset(x, side * dodge));
                     series.columns.push([(left, *figure), (right, 0.0)]);
                 }
-                series.dots.extend(trials.iter().map(|&trial| (x, trial)));
+                series.dots.extend(thinned(trials).into_iter().map(|trial| (x, trial)));
                 let interval = stats::interval_of(trials);
                 series.whiskers.extend(interval.map(|(low, high)| [(x, low), (x, high)]));
                 if let Some(line) = series.lines.last_mut().filter(|_| self.is_continuous) {
@@ -225,6 +228,16 @@ impl<'s> Steps<'s> {
     }
 }
 
+/// All figures if they are few, else some that are evenly spaced by rank, with both extremes.
+fn thinned(figures: &[f64]) -> Vec<f64> {
+    let mut sorted = figures.to_vec();
+    if sorted.len() <= MOST_DOTS {
+        return sorted;
+    }
+    sorted.sort_unstable_by(f64::total_cmp);
+    (0..MOST_DOTS).map(|dot| sorted[dot * (sorted.len() - 1) / (MOST_DOTS - 1)]).collect()
+}
+
 /// What the vertical axis must hold. An interval that reaches far beyond every trial is cut off,
 /// or it would flatten the rest.
 fn heights(series: &[Series]) -> impl Iterator<Item = f64> {
@@ -235,8 +248,12 @@ fn heights(series: &[Series]) -> impl Iterator<Item = f64> {
     all.map(move |at| at.1.min(most * 1.5).max(least / 1.5))
 }
 
-fn caption(series: &[Series], figure: &str, better: Better) -> String {
+fn caption(sweep: &Sweep<'_>, series: &[Series], figure: &str, better: Better) -> String {
     let mut caption = format!("A symbol is {figure}, and a dot is a trial.");
+    if sweep.marks.iter().any(|mark| mark.details.len() > MOST_DOTS) {
+        caption =
+            format!("{caption} A point shows at most {MOST_DOTS} trials, evenly spaced by rank.");
+    }
     if series.iter().any(|own| !own.whiskers.is_empty()) {
         caption += " A whisker is the 95% interval of the trials' geometric mean; an end without a cap is cut off.";
     }

@@ -35,6 +35,12 @@ pub(super) fn percentiles(sweep: &Sweep<'_>) -> Vec<Chart> {
 }
 
 pub(super) fn over_time(sweep: &Sweep<'_>) -> Vec<Chart> {
+    // The short trials of a run with a precision often have one step, which shows no course.
+    let mut trials = sweep.marks.iter().flat_map(|mark| &mark.details);
+    let is_flat = sweep.experiment.precision.is_some() && trials.all(|own| own.intervals.len() < 2);
+    if is_flat || sweep.restates_rate {
+        return Vec::new();
+    }
     let chart = |(panel, groups): (String, Vec<Group<'_>>)| {
         let series = lines(&groups, |mark| median_trial(mark).map(throughput_steps));
         let coords = || series.iter().flat_map(Series::coords);

@@ -58,13 +58,20 @@ pub(crate) fn ludwig_files(comparison: &Comparison<'_>) -> Vec<(PathBuf, String)
 pub(in crate::report) fn flat(comparison: &Comparison<'_>) -> String {
     let mut rows = Vec::new();
     for pair in comparison.compared() {
-        rows.extend(pair.performance().filter_map(|change| row(&[&pair.label, ""], change)));
+        let mut add = |role: &str, change: &Change<'_>| {
+            let conclusion = change.judgement.conclusion.word().to_owned();
+            let own = row(&[&pair.label, role], change);
+            rows.extend(own.map(|own| [own, vec![conclusion]].concat()));
+        };
+        pair.performance().for_each(|change| add("", change));
         for (role, changes) in &pair.processes {
-            rows.extend(changes.iter().filter_map(|change| row(&[&pair.label, role], change)));
+            for change in changes {
+                add(role, change);
+            }
         }
     }
     let header = "point process metric base experimental difference percentage low_percentage \
-                  high_percentage verdict";
+                  high_percentage verdict conclusion";
     render(header.split(' '), rows, LF)
 }
 

@@ -29,7 +29,7 @@ pub(super) fn signed_percent(share: f64) -> String {
 }
 
 /// In percent, or in the metric's unit if the base is zero.
-pub(super) fn interval(change: &Change<'_>) -> Option<String> {
+pub(in crate::report) fn interval(change: &Change<'_>) -> Option<String> {
     let ends = match (change.share_bounds(), change.bounds?) {
         (Some((low, high)), _) => [low, high].map(signed_percent),
         (None, Bounds::Difference(low, high) | Bounds::Ratio(low, high)) => {

@@ -91,6 +91,8 @@ fn change(comparison: &Comparison<'_>, pair: &Pair<'_>, change: &Change<'_>) -> 
         "low": low,
         "high": high,
         "verdict": change.judgement.verdict,
+        "conclusion": change.judgement.conclusion,
+        "judged": pair.judged().is_some_and(|judged| std::ptr::eq(judged, change)),
         "vetoed": change.judgement.vetoed,
         "withheld": change.judgement.withheld,
         "covers_drift": change.bounds.is_some() && base.runs().max(other.runs()) > 1,

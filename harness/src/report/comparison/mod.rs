@@ -4,24 +4,26 @@ pub(super) mod csv;
 pub(super) mod figures;
 pub(super) mod json;
 
+use indexmap::IndexSet;
 use ringlab_engine::metric::MAX_RSS;
 
 use super::Format;
 use super::document::{Block, Cell, Column, Table, Tone};
+use super::prose;
 use super::results::debug_note;
 use super::units::{self, NONE};
 use crate::analysis::comparison::{
     Change, Comparison, Decision, Difference, Input, Outcome, Pair, PooledPoint, Side, State,
     Unmatched,
 };
-use crate::analysis::{CostOwner, GeneratorCosts, Verdict};
+use crate::analysis::{Conclusion, CostOwner, GeneratorCosts};
 use crate::stats::FEWEST_ROUNDS;
 use crate::text::counted;
 
 /// With more points than this, Markdown folds their tables away.
 const UNFOLDED_POINTS: usize = 2;
 
-/// A terminal shows the end of a long output, so there the conclusion comes last.
+/// A terminal shows the end of a long output, so there the summary and the gate come last.
 pub(super) fn document(
     runs: &Comparison<'_>,
     gate: Option<&Outcome<'_>>,
@@ -32,7 +34,8 @@ pub(super) fn document(
         points = vec![Block::Folded("Each point", points)];
     }
     let rest = if to == Format::Table { [points, conclusion] } else { [conclusion, points] };
-    introduction(runs).into_iter().chain(rest.into_iter().flatten()).collect()
+    let opening = [Block::Answer(finding(runs))].into_iter().chain(introduction(runs));
+    opening.chain(rest.into_iter().flatten()).collect()
 }
 
 /// The runs, and what differs between their machines.
@@ -89,12 +92,11 @@ pub(super) fn points(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) ->
     blocks
 }
 
-/// The headlines side by side, what could not be compared, and the gate.
+/// The points' judged metrics side by side, what could not be compared, and the gate.
 pub(super) fn conclusion(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Vec<Block> {
-    let mut blocks =
-        vec![Block::Heading("Summary".to_owned()), Block::Lines(vec![finding(comparison)])];
-    if comparison.pairs.len() > 1 {
-        blocks.push(headlines(comparison).into());
+    let mut blocks = vec![Block::Heading("Summary".to_owned())];
+    if !comparison.pairs.is_empty() {
+        blocks.push(summary(comparison).into());
     }
     blocks.push(Block::Lines([caveats(comparison), reading_aids(comparison)].concat()));
     let broken = comparison.pairs.iter().flat_map(|pair| {
@@ -128,36 +130,30 @@ pub(super) fn conclusion(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>
 
 /// The comparison in a sentence.
 pub(super) fn finding(comparison: &Comparison<'_>) -> String {
-    let headlines: Vec<&Change<'_>> = comparison.compared().map(|pair| &pair.overall[0]).collect();
-    let left_out = comparison.pairs.len() - headlines.len()
+    let judged: Vec<&Change<'_>> = comparison.compared().filter_map(Pair::judged).collect();
+    let left_out = comparison.pairs.len() - judged.len()
         + comparison.only_base.len()
         + comparison.only_other.len();
-    let with = |verdict| headlines.iter().filter(|own| own.judgement.verdict == verdict).count();
-    let finding = match headlines[..] {
+    let finding = match judged[..] {
         [] => return "No point has figures on both sides, so nothing was compared.".to_owned(),
         [only] => {
-            let verdict = match only.judgement.verdict {
-                _ if only.judgement.vetoed => "has more failures, and so is not called better",
-                Some(Verdict::Better) => "is better than the base",
-                Some(Verdict::Worse) => "is worse than the base",
-                Some(Verdict::NoDifferenceShown) => "is not shown to differ from the base",
-                None => "gets no verdict",
+            let (judgement, margin) = (only.judgement, prose::setting(only.margin));
+            let words = match judgement.conclusion {
+                _ if judgement.vetoed => "has more failures, and so is not called better".into(),
+                _ if judgement.withheld.is_some() => "gets no verdict".into(),
+                Conclusion::Same => format!("is the same as the base, within {margin},"),
+                Conclusion::Undecided => "is undecided against the base".into(),
+                differs => format!("is {} than the base", differs.word()),
             };
-            let reason = only.judgement.withheld.map(|own| format!(", as {}", own.reason()));
+            let reason = judgement.withheld.map(|own| format!(", as {}", own.reason()));
             let (heading, reason) = (heading(only), reason.unwrap_or_default());
-            format!("{verdict} in {heading}{reason}: {}", figures::describe(only))
+            format!("{words} in {heading}{reason}: {}", figures::describe(only))
         }
         _ => {
-            let counts = [
-                ("is better at", with(Some(Verdict::Better))),
-                ("is worse at", with(Some(Verdict::Worse))),
-                ("shows no difference at", with(Some(Verdict::NoDifferenceShown))),
-                ("gets no verdict at", with(None)),
-            ];
-            let parts = counts.iter().filter(|(_, count)| *count > 0);
-            let parts: Vec<String> =
-                parts.map(|(words, count)| format!("{words} {count}")).collect();
-            format!("{} of {}", parts.join(" and "), counted(headlines.len(), "point"))
+            let all: Vec<Conclusion> = judged.iter().map(|own| own.judgement.conclusion).collect();
+            let metrics: IndexSet<String> = judged.iter().map(|own| heading(own)).collect();
+            let tally = prose::at_points(&prose::tally(&all, shared_margin(comparison)));
+            format!("is {tally}, in {}", Vec::from_iter(metrics).join(" or "))
         }
     };
     let rest = (left_out > 0)
@@ -224,6 +220,7 @@ fn reading_aids(comparison: &Comparison<'_>) -> Vec<String> {
     let paced = "With --rate as a share, each run measured its capacity once and ran at its own \
                  load. So throughput has no interval, and the other metrics are of different loads.";
     let mut lines = vec![drift, figures.to_owned()];
+    lines.extend(shared_margin(comparison).map(prose::margin_note));
     if comparison.compared().any(|pair| pair.overall[0].bounds.is_none() && !pair.is_paced) {
         lines.push(format!("A verdict needs {FEWEST_ROUNDS} good trials on each side."));
     }
@@ -267,36 +264,43 @@ fn metrics<'c>(title: &str, changes: impl Iterator<Item = &'c Change<'c>>) -> Ve
         ),
     ];
     let table = Table::new(vec![Column::left("metric", cells(heading))], columns).titled(title);
-    let verdicts = verdicts(&changes.iter().copied().map(Ok).collect::<Vec<_>>());
+    let conclusions = conclusions(&changes.iter().copied().map(Ok).collect::<Vec<_>>());
     let notes = changes.iter().filter_map(|change| {
         Some(format!("The interval of {} is of {}.", heading(change), figures::means(change)?))
     });
-    vec![table.with_group(verdicts).into(), Block::Lines(notes.collect())]
+    vec![table.with_group(conclusions).into(), Block::Lines(notes.collect())]
 }
 
-fn headlines(comparison: &Comparison<'_>) -> Table {
-    let headline = |pair| {
+/// The margin, unless the experiments have different ones.
+fn shared_margin(comparison: &Comparison<'_>) -> Option<f64> {
+    let mut margins = comparison.compared().filter_map(Pair::judged).map(|own| own.margin);
+    margins.next().filter(|first| margins.all(|margin| margin.total_cmp(first).is_eq()))
+}
+
+fn summary(comparison: &Comparison<'_>) -> Table {
+    let judged = |pair| {
         let [base, other] = comparison.points(pair).map(|point| point.state);
-        Pair::headline(pair).ok_or(if other == State::Ok { base } else { other })
+        Pair::judged(pair).ok_or(if other == State::Ok { base } else { other })
     };
-    let rows: Vec<_> = comparison.pairs.iter().map(headline).collect();
+    let rows: Vec<_> = comparison.pairs.iter().map(judged).collect();
     let numbers = Column::right("", (1..=rows.len()).map(|number| number.to_string()));
     let labels = Column::left("point", comparison.pairs.iter().map(|pair| pair.label.clone()));
-    Table::new(vec![numbers], [labels]).with_group(verdicts(&rows))
+    let metrics = Column::left("metric", rows.iter().map(|row| row.ok().map(heading)));
+    Table::new(vec![numbers], [labels, metrics]).with_group(conclusions(&rows))
 }
 
-/// The change, its interval and the verdict. A row that was not compared has its state instead.
-fn verdicts(rows: &[Result<&Change<'_>, State>]) -> Vec<Column> {
+/// The change, its interval and the conclusion. A row that was not compared has its state instead.
+fn conclusions(rows: &[Result<&Change<'_>, State>]) -> Vec<Column> {
     let cells = |cell: fn(&Change<'_>) -> Option<String>| {
         rows.iter().map(move |row| row.ok().map(|own| cell(own).unwrap_or(NONE.to_owned())))
     };
-    let verdicts = rows.iter().map(|row| match row {
-        Ok(change) => change.judgement.into(),
+    let conclusions = rows.iter().map(|row| match row {
+        Ok(change) => Cell::from(*change),
         Err(state) => Cell(state.word().to_owned(), Tone::Bad),
     });
     vec![
         Column::right("change", cells(|change| change.share().map(figures::signed_percent))),
         Column::right("95% interval", cells(figures::interval)),
-        Column::left("verdict", verdicts),
+        Column::left("conclusion", conclusions),
     ]
 }

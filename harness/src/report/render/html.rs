@@ -3,9 +3,9 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ringlab_engine::Result;
 
-use crate::report::Page;
 use crate::report::charts::Chart;
 use crate::report::document::{Block, Cell, Column, Tone};
+use crate::report::page::{Page, Part};
 use crate::text::printable;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -14,7 +14,7 @@ const OPEN_CHARTS: usize = 4;
 const OPEN_ALERTS: usize = 5;
 
 pub(in crate::report) fn render(page: &Page) -> Result<String> {
-    let has_several = page.charts.iter().filter(|(name, _)| !name.is_empty()).count() > 1;
+    let has_several = page.parts.iter().filter(|part| matches!(part, Part::Charts(_))).count() > 1;
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -27,28 +27,43 @@ pub(in crate::report) fn render(page: &Page) -> Result<String> {
             }
             body {
                 h1 { (printable(&page.title)) }
-                @for finding in &page.findings { p.finding { (printable(finding)) } }
-                @if !page.alerts.is_empty() {
-                    aside { (fold_after(OPEN_ALERTS, &page.alerts, |lines| Ok(list(lines)))?) }
-                }
-                @for (name, charts) in &page.charts {
-                    div.topics {
-                        @for topic in charts.chunk_by(|one, two| one.topic == two.topic) {
-                            section.wide[topic.len() > 1] {
-                                h2 {
-                                    @if has_several && !name.is_empty() { (printable(name)) ": " }
-                                    (topic[0].topic)
-                                }
-                                (fold_after(OPEN_CHARTS, topic, figures)?)
-                            }
-                        }
+                @for part in &page.parts {
+                    @match part {
+                        Part::Blocks(own) => (blocks(own)),
+                        Part::Alerts(lines) => @if !lines.is_empty() {
+                            aside { (fold_after(OPEN_ALERTS, lines, |lines| Ok(list(lines)))?) }
+                        },
+                        Part::Ratios(all) => {
+                            @let charts = all.iter().flat_map(|own| &own.charts).collect::<Vec<_>>();
+                            div.ratios { (fold_after(OPEN_CHARTS, &charts, figures)?) }
+                        },
+                        Part::Charts(own) => {
+                            (topics(&own.charts, has_several.then_some(&own.experiment))?)
+                        },
                     }
                 }
-                (blocks(&page.blocks))
             }
         }
     };
     Ok(page.into_string() + "\n")
+}
+
+/// Each topic's charts under a heading, which starts with `experiment` if that is given.
+fn topics(charts: &[Chart], experiment: Option<&String>) -> Result<Markup> {
+    let charts: Vec<&Chart> = charts.iter().collect();
+    Ok(html! {
+        div.topics {
+            @for topic in charts.chunk_by(|one, two| one.topic == two.topic) {
+                section.wide[topic.len() > 1] {
+                    h2 {
+                        @if let Some(name) = experiment { (printable(name)) ": " }
+                        (topic[0].topic)
+                    }
+                    (fold_after(OPEN_CHARTS, topic, figures)?)
+                }
+            }
+        }
+    })
 }
 
 fn fold_after<T>(open: usize, all: &[T], show: fn(&[T]) -> Result<Markup>) -> Result<Markup> {
@@ -59,7 +74,7 @@ fn fold_after<T>(open: usize, all: &[T], show: fn(&[T]) -> Result<Markup>) -> Re
     })
 }
 
-fn figures(charts: &[Chart]) -> Result<Markup> {
+fn figures(charts: &[&Chart]) -> Result<Markup> {
     Ok(html! {
         div.figures {
             @for chart in charts {
@@ -73,6 +88,7 @@ fn blocks(document: &[Block]) -> Markup {
     html! {
         @for block in document {
             @match block {
+                Block::Answer(text) => p.finding { (printable(text)) },
                 Block::Heading(heading) => h2 { (printable(heading)) },
                 Block::Lines(lines) => (list(lines)),
                 Block::Table(table) => {

@@ -5,8 +5,11 @@ use crate::text::printable;
 
 pub(in crate::report) fn render(blocks: &[Block]) -> String {
     let blocks = blocks.iter().map(|block| match block {
+        Block::Answer(text) => paragraph(text),
         Block::Heading(heading) => format!("## {}\n", escape(heading)),
-        Block::Lines(lines) => lines.iter().map(|line| item(line)).collect(),
+        Block::Lines(lines) => {
+            lines.iter().map(|line| "- ".to_owned() + &paragraph(line)).collect()
+        }
         Block::Table(own) => table(own),
         Block::Folded(summary, blocks) => {
             format!("<details><summary>{summary}</summary>\n\n{}\n</details>\n", render(blocks))
@@ -16,13 +19,13 @@ pub(in crate::report) fn render(blocks: &[Block]) -> String {
     blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn item(line: &str) -> String {
-    // At the start of an item, these would open a list or a rule.
+fn paragraph(line: &str) -> String {
+    // At its start, these would open a list or a rule.
     let line = escape(line.trim_start());
     let digits = line.bytes().take_while(u8::is_ascii_digit).count();
     let openers: &[char] = if digits == 0 { &['-', '+'] } else { &['.', ')'] };
     let (number, rest) = line.split_at(digits);
-    format!("- {number}{}{rest}\n", if rest.starts_with(openers) { "\\" } else { "" })
+    format!("{number}{}{rest}\n", if rest.starts_with(openers) { "\\" } else { "" })
 }
 
 fn table(table: &Table) -> String {

@@ -19,6 +19,9 @@ pub(in crate::report) fn render(blocks: &[Block], screen: Screen) -> String {
     let mut follows_heading = false;
     for block in blocks {
         let paragraph = match block {
+            Block::Answer(text) => {
+                format!("{bold}{}{bold:#}\n", text::wrap(text, "", width).trim_end())
+            }
             Block::Heading(line) => heading(line),
             Block::Lines(lines) => lines.iter().filter(|line| !line.is_empty()).map(wrap).collect(),
             Block::Table(table) => {

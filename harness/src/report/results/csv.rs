@@ -13,24 +13,31 @@ use crate::report::render::csv;
 type Row = Vec<IndexMap<String, Value>>;
 
 pub(in crate::report) fn results(results: &Results<'_>) -> String {
-    let (mut rows, mut owners) = (Vec::new(), Vec::new());
+    let (mut rows, mut owners, mut conclusions) = (Vec::new(), Vec::new(), Vec::new());
     for findings in &results.experiments {
         for (index, point) in findings.experiment.points.iter().enumerate() {
             rows.push(result_row(findings, index));
-            owners.push(CostOwner::of_point(findings.experiment, point));
+            owners.push(json!(CostOwner::of_point(findings.experiment, point)));
+            let comparison = findings.by_metric[0].comparisons[index];
+            conclusions.push(json!(comparison.map(|own| own.change.judgement.conclusion)));
         }
     }
-    // A run with a target gets a last column, whose name gives way to a workload's own.
-    if owners.contains(&Some(CostOwner::Generator)) {
-        let mut name = "costs_of".to_owned();
-        while rows.iter().flatten().any(|section| section.contains_key(&name)) {
-            name.push('_');
-        }
-        for (row, owner) in rows.iter_mut().zip(owners) {
-            row.push(cells([(name.as_str(), json!(owner))]));
-        }
+    if owners.contains(&json!(CostOwner::Generator)) {
+        append(&mut rows, "costs_of", owners);
     }
+    append(&mut rows, "conclusion", conclusions);
     write(&rows)
+}
+
+/// Adds a last column, so that the others keep their places. Its name gives way to a workload's own.
+fn append(rows: &mut [Row], name: &str, values: Vec<Value>) {
+    let mut name = name.to_owned();
+    while rows.iter().flatten().any(|section| section.contains_key(&name)) {
+        name.push('_');
+    }
+    for (row, value) in rows.iter_mut().zip(values) {
+        row.push(cells([(name.as_str(), value)]));
+    }
 }
 
 pub(in crate::report) fn plan(plan: &Plan) -> String {

@@ -76,6 +76,7 @@ fn experiment(findings: &Findings<'_>) -> Value {
         "compare_by": experiment.compare_by,
         "judged_metric": experiment.metrics[findings.of_judged().metric].name,
         "margin": experiment.margin(),
+        "answer": super::answer::text(findings),
         "rounds_needed": findings.by_metric.first().and_then(|of_metric| of_metric.rounds_needed),
     })
 }
@@ -120,11 +121,13 @@ fn comparisons<S: Serializer>(all: &[Findings<'_>], out: S) -> Result<S::Ok, S::
     out.collect_seq(all.iter().flat_map(comparisons_of))
 }
 
-/// Those of the first shown metric, and of each further one that has a better direction.
+/// Those of the first and the judged metric, and of each further one that has a better direction.
 fn comparisons_of(findings: &Findings<'_>) -> impl Iterator<Item = Value> {
     let experiment = findings.experiment;
     let by_metric = findings.by_metric.iter().enumerate().filter(|(index, of_metric)| {
-        *index == 0 || experiment.metrics[of_metric.metric].better != Better::Neither
+        *index == 0
+            || of_metric.metric == findings.judged
+            || experiment.metrics[of_metric.metric].better != Better::Neither
     });
     by_metric.flat_map(move |(_, of_metric)| {
         experiment.points.iter().zip(&of_metric.comparisons).filter_map(
@@ -144,6 +147,8 @@ fn comparisons_of(findings: &Findings<'_>) -> impl Iterator<Item = Value> {
                     "low": low,
                     "high": high,
                     "verdict": comparison.change.judgement.verdict,
+                    "conclusion": comparison.change.judgement.conclusion,
+                    "judged": of_metric.metric == findings.judged,
                     "vetoed": comparison.change.judgement.vetoed,
                     "withheld": comparison.change.judgement.withheld,
                     "base_geometric_mean": comparison.ratio.geometric_means()[0],

@@ -1,44 +1,110 @@
 //! The report of one run, or of its plan: which tables there are, and what is said around them.
 
+mod answer;
 pub(super) mod csv;
-pub(super) mod finding;
 pub(super) mod hlog;
 pub(super) mod json;
+pub(super) mod names;
 mod notes;
+mod ratios;
+mod reading_aids;
 mod rows;
 mod tables;
 
 use indexmap::IndexSet;
+use ringlab_engine::metric::Unit;
 
 use super::document::Block;
 use super::units;
 use crate::analysis::{Findings, Results};
 use crate::model::{DEBUG_CAVEAT, Experiment, Manifest, Plan, Point, TimeEstimate};
-use crate::text::counted;
+use crate::text::{self, counted};
 use notes::Footnotes;
 use rows::Rows;
 
+/// The parts of a run's report, in their order. A page puts its charts between them.
+pub(super) struct Report {
+    pub answer: Vec<Block>,
+    /// The warnings and failures that could change the answer.
+    pub alerts: Vec<String>,
+    /// One for each experiment.
+    pub sections: Vec<Section>,
+    pub ending: Block,
+}
+
+pub(super) struct Section {
+    /// The settings, and the table of the judged metric.
+    pub main: Vec<Block>,
+    pub details: Vec<Block>,
+}
+
 pub(super) fn document(results: &Results<'_>) -> Vec<Block> {
-    let manifest = &results.run.manifest;
-    let mut blocks = Vec::new();
-    for findings in &results.experiments {
-        blocks.extend(introduction(&manifest.plan, findings.experiment, manifest.host_names()));
-        let footnotes = Footnotes::new(findings);
-        let (rows, legend) = Rows::new(findings.experiment, row_order(findings));
-        blocks.extend(legend.map(Block::Table));
-        if let Some(of_metric) = findings.by_metric.first() {
-            blocks.push(tables::verdicts(findings, of_metric, &rows, &footnotes).into());
-            let lines =
-                numbered(footnotes.sentences()).chain(notes::reading_aids(findings, of_metric));
-            blocks.push(Block::Lines(lines.collect()));
-        }
-        let measured = rows.repeated(|point| usize::from(findings.summaries[point].ok > 0));
-        if !measured.points.is_empty() {
-            blocks.extend(tables::details(findings, &measured).into_iter().map(Block::Table));
-        }
-    }
-    blocks.push(Block::Lines(caveats(results).chain([provenance(manifest)]).collect()));
+    let Report { answer: mut blocks, alerts, sections, ending } = Report::of(results);
+    blocks.push(Block::Lines(alerts));
+    blocks.extend(sections.into_iter().flat_map(|own| own.main.into_iter().chain(own.details)));
+    blocks.push(ending);
     blocks
+}
+
+impl Report {
+    pub(super) fn of(results: &Results<'_>) -> Self {
+        let manifest = &results.run.manifest;
+        let (mut answer, mut sections, mut ending) = (Vec::new(), Vec::new(), Vec::new());
+        let mut alerts: Vec<String> = caveats(results).collect();
+        let mut numbers = 1..;
+        for findings in &results.experiments {
+            let prefix = prefix(results, findings);
+            answer.push(Block::Answer(format!("{prefix}{}", answer::text(findings))));
+            answer.push(Block::Lines(answer::advice(results, findings)));
+            let footnotes = Footnotes::new(findings, &mut numbers);
+            alerts.extend(footnotes.alerts(&prefix));
+            ending.extend(footnotes.rare().map(|line| format!("{prefix}{line}")));
+            sections.push(Section::of(manifest, findings, &footnotes));
+        }
+        ending.push(provenance(manifest));
+        Self { answer, alerts, sections, ending: Block::Lines(ending) }
+    }
+}
+
+impl Section {
+    fn of(manifest: &Manifest, findings: &Findings<'_>, footnotes: &Footnotes) -> Self {
+        let hosts = manifest.host_names().map(|names| format!("hosts {names}"));
+        let rate = tables::shared_rate(findings)
+            .map(|rate| format!("settled rate {}/s", units::figure(Some(rate), Unit::PerS)));
+        let facts = hosts.into_iter().chain(rate).collect();
+        let mut main =
+            Vec::from(introduction(&manifest.plan, findings.experiment, &rounds(findings), facts));
+        let (rows, legend) = Rows::new(findings.experiment, row_order(findings));
+        main.extend(legend.map(Block::Table));
+        main.push(tables::conclusions(findings, &rows, footnotes).into());
+        main.push(Block::Lines(footnotes.others().chain(reading_aids::of(findings)).collect()));
+
+        let measured = rows.repeated(|point| usize::from(findings.summaries[point].ok > 0));
+        let mut details = ratios::tables(findings, &rows);
+        if !measured.points.is_empty() {
+            details.extend(tables::details(findings, &measured));
+        }
+        Self { main, details: details.into_iter().map(Block::Table).collect() }
+    }
+}
+
+/// The experiment's name, if the run has several.
+pub(super) fn prefix(results: &Results<'_>, findings: &Findings<'_>) -> String {
+    let name = &findings.experiment.name;
+    if results.experiments.len() > 1 { format!("{name}: ") } else { String::new() }
+}
+
+/// Such as `6 rounds`. With a precision, each group of points has as many as it needed.
+fn rounds(findings: &Findings<'_>) -> String {
+    let experiment = findings.experiment;
+    let ran = || findings.summaries.iter().map(|own| own.ok + own.failed).filter(|&own| own > 0);
+    match ran().min().zip(ran().max()).filter(|_| experiment.precision.is_some()) {
+        Some((fewest, most)) if fewest < most => {
+            format!("{} to {}", text::grouped(fewest as u64), counted(most, "round"))
+        }
+        Some((_, all)) => counted(all, "round"),
+        None => counted(experiment.rounds, "round"),
+    }
 }
 
 /// What would make the whole run mislead.
@@ -56,7 +122,8 @@ pub(super) fn debug_note(manifest: &Manifest, run: &str) -> Option<String> {
 pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> Vec<Block> {
     let mut blocks = Vec::new();
     for experiment in &plan.experiments {
-        blocks.extend(introduction(plan, experiment, None));
+        let rounds = counted(experiment.rounds, "round");
+        blocks.extend(introduction(plan, experiment, &rounds, Vec::new()));
         let points = &experiment.points;
         let causes: IndexSet<&String> = points.iter().flat_map(|point| &point.skipped).collect();
         let (rows, legend) = Rows::new(experiment, (0..points.len()).collect());
@@ -93,16 +160,19 @@ fn expected_time(estimate: &TimeEstimate) -> String {
     format!("{trials} to run{calibrations}. Expected time: {expected}.")
 }
 
-fn introduction(plan: &Plan, experiment: &Experiment, hosts: Option<String>) -> [Block; 2] {
+fn introduction(
+    plan: &Plan,
+    experiment: &Experiment,
+    rounds: &str,
+    facts: Vec<String>,
+) -> [Block; 2] {
     let names: IndexSet<&str> = [plan.name.as_str(), &experiment.name].into();
     let mut title = Vec::from_iter(names).join(" / ");
     if title != experiment.workload {
         title = format!("{title} ({})", experiment.workload);
     }
-    let (points, rounds) =
-        (counted(experiment.points.len(), "point"), counted(experiment.rounds, "round"));
-    let lines = experiment.about.iter().cloned().chain(settings(experiment));
-    let lines = lines.chain(hosts.map(|names| format!("hosts {names}")));
+    let points = counted(experiment.points.len(), "point");
+    let lines = experiment.about.iter().cloned().chain(settings(experiment)).chain(facts);
     [Block::Heading(format!("{title}: {points}, {rounds}")), Block::Lines(lines.collect())]
 }
 
@@ -138,7 +208,7 @@ fn describe(names: &IndexSet<&String>, points: &[&Point]) -> String {
 }
 
 /// Each baseline is followed by the points that are compared with it.
-fn row_order(findings: &Findings<'_>) -> Vec<usize> {
+pub(super) fn row_order(findings: &Findings<'_>) -> Vec<usize> {
     let mut order: Vec<usize> = (0..findings.summaries.len()).collect();
     order.sort_by_key(|&point| findings.baselines[point].unwrap_or(point));
     order

@@ -1,114 +1,121 @@
-//! What is said under the first table: warnings and failures, and how to read the figures.
+//! An experiment's warnings, failures and skips, sorted by how much they matter to its answer.
 
-use indexmap::{IndexMap, IndexSet};
+use std::cmp::Reverse;
+use std::ops::RangeFrom;
 
-use crate::analysis::{Findings, GeneratorCosts, MetricComparison, Note, NoteKey};
-use crate::report::units;
-use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
+use indexmap::IndexMap;
+use ringlab_engine::WarningKind;
+use ringlab_engine::metric::{self, Unit};
 
-/// A note explains a ratio that differs by more than this from the ratio of the figures shown.
-const NOTABLE_MISMATCH: f64 = 0.01;
+use crate::analysis::{Findings, GeneratorCosts, Note, NoteKey, NoteKind};
+use crate::text::{self, counted};
 
-/// The notes of an experiment, numbered from the top of its table.
+const MOST_MARKS: usize = 3;
+/// How many rare warnings their line quotes, and how much of each.
+const QUOTED_RARE: usize = 2;
+const QUOTED_WIDTH: usize = 60;
+
+/// The notes of an experiment, each once.
 pub(super) struct Footnotes {
-    /// Each note, and how many trials the points that have it ran.
-    notes: IndexMap<NoteKey, (Note, usize)>,
-    numbers_by_point: Vec<Vec<usize>>,
+    /// Those that get a number, with it.
+    numbered: Vec<(usize, Footnote)>,
+    rare: Vec<Footnote>,
+}
+
+struct Footnote {
+    note: Note,
+    /// The points that have it, and how many trials they ran.
+    points: Vec<usize>,
+    out_of: usize,
+    /// Whether it could change the answer, and so stands with that.
+    is_alert: bool,
 }
 
 impl Footnotes {
-    pub(super) fn new(findings: &Findings<'_>) -> Self {
-        let mut notes: IndexMap<_, (Note, usize)> = IndexMap::new();
-        let mut numbers_by_point = vec![Vec::new(); findings.summaries.len()];
+    /// `numbers` go on through a whole run, as the alerts of all experiments stand together.
+    pub(super) fn new(findings: &Findings<'_>, numbers: &mut RangeFrom<usize>) -> Self {
+        let mut all: IndexMap<(NoteKey, bool), Footnote> = IndexMap::new();
         for point in super::row_order(findings) {
             let summary = &findings.summaries[point];
             for note in &summary.notes {
-                let entry = notes.entry(note.key.clone());
-                numbers_by_point[point].push(entry.index() + 1);
-                let entry = entry.and_modify(|(first, _)| first.absorb(note));
-                entry.or_insert_with(|| (note.clone(), 0)).1 += summary.trials();
+                let entry = all.entry((note.key.clone(), note.is_rare(summary.trials())));
+                let own = entry.and_modify(|own| own.note.absorb(note)).or_insert_with(|| {
+                    let is_alert = could_change_answer(findings, note);
+                    Footnote { note: note.clone(), points: Vec::new(), out_of: 0, is_alert }
+                });
+                own.points.push(point);
+                own.out_of += summary.trials();
             }
-            numbers_by_point[point].sort_unstable();
         }
-        Self { notes, numbers_by_point }
+        let (mut usual, mut rare) = (Vec::new(), Vec::new());
+        for ((_, is_rare), own) in all {
+            if is_rare { &mut rare } else { &mut usual }.push(own);
+        }
+        usual.sort_by_key(|own| (!own.is_alert, own.note.warning.is_some()));
+        rare.sort_by_key(|own| Reverse(own.note.trials));
+        let numbered = usual.into_iter().zip(numbers).map(|(own, number)| (number, own));
+        Self { numbered: numbered.collect(), rare }
     }
 
-    /// A point's references, such as `[1,3]`.
+    /// A point's references, such as `[1,3]`. They are the first few, which matter the most.
     pub(super) fn marks(&self, point: usize) -> String {
-        let numbers: Vec<String> =
-            self.numbers_by_point[point].iter().map(usize::to_string).collect();
+        let own = self.numbered.iter().filter(|(_, own)| own.points.contains(&point));
+        let mut numbers: Vec<String> = own.map(|(number, _)| number.to_string()).collect();
+        if numbers.len() > MOST_MARKS {
+            numbers.splice(MOST_MARKS.., ["…".to_owned()]);
+        }
         if numbers.is_empty() { String::new() } else { format!("[{}]", numbers.join(",")) }
     }
 
-    pub(super) fn sentences(&self) -> impl Iterator<Item = String> {
-        self.notes.values().map(|(note, out_of)| note.describe(*out_of))
+    /// What stands with the answer. `prefix` says which experiment that is of.
+    pub(super) fn alerts(&self, prefix: &str) -> impl Iterator<Item = String> {
+        let alerts = self.numbered.iter().filter(|(_, own)| own.is_alert);
+        alerts.map(move |(number, own)| format!("[{number}] {prefix}{}", own.describe()))
+    }
+
+    /// What stands under the table.
+    pub(super) fn others(&self) -> impl Iterator<Item = String> {
+        let others = self.numbered.iter().filter(|(_, own)| !own.is_alert);
+        others.map(|(number, own)| format!("[{number}] {}", own.describe()))
+    }
+
+    /// One line for all rare warnings, if there are any.
+    pub(super) fn rare(&self) -> Option<String> {
+        let quote = |Footnote { note, out_of, .. }: &Footnote| {
+            // A warning starts with what was seen.
+            let ends = ["; ", ", "].into_iter().filter_map(|mark| note.text.find(mark));
+            let seen = &note.text[..ends.min().unwrap_or(note.text.len())];
+            let trials = counted(*out_of, "trial");
+            format!("{} ({} of {trials})", text::shorten(seen, QUOTED_WIDTH), note.trials)
+        };
+        let mut parts: Vec<String> = self.rare.iter().take(QUOTED_RARE).map(quote).collect();
+        if self.rare.len() > QUOTED_RARE {
+            parts.push(format!("and {} more in --format json", self.rare.len() - QUOTED_RARE));
+        }
+        (!parts.is_empty()).then(|| format!("Rare warnings: {}.", parts.join("; ")))
     }
 }
 
-pub(super) fn has_generator_costs(findings: &Findings<'_>) -> bool {
+impl Footnote {
+    fn describe(&self) -> String {
+        self.note.describe(self.out_of)
+    }
+}
+
+/// Every note could, unless its kind is known to have no bearing on the judged metric.
+fn could_change_answer(findings: &Findings<'_>, note: &Note) -> bool {
     let experiment = findings.experiment;
-    let mut shown = experiment.shown_metrics().map(|metric| &experiment.metrics[metric]);
-    shown.any(|metric| GeneratorCosts::of(experiment, metric) != GeneratorCosts::None)
-}
-
-pub(super) fn reading_aids(
-    findings: &Findings<'_>,
-    of_metric: &MetricComparison<'_>,
-) -> Vec<String> {
-    let summaries = &findings.summaries;
-    let comparisons = || of_metric.comparisons.iter().flatten();
-    let mut lines = Vec::new();
-    let mut add = |applies: bool, line: &str| lines.extend(applies.then(|| line.to_owned()));
-
-    let failures = findings.experiment.failure_metric().map_or("", |_| " and failures");
-    add(
-        summaries.iter().any(|summary| summary.ok > 1),
-        &format!(
-            "Figures are medians over the rounds; percentiles{failures} are of all rounds together."
-        ),
-    );
-    add(
-        comparisons().any(|comparison| comparison.mismatch() > NOTABLE_MISMATCH),
-        "A ratio is of the geometric means of the rounds' own figures, so it differs from that of \
-         the figures shown.",
-    );
-    add(has_generator_costs(findings), units::GENERATOR_COSTS);
-    let reasons = comparisons().filter_map(|own| Some(own.change.judgement.withheld?.reason()));
-    for reason in reasons.collect::<IndexSet<_>>() {
-        add(true, &format!("There is no verdict where {reason}."));
+    let judged = &experiment.metrics[findings.judged];
+    let is_cost = metric::is_resource(&judged.name);
+    match (note.kind, note.warning) {
+        (NoteKind::Skipped, _) => findings.of_judged().compared().next().is_none(),
+        (_, Some(WarningKind::HiddenLatency)) => judged.unit == Unit::Ns && !is_cost,
+        // A busy generator that still keeps the rate leaves the server the same work.
+        (_, Some(WarningKind::GeneratorSaturated | WarningKind::GeneratorLate)) => {
+            let is_servers = judged.name == metric::CPU_PER_OP.name
+                && GeneratorCosts::of(experiment, judged) == GeneratorCosts::None;
+            !(is_servers && findings.restates_rate())
+        }
+        _ => true,
     }
-    add(
-        comparisons().any(|comparison| comparison.change.judgement.vetoed),
-        "A point with more failures than its baseline is never called better.",
-    );
-    add(
-        comparisons().any(|comparison| comparison.interval().is_none()),
-        &format!(
-            "A verdict needs {FEWEST_ROUNDS} rounds or more in which both points have a figure."
-        ),
-    );
-    let mut with_baselines = summaries.iter().zip(&findings.baselines);
-    add(
-        with_baselines
-            .any(|(own, base)| own.ok > 0 && base.is_some_and(|at| summaries[at].ok == 0)),
-        "Where the baseline has no figure there is no ratio. The baseline is the value listed first.",
-    );
-    let what = if has_generator_costs(findings) { "latency" } else { "latency or cost" };
-    add(
-        of_metric.metric == 0 && findings.is_throughput_set,
-        &format!("With --rate the throughput is set, so compare {what}: --metrics latency_p99_ns."),
-    );
-    let mut samples = summaries.iter().filter_map(|summary| summary.samples[of_metric.metric]);
-    add(
-        summaries.len() > 1 && samples.any(|sample| sample.min == 0.0),
-        "A figure that is 0 in any round has no ratio.",
-    );
-    if let Some(rounds) = of_metric.rounds_needed {
-        lines.push(format!(
-            "Some intervals are wide: about {rounds} rounds would show a {:.0}% difference \
-             (--repeat {rounds}).",
-            WANTED_DIFFERENCE * 100.0
-        ));
-    }
-    lines
 }

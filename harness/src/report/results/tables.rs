@@ -6,7 +6,7 @@ use ringlab_engine::param::Value;
 
 use super::notes::Footnotes;
 use super::rows::Rows;
-use crate::analysis::{CostOwner, Findings, GeneratorCosts, MetricComparison, Scaling};
+use crate::analysis::{CostOwner, Findings, GeneratorCosts, MetricComparison, Scaling, Summary};
 use crate::model::{CoreFigures, HostFigures, RATE, Status};
 use crate::report::document::{Cell, Column, Table, Tone};
 use crate::report::units::{self, NONE};
@@ -18,14 +18,10 @@ const LISTED_CORES: usize = 4;
 /// mistake, so its geometric means are shown too.
 pub(super) const LARGE_MISMATCH: f64 = 0.05;
 
-/// The first shown metric, with its spread and its ratio to the baseline.
-pub(super) fn verdicts(
-    findings: &Findings<'_>,
-    of_metric: &MetricComparison<'_>,
-    rows: &Rows,
-    footnotes: &Footnotes,
-) -> Table {
+/// The judged metric, with its spread and its ratio to the baseline.
+pub(super) fn conclusions(findings: &Findings<'_>, rows: &Rows, footnotes: &Footnotes) -> Table {
     let (experiment, summaries) = (findings.experiment, &findings.summaries);
+    let of_metric = findings.of_judged();
     let mut columns = Vec::from_iter(settled_rates(findings, rows));
 
     let mut first = figures(findings, rows, of_metric.metric);
@@ -40,7 +36,7 @@ pub(super) fn verdicts(
     columns.push(first);
 
     if experiment.is_check {
-        columns.extend(experiment.shown_metrics().skip(1).map(|own| figures(findings, rows, own)));
+        columns.extend(other_metrics(findings).map(|own| figures(findings, rows, own)));
     } else {
         let spread = |point: usize| {
             Some(format!("±{:.1}%", summaries[point].samples[of_metric.metric]?.spread? * 100.0))
@@ -53,11 +49,17 @@ pub(super) fn verdicts(
     {
         columns.push(figures(findings, rows, failures));
     }
-    if rows.any(|point| ![0, experiment.rounds].contains(&summaries[point].ok)) {
+    let most =
+        summaries.iter().map(Summary::trials).max().filter(|_| experiment.precision.is_some());
+    if rows.any(|point| ![0, most.unwrap_or(experiment.rounds)].contains(&summaries[point].ok)) {
         columns.push(rows.right("trials", |point| summaries[point].ok.to_string()));
     }
     columns.extend(rows.left("notes", |own| Cell(footnotes.marks(own), Tone::Doubtful)).if_used());
     rows.table(columns).with_group(ratios(findings, of_metric, rows))
+}
+
+fn other_metrics(findings: &Findings<'_>) -> impl Iterator<Item = usize> {
+    findings.experiment.shown_metrics().filter(|&metric| metric != findings.judged)
 }
 
 /// A metric's column. With `--target`, its heading or else each cell says whose a cost is.
@@ -77,13 +79,25 @@ fn figures(findings: &Findings<'_>, rows: &Rows, index: usize) -> Column {
     })
 }
 
-/// The rates of open loops, if any was not given as a number.
+/// Whether the rate of any open loop was not given as a number.
+fn has_settled_rates(findings: &Findings<'_>) -> bool {
+    let mut points = findings.experiment.points.iter().zip(&findings.summaries);
+    points.any(|(point, summary)| {
+        summary.rate.is_some() && point.value(RATE).and_then(Value::as_f64).is_none()
+    })
+}
+
+/// The settled rate, if all points have the same. It then needs no column.
+pub(super) fn shared_rate(findings: &Findings<'_>) -> Option<f64> {
+    let mut rates = findings.summaries.iter().filter(|own| own.ok > 0).map(|own| own.rate);
+    let first = rates.next()?;
+    first.filter(|_| rates.all(|rate| rate == first) && has_settled_rates(findings))
+}
+
 fn settled_rates(findings: &Findings<'_>, rows: &Rows) -> Option<Column> {
-    let rate = |point: usize| findings.summaries[point].rate;
-    let asked =
-        |point: usize| findings.experiment.points[point].value(RATE).and_then(Value::as_f64);
-    rows.any(|point| rate(point).is_some() && asked(point).is_none())
-        .then(|| rows.right("settled rate", |point| units::figure(rate(point), Unit::PerS)))
+    let rate = |point: usize| units::figure(findings.summaries[point].rate, Unit::PerS);
+    (has_settled_rates(findings) && shared_rate(findings).is_none())
+        .then(|| rows.right("settled rate", rate))
 }
 
 fn ratios(findings: &Findings<'_>, of_metric: &MetricComparison<'_>, rows: &Rows) -> Vec<Column> {
@@ -107,7 +121,7 @@ fn ratios(findings: &Findings<'_>, of_metric: &MetricComparison<'_>, rows: &Rows
             None => String::new(),
         }),
         rows.right("95% interval", |point| comparison(point)?.interval().map(units::interval)),
-        rows.left("verdict", |point| comparison(point).map(|own| own.change.judgement)),
+        rows.left("conclusion", |point| comparison(point).map(|own| Cell::from(&own.change))),
     ];
     columns.into_iter().filter_map(Column::if_used).collect()
 }
@@ -116,7 +130,7 @@ fn ratios(findings: &Findings<'_>, of_metric: &MetricComparison<'_>, rows: &Rows
 pub(super) fn details(findings: &Findings<'_>, rows: &Rows) -> Vec<Table> {
     let (experiment, summaries) = (findings.experiment, &findings.summaries);
     let metrics = &experiment.metrics;
-    let others = experiment.shown_metrics().skip(1).filter(|_| !experiment.is_check);
+    let others = other_metrics(findings).filter(|_| !experiment.is_check);
     let (mut latencies, mut rest): (Vec<usize>, Vec<usize>) =
         others.partition(|&metric| metrics[metric].quantile.is_some());
     let is_known = |&metric: &usize| rows.any(|point| summaries[point].figures[metric].is_some());

@@ -45,7 +45,7 @@ fn sides_on_which_every_request_failed_get_no_verdict() {
             json!([null, "nothing_succeeded"])
         );
     }
-    lab.run("compare a b --fail-on-regression 5%").exits(3).prints("gets no verdict at 4 of 4");
+    lab.run("compare a b --fail-on-regression 5%").exits(3).prints("is undecided at 4 of 4");
 }
 
 #[test]

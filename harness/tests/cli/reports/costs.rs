@@ -41,11 +41,14 @@ fn every_output_says_that_a_cost_is_the_generators() {
     }
     let all = lab.run("report run --metrics all --html page.html --plots plots").exits(0);
     all.prints("generator peak memory").prints("generator idle").prints("generator host CPU/op");
-    assert!(lab.read("page.html").contains(&format!("{note}, and say nothing of the server.</p>")));
+    assert!(lab.read("page.html").contains(note));
     assert!(lab.read("plots/echo-cpu-per-op.svg").contains("generator CPU/op"));
     assert_eq!(lab.run("report run --format json").json()["points"][0]["costs_of"], "generator");
     let csv = lab.run("report run --format csv").exits(0).stdout;
-    assert!(csv.contains(",notes,costs_of\n") && csv.ends_with(",generator\n"), "{csv}");
+    assert!(
+        csv.contains(",notes,costs_of,conclusion\n") && csv.ends_with(",generator,\n"),
+        "{csv}"
+    );
 
     let gate = "compare run run --fail-on-regression cpu_per_op_ns=5%";
     let caveat = "cpu_per_op_ns is the load generator's, and says nothing of the server";

@@ -1,6 +1,8 @@
 //! `ringlab report` on the stored run, with figures put in whose statistics are known.
 
+mod answers;
 mod builds;
+mod conclusions;
 mod costs;
 mod verdicts;
 
@@ -237,11 +239,8 @@ fn a_rate_with_a_fraction_is_a_number_in_every_output() {
 
     let table = lab.run("report run --plots plots").exits(0).prints("0.25 epoll 0.250").stdout;
     assert!(table.contains("\n 0.5  epoll") && !table.contains("settled rate"), "{table}");
-    let chart = lab.read("plots/exchange-receives-per-s-by-rate.svg");
-    assert!(
-        chart.lines().filter(|line| *line == "0.2").count() == 2,
-        "both axes have a tick: {chart}"
-    );
+    let chart = lab.read("plots/exchange-cpu-per-op-by-rate.svg");
+    assert!(chart.lines().any(|line| line == "0.2"), "the axis has a tick: {chart}");
     assert_eq!(results(&lab, "")["points"][0]["params"]["rate"], 0.25);
     lab.run("report run --format csv").exits(0).prints(",0.25,");
     lab.run("compare run run").exits(0).prints("rate 0.25").prints("receives/s 0.500 0.500");

@@ -71,7 +71,7 @@ fn a_ratio_comes_with_its_own_figures_where_the_others_disagree() {
         .prints("1 epoll 641 µs")
         .prints("20.0 µs → 30.0 µs 1.500")
         .prints("A ratio is of the geometric means");
-    assert!(!lab.run("report run").exits(0).stdout.contains("geometric"));
+    assert!(!lab.run("report run").exits(0).stdout.contains("A ratio is of"));
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_warning_has_one_count_in_the_table_and_on_the_page() {
     let sentence = "warning in 10 of 12 trials: it was noisy";
     lab.run("report run --html page.html").exits(0).prints(sentence);
     let page = lab.read("page.html");
-    assert_eq!([sentence, "it was noisy"].map(|words| page.matches(words).count()), [2, 2]);
+    assert_eq!([sentence, "it was noisy"].map(|words| page.matches(words).count()), [1, 1]);
 }
 
 #[test]

@@ -27,6 +27,8 @@ pub(crate) struct Pair<'a> {
     pub(crate) is_paced: bool,
     /// Each metric that both sides declare, the headline first. Empty unless both have figures.
     pub(crate) overall: Vec<Change<'a>>,
+    /// The position in `overall` of the metric that the summary is about.
+    judged: usize,
     /// Each process's role, and its use of resources.
     pub(crate) processes: Vec<(&'a str, Vec<Change<'a>>)>,
 }
@@ -68,8 +70,8 @@ impl<'a> Pair<'a> {
             let metrics = || two.experiment.metrics.iter().filter(is_shared);
             let change = |metric, figures, runs: &[Vec<Vec<f64>>; 2]| {
                 let contrast = Contrast::unpaired(&runs[0], &runs[1]);
-                let mut change =
-                    Change::new(metric, figures, [one.failures, two.failures], contrast);
+                let (failures, margin) = ([one.failures, two.failures], two.experiment.margin());
+                let mut change = Change::new(metric, figures, failures, contrast, margin);
                 change.range = possible_range(metric, runs);
                 change
             };
@@ -113,7 +115,14 @@ impl<'a> Pair<'a> {
             change.contrast = None;
         }
         let label = labels::label(one, two);
-        Self { label, base, other, effective, is_paced, overall, processes }
+        // The metric has to differ freely on both sides, which only their own runs can tell.
+        let is_judged = |own: &Change<'_>| points.iter().all(|at| at.judged == own.metric.name);
+        let judged = overall.iter().position(is_judged).unwrap_or(0);
+        Self { label, base, other, effective, is_paced, overall, judged, processes }
+    }
+
+    pub(crate) fn judged(&self) -> Option<&Change<'a>> {
+        self.overall.get(self.judged)
     }
 
     pub(crate) fn headline(&self) -> Option<&Change<'a>> {

@@ -8,7 +8,7 @@ use ringlab_engine::histogram::Histogram;
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
-use crate::analysis::{self, CostOwner, Failures, Pool, notes};
+use crate::analysis::{self, CostOwner, Failures, Pool, judged, notes};
 use crate::model::{Detail, Details, Experiment, Host, Metric, Point, Run, Status, Trial, Trials};
 
 /// A run as the user named it.
@@ -52,6 +52,10 @@ pub(crate) struct PooledPoint<'a> {
     pub(crate) failed: usize,
     pub(crate) skipped: usize,
     pub(crate) failures: Failures,
+    /// The name of the metric that its own run is judged by.
+    pub(super) judged: &'a str,
+    /// Whether its headline merely repeats the rate that was given.
+    pub(crate) restates_rate: bool,
     /// Planned trials that have no record.
     pub(crate) unrecorded: usize,
     pool: Pool<'a>,
@@ -65,6 +69,8 @@ struct Part<'a> {
     experiment: &'a Experiment,
     point: &'a Point,
     trials: &'a Trials,
+    judged: &'a str,
+    restates_rate: bool,
 }
 
 impl<'a> Side<'a> {
@@ -75,10 +81,13 @@ impl<'a> Side<'a> {
             let mut seen: HashMap<Identity<'a>, usize> = HashMap::new();
             let experiments = input.run.manifest.plan.experiments.iter().zip(&input.run.trials);
             for (experiment, trials) in experiments {
+                let judged = &experiment.metrics[judged::metric(experiment, trials)].name;
+                let is_set = judged::is_throughput_set(experiment, trials);
                 for (point, trials) in experiment.points.iter().zip(trials) {
                     let identity = identities.of(experiment, point);
                     let nth = *seen.entry(identity.clone()).and_modify(|n| *n += 1).or_default();
-                    let part = Part { input, experiment, point, trials };
+                    let restates_rate = is_set && experiment.is_headline_set(point);
+                    let part = Part { input, experiment, point, trials, judged, restates_rate };
                     points.entry((identity, nth)).or_default().push(part);
                 }
             }
@@ -96,7 +105,7 @@ impl<'a> Side<'a> {
 
 impl<'a> PooledPoint<'a> {
     fn of(identity: Identity<'a>, parts: Vec<Part<'a>>, hosts: &[Host]) -> Self {
-        let Part { input, experiment, point, .. } = parts[0];
+        let Part { input, experiment, point, judged, .. } = parts[0];
         let all = || parts.iter().flat_map(|part| part.trials.values());
         let with = |status| all().filter(|trial| trial.status == status).count();
         let (ok, failed, recorded) = (with(Status::Ok), with(Status::Failed), all().count());
@@ -132,6 +141,8 @@ impl<'a> PooledPoint<'a> {
             failed,
             skipped: recorded - ok - failed,
             failures,
+            judged,
+            restates_rate: parts.iter().all(|part| part.restates_rate),
             unrecorded: planned.saturating_sub(recorded),
             pool: pool.unwrap_or_default(),
             identity,
