@@ -4,6 +4,7 @@ pub(crate) mod doctor;
 mod files;
 mod network;
 mod processor;
+pub(crate) mod settings;
 mod system;
 
 use files::Root;
@@ -33,7 +34,7 @@ struct Machine {
     virtualisation: Virtualisation,
     cpu_quota: Option<f64>,
     mitigations: IndexMap<String, String>,
-    sysctls: IndexMap<&'static str, Option<String>>,
+    sysctls: IndexMap<String, Option<String>>,
     limits: IndexMap<&'static str, Limit>,
     interfaces: Vec<Interface>,
 }
@@ -59,7 +60,7 @@ impl Machine {
             virtualisation: Virtualisation::read(&root),
             cpu_quota: ringlab_engine::host::cpu_quota(),
             mitigations: processor::mitigations(&root),
-            sysctls: system::sysctls(&root),
+            sysctls: settings::sysctls(&root),
             limits: system::limits(),
             interfaces: network::interfaces(&root),
         }

@@ -6,29 +6,6 @@ use serde::Serialize;
 
 use super::files::Root;
 
-const SYSCTLS: [&str; 20] = [
-    "kernel.io_uring_disabled",
-    "kernel.numa_balancing",
-    "kernel.perf_event_paranoid",
-    "net.core.busy_poll",
-    "net.core.busy_read",
-    "net.core.default_qdisc",
-    "net.core.netdev_budget",
-    "net.core.netdev_max_backlog",
-    "net.core.rmem_default",
-    "net.core.rmem_max",
-    "net.core.somaxconn",
-    "net.core.wmem_default",
-    "net.core.wmem_max",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.tcp_congestion_control",
-    "net.ipv4.tcp_rmem",
-    "net.ipv4.tcp_wmem",
-    "net.ipv4.udp_mem",
-    "net.ipv6.conf.lo.disable_ipv6",
-    "net.netfilter.nf_conntrack_max",
-];
-
 /// The beginnings of boot parameters that change timing.
 const TIMING_PARAMETERS: [&str; 16] = [
     "amd_pstate",
@@ -98,11 +75,6 @@ pub(super) fn kernel_parameters(root: &Root) -> Vec<String> {
     let line = root.read("proc/cmdline").unwrap_or_default();
     let matters = |word: &&str| TIMING_PARAMETERS.iter().any(|start| word.starts_with(start));
     line.split_ascii_whitespace().filter(matters).map(str::to_owned).collect()
-}
-
-pub(super) fn sysctls(root: &Root) -> IndexMap<&'static str, Option<String>> {
-    let read = |name: &str| root.read(&format!("proc/sys/{}", name.replace('.', "/")));
-    SYSCTLS.map(|name| (name, read(name).map(|text| text.replace('\t', " ")))).into()
 }
 
 pub(super) fn limits() -> IndexMap<&'static str, Limit> {

@@ -29,7 +29,10 @@ fn a_run_describes_its_machine() {
     assert_eq!(list(&machine["topology"]).len(), usable as usize);
     let loopback = list(&machine["interfaces"]).iter().find(|interface| interface["name"] == "lo");
     assert!(loopback.unwrap()["mtu"].is_u64());
-    assert!(machine["sysctls"]["net.ipv4.ip_local_port_range"].is_string());
+    for name in ["net.ipv4.ip_local_port_range", "net.ipv4.tcp_autocorking", "net.core.somaxconn"] {
+        assert!(machine["sysctls"][name].is_string(), "{name}");
+    }
+    assert!(!machine["sysctls"].to_string().contains("_key"));
 }
 
 #[test]

@@ -236,7 +236,7 @@ mod tests {
         let cpu = |id| Cpu { id, core: id % 2, node: 0, package: 0 };
         machine.processor.topology = (0..4).map(cpu).collect();
         machine.processor.governors.insert("performance".to_owned());
-        machine.sysctls.insert("net.core.rmem_max", Some("8388608".to_owned()));
+        machine.sysctls.insert("net.core.rmem_max".to_owned(), Some("8388608".to_owned()));
         machine
     }
 
@@ -267,7 +267,7 @@ mod tests {
         machine.processor.governors.insert("powersave".to_owned());
         machine.processor.smt = Some(true);
         machine.cpu_quota = Some(1.5);
-        machine.sysctls.insert("net.core.rmem_max", Some("212992".to_owned()));
+        machine.sysctls.insert("net.core.rmem_max".to_owned(), Some("212992".to_owned()));
         machine.limits.insert("open_files", Limit { soft: Some(1024), hard: Some(4096) });
         let advice = advice(&machine, &[(0, 0.02), (2, 0.9), (3, 0.5)]);
         let expected = [

@@ -14,8 +14,8 @@ const LISTED_VALUES: usize = 3;
 
 const PROFILE: &str = "ringlab profile";
 
-/// Older runs don't have this fact.
-const IRQ_TIME: &str = "irq_time_accounting";
+/// Parts of the names of facts that older runs don't have, or have only some of.
+const NEWER_FACTS: [&str; 3] = ["irq_time_accounting", "sysctls.net.core.", "sysctls.net.ipv4.tcp_"];
 
 /// One fact, as each side has it.
 #[derive(Serialize)]
@@ -62,7 +62,8 @@ pub(super) fn of_machines(base: &Side<'_>, other: &Side<'_>) -> Vec<Difference> 
     let mut differences =
         between(&[base, other].map(|side| side.inputs.iter().map(of_run).collect()));
     let is_unrecorded = |own: &Difference| own.base.is_none() || own.other.is_none();
-    differences.retain(|own| !(own.name.ends_with(IRQ_TIME) && is_unrecorded(own)));
+    let is_newer = |own: &Difference| NEWER_FACTS.iter().any(|part| own.name.contains(part));
+    differences.retain(|own| !(is_newer(own) && is_unrecorded(own)));
     differences
 }
 
