@@ -27,6 +27,8 @@ impl Entry {
         });
         let of_client = all_backends_options().filter_map(options::client_option);
         let own = COMMON.iter().chain(client).chain(self.info().params);
+        let own = own.chain(self.command_params().filter(|own| own.name == options::SERVER.name));
+        let own = own.chain(self.outside_params());
         own.chain(all_backends_options()).chain(of_client.filter(move |_| is_pair))
     }
 

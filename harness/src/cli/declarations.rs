@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use ringlab_engine::{Entry, Error, Result};
 
-use super::run;
+use super::{commands, run};
 use crate::text;
 
 /// The names that no parameter may have, besides the options of `run`.
@@ -15,8 +15,9 @@ pub(crate) fn check(workloads: &[Entry]) -> Result<()> {
         return Err(Error::Usage(format!("two workloads are called '{name}'; rename one")));
     }
     let run = run::command(&[], None);
-    let options: Vec<_> =
-        run.get_arguments().map(|arg| text::snake_case(arg.get_id().as_str())).collect();
+    let options =
+        run.get_arguments().filter(|arg| arg.get_help_heading() != Some(commands::HEADING));
+    let options: Vec<_> = options.map(|arg| text::snake_case(arg.get_id().as_str())).collect();
     workloads.iter().try_for_each(|entry| {
         let name = entry.info().name;
         check_one(entry, &options)

@@ -1,6 +1,7 @@
 //! The command line. Each command has a file, with its arguments (`command`) and its action (`run`).
 
 mod args;
+mod commands;
 mod compare;
 mod completions;
 mod declarations;

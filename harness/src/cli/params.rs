@@ -6,10 +6,11 @@ use std::path::Path;
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use indexmap::IndexMap;
-use ringlab_engine::options::{self, CLIENT, COMMON, SERVE};
+use ringlab_engine::options::{self, CLIENT, COMMANDS, COMMON, OUTSIDE, SERVE};
 use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{BACKENDS, Entry};
 
+use super::commands;
 use crate::model::find_workload;
 use crate::plan::Setting;
 
@@ -40,7 +41,9 @@ pub(super) fn of_run(workloads: &[Entry]) -> Flags {
         workloads.iter().any(|entry| entry.params().any(|param| param.name == CLIENT[0].name));
     let client = "Load generator (each backend option also has a client form, such as --client-uring-sqpoll)";
     let client = has_client.then(|| (client.to_owned(), CLIENT));
-    let mut flags = Flags::new(own.chain([("Every workload".to_owned(), COMMON)]).chain(client));
+    let shared = [("Every workload".to_owned(), COMMON)].into_iter().chain(client);
+    let of_variants = [COMMANDS, OUTSIDE].map(|params| (commands::HEADING.to_owned(), params));
+    let mut flags = Flags::new(own.chain(shared).chain(of_variants));
     flags.0.retain(|name, _| {
         workloads.iter().flat_map(Entry::params).any(|param| param.name == *name)
     });
@@ -58,9 +61,19 @@ pub(super) fn of_serve(workload: &Entry) -> Flags {
 
 pub(super) fn args(flags: Flags) -> impl Iterator<Item = Arg> {
     flags.0.into_values().map(|(heading, param)| match heading {
+        Some(heading) if names_variants(Some(&heading), param) => {
+            let word = if let Kind::Text(word) = param.kind { word } else { "COMMAND" };
+            let arg = arg(param).value_name(format!("NAME={word}")).action(ArgAction::Append);
+            arg.help_heading(heading)
+        }
         Some(heading) => arg(param).help_heading(heading),
         None => arg(param).hide(true),
     })
+}
+
+/// A workload's own parameter of such a name stands under that workload's heading.
+fn names_variants(heading: Option<&str>, param: &Param) -> bool {
+    heading == Some(commands::HEADING) && COMMANDS.iter().any(|own| own.name == param.name)
 }
 
 /// Spells out `--SWITCH=on` in front of a workload or a file, which clap would take for its value.
@@ -85,13 +98,18 @@ pub(super) fn close_switches(mut words: Vec<OsString>, workloads: &[Entry]) -> V
 
 /// The parameters that were given, in the order of the command line.
 pub(super) fn settings(args: &ArgMatches, flags: Flags) -> Vec<Setting> {
-    let setting = |name| {
-        let items: Vec<&str> = args.get_many::<String>(name)?.map(String::as_str).collect();
-        Some(Setting::flag(name, &items.join(ITEM_SEPARATOR)))
-    };
-    let mut given: Vec<Setting> = flags.0.into_keys().filter_map(setting).collect();
-    given.sort_by_key(|setting| args.index_of(&setting.name));
-    given
+    let mut given = Vec::new();
+    for (name, (heading, param)) in flags.0 {
+        let Some(items) = args.get_many::<String>(name) else { continue };
+        let mut items: Vec<String> = items.cloned().collect();
+        if !names_variants(heading.as_deref(), param) {
+            items = vec![items.join(ITEM_SEPARATOR)];
+        }
+        let places = args.indices_of(name).into_iter().flatten();
+        given.extend(places.zip(items.iter().map(|text| Setting::flag(name, text))));
+    }
+    given.sort_by_key(|&(place, _)| place);
+    given.into_iter().map(|(_, setting)| setting).collect()
 }
 
 /// The value stays text here. The plan reads it, as it does the values of a file.
@@ -128,6 +146,7 @@ pub(super) fn arg(param: &'static Param) -> Arg {
         Kind::Address => arg.value_name("HOST:PORT"),
         Kind::Text(word) => arg.value_name(word),
         Kind::File => arg.value_name("FILE"),
+        Kind::Pid => arg.value_name("PID"),
         Kind::Repeated(_, word) => arg.value_name(word).action(ArgAction::Append),
         _ => arg.value_name("VALUE"),
     };

@@ -7,7 +7,7 @@ use clap::ArgMatches;
 use ringlab_engine::{Entry, Error, Result, Warning, WarningKind};
 use serde_json::Value;
 
-use super::{Exit, args, report, run};
+use super::{Exit, args, commands, report, run};
 use crate::exec::Controller;
 use crate::model::{Build, Host, Launch, MachineId, Manifest, Plan, Run, Slot, find_workload};
 use crate::plan::{self, schedule};
@@ -33,6 +33,7 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
         let local = Launch::default();
         (Controller::launch(workloads, Vec::new(), &local, |_| Ok(0), console::note)?, Vec::new())
     } else {
+        commands::require_leave("the run", &commands::of_plan(workloads, &manifest.plan)?, args)?;
         require_same_build(manifest)?;
         let mut controller = relaunch(workloads, manifest, &args::launch(args))?;
         let warnings = require_same_machines(manifest, &controller)?;

@@ -10,11 +10,11 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::args::{self, path, required, setting, switch, word};
-use super::{Exit, help, params, report};
+use super::{Exit, commands, help, params, report};
 use crate::console;
 use crate::exec::Controller;
 use crate::model::{DEBUG_CAVEAT, Manifest, Plan, Slot, TimeEstimate, find_workload};
-use crate::plan::{self, Request, schedule};
+use crate::plan::{self, Built, Request, schedule};
 use crate::report::Format;
 use crate::run::{Ending, Runner};
 use crate::store::s3::{self, Address, Source};
@@ -81,6 +81,7 @@ pub(super) fn command(workloads: &[Entry], named: Option<&Entry>) -> Command {
         .args(args::hosts())
         .mut_arg("hosts", fixed_by_the_run)
         .args(params::args(params::of_run(offered)).map(fixed_by_the_run))
+        .args(commands::allow(offered))
 }
 
 /// `offered` are the workloads whose flags the command has.
@@ -95,7 +96,9 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
         variants: setting(args, "variant"),
         hosts: setting(args, "hosts"),
     };
-    let (mut plan, hosts) = plan::build(workloads, &request, console::warning)?;
+    let Built { mut plan, hosts, commands_of_file } =
+        plan::build(workloads, &request, console::warning)?;
+    commands::require_leave("the file", &commands_of_file, args)?;
     report::view(args).apply(&mut plan.experiments)?;
     let (out, launch) = (args.get_one("out").map(PathBuf::as_path), args::launch(args));
     // Before a launcher waits in a queue, or asks for a password.

@@ -1,6 +1,7 @@
 //! The plain records that all other parts pass around. Nothing here does I/O.
 
 pub(crate) mod bounds;
+pub(crate) mod command;
 mod detail;
 pub(crate) mod figure;
 mod grouping;

@@ -12,7 +12,7 @@ use ringlab_engine::{Entry, Error, Result};
 use super::draft::{Draft, Setting, overlay};
 use super::expand::{Owner, Sweep};
 use super::file::{self, PlanDraft};
-use super::{locate, parse_hosts, schedule, view};
+use super::{commands, locate, parse_hosts, schedule, view};
 use crate::model::bounds::{self, MOST_TEXT, MOST_TRIALS};
 use crate::model::{Experiment, Host, Metric, Plan, VARIANT, find_workload};
 use crate::stats::DEFAULT_ROUNDS;
@@ -32,13 +32,18 @@ pub(crate) struct Request {
     pub(crate) hosts: Option<Setting>,
 }
 
-/// The plan, which has yet to be [checked](super::check), and the hosts that were named for it.
-pub(crate) fn build(
-    workloads: &[Entry],
-    request: &Request,
-    warn: fn(&str),
-) -> Result<(Plan, Vec<Host>)> {
+pub(crate) struct Built {
+    /// It has yet to be [checked](super::check).
+    pub(crate) plan: Plan,
+    /// Those that were named for it.
+    pub(crate) hosts: Vec<Host>,
+    /// The commands that it has from a file, which the user has yet to allow.
+    pub(crate) commands_of_file: Vec<String>,
+}
+
+pub(crate) fn build(workloads: &[Entry], request: &Request, warn: fn(&str)) -> Result<Built> {
     let PlanDraft { name, seed, hosts, mut drafts } = plan_draft(workloads, request)?;
+    commands::add_variants(&mut drafts, &request.settings)?;
     select(&mut drafts, request)?;
     for draft in &mut drafts {
         apply_flags(draft, request)?;
@@ -46,7 +51,7 @@ pub(crate) fn build(
     let mut points = 0;
     let sweeps = drafts.iter().map(|draft| Sweep::new(draft, &mut points));
     let sweeps = sweeps.collect::<Result<Vec<_>>>()?;
-    refuse_unused(&sweeps, request)?;
+    refuse_unused(&drafts, &sweeps, request)?;
     refuse_oversized(&drafts, &sweeps)?;
     for doubt in sweeps.iter().flat_map(Sweep::ambiguities).collect::<IndexSet<_>>() {
         warn(&doubt);
@@ -61,7 +66,8 @@ pub(crate) fn build(
     let name = request.name.clone().unwrap_or(name);
     let plan = Plan { name, seed, experiments: experiments.collect::<Result<_>>()? };
     let hosts = request.hosts.as_ref().or(hosts.as_ref()).map(parse_hosts).transpose()?;
-    Ok((plan, hosts.unwrap_or_default()))
+    let commands: IndexSet<String> = sweeps.iter().flat_map(Sweep::commands_of_file).collect();
+    Ok(Built { plan, hosts: hosts.unwrap_or_default(), commands_of_file: Vec::from_iter(commands) })
 }
 
 fn plan_draft(workloads: &[Entry], request: &Request) -> Result<PlanDraft> {
@@ -113,7 +119,9 @@ fn choose(wanted: &Setting, known: &IndexSet<&str>) -> Result<Vec<String>> {
 }
 
 fn apply_flags(draft: &mut Draft, request: &Request) -> Result<()> {
-    for flag in &request.settings {
+    let mut flags = request.settings.clone();
+    flags.retain(|flag| !draft.has_absorbed(flag));
+    for flag in &flags {
         for variant in &draft.variants {
             // Overriding it would put other figures under the variant's name.
             if let Some(own) =
@@ -127,16 +135,20 @@ fn apply_flags(draft: &mut Draft, request: &Request) -> Result<()> {
             }
         }
     }
-    overlay(&mut draft.settings, &request.settings, &draft.workload);
+    overlay(&mut draft.settings, &flags, &draft.workload);
     draft.repeat = request.repeat.clone().or(draft.repeat.take());
     Ok(())
 }
 
 /// Refuses a setting that would have no effect on any point.
-fn refuse_unused(sweeps: &[Sweep], request: &Request) -> Result<()> {
+fn refuse_unused(drafts: &[Draft], sweeps: &[Sweep], request: &Request) -> Result<()> {
     let settings = || sweeps.iter().flat_map(Sweep::settings);
-    let used: HashSet<&Setting> =
+    let mut used: HashSet<&Setting> =
         settings().filter_map(|(setting, is_used)| is_used.then_some(setting)).collect();
+    for draft in drafts {
+        let empty = draft.settings.iter().filter(|own| own.is_empty_command(&draft.workload));
+        used.extend(draft.absorbed.iter().chain(empty));
+    }
     // Flags may narrow a file down to other backends, which is no fault of the file's.
     let is_narrowed = request.experiments.is_some()
         || request.variants.is_some()
@@ -229,6 +241,11 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
 }
 
 fn default_compare_by(draft: &Draft, swept: &[String]) -> Option<String> {
+    if draft.variants.len() > 1
+        && draft.variants.iter().any(|own| own.has_commands(&draft.workload))
+    {
+        return Some(VARIANT.to_owned());
+    }
     let mut varying = swept.iter().filter(|name| *name != VARIANT || draft.variants.len() > 1);
     let mut of_variants = draft.variants.iter().flat_map(|variant| &variant.settings);
     let variants_choose_backend = of_variants.any(|setting| setting.name == BACKEND.name);

@@ -31,6 +31,8 @@ pub(super) struct Draft {
     pub(super) repeat: Option<Setting>,
     pub(super) compare_by: Option<Setting>,
     pub(super) metrics: Option<Setting>,
+    /// The flags that have become variants, and so hold for no other point.
+    pub(super) absorbed: Vec<Setting>,
 }
 
 impl Draft {
@@ -44,7 +46,12 @@ impl Draft {
             repeat: None,
             compare_by: None,
             metrics: None,
+            absorbed: Vec::new(),
         }
+    }
+
+    pub(super) fn has_absorbed(&self, flag: &Setting) -> bool {
+        self.absorbed.contains(flag)
     }
 }
 
@@ -88,7 +95,10 @@ impl Setting {
         let replaces = |one: &Self, other: &Self| {
             one.param(workload).is_some_and(|param| param.instead_of == Some(&other.name))
         };
-        self.name == other.name || replaces(self, other) || replaces(other, self)
+        // An empty `server` is ringlab's own, which has a backend.
+        let is_either_empty = self.is_empty_command(workload) || other.is_empty_command(workload);
+        self.name == other.name
+            || !is_either_empty && (replaces(self, other) || replaces(other, self))
     }
 }
 

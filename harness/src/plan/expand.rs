@@ -5,7 +5,7 @@ use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, 
 use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{BACKENDS, Entry, ParamRule, Result};
 
-use super::draft::{Draft, Setting, overlay};
+use super::draft::{Draft, Setting};
 use crate::model::bounds::{self, MOST_TRIALS};
 use crate::model::{Point, VARIANT};
 
@@ -54,9 +54,7 @@ impl Sweep {
         };
         let mut grids = Vec::new();
         for variant in &draft.variants {
-            let mut settings = draft.settings.clone();
-            overlay(&mut settings, &variant.settings, &workload);
-            grids.push(grid(Some(variant.name.as_str().into()), &settings)?);
+            grids.push(grid(Some(variant.name.as_str().into()), &variant.laid_over(draft))?);
         }
         if grids.is_empty() {
             grids.push(grid(None, &draft.settings)?);
@@ -99,11 +97,20 @@ impl Sweep {
         })
     }
 
-    /// A warning for each list that may be meant as one value.
+    /// A warning for each list that may be meant as one value, and each command meant for a shell.
     pub(super) fn ambiguities(&self) -> impl Iterator<Item = String> {
         self.settings().filter_map(|(setting, _)| {
-            let doubt = setting.param(&self.workload)?.doubt(&setting.text)?;
-            Some(setting.error(doubt).to_string())
+            let doubt = setting.param(&self.workload)?.doubt(&setting.text);
+            let doubt = doubt.map(|doubt| setting.error(doubt).to_string());
+            doubt.or_else(|| setting.shell_syntax(&self.workload))
+        })
+    }
+
+    /// Each command that its points have from a file, after its place.
+    pub(super) fn commands_of_file(&self) -> impl Iterator<Item = String> {
+        self.settings().filter_map(|(setting, _)| {
+            let (place, param) = (setting.place.as_ref()?, setting.command_param(&self.workload)?);
+            Some(format!("{place}: {}: {}", param.name, setting.text))
         })
     }
 
@@ -146,7 +153,7 @@ impl Sweep {
 impl Grid {
     fn new(variant: Option<Value>, settings: &[Setting], workload: &Entry) -> Result<Self> {
         let mut axes = Vec::new();
-        for setting in settings {
+        for setting in settings.iter().filter(|own| !own.is_empty_command(workload)) {
             let param = setting.param(workload).expect("an overlay keeps only parameters");
             let (values, owner) = (setting.values(param)?, Owner::of(param.name));
             axes.push(Axis { setting: setting.clone(), values, owner, workload: *workload });

@@ -5,6 +5,7 @@
 
 mod build;
 mod check;
+mod commands;
 mod draft;
 mod expand;
 mod file;
@@ -17,7 +18,7 @@ mod view;
 
 use ringlab_engine::Error;
 
-pub(crate) use build::{Request, build};
+pub(crate) use build::{Built, Request, build};
 pub(crate) use check::{check, require_runnable};
 pub(crate) use draft::Setting;
 pub(crate) use expand::Owner;

@@ -4,6 +4,7 @@ mod source;
 
 use std::path::Path;
 
+use ringlab_engine::options::BINARY;
 use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{Entry, Error, Result};
 
@@ -123,8 +124,14 @@ fn parameters(section: &Section<'_>, workload: &Entry) -> Result<Vec<Setting>> {
         let is_meant =
             |param: &&Param| param.name == key.name || param.also_called == Some(&key.name);
         let Some(param) = workload.params().find(is_meant) else { continue };
-        let setting =
-            Setting { name: param.name.to_owned(), ..section.setting_of(key, param.kind)? };
+        let is_command = workload.command_params().any(|own| own.name == param.name);
+        if is_command && key.lists_texts() {
+            let problem =
+                "write one text, with spaces between its words; give each its own variant";
+            return Err(key.joined_by(",")?.error(problem));
+        }
+        let kind = if is_command && param.name == BINARY.name { Kind::File } else { param.kind };
+        let setting = Setting { name: param.name.to_owned(), ..section.setting_of(key, kind)? };
         if matches!(param.kind, Kind::Cpus) && key.lists_texts() {
             return Err(setting.error("CPU lists don't sweep; give each its own variant"));
         }
@@ -135,7 +142,11 @@ fn parameters(section: &Section<'_>, workload: &Entry) -> Result<Vec<Setting>> {
             let problem = format!("this is an alternative to {}; keep one of the two", rival.name);
             return Err(setting.error(problem));
         }
-        setting.values(param)?;
+        if is_command {
+            setting.check_command()?;
+        } else {
+            setting.values(param)?;
+        }
         settings.push(setting);
     }
     Ok(settings)
@@ -176,6 +187,8 @@ fn refuse_unknown_keys(section: &Section<'_>, own: &[&str], workloads: &[Entry])
         "it belongs at the top of the file, above the first table".to_owned()
     } else if FLAGS_ONLY.contains(&name) {
         format!("a file has no say in how hosts are reached; use --{}", name.replace('_', "-"))
+    } else if name == "allow_commands" {
+        "a file can't allow its own commands; use --allow-commands".to_owned()
     } else if EXPERIMENT_KEYS.contains(&name) {
         "it belongs to the experiment, above its first variant".to_owned()
     } else {

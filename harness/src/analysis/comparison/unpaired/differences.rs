@@ -15,7 +15,8 @@ const LISTED_VALUES: usize = 3;
 const PROFILE: &str = "ringlab profile";
 
 /// Parts of the names of facts that older runs don't have, or have only some of.
-const NEWER_FACTS: [&str; 3] = ["irq_time_accounting", "sysctls.net.core.", "sysctls.net.ipv4.tcp_"];
+const NEWER_FACTS: [&str; 3] =
+    ["irq_time_accounting", "sysctls.net.core.", "sysctls.net.ipv4.tcp_"];
 
 /// One fact, as each side has it.
 #[derive(Serialize)]
