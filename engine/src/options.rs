@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::backend;
-use crate::param::{AUTO, Kind, Param};
+use crate::param::{Kind, Param};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -43,24 +43,22 @@ pub(crate) const OVERSUBSCRIBE: Param =
     Param::switch("oversubscribe", "Allow more threads than CPUs, with a warning");
 
 /// The length of the measuring window.
-pub const DURATION: Param = Param {
-    word: Some(AUTO),
-    ..Param::new(
-        "duration",
-        Kind::Duration(Duration::from_millis(1), WEEK),
-        "How long to measure [default: 2s; outside a sweep, the workload's own count if it has one]",
-    )
-};
+pub const DURATION: Param = Param::new(
+    "duration",
+    Kind::Duration(Duration::from_millis(1), WEEK),
+    "How long to measure, or 'auto' [default: 2s; auto with --precision; else outside a sweep, the \
+     workload's own count if it has one]",
+)
+.piloted();
 
 /// How long the workload runs before the window opens.
-pub const WARMUP: Param = Param {
-    word: Some(AUTO),
-    ..Param::new(
-        "warmup",
-        Kind::Duration(Duration::ZERO, WEEK),
-        "How long to run before measuring [default: 500ms; none with a count]",
-    )
-};
+pub const WARMUP: Param = Param::new(
+    "warmup",
+    Kind::Duration(Duration::ZERO, WEEK),
+    "How long to run before measuring, or 'auto' [default: 500ms; auto if --duration is; none with a \
+     count]",
+)
+.piloted();
 
 /// The narrowest of a trial's intervals, for a pilot that needs a fine time series. It is no flag,
 /// and its dash keeps it apart from the names of any workload.
@@ -91,8 +89,9 @@ pub const CLIENT_BACKEND: Param = Param {
 /// How many pinned threads the load generator has.
 pub const CLIENT_CORES: Param = Param {
     name: "client_cores",
-    help: "The load generator's pinned threads, or 'all' [default: 1, or as many as --client-cpus]",
-    ..CORES
+    help: "The load generator's pinned threads, 'all', or 'auto' for as many as it needs [default: 1, \
+           or as many as --client-cpus]",
+    ..CORES.piloted()
 };
 
 /// Which CPUs the load generator gets.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 const ALLOWED: &[(&str, &str)] = &[
     ("harness/src/cli", "run report plan exec store analysis machine model console text"),
     ("harness/src/run", "plan exec store analysis model text"),
-    ("harness/src/run/progress.rs", "report analysis model console text"),
+    ("harness/src/run/progress", "report analysis model console text"),
     ("harness/src/report", "analysis stats model text"),
     ("harness/src/analysis", "stats model text"),
     ("harness/src/plan", "stats model text"),

@@ -3,9 +3,12 @@
 pub(crate) mod comparison;
 mod costs;
 mod failures;
-mod judged;
+pub(crate) mod judged;
+pub(crate) mod long_trials;
 mod notes;
+pub(crate) mod pilot;
 mod pool;
+mod precision;
 mod summary;
 
 use indexmap::IndexSet;
@@ -17,9 +20,11 @@ pub(crate) use costs::{CostOwner, GeneratorCosts};
 pub(crate) use failures::Failures;
 pub(crate) use notes::{Note, NoteKey, NoteKind, hosts_named};
 pub(crate) use pool::{Pool, merged_latency};
+pub(crate) use precision::{Attainment, Width, Widths};
 pub(crate) use summary::Summary;
 
-use crate::model::{Experiment, Host, Run, Trials};
+use crate::model::{Experiment, Run, rounds_in};
+pub(crate) use crate::stats::stopping::next_look;
 
 /// The figures of a whole run.
 pub(crate) struct Results<'a> {
@@ -43,14 +48,17 @@ pub(crate) struct Findings<'a> {
     pub(crate) judged: usize,
     /// Whether the headline merely repeats the rates that were given. Under overload it doesn't.
     pub(crate) is_throughput_set: bool,
+    /// Those of the plan. With a precision, the most that any point has.
+    pub(crate) rounds: usize,
+    pub(crate) attainment: Option<Attainment>,
+    /// Whether a point's short trials have no long one beside them.
+    pub(crate) lacks_long_trials: bool,
     pub(crate) scaling: Vec<Option<Scaling>>,
 }
 
 impl<'a> Results<'a> {
     pub(crate) fn of(run: &'a Run) -> Result<Self> {
-        let experiments = run.manifest.plan.experiments.iter().zip(&run.trials);
-        let hosts = &run.manifest.hosts;
-        let experiments = experiments.map(|(own, trials)| Findings::of(own, trials, hosts));
+        let experiments = (0..run.trials.len()).map(|index| Findings::of(run, index));
         Ok(Self {
             run,
             place: run.folder.display().to_string(),
@@ -61,12 +69,22 @@ impl<'a> Results<'a> {
 }
 
 impl<'a> Findings<'a> {
-    fn of(experiment: &'a Experiment, trials: &[Trials], hosts: &[Host]) -> Result<Self> {
-        let summaries = summary::of_points(experiment, trials, hosts)?;
+    fn of(run: &'a Run, index: usize) -> Result<Self> {
+        let experiment = &run.manifest.plan.experiments[index];
+        let (trials, long) = (&run.trials[index][..], &run.long_trials[index][..]);
+        let mut summaries = summary::of_points(experiment, trials, &run.manifest.hosts)?;
         let baselines = experiment.baselines();
+        let judged = judged::metric(experiment, trials);
+        let warnings = long_trials::warnings(experiment, judged, [trials, long], &baselines);
+        for (summary, warning) in summaries.iter_mut().zip(warnings) {
+            summary.notes.extend(warning.map(|text| Note::of_long_trials(&text, summary.trials())));
+        }
+        let lacks_long = |point: usize| {
+            let is_short = long_trials::is_short(&experiment.points[point]);
+            is_short && summaries[point].ok > 0 && long[point].is_empty()
+        };
         let compare =
             |metric| MetricComparison::of(experiment, metric, trials, &summaries, &baselines);
-        let judged = judged::metric(experiment, trials);
         let mut shown: IndexSet<usize> = experiment.shown_metrics().chain([judged]).collect();
         if experiment.precision.is_some() {
             shown.shift_insert(0, judged);
@@ -75,6 +93,12 @@ impl<'a> Findings<'a> {
             experiment,
             by_metric: shown.into_iter().map(compare).collect(),
             judged,
+            rounds: match experiment.precision {
+                Some(_) => trials.iter().map(rounds_in).max().unwrap_or(0),
+                None => experiment.rounds,
+            },
+            attainment: Attainment::of(experiment, trials, judged),
+            lacks_long_trials: experiment.precision.is_some() && (0..trials.len()).any(lacks_long),
             is_throughput_set: judged::is_throughput_set(experiment, trials),
             scaling: comparison::paired::scaling(experiment, trials, &summaries),
             summaries,

@@ -27,6 +27,8 @@ pub(crate) enum NoteKey {
     /// the server and the generator have one, neither hides the other.
     Kind(WarningKind, usize),
     Words(NoteKind, String),
+    /// Long trials contradict the short ones.
+    LongTrials,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -53,6 +55,11 @@ impl Note {
         let words = if kind == NoteKind::Skipped { text.to_owned() } else { text::shape(text) };
         let (key, text) = (NoteKey::Words(kind, words), text.to_owned());
         Self { key, kind, warning: None, text, varies: false, trials, hosts: IndexMap::new() }
+    }
+
+    /// It holds for all `trials` of its point.
+    pub(super) fn of_long_trials(text: &str, trials: usize) -> Self {
+        Self { key: NoteKey::LongTrials, ..Self::new(NoteKind::Warning, text, trials) }
     }
 
     /// One for each warning of a trial.
@@ -94,7 +101,9 @@ impl Note {
             NoteKind::Failed => "failed",
             NoteKind::Skipped => "skipped",
         };
-        let is_plain = out_of == 1 || self.kind == NoteKind::Skipped && self.trials == out_of;
+        let is_plain = out_of == 1
+            || self.key == NoteKey::LongTrials
+            || self.kind == NoteKind::Skipped && self.trials == out_of;
         let count = if is_plain {
             String::new()
         } else {
@@ -151,7 +160,7 @@ pub(super) fn gather<'a>(trials: impl Iterator<Item = &'a Trial>, hosts: &[Host]
                 hosts.iter().map(|host| &*host.name).filter(|name| names(&note.text, name));
             let named: Vec<&str> = match note.key {
                 NoteKey::Kind(..) => all_named.collect(),
-                NoteKey::Words(..) => hosts_named(&note.text, hosts).collect(),
+                _ => hosts_named(&note.text, hosts).collect(),
             };
             let entry = own.entry(note.key.clone()).and_modify(|first| first.varies = true);
             let first = entry.or_insert(note);

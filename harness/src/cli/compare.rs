@@ -61,7 +61,7 @@ pub(super) fn command() -> Command {
 
 pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     let format: Format = required(args, "format");
-    let view = View { metrics: setting(args, "metrics"), compare_by: None };
+    let view = View { metrics: setting(args, "metrics"), compare_by: None, margin: None };
     let has_pictures = args.contains_id("html") || args.contains_id("plots");
     if view.metrics.is_some() && matches!(format, Format::Csv | Format::Json) && !has_pictures {
         let problem =

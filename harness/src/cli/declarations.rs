@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use ringlab_engine::{Entry, Error, Result};
 
 use super::{commands, run};
+use crate::plan::method;
 use crate::text;
 
 /// The names that no parameter may have, besides the options of `run`.
@@ -17,7 +18,8 @@ pub(crate) fn check(workloads: &[Entry]) -> Result<()> {
     let run = run::command(&[], None);
     let options =
         run.get_arguments().filter(|arg| arg.get_help_heading() != Some(commands::HEADING));
-    let options: Vec<_> = options.map(|arg| text::snake_case(arg.get_id().as_str())).collect();
+    let options = options.map(|arg| text::snake_case(arg.get_id().as_str()));
+    let options: Vec<_> = options.filter(|name| !method::NAMES.contains(&name.as_str())).collect();
     workloads.iter().try_for_each(|entry| {
         let name = entry.info().name;
         check_one(entry, &options)

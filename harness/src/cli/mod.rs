@@ -8,6 +8,7 @@ mod declarations;
 mod doctor;
 mod help;
 mod man;
+mod method;
 mod params;
 mod report;
 mod resume;

@@ -124,7 +124,7 @@ pub(super) fn arg(param: &'static Param) -> Arg {
         Kind::Switch => vec!["on", "off"],
         _ => Vec::new(),
     };
-    words.extend(param.word);
+    words.extend(param.words());
     arg = arg.value_parser(Suggesting(words)).hide_possible_values(true);
     arg = arg.value_hint(match param.kind {
         Kind::File => ValueHint::FilePath,

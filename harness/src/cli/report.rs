@@ -6,10 +6,11 @@ use clap::{Arg, ArgMatches, Command};
 use ringlab_engine::{Result, WarningKind};
 
 use super::args::{self, path, required, setting, switch, word};
-use super::{Exit, help};
+use super::{Exit, help, method};
 use crate::analysis::Results;
-use crate::model::{Run, Status, Trial};
+use crate::model::{Experiment, Run, Status, Trial};
 use crate::plan::View;
+use crate::plan::method::MARGIN;
 use crate::report::{self, Format, Page};
 use crate::store::{self, s3::Source};
 use crate::{console, text};
@@ -28,6 +29,7 @@ pub(super) fn command() -> Command {
         .after_help(help::footer("", EXAMPLES))
         .arg(path("run", "RUN", "The run's folder, or s3://BUCKET/PREFIX").required(true))
         .args(output_args())
+        .arg(method::margin().help_heading("Output"))
         .args(page_args().into_iter().chain([hlog]).map(|arg| arg.help_heading("Output")))
 }
 
@@ -78,7 +80,11 @@ pub(super) fn page_files(
 }
 
 pub(super) fn view(args: &ArgMatches) -> View {
-    View { metrics: setting(args, "metrics"), compare_by: setting(args, "compare-by") }
+    View {
+        metrics: setting(args, "metrics"),
+        compare_by: setting(args, "compare-by"),
+        margin: None,
+    }
 }
 
 /// A run that has been printed, and what its figures mean for the exit status.
@@ -90,14 +96,15 @@ pub(super) struct Printed {
 
 pub(super) fn run(args: &ArgMatches) -> Result<Exit> {
     let source = Source::open(&required::<PathBuf>(args, "run"), console::warning)?;
-    let run = print(&source, args).map_err(|error| source.explain(&error))?;
+    let view = View { margin: setting(args, MARGIN), ..view(args) };
+    let run = print(&source, &view, args).map_err(|error| source.explain(&error))?;
     Ok(if args.get_flag("strict") { exit_status(&run, true) } else { Exit::Done })
 }
 
 /// Prints a run from its folder alone, so that a report shows what the run itself did.
-pub(super) fn print(source: &Source, args: &ArgMatches) -> Result<Printed> {
+pub(super) fn print(source: &Source, view: &View, args: &ArgMatches) -> Result<Printed> {
     let mut run = Run::load(source.folder(), console::warning)?;
-    view(args).apply(&mut run.manifest.plan.experiments)?;
+    view.apply(&mut run.manifest.plan.experiments)?;
     let results = Results { place: source.place(), ..Results::of(&run)? };
     console::print(&required::<Format>(args, "format").results(&results, console::screen()))?;
     for (path, text) in page_files(args, || Page::of_run(&results))? {
@@ -107,9 +114,11 @@ pub(super) fn print(source: &Source, args: &ArgMatches) -> Result<Printed> {
         report::each_interval_log(&run, |name, text| store::export(&folder.join(name), text))?;
     }
     if let (Source::Local(folder), 1..) = (source, results.missing) {
+        let is_open = run.manifest.plan.experiments.iter().any(Experiment::is_open);
+        let lack =
+            if is_open { "rounds".to_owned() } else { text::counted(results.missing, "trial") };
         console::warning(&format!(
-            "the run lacks {}; finish it with: ringlab run --resume {}{}",
-            text::counted(results.missing, "trial"),
+            "the run lacks {lack}; finish it with: ringlab run --resume {}{}",
             text::shell_word(&folder.to_string_lossy()),
             run.manifest.launch.flags()
         ));

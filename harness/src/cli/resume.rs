@@ -1,4 +1,4 @@
-//! `ringlab run --resume`: runs the trials that a stored run lacks.
+//! `ringlab run --resume`: runs the trials that a stored run lacks, or is now asked to have.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,10 +7,13 @@ use clap::ArgMatches;
 use ringlab_engine::{Entry, Error, Result, Warning, WarningKind};
 use serde_json::Value;
 
-use super::{Exit, args, commands, report, run};
+use super::{Exit, args, commands, method, report, run};
 use crate::exec::Controller;
-use crate::model::{Build, Host, Launch, MachineId, Manifest, Plan, Run, Slot, find_workload};
-use crate::plan::{self, schedule};
+use crate::model::{
+    Build, Experiment, Host, Launch, MachineId, Manifest, Plan, Point, Run, Slot, find_workload,
+};
+use crate::plan::method::MARGIN;
+use crate::plan::{self, View, schedule};
 use crate::run::Runner;
 use crate::store::{self, Journal};
 use crate::{BUILT_IN, COMMIT, VERSION, console};
@@ -20,15 +23,27 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     let folder = store::folder_of(&path);
     // Before the journal is locked, which gives a worse error if the folder holds no run.
     let mut viewed = Manifest::read(folder)?;
+    let mut flags = method::settings(args);
+    flags.extend(args::setting(args, "repeat"));
+    let is_extended = plan::method::extend(workloads, &mut viewed.plan, &flags)?;
     // The view is for the report alone: calibrations keep to the baselines that the run began with.
-    report::view(args).apply(&mut viewed.plan.experiments)?;
+    let margin = flags.iter().find(|flag| flag.name == MARGIN).cloned();
+    let view = View { margin, ..report::view(args) };
+    view.apply(&mut viewed.plan.experiments)?;
     let journal = (!args.get_flag("dry-run"))
         .then(|| Journal::reopen(folder, console::warning))
         .transpose()?;
-    let run = Run::load(folder, console::warning)?;
+    let mut run = Run::load(folder, console::warning)?;
+    plan::method::extend(workloads, &mut run.manifest.plan, &flags)?;
+    // But the metric that is judged decides when rounds stop.
+    let is_open = run.manifest.plan.experiments.iter().any(Experiment::is_open);
+    if is_open {
+        View { compare_by: None, ..view.clone() }.apply(&mut run.manifest.plan.experiments)?;
+        plan::method::check_budget(&run.manifest.plan)?;
+    }
     let (manifest, mut slots, calibrations) =
         (&run.manifest, schedule::missing(&run), run.calibrations()?);
-    let (controller, mut warnings) = if slots.is_empty() {
+    let (controller, mut warnings) = if slots.is_empty() && !is_open {
         // A finished run is only printed, wherever its hosts are.
         let local = Launch::default();
         (Controller::launch(workloads, Vec::new(), &local, |_| Ok(0), console::note)?, Vec::new())
@@ -40,17 +55,20 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
         check_points(workloads, &manifest.plan, &slots, &mut controller)?;
         (controller, warnings)
     };
-    schedule::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
-        calibrations.find(&manifest.plan, slot, wanted).is_some()
-    })?;
     let Some(mut journal) = journal else {
+        schedule::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
+            calibrations.find(&manifest.plan, slot, wanted).is_some()
+        })?;
         return run::print_plan(&viewed.plan, &slots, args).map(|()| Exit::Done);
     };
     journal.continue_at(run.intact_length)?;
+    if is_extended && run.missing() > 0 {
+        manifest.amend(folder)?;
+    }
 
     warnings.extend(controller.loopback());
-    let runner = Runner { workloads, manifest, controller, journal, calibrations, warnings };
-    run::measure(runner, &slots, folder, args)
+    let runner = Runner { workloads, controller, journal, calibrations, warnings };
+    run::measure(runner, run, &view, args)
 }
 
 /// Launches nodes on the hosts that the run began on, at the same addresses.
@@ -87,9 +105,11 @@ fn check_points(
 ) -> Result<()> {
     for (index, experiment) in plan.experiments.iter().enumerate() {
         let own = slots.iter().filter(|slot| slot.experiment == index);
-        let left: BTreeSet<usize> = own.map(|slot| slot.point).collect();
+        let open = (0..experiment.points.len()).filter(|_| experiment.is_open());
+        let left: BTreeSet<usize> = own.map(|slot| slot.point).chain(open).collect();
         let points = left.iter().map(|&point| &experiment.points[point]);
-        let points: Vec<_> = points.filter(|point| point.skipped.is_none()).cloned().collect();
+        let points: Vec<_> =
+            points.filter(|point| point.skipped.is_none()).map(Point::for_check).collect();
         let problems =
             controller.check(find_workload(workloads, &experiment.workload)?, &points)?;
         // What a machine can't do is skipped, as in any run.

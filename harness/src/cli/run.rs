@@ -10,18 +10,19 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::args::{self, path, required, setting, switch, word};
-use super::{Exit, commands, help, params, report};
+use super::{Exit, commands, help, method, params, report};
 use crate::console;
 use crate::exec::Controller;
-use crate::model::{DEBUG_CAVEAT, Manifest, Plan, Slot, TimeEstimate, find_workload};
-use crate::plan::{self, Built, Request, schedule};
+use crate::model::{DEBUG_CAVEAT, Manifest, Plan, Run, Slot, TimeEstimate, find_workload};
+use crate::plan::{self, Built, Request, View, schedule};
 use crate::report::Format;
 use crate::run::{Ending, Runner};
 use crate::store::s3::{self, Address, Source};
 use crate::store::{self, Calibrations};
 use crate::text::shell_word;
 
-const EXAMPLES: [&str; 2] = [
+const EXAMPLES: [&str; 3] = [
+    "ringlab run exchange --backend epoll,io_uring --precision 2%",
     "ringlab run results/experiments/backends.toml --dry-run",
     "ringlab run --resume results/interrupted",
 ];
@@ -41,7 +42,6 @@ pub(super) fn subject(workloads: &[Entry]) -> Arg {
 pub(super) fn command(workloads: &[Entry], named: Option<&Entry>) -> Command {
     let offered = named.map_or(workloads, slice::from_ref);
     let plan_args = [
-        word("repeat", "ROUNDS", "How often to run each point [default: 1, or 6 in a sweep]"),
         word("seed", "N", "Makes payloads and trial order repeatable [default: random]"),
         word("name", "NAME", "What the run is called [default: the workload's or file's name]"),
         path("out", "DIR", "The run's folder, new or empty [default: results/<time>-<name>]")
@@ -53,8 +53,13 @@ pub(super) fn command(workloads: &[Entry], named: Option<&Entry>) -> Command {
         word("experiment", "NAMES", "Run only these experiments of the file").hide(named.is_some()),
         word("variant", "NAMES", "Run only these variants of the file").hide(named.is_some()),
     ];
-    let resume =
-        path("resume", "RUN", "Finish an interrupted run").long("resume").hide(named.is_some());
+    let resume = path(
+        "resume",
+        "RUN",
+        "Finish an interrupted run, or add to one with --precision, --budget or --repeat",
+    )
+    .long("resume")
+    .hide(named.is_some());
     let upload = word("upload", "s3://BUCKET/PREFIX", "Store the run there too, once it is saved");
     let fixed_by_the_run = |arg: Arg| arg.conflicts_with("resume");
     let (run, called) = (Command::new("run"), format!("{} run", help::program()));
@@ -71,16 +76,28 @@ pub(super) fn command(workloads: &[Entry], named: Option<&Entry>) -> Command {
             ))
             .after_help(help::footer(&help::on_workloads(), help::overview(workloads, &EXAMPLES))),
     };
+    let repeat =
+        "How often to run each point; with --precision, at least [default: 1, or 6 in a sweep]";
+    // A resumed run refuses these itself where they are parameters of its own workload.
+    let unless_of_method = |arg: Arg| {
+        if plan::method::NAMES.contains(&arg.get_id().as_str()) {
+            arg
+        } else {
+            fixed_by_the_run(arg)
+        }
+    };
     run.arg_required_else_help(true)
+        .arg(word("repeat", "ROUNDS", repeat))
         .args(plan_args.map(fixed_by_the_run))
         .arg(resume)
         .arg(upload.value_parser(value_parser!(Address)))
         .arg(switch("dry-run", "List the points and the expected time, and measure nothing"))
         .arg(switch("quiet", "Show no progress").short('q'))
+        .args(method::args(offered))
         .args(report::output_args())
         .args(args::hosts())
         .mut_arg("hosts", fixed_by_the_run)
-        .args(params::args(params::of_run(offered)).map(fixed_by_the_run))
+        .args(params::args(params::of_run(offered)).map(unless_of_method))
         .args(commands::allow(offered))
 }
 
@@ -89,6 +106,7 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
     let request = Request {
         target: required(args, "subject"),
         settings: params::settings(args, params::of_run(offered)),
+        method: method::settings(args),
         repeat: setting(args, "repeat"),
         seed: setting(args, "seed"),
         name: args.get_one("name").cloned(),
@@ -107,9 +125,10 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
     let mut controller =
         Controller::launch(workloads, hosts.clone(), &launch, cpus, console::note)?;
     plan::check(workloads, &mut plan, |workload, points| controller.check(workload, points))?;
-    let mut slots = schedule::slots(&plan);
-    schedule::forecast(workloads, &plan, &mut slots, |_, _| false)?;
+    plan::method::check_budget(&plan)?;
     if args.get_flag("dry-run") {
+        let mut slots = schedule::slots(&plan);
+        schedule::forecast(workloads, &plan, &mut slots, |_, _| false)?;
         check_upload(args);
         print_plan(&plan, &slots, args)?;
         plan::require_runnable(&plan)?;
@@ -122,8 +141,8 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
     let dump_file = args.get_one::<PathBuf>("dump");
     let dump = dump_file.map(|file| dump_bytes(workloads, &plan, file, out)).transpose()?;
     let hosts = if controller.is_remote() { controller.hosts().to_vec() } else { Vec::new() };
-    let manifest = &Manifest::new(plan, controller.hosts()[0].machine.clone(), hosts, launch);
-    let (folder, journal) = store::create(out, manifest, console::warning)?;
+    let manifest = Manifest::new(plan, controller.hosts()[0].machine.clone(), hosts, launch);
+    let (folder, journal) = store::create(out, &manifest, console::warning)?;
     // Only now, as the file may be in the run's folder.
     if let Some((file, bytes)) = dump_file.zip(dump) {
         fs::write(file, bytes).map_err(|error| {
@@ -132,8 +151,8 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
         })?;
     }
     let (calibrations, warnings) = (Calibrations::default(), Vec::from_iter(controller.loopback()));
-    let runner = Runner { workloads, manifest, controller, journal, calibrations, warnings };
-    measure(runner, &slots, &folder, args)
+    let runner = Runner { workloads, controller, journal, calibrations, warnings };
+    measure(runner, Run::new(folder, manifest), &report::view(args), args)
 }
 
 pub(super) fn print_plan(plan: &Plan, slots: &[Slot], args: &ArgMatches) -> Result<()> {
@@ -147,22 +166,23 @@ pub(super) fn print_plan(plan: &Plan, slots: &[Slot], args: &ArgMatches) -> Resu
 /// Runs the trials, and prints what there is, however they end.
 pub(super) fn measure(
     runner: Runner<'_>,
-    slots: &[Slot],
-    folder: &Path,
+    run: Run,
+    view: &View,
     args: &ArgMatches,
 ) -> Result<Exit> {
+    let folder = &run.folder.clone();
     check_upload(args);
     // No trial's record has this warning, as it would fail a strict run.
-    if cfg!(debug_assertions) && !slots.is_empty() {
+    if cfg!(debug_assertions) && run.missing() > 0 {
         console::warning(&format!("this is {DEBUG_CAVEAT}; build it with --release"));
     }
     let quiet = args.get_flag("quiet");
     let ending =
-        forward_signals(runner.controller.interrupter()).and_then(|()| runner.run(slots, quiet));
+        forward_signals(runner.controller.interrupter()).and_then(|()| runner.run(run, quiet));
     if let Err(error) = &ending {
         console::error(&error.to_string());
     }
-    let printed = report::print(&Source::Local(folder.to_owned()), args);
+    let printed = report::print(&Source::Local(folder.clone()), view, args);
     if !quiet {
         console::note(&format!("Saved in {}", folder.display()));
     }

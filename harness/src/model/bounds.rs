@@ -1,5 +1,7 @@
 //! How large a plan may be, whether it is about to be made or has been read from a run.
 
+use std::ops::RangeInclusive;
+
 use indexmap::IndexSet;
 use ringlab_engine::Error;
 
@@ -12,6 +14,8 @@ pub(crate) const MOST_EXPERIMENTS: usize = 1000;
 pub(crate) const MOST_VARIANTS: usize = 1000;
 /// Each point has its own copy of every text, such as a call's metadata.
 pub(crate) const MOST_TEXT: usize = 64 << 20;
+pub(crate) const PRECISIONS: RangeInclusive<f64> = 0.000_001..=1.0;
+pub(crate) const MARGINS: RangeInclusive<f64> = 0.0..=1.0;
 /// Of one experiment's metrics, and of its parameters.
 const MOST_NAMES: usize = 1000;
 
@@ -52,6 +56,17 @@ impl Experiment {
             "no round, no point or no metric".to_owned()
         } else if lists.into_iter().any(|length| length > MOST_NAMES) {
             format!("over {MOST_NAMES} metrics or parameters")
+        } else if self.precision.is_some_and(|share| !PRECISIONS.contains(&share))
+            || self.margin.is_some_and(|share| !MARGINS.contains(&share))
+        {
+            "a precision or a margin out of range".to_owned()
+        } else if self
+            .points
+            .iter()
+            .filter_map(|point| point.stop)
+            .any(|at| at.rounds > MOST_TRIALS)
+        {
+            format!("over {}", text::counted(MOST_TRIALS, "round"))
         } else {
             format!("the quantile {:?}", quantiles.find(|at| !(0.0..=1.0).contains(at))?)
         };

@@ -2,11 +2,37 @@
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexMap;
 use ringlab_engine::param::Value;
 
 use super::{Experiment, Point};
 
+/// Points that run next to each other: a baseline and its rivals, or a point that has neither.
+#[derive(Debug, Clone)]
+pub(crate) struct Group {
+    pub(crate) base: usize,
+    pub(crate) rivals: Vec<usize>,
+}
+
+impl Group {
+    pub(crate) fn points(&self) -> impl Iterator<Item = usize> {
+        [self.base].into_iter().chain(self.rivals.iter().copied())
+    }
+}
+
 impl Experiment {
+    /// Each point that isn't skipped is in one.
+    pub(crate) fn groups(&self) -> Vec<Group> {
+        let runs = |&point: &usize| self.points[point].skipped.is_none();
+        let baselines = self.baselines();
+        let mut rivals: IndexMap<usize, Vec<usize>> = IndexMap::new();
+        for point in (0..self.points.len()).filter(runs) {
+            let base = baselines[point].filter(runs).unwrap_or(point);
+            rivals.entry(base).or_default().extend((point != base).then_some(point));
+        }
+        rivals.into_iter().map(|(base, rivals)| Group { base, rivals }).collect()
+    }
+
     /// Each point's baseline: the first point that has the first value of `compare_by` and is
     /// otherwise alike.
     pub(crate) fn baselines(&self) -> Vec<Option<usize>> {

@@ -1,5 +1,6 @@
 //! `run.json`: what was asked for, of which ringlab, on which machine.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,21 @@ impl MachineId {
 }
 
 impl Manifest {
+    /// The words of its command, with the program's bare name, and without these flags and their values.
+    pub(crate) fn command_without(&self, flags: &[&str]) -> Vec<&str> {
+        let mut given = self.command.iter().map(String::as_str);
+        let program = given.next().and_then(|path| Path::new(path).file_name()?.to_str());
+        let mut words = vec![program.unwrap_or("ringlab")];
+        while let Some(word) = given.next() {
+            match word.split_once('=') {
+                Some((flag, _)) if flags.contains(&flag) => {}
+                None if flags.contains(&word) => drop(given.next()),
+                _ => words.push(word),
+            }
+        }
+        words
+    }
+
     /// As a list for people, if hosts were named.
     pub(crate) fn host_names(&self) -> Option<String> {
         let names: Vec<&str> = self.hosts.iter().map(|host| host.name.as_str()).collect();

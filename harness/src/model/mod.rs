@@ -6,19 +6,26 @@ mod detail;
 pub(crate) mod figure;
 mod grouping;
 mod manifest;
+mod piloted;
 mod plan;
+mod precision;
 pub(crate) mod processes;
 mod record;
 mod run;
 mod slot;
 
 pub(crate) use detail::{Detail, Details};
+pub(crate) use grouping::Group;
 pub(crate) use manifest::{Build, DEBUG_CAVEAT, Launch, MachineId, Manifest};
+pub(crate) use piloted::{Piloted, Timing, is_auto, resolve};
 pub(crate) use plan::{
     Experiment, Host, Metric, Plan, Point, RATE, VARIANT, find_workload, length_of,
 };
+pub(crate) use precision::{Stop, StopCause, rounds_in};
 pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
-pub(crate) use record::{Measurement, Outcome, Purpose, Record, Status, warning_key, with_kinds};
+pub(crate) use record::{
+    Extra, Measurement, Outcome, Purpose, Record, Status, warning_key, with_kinds,
+};
 pub(crate) use run::{Run, Trial, Trials};
 pub(crate) use slot::{Forecast, Slot, TimeEstimate};
 

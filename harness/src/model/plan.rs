@@ -10,6 +10,7 @@ use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Entry, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::{Piloted, Stop, resolve};
 use crate::text;
 
 /// The name under which variants are swept and compared, like a parameter.
@@ -17,14 +18,14 @@ pub(crate) const VARIANT: &str = "variant";
 /// The parameter of an open loop's load, which `effective` has in requests a second.
 pub(crate) const RATE: &str = "rate";
 
-/// The share within which two points count as the same, without `--margin` or `--precision`.
-pub(crate) const DEFAULT_MARGIN: f64 = 0.05;
-
 /// Everything that decides a run's trials.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub(crate) name: String,
     pub(crate) seed: u64,
+    /// How long a run to a precision may take, if that was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) budget_ns: Option<u64>,
     pub(crate) experiments: Vec<Experiment>,
 }
 
@@ -40,6 +41,9 @@ pub(crate) struct Experiment {
     /// The share within which rounds go on to bring each comparison of the judged metric.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) precision: Option<f64>,
+    /// The most of the run's time that it may take, if its file says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) budget_ns: Option<u64>,
     /// The share within which two points count as the same, if it was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) margin: Option<f64>,
@@ -72,6 +76,11 @@ pub(crate) struct Point {
     /// Why it can't run, if the plan's check found that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skipped: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) piloted: Option<Piloted>,
+    /// With a precision, how its rounds ended, once they have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) stop: Option<Stop>,
 }
 
 /// A metric's declaration, stored so that a run can be read without its workload.
@@ -121,17 +130,9 @@ impl Plan {
     pub(crate) fn points(&self) -> impl Iterator<Item = &Point> {
         self.experiments.iter().flat_map(|experiment| &experiment.points)
     }
-
-    pub(crate) fn trials(&self) -> usize {
-        self.experiments.iter().map(|experiment| experiment.rounds * experiment.points.len()).sum()
-    }
 }
 
 impl Experiment {
-    pub(crate) fn margin(&self) -> f64 {
-        self.margin.or(self.precision.map(|precision| 2.0 * precision)).unwrap_or(DEFAULT_MARGIN)
-    }
-
     /// The positions in `metrics` of those that are shown.
     pub(crate) fn shown_metrics(&self) -> impl Iterator<Item = usize> {
         let position = |name| self.metrics.iter().position(|metric| &metric.name == name);
@@ -169,7 +170,26 @@ impl Point {
 
     /// How long a trial takes with the pause before it, unless it runs to a count.
     pub(crate) fn length(&self) -> Option<Duration> {
-        length_of(&self.params)
+        length_of(&self.resolved())
+    }
+
+    /// Its parameters as a trial gets them, with none left to a pilot.
+    pub(crate) fn resolved(&self) -> Params {
+        let piloted = self.piloted.as_ref();
+        piloted.map_or_else(|| self.params.clone(), |own| resolve(&self.params, &own.values))
+    }
+
+    /// The same, but its timing stays `auto`, so that trials of any length share its calibrations.
+    pub(crate) fn for_calibration(&self) -> Params {
+        let mut values = self.piloted.as_ref().map(|own| own.values.clone()).unwrap_or_default();
+        values.remove(DURATION.name);
+        values.remove(WARMUP.name);
+        resolve(&self.params, &values)
+    }
+
+    /// Itself with those parameters resolved, for a check of whether it can run.
+    pub(crate) fn for_check(&self) -> Self {
+        Self { params: self.resolved(), ..self.clone() }
     }
 }
 
@@ -184,6 +204,13 @@ pub(crate) fn find_workload<'a>(workloads: &'a [Entry], name: &str) -> Result<&'
 pub(crate) fn length_of(params: &Params) -> Option<Duration> {
     let before: Duration = [SETTLE, WARMUP].iter().filter_map(|own| params.duration(own)).sum();
     Some(before + params.duration(&DURATION)?)
+}
+
+impl Metric {
+    /// Where it is read off a histogram, be that the latencies' or another.
+    pub(crate) fn quantile_of_any(&self) -> Option<f64> {
+        self.quantile.or(self.percentile.as_ref().map(|&(_, at)| at))
+    }
 }
 
 impl From<ringlab_engine::metric::Metric> for Metric {

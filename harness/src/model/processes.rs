@@ -39,6 +39,11 @@ pub(crate) struct OwnFigures {
     pub(crate) idle_share: Option<f64>,
 }
 
+impl OwnFigures {
+    pub(super) const NAMES: [&str; 4] =
+        ["elapsed_ns", "latency_p99_ns", "cpu_per_op_ns", "idle_share"];
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Process {

@@ -1,5 +1,6 @@
 //! One line of `trials.jsonl`, as it is written.
 
+use std::collections::HashMap;
 use std::{fmt, iter};
 
 use indexmap::IndexMap;
@@ -9,9 +10,9 @@ use ringlab_engine::{
     Calibration, CoreFigures, CpuFigures, Interval, Report, Role, Site, Warning, WarningKind,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{Experiment, FORMAT, Host, Point, Slot};
+use super::{Experiment, FORMAT, Host, Metric, OwnFigures, Point, RATE, Slot, Trial};
 use crate::text;
 
 type Figures = Map<String, Value>;
@@ -49,7 +50,7 @@ pub(crate) struct Record {
     processes: Vec<Process>,
     hosts: Vec<HostCpus>,
     histograms: IndexMap<String, String>,
-    intervals: Vec<Interval>,
+    pub(crate) intervals: Vec<Interval>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) trace: Option<String>,
 }
@@ -74,6 +75,18 @@ pub(crate) struct Purpose {
     nth: u32,
     /// The index of the point that it serves, in its round only. A shared calibration has none.
     pub(crate) point: Option<usize>,
+    /// There is none if the workload asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kind: Option<Extra>,
+}
+
+/// A trial that the harness adds, and that enters no figure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Extra {
+    Long,
+    #[serde(other)]
+    Pilot,
 }
 
 /// How a trial ended.
@@ -94,7 +107,8 @@ pub(crate) struct Measurement {
 
 impl Purpose {
     pub(crate) fn of(calibration: &Calibration, slot: &Slot) -> Self {
-        Self { nth: calibration.nth, point: (!calibration.shared).then_some(slot.point) }
+        let point = (!calibration.shared).then_some(slot.point);
+        Self { nth: calibration.nth, point, kind: None }
     }
 }
 
@@ -168,6 +182,45 @@ impl Record {
     /// Marks it as the record of a calibration, which ran with `params`.
     pub(crate) fn into_calibration(self, purpose: Purpose, params: Params) -> Self {
         Self { calibration: Some(purpose), variant: None, params, ..self }
+    }
+
+    pub(crate) fn into_extra(self, kind: Extra, slot: &Slot) -> Self {
+        let purpose = Purpose { nth: 0, point: Some(slot.point), kind: Some(kind) };
+        Self { calibration: Some(purpose), ..self }
+    }
+
+    /// Says what a pilot picked, unless the trial has said so itself.
+    pub(crate) fn set_effective(&mut self, name: &str, value: &param::Value) {
+        self.effective.entry(name).or_insert_with(|| json!(value));
+    }
+
+    /// Thousands of trials would be half made of their processes' metrics. So a process keeps those
+    /// that tables show, and those that the trial lacks.
+    pub(crate) fn trim(&mut self, shown: &[String]) {
+        for process in &mut self.processes {
+            process.metrics.retain(|name, figure| {
+                let is_wanted = shown.contains(name) || OwnFigures::NAMES.contains(&name.as_str());
+                !figure.is_null() && (is_wanted || !self.metrics.contains_key(name))
+            });
+        }
+    }
+
+    /// As much as the rule for stopping needs.
+    pub(crate) fn to_trial(&self, experiment: &Experiment) -> Trial {
+        let figure = |metric: &Metric| self.metrics.get(&metric.name)?.as_f64();
+        Trial {
+            line: 0,
+            status: self.status,
+            cause: self.cause.clone(),
+            warnings: Vec::new(),
+            figures: experiment.metrics.iter().map(figure).collect(),
+            core_count: None,
+            rate: self.effective.get(RATE).and_then(Value::as_f64),
+            request_sha256: None,
+            cores: Vec::new(),
+            hosts: Vec::new(),
+            histograms: HashMap::new(),
+        }
     }
 
     /// Turns a calibration's record into the trial of the point that asked for it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ringlab_engine::Warning;
 
-use super::{CoreFigures, HostFigures, Manifest, Status};
+use super::{CoreFigures, Experiment, HostFigures, Manifest, Status};
 
 /// One point's trials, by round.
 pub(crate) type Trials = BTreeMap<usize, Trial>;
@@ -15,6 +15,8 @@ pub(crate) struct Run {
     pub(crate) manifest: Manifest,
     /// By experiment, then by point.
     pub(crate) trials: Vec<Vec<Trials>>,
+    /// The same of the long trials, which check the short ones of a run to a precision.
+    pub(crate) long_trials: Vec<Vec<Trials>>,
     /// The length of `trials.jsonl` without a torn last line.
     pub(crate) intact_length: u64,
     /// The number and the text of each calibration's line. Only a resumed run reads them.
@@ -40,18 +42,37 @@ pub(crate) struct Trial {
     pub(crate) histograms: HashMap<String, String>,
 }
 
+impl Trial {
+    /// A metric's figure, if the trial ended well.
+    pub(crate) fn good(&self, metric: usize) -> Option<f64> {
+        self.figures[metric].filter(|_| self.status == Status::Ok)
+    }
+}
+
 impl Run {
+    /// One that has no trial yet.
+    pub(crate) fn new(folder: PathBuf, manifest: Manifest) -> Self {
+        let none = || {
+            let of_points = |own: &Experiment| own.points.iter().map(|_| Trials::new()).collect();
+            manifest.plan.experiments.iter().map(of_points).collect()
+        };
+        let (trials, long_trials) = (none(), none());
+        Self { folder, manifest, trials, long_trials, intact_length: 0, calibration_lines: vec![] }
+    }
+
     pub(crate) fn all_trials(&self) -> impl Iterator<Item = &Trial> {
         self.trials.iter().flatten().flat_map(Trials::values)
     }
 
-    /// How many of the plan's trials have no record.
+    /// How many of the plan's trials have no record. For a precision, that is the least.
     pub(crate) fn missing(&self) -> usize {
-        let plan = &self.manifest.plan;
-        let recorded =
-            plan.experiments.iter().zip(&self.trials).flat_map(|(experiment, points)| {
-                points.iter().map(|trials| trials.range(..experiment.rounds).count())
-            });
-        plan.trials() - recorded.sum::<usize>()
+        let mut missing = 0;
+        for (experiment, trials) in self.manifest.plan.experiments.iter().zip(&self.trials) {
+            for (point, trials) in experiment.points.iter().zip(trials) {
+                let planned = experiment.planned_trials(point, trials);
+                missing += planned - trials.range(..planned).count();
+            }
+        }
+        missing
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ringlab_engine::options::SETTLE;
 
-use super::Plan;
+use super::{Experiment, Plan};
 
 /// One trial of a plan: a point in a round.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,11 +35,14 @@ pub(crate) struct TimeEstimate {
     pub(crate) counted: usize,
     /// About how many of the timed trials are calibrations.
     pub(crate) calibrations: usize,
+    /// How long the rounds for a precision may take, which the other fields leave out.
+    pub(crate) budget: Option<Duration>,
 }
 
 impl TimeEstimate {
     pub(crate) fn of(plan: &Plan, slots: &[Slot]) -> Self {
-        let mut estimate = Self::default();
+        let is_open = plan.experiments.iter().any(Experiment::is_open);
+        let mut estimate = Self { budget: plan.budget().filter(|_| is_open), ..Self::default() };
         let points = slots.iter().map(|slot| &plan.experiments[slot.experiment].points[slot.point]);
         let points = points.filter(|point| point.skipped.is_none());
         let first_pause = points.clone().next().and_then(|first| first.params.duration(&SETTLE));

@@ -12,10 +12,12 @@ use ringlab_engine::{Entry, Error, Result};
 use super::draft::{Draft, Setting, overlay};
 use super::expand::{Owner, Sweep};
 use super::file::{self, PlanDraft};
+use super::method::{self, BUDGET, MARGIN, PRECISION};
 use super::{commands, locate, parse_hosts, schedule, view};
 use crate::model::bounds::{self, MOST_TEXT, MOST_TRIALS};
 use crate::model::{Experiment, Host, Metric, Plan, VARIANT, find_workload};
 use crate::stats::DEFAULT_ROUNDS;
+use crate::stats::stopping::LEAST_ROUNDS;
 use crate::text;
 
 /// The flags that decide what is measured, as typed.
@@ -24,6 +26,8 @@ pub(crate) struct Request {
     /// A workload's name, or the path of a file.
     pub(crate) target: PathBuf,
     pub(crate) settings: Vec<Setting>,
+    /// The flags that have the name of an [option of method](super::method).
+    pub(crate) method: Vec<Setting>,
     pub(crate) repeat: Option<Setting>,
     pub(crate) seed: Option<Setting>,
     pub(crate) name: Option<String>,
@@ -42,7 +46,7 @@ pub(crate) struct Built {
 }
 
 pub(crate) fn build(workloads: &[Entry], request: &Request, warn: fn(&str)) -> Result<Built> {
-    let PlanDraft { name, seed, hosts, mut drafts } = plan_draft(workloads, request)?;
+    let PlanDraft { name, seed, hosts, budget, mut drafts } = plan_draft(workloads, request)?;
     commands::add_variants(&mut drafts, &request.settings)?;
     select(&mut drafts, request)?;
     for draft in &mut drafts {
@@ -64,7 +68,15 @@ pub(crate) fn build(workloads: &[Entry], request: &Request, warn: fn(&str)) -> R
         None => schedule::fresh_seed()?,
     };
     let name = request.name.clone().unwrap_or(name);
-    let plan = Plan { name, seed, experiments: experiments.collect::<Result<_>>()? };
+    let is_option = drafts.iter().any(|draft| !method::is_taken(BUDGET, &draft.workload));
+    let budget = method::find(&request.method, BUDGET).filter(|_| is_option).or(budget.as_ref());
+    let budget_ns = budget.map(method::budget_ns).transpose()?;
+    let plan = Plan { name, seed, budget_ns, experiments: experiments.collect::<Result<_>>()? };
+    if plan.budget().is_none() {
+        let precision = drafts.iter().find_map(|draft| method::find(&draft.method, PRECISION));
+        let unused = precision.map(method::has_no_figures).or(budget.map(method::needs_precision));
+        unused.map_or(Ok(()), Err)?;
+    }
     let hosts = request.hosts.as_ref().or(hosts.as_ref()).map(parse_hosts).transpose()?;
     let commands: IndexSet<String> = sweeps.iter().flat_map(Sweep::commands_of_file).collect();
     Ok(Built { plan, hosts: hosts.unwrap_or_default(), commands_of_file: Vec::from_iter(commands) })
@@ -77,7 +89,7 @@ fn plan_draft(workloads: &[Entry], request: &Request) -> Result<PlanDraft> {
         Ok(workload) => {
             let name = request.name.as_deref().unwrap_or(workload.info().name);
             let drafts = vec![Draft::new(name, *workload)];
-            Ok(PlanDraft { name: name.to_owned(), seed: None, hosts: None, drafts })
+            Ok(PlanDraft { name: name.to_owned(), seed: None, hosts: None, budget: None, drafts })
         }
         Err(_) if target.exists() || word.contains(['.', '/']) => file::read(target, workloads),
         Err(unknown) => Err(unknown),
@@ -136,6 +148,15 @@ fn apply_flags(draft: &mut Draft, request: &Request) -> Result<()> {
         }
     }
     overlay(&mut draft.settings, &flags, &draft.workload);
+    // The flag's budget is that of the whole run, and takes the place of the file's.
+    let flags = request.method.iter().filter(|flag| !method::is_taken(&flag.name, &draft.workload));
+    for flag in flags {
+        if flag.name == BUDGET {
+            draft.method.retain(|own| own.name != BUDGET);
+        } else {
+            draft.method.push(flag.clone());
+        }
+    }
     draft.repeat = request.repeat.clone().or(draft.repeat.take());
     Ok(())
 }
@@ -157,8 +178,8 @@ fn refuse_unused(drafts: &[Draft], sweeps: &[Sweep], request: &Request) -> Resul
                 || sweeps.iter().any(|sweep| sweep.has_mode(&flag.name))
         });
     let from_file = settings().map(|(setting, _)| setting).filter(|_| !is_narrowed);
-    let Some(unused) = request.settings.iter().chain(from_file).find(|own| !used.contains(own))
-    else {
+    let flags = request.settings.iter().filter(|flag| !method::NAMES.contains(&&*flag.name));
+    let Some(unused) = flags.chain(from_file).find(|own| !used.contains(own)) else {
         return Ok(());
     };
     let mode = sweeps.iter().find_map(|sweep| sweep.missing_mode(&unused.name));
@@ -173,18 +194,21 @@ fn refuse_unused(drafts: &[Draft], sweeps: &[Sweep], request: &Request) -> Resul
     }))
 }
 
-fn rounds(draft: &Draft, sweep: &Sweep) -> Result<usize> {
-    match &draft.repeat {
-        Some(repeat) => Ok(repeat.number(1, MOST_TRIALS as u64)? as usize),
-        None if sweep.size() == 1 => Ok(1),
-        None => Ok(DEFAULT_ROUNDS),
-    }
+/// With a precision, the fewest.
+fn rounds(draft: &Draft, sweep: &Sweep, has_precision: bool) -> Result<usize> {
+    let rounds = match &draft.repeat {
+        Some(repeat) => repeat.number(1, MOST_TRIALS as u64)? as usize,
+        None if sweep.size() == 1 => 1,
+        None => DEFAULT_ROUNDS,
+    };
+    Ok(if has_precision { rounds.max(LEAST_ROUNDS) } else { rounds })
 }
 
 fn refuse_oversized(drafts: &[Draft], sweeps: &[Sweep]) -> Result<()> {
     let mut trials = 0_usize;
     for (draft, sweep) in drafts.iter().zip(sweeps) {
-        trials = trials.saturating_add(sweep.size().saturating_mul(rounds(draft, sweep)?));
+        let rounds = rounds(draft, sweep, method::find(&draft.method, PRECISION).is_some())?;
+        trials = trials.saturating_add(sweep.size().saturating_mul(rounds));
     }
     if trials > MOST_TRIALS {
         return Err(bounds::too_many_trials(Some(trials).filter(|&all| all < usize::MAX)));
@@ -202,7 +226,12 @@ fn refuse_oversized(drafts: &[Draft], sweeps: &[Sweep]) -> Result<()> {
 fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experiment> {
     let workload = &draft.workload;
     let swept = sweep.swept();
-    let points = sweep.points()?;
+    let option = |name| method::find(&draft.method, name);
+    let precision = option(PRECISION).map(method::precision).transpose()?;
+    if let Some(budget) = option(BUDGET).filter(|_| precision.is_none()) {
+        return Err(method::needs_precision(budget));
+    }
+    let points = sweep.points(precision.is_some())?;
     let is_shown = |metric: &_| points.iter().any(|point| workload.shows(&point.params, metric));
     let is_check = workload.metrics().next().is_some_and(|headline| !is_shown(&headline));
     let variants = draft.variants.iter().map(|own| (own.name.clone(), names(&own.settings)));
@@ -210,9 +239,10 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
         name: draft.name.clone(),
         about: draft.about.clone(),
         workload: workload.info().name.to_owned(),
-        rounds: rounds(draft, sweep)?,
-        precision: None,
-        margin: None,
+        rounds: rounds(draft, sweep, precision.is_some() && !is_check)?,
+        precision: precision.filter(|_| !is_check),
+        budget_ns: option(BUDGET).map(method::budget_ns).transpose()?,
+        margin: option(MARGIN).map(method::margin).transpose()?,
         has_chosen_metrics: false,
         compare_by: default_compare_by(draft, &swept).filter(|_| !is_check),
         is_check,

@@ -16,8 +16,8 @@ pub(crate) fn check(
 ) -> Result<()> {
     let count = plan.experiments.len();
     for experiment in &mut plan.experiments {
-        let problems =
-            problems(find_workload(workloads, &experiment.workload)?, &experiment.points)?;
+        let points: Vec<Point> = experiment.points.iter().map(Point::for_check).collect();
+        let problems = problems(find_workload(workloads, &experiment.workload)?, &points)?;
         mark_skipped(experiment, problems)
             .map_err(|error| locate(error, &experiment.name, count))?;
     }

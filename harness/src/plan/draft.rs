@@ -33,6 +33,8 @@ pub(super) struct Draft {
     pub(super) metrics: Option<Setting>,
     /// The flags that have become variants, and so hold for no other point.
     pub(super) absorbed: Vec<Setting>,
+    /// Its [options of method](super::method). The last of a name holds.
+    pub(super) method: Vec<Setting>,
 }
 
 impl Draft {
@@ -47,6 +49,7 @@ impl Draft {
             compare_by: None,
             metrics: None,
             absorbed: Vec::new(),
+            method: Vec::new(),
         }
     }
 

@@ -1,13 +1,15 @@
 //! Multiplies a draft's lists out to points.
 
 use indexmap::IndexSet;
-use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, SERVER, TARGET};
-use ringlab_engine::param::{Param, Params, Value};
+use ringlab_engine::options::{
+    BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, DURATION, SERVER, TARGET, WARMUP,
+};
+use ringlab_engine::param::{AUTO, Param, Params, Value};
 use ringlab_engine::{BACKENDS, Entry, ParamRule, Result};
 
 use super::draft::{Draft, Setting};
 use crate::model::bounds::{self, MOST_TRIALS};
-use crate::model::{Point, VARIANT};
+use crate::model::{Piloted, Point, VARIANT, is_auto};
 
 /// The window of a sweep's trials, where neither a time nor a count was given.
 const SWEEP_DURATION: &str = "2s";
@@ -128,7 +130,7 @@ impl Sweep {
         names.into_iter().collect()
     }
 
-    pub(super) fn points(&self) -> Result<Vec<Point>> {
+    pub(super) fn points(&self, has_precision: bool) -> Result<Vec<Point>> {
         let is_sweep = self.size() > 1;
         let count = self.workload.info().count;
         let mut points = Vec::new();
@@ -136,14 +138,25 @@ impl Sweep {
             for mut given in grid.combinations() {
                 let has_end = given.get(DURATION.name).is_some()
                     || count.is_some_and(|count| given.get(count.name).is_some());
-                if is_sweep
-                    && !has_end
-                    && self.workload.rule_for(&DURATION, &given) == ParamRule::AsDeclared
+                let is_free = |param, given: &Params| {
+                    self.workload.rule_for(param, given) == ParamRule::AsDeclared
+                };
+                if (is_sweep || has_precision) && !has_end && is_free(&DURATION, &given) {
+                    given.set(
+                        DURATION.name,
+                        if has_precision { AUTO } else { SWEEP_DURATION }.into(),
+                    );
+                }
+                if is_auto(&given, DURATION.name)
+                    && given.get(WARMUP.name).is_none()
+                    && is_free(&WARMUP, &given)
                 {
-                    given.set(DURATION.name, SWEEP_DURATION.into());
+                    given.set(WARMUP.name, AUTO.into());
                 }
                 let params = self.workload.point(&given)?;
-                points.push(Point { variant: grid.variant.clone(), params, skipped: None });
+                let (variant, piloted) =
+                    (grid.variant.clone(), Piloted::of(&self.workload, &params));
+                points.push(Point { variant, params, skipped: None, piloted, stop: None });
             }
         }
         Ok(points)

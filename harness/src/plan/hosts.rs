@@ -169,7 +169,7 @@ pub(crate) fn cpus_needed(
                 let value = |name| point.params.get(&format!("{prefix}{name}"));
                 let Some(&Value::Number(cores)) = value(CORES.name) else {
                     return Err(Error::Usage(format!(
-                        "--launcher: {{cpus}} has no number with --{}cores all; give a number of \
+                        "--launcher: {{cpus}} has no number with --{}cores all or auto; give a number of \
                          cores, or write the launcher's own option for a whole host",
                         prefix.replace('_', "-")
                     )));

@@ -13,6 +13,7 @@ mod file;
 pub mod fuzzing;
 mod hostlist;
 mod hosts;
+pub(crate) mod method;
 pub(crate) mod schedule;
 mod view;
 

@@ -4,16 +4,18 @@ use indexmap::IndexSet;
 use ringlab_engine::Result;
 
 use super::draft::Setting;
+use super::method;
 use crate::model::Experiment;
 use crate::text;
 
 const ALL_METRICS: &str = "all";
 
 /// The flags that choose among a run's figures. They override the plan, also a stored one.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct View {
     pub(crate) metrics: Option<Setting>,
     pub(crate) compare_by: Option<Setting>,
+    pub(crate) margin: Option<Setting>,
 }
 
 impl View {
@@ -23,6 +25,11 @@ impl View {
         }
         if let Some(name) = &self.compare_by {
             compare_by(name, experiments)?;
+        }
+        if let Some(margin) = self.margin.as_ref().map(method::margin).transpose()? {
+            for experiment in experiments {
+                experiment.margin = Some(margin);
+            }
         }
         Ok(())
     }

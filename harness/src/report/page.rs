@@ -1,7 +1,5 @@
 //! A run or a comparison with its charts, for readers who were not there.
 
-use std::path::Path;
-
 use ringlab_engine::Result;
 
 use super::charts::{self, Gallery};
@@ -123,16 +121,7 @@ fn provenance(manifest: &Manifest, whose: &str) -> [Block; 5] {
 }
 
 fn command(manifest: &Manifest) -> String {
-    let mut given = manifest.command.iter().map(String::as_str);
-    let program = given.next().and_then(|path| Path::new(path).file_name()?.to_str());
-    let mut words = vec![program.unwrap_or("ringlab")];
-    while let Some(word) = given.next() {
-        match word.split_once('=') {
-            Some((flag, _)) if OUTPUT_FLAGS.contains(&flag) => {}
-            None if OUTPUT_FLAGS.contains(&word) => drop(given.next()),
-            _ => words.push(word),
-        }
-    }
+    let mut words = manifest.command_without(&OUTPUT_FLAGS);
     let seed = manifest.plan.seed.to_string();
     if !words.iter().any(|word| word.split('=').next() == Some("--seed")) {
         words.extend(["--seed", &seed]);

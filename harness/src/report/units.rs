@@ -58,6 +58,15 @@ pub(super) fn percent(share: f64) -> String {
     }
 }
 
+/// How far an interval reaches, to two digits, such as `±1.4%`.
+pub(crate) fn plus_minus(share: f64) -> String {
+    let percent = share * 100.0;
+    let decimals =
+        if percent > 0.0 { (1.0 - percent.log10().floor()).clamp(0.0, 6.0) } else { 0.0 };
+    let rounded: f64 = format!("{percent:.*}", decimals as usize).parse().unwrap_or(percent);
+    format!("±{rounded}%")
+}
+
 pub(super) fn ratio(value: f64) -> String {
     if (0.01..100.0).contains(&value) { format!("{value:.3}") } else { significant(value) }
 }

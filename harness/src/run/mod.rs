@@ -1,23 +1,25 @@
-//! Runs a plan's trials one after another, with their calibrations, and stores each as it ends.
+//! Runs the trials that a run lacks, one after another, and stores each as it ends.
+//!
+//! First pilots pick what was left to them. Then come the experiments with a fixed number of rounds,
+//! and last those that go on to a precision.
 
+mod budget;
+mod measure;
+mod pilot;
 mod progress;
+mod rounds;
 
-use std::collections::HashSet;
-
-use jiff::Timestamp;
-use ringlab_engine::param::Params;
-use ringlab_engine::{Calibration, Decision, Entry, Error, Result, Warning};
+use ringlab_engine::{Entry, Result, Warning};
 
 use crate::exec::Controller;
-use crate::model::{
-    Experiment, Manifest, Outcome, Point, Purpose, Record, Slot, Status, find_workload, warning_key,
-};
+use crate::model::{Experiment, Plan, Point, Run, Slot};
+use crate::plan::schedule;
 use crate::store::{Calibrations, Journal};
-use progress::Progress;
+use budget::Budget;
+use progress::{Countdown, Narrowing, Output};
 
 pub(crate) struct Runner<'a> {
     pub(crate) workloads: &'a [Entry],
-    pub(crate) manifest: &'a Manifest,
     pub(crate) controller: Controller,
     pub(crate) journal: Journal,
     /// Those that have been run, also before the run was resumed.
@@ -32,113 +34,65 @@ pub(crate) enum Ending {
     Interrupted,
 }
 
-impl<'a> Runner<'a> {
-    /// Gives each of `slots` a record. When it returns, the nodes have exited.
-    pub(crate) fn run(mut self, slots: &[Slot], quiet: bool) -> Result<Ending> {
-        let Manifest { plan, hosts, .. } = self.manifest;
-        let mut progress = Progress::new(plan, hosts, slots, quiet);
+/// A slot in its plan.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    plan: &'a Plan,
+    slot: Slot,
+    /// The point that the slot's point is compared with, or itself.
+    base: usize,
+}
+
+impl<'a> Task<'a> {
+    fn experiment(&self) -> &'a Experiment {
+        &self.plan.experiments[self.slot.experiment]
+    }
+
+    fn point(&self) -> &'a Point {
+        &self.experiment().points[self.slot.point]
+    }
+
+    fn base(&self) -> &'a Point {
+        &self.experiment().points[self.base]
+    }
+}
+
+impl Runner<'_> {
+    /// When it returns, the nodes have exited.
+    pub(crate) fn run(mut self, mut run: Run, quiet: bool) -> Result<Ending> {
+        let mut output = Output::new(&run.manifest.hosts, quiet);
+        let ending = match self.run_all(&mut run, &mut output) {
+            Err(_) if self.controller.was_interrupted => Ok(Ending::Interrupted),
+            ending => ending.map(|()| Ending::Finished),
+        };
+        let synced = self.journal.sync();
+        ending.and_then(|ending| synced.map(|()| ending))
+    }
+
+    fn run_all(&mut self, run: &mut Run, output: &mut Output) -> Result<()> {
+        let mut budget = Budget::start(&run.manifest.plan);
+        if self.run_pilots(&mut run.manifest.plan, &mut budget, &mut Narrowing::new(output))? {
+            run.manifest.amend(&run.folder)?;
+        }
+        budget.around_fixed_rounds(|| self.run_fixed(run, output))?;
+        if run.manifest.plan.experiments.iter().any(Experiment::is_open) {
+            self.run_to_precision(run, &mut budget, &mut Narrowing::new(output))?;
+            run.manifest.amend(&run.folder)?;
+        }
+        Ok(())
+    }
+
+    fn run_fixed(&mut self, run: &Run, output: &mut Output) -> Result<()> {
+        let (plan, mut slots) = (&run.manifest.plan, schedule::missing(run));
+        schedule::forecast(self.workloads, plan, &mut slots, |slot, wanted| {
+            self.calibrations.find(plan, slot, wanted).is_some()
+        })?;
+        let mut progress = Countdown::new(output, plan, &slots);
         let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
         for slot in slots {
-            progress.begin(slot);
             let base = baselines[slot.experiment][slot.point].unwrap_or(slot.point);
-            let record =
-                match self.measure(slot, &self.experiment(slot).points[base], &mut progress) {
-                    Err(_) if self.controller.was_interrupted => return Ok(Ending::Interrupted),
-                    record => record?,
-                };
-            self.journal.append(&record)?;
-            self.calibrations.release(plan, slot);
-            progress.end(slot, &record);
+            self.run_slot(Task { plan, slot, base }, &mut progress)?;
         }
-        Ok(Ending::Finished)
-    }
-
-    /// `base` is the point that the slot's point is compared with. An error ends the whole run.
-    fn measure(
-        &mut self,
-        slot: &Slot,
-        base: &Point,
-        progress: &mut Progress<'_>,
-    ) -> Result<Record> {
-        let point = &self.experiment(slot).points[slot.point];
-        if let Some(cause) = &point.skipped {
-            return Ok(self.record(slot, Timestamp::now(), Outcome::Skipped(cause.clone())));
-        }
-        let workload = find_workload(self.workloads, &self.experiment(slot).workload)?;
-        let (mut fatal, mut inherited) = (Ok(()), Vec::new());
-        let decision = workload.calibrate(&point.params, &base.params, &mut |calibration| {
-            fatal.clone()?;
-            let record = self.calibration(slot, calibration, progress);
-            let record = record.inspect_err(|error| fatal = Err(error.clone()))?;
-            // A search overloads on purpose. But a shared calibration's warnings hold for every
-            // trial that uses its figure.
-            inherited.extend(record.typed_warnings().into_iter().filter(|_| calibration.shared));
-            let cause = record.cause.unwrap_or_default();
-            match record.status {
-                Status::Ok => Ok(record.metrics),
-                Status::Failed => Err(Error::Failed(format!("its calibration failed: {cause}"))),
-                Status::Skipped => {
-                    Err(Error::Unavailable(format!("its calibration can't run: {cause}")))
-                }
-            }
-        });
-        fatal?;
-        let now = Timestamp::now();
-        let mut record = match decision {
-            Ok(Decision::Run(settled)) => self.trial(slot, &settled, progress)?,
-            Ok(Decision::Adopt(chosen, warning)) => {
-                let mut record = self.calibration(slot, &chosen, progress)?.adopted(point, slot);
-                record.warn(warning);
-                record
-            }
-            Err(Error::Unavailable(cause)) => self.record(slot, now, Outcome::Skipped(cause)),
-            Err(error) => self.record(slot, now, Outcome::Failed(error.to_string())),
-        };
-        let mut seen: HashSet<_> = record.typed_warnings().iter().map(warning_key).collect();
-        let new = inherited.iter().filter(|warning| seen.insert(warning_key(warning)));
-        record.warn(new.map(|own| Warning::new(own.kind, format!("in its calibration: {own}"))));
-        Ok(record)
-    }
-
-    /// The record of a calibration, which is run and stored unless it has been.
-    fn calibration(
-        &mut self,
-        slot: &Slot,
-        wanted: &Calibration,
-        progress: &mut Progress<'_>,
-    ) -> Result<Record> {
-        if let Some(stored) = self.calibrations.find(&self.manifest.plan, slot, wanted) {
-            return Ok(stored.clone());
-        }
-        let record = self.trial(slot, &wanted.point, progress)?;
-        let record = record.into_calibration(Purpose::of(wanted, slot), wanted.point.clone());
-        self.journal.append(&record)?;
-        progress.calibrated(slot, &record);
-        self.calibrations.keep(record.clone());
-        Ok(record)
-    }
-
-    fn trial(&mut self, slot: &Slot, params: &Params, progress: &Progress<'_>) -> Result<Record> {
-        let workload = find_workload(self.workloads, &self.experiment(slot).workload)?;
-        let (started_at, outcome) =
-            self.controller.run_trial(workload, params, slot.seed, || progress.draw(slot))?;
-        let trace = match &outcome {
-            Outcome::Measured(measured) => self.journal.keep_trace(&measured.processes)?,
-            _ => None,
-        };
-        let mut record = self.record(slot, started_at, outcome);
-        record.trace = trace;
-        Ok(record)
-    }
-
-    fn record(&self, slot: &Slot, started_at: Timestamp, outcome: Outcome) -> Record {
-        let hosts = self.controller.hosts();
-        let mut record = Record::new(self.experiment(slot), slot, started_at, hosts, outcome);
-        record.warn(self.warnings.clone());
-        record
-    }
-
-    fn experiment(&self, slot: &Slot) -> &'a Experiment {
-        &self.manifest.plan.experiments[slot.experiment]
+        Ok(())
     }
 }

@@ -5,11 +5,14 @@ mod error_rates;
 mod interval;
 mod order;
 mod paired;
+mod series;
+pub(crate) mod stopping;
 mod unpaired;
 
 pub(crate) use interval::{Bonferroni, Bounds, Contrast};
 pub(crate) use order::Order;
-pub(crate) use paired::{PairedRatio, WANTED_DIFFERENCE, interval_of, rounds_needed};
+pub(crate) use paired::{PairedRatio, interval_of, rounds_needed};
+pub(crate) use series::RatioSeries;
 
 /// With fewer rounds there is no interval, and so no verdict.
 pub(crate) const FEWEST_ROUNDS: usize = 3;
@@ -40,6 +43,13 @@ impl Sample {
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Sample::of(values).map(|sample| sample.median)
+}
+
+/// The value that `share` of the others lie below.
+pub(crate) fn quantile(values: &[f64], share: f64) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    sorted.get((sorted.len().checked_sub(1)? as f64 * share).round() as usize).copied()
 }
 
 pub(crate) fn mean(values: &[f64]) -> f64 {

@@ -4,7 +4,7 @@ use super::interval::t_quantile;
 use super::{Bonferroni, Bounds, Contrast, FEWEST_ROUNDS, deviation, mean};
 
 /// An interval is wide if it reaches further than this from its ratio.
-pub(crate) const WANTED_DIFFERENCE: f64 = 0.1;
+const WANTED_DIFFERENCE: f64 = 0.1;
 
 /// How likely the advised number of rounds is to show the wanted difference.
 const POWER: f64 = 0.8;
@@ -13,10 +13,12 @@ const POWER: f64 = 0.8;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PairedRatio {
     pub(crate) rounds: usize,
-    mean: f64,
+    pub(super) mean: f64,
     /// That of the logarithms of the base's figures.
-    base_mean: f64,
-    deviation: Option<f64>,
+    pub(super) base_mean: f64,
+    pub(super) deviation: Option<f64>,
+    /// The standard error from batches of rounds, and their number, if it is the larger one.
+    pub(super) of_batches: Option<(f64, usize)>,
 }
 
 impl PairedRatio {
@@ -34,6 +36,7 @@ impl PairedRatio {
             mean: mean(&logs),
             base_mean: mean(&bases),
             deviation,
+            of_batches: None,
         })
     }
 
@@ -49,12 +52,14 @@ impl PairedRatio {
 
     /// That of a paired t test, if there are enough rounds.
     pub(crate) fn contrast(&self) -> Option<Contrast> {
+        let of_rounds = (self.deviation? / (self.rounds as f64).sqrt(), self.rounds);
+        let (standard_error, samples) = self.of_batches.unwrap_or(of_rounds);
         Some(Contrast {
             is_ratio: true,
             means: [self.base_mean, self.base_mean + self.mean],
             difference: self.mean,
-            standard_error: self.deviation? / (self.rounds as f64).sqrt(),
-            freedom: (self.rounds - 1) as f64,
+            standard_error,
+            freedom: (samples - 1) as f64,
         })
     }
 }

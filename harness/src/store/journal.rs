@@ -5,16 +5,21 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use ringlab_engine::{Error, Report, Result, Site};
 use signal_hook::consts::SIGXFSZ;
 
 use super::{JOURNAL_FILE, Warn, lines};
-use crate::model::{Record, Status};
+use crate::model::Record;
+
+/// Writing out takes as long as a short trial, so it is done at most this often.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Journal {
     file: File,
     path: PathBuf,
+    last_sync: Instant,
 }
 
 impl Journal {
@@ -50,7 +55,7 @@ impl Journal {
                 "could not lock {shown} ({error}), so make sure that no second ringlab resumes this run"
             )),
         }
-        Ok(Self { file, path })
+        Ok(Self { file, path, last_sync: Instant::now() })
     }
 
     /// Cuts the file to `length` bytes, and makes sure that the next record starts on a line of its own.
@@ -75,11 +80,17 @@ impl Journal {
                 let _ = self.file.set_len(length);
                 return Err(error);
             }
-            // Writing out now survives a crash of the kernel under test, and keeps the disk's
-            // interrupts out of a later trial.
-            if record.status == Status::Skipped { Ok(()) } else { self.file.sync_data() }
+            Ok(())
         };
-        append().map_err(|error| self.failure(&error))
+        append().map_err(|error| self.failure(&error))?;
+        if self.last_sync.elapsed() < SYNC_INTERVAL { Ok(()) } else { self.sync() }
+    }
+
+    /// Writing out between trials survives a crash of the kernel under test, and keeps the disk's
+    /// interrupts out of a later trial.
+    pub(crate) fn sync(&mut self) -> Result<()> {
+        self.last_sync = Instant::now();
+        self.file.sync_data().map_err(|error| self.failure(&error))
     }
 
     /// Stores a trial's trace beside the journal, if it has one, and gives its path in the run.

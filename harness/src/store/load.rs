@@ -8,13 +8,12 @@ use indexmap::IndexSet;
 use ringlab_engine::param;
 use ringlab_engine::{Error, Result, WarningKind};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Calibrations, JOURNAL_FILE, Warn, lines, refuse_newer, without_bom};
 use crate::model::figure::{self, Figure};
 use crate::model::processes::{self, Process};
-use crate::model::{Experiment, FORMAT, Manifest, Run, Status, Trial, Trials, with_kinds};
+use crate::model::{Experiment, Extra, FORMAT, Manifest, Run, Status, Trial, with_kinds};
 use crate::text;
 
 type OnDamage<'a> = dyn FnMut(Error) -> Result<()> + 'a;
@@ -26,7 +25,7 @@ struct Line {
     workload: String,
     experiment: Option<String>,
     variant: Option<param::Value>,
-    calibration: Option<IgnoredAny>,
+    calibration: Option<Calibration>,
     round: usize,
     status: Status,
     cause: Option<String>,
@@ -41,6 +40,11 @@ struct Line {
     #[serde(default)]
     processes: Vec<Process>,
     histograms: Option<HashMap<String, Value>>,
+}
+
+#[derive(Deserialize)]
+struct Calibration {
+    kind: Option<Extra>,
 }
 
 #[derive(Deserialize)]
@@ -67,19 +71,19 @@ impl Run {
     }
 
     fn read(folder: &Path, warn: Warn, damaged: &mut OnDamage<'_>) -> Result<Self> {
-        let manifest = Manifest::read(folder)?;
-        let experiments = &manifest.plan.experiments;
+        let mut run = Self::new(folder.to_owned(), Manifest::read(folder)?);
+        let experiments = &run.manifest.plan.experiments;
         let indexes: Vec<PointIndex<'_>> = experiments.iter().map(PointIndex::new).collect();
-        let no_trials =
-            |experiment: &Experiment| experiment.points.iter().map(|_| Trials::new()).collect();
-        let mut trials: Vec<Vec<Trials>> = experiments.iter().map(no_trials).collect();
-        let (mut strays, mut repeats, mut calibration_lines) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut strays, mut repeats) = (Vec::new(), Vec::new());
 
         let path = lines::path_in(folder);
-        let intact_length = read_records(&path, warn, damaged, |number, line, json| {
-            if line.calibration.is_some() {
-                return calibration_lines.push((number, json.to_vec()));
-            }
+        run.intact_length = read_records(&path, warn, damaged, |number, line, json| {
+            let trials = match line.calibration.as_ref().map(|own| own.kind) {
+                None => &mut run.trials,
+                Some(Some(Extra::Long)) => &mut run.long_trials,
+                Some(Some(Extra::Pilot)) => return,
+                Some(None) => return run.calibration_lines.push((number, json.to_vec())),
+            };
             let found = indexes
                 .iter()
                 .zip(0..)
@@ -99,7 +103,7 @@ impl Run {
                 warn(&format!("{}, line {first} {fault}; {count} left out", path.display()));
             }
         }
-        Ok(Self { folder: folder.to_owned(), manifest, trials, intact_length, calibration_lines })
+        Ok(run)
     }
 
     pub(crate) fn calibrations(&self) -> Result<Calibrations> {

@@ -51,6 +51,14 @@ impl Manifest {
         self.plan.flaw().map_or(Ok(()), |flaw| Err(format!("its plan has {flaw}")))
     }
 
+    /// Stores what has changed in the plan since the run began.
+    pub(crate) fn amend(&self, folder: &Path) -> Result<()> {
+        self.write(folder).map_err(|error| {
+            let path = folder.join(MANIFEST_FILE);
+            Error::Failed(format!("could not write to {}: {error}; make room", path.display()))
+        })
+    }
+
     pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
         let json = serde_json::to_string_pretty(self)? + "\n";
         // What could not be read afterwards is better refused before any trial.

@@ -1,4 +1,4 @@
-//! A run's folder: `run.json`, written once, and `trials.jsonl`, which gains a line a trial.
+//! A run's folder: `run.json`, with the plan, and `trials.jsonl`, which gains a line a trial.
 
 mod build;
 mod calibrations;

@@ -22,7 +22,7 @@ const LONGEST_RANGE: u64 = 100_000;
 const LARGEST_PID: u64 = 1 << 22;
 
 /// The word of a parameter that lets the kernel or the engine choose.
-pub(crate) const AUTO: &str = "auto";
+pub const AUTO: &str = "auto";
 
 /// What separates the items of a [`Kind::Repeated`] in one text. No command line can hold it.
 pub const ITEM_SEPARATOR: &str = "\0";
@@ -104,6 +104,9 @@ pub struct Param {
     /// A word that may stand for a value, such as `auto`.
     #[doc(hidden)]
     pub word: Option<&'static str>,
+    /// Whether it also takes `auto`, for which the harness's pilot picks a value.
+    #[doc(hidden)]
+    pub is_piloted: bool,
     /// A parameter that this one replaces, so that only one of the two can be given.
     #[doc(hidden)]
     pub instead_of: Option<&'static str>,
@@ -129,6 +132,7 @@ impl Param {
             help,
             default: None,
             word: None,
+            is_piloted: false,
             instead_of: None,
             also_called: None,
             aliases: &[],
@@ -152,6 +156,16 @@ impl Param {
     /// Lets it be `auto`, which is then its default.
     pub const fn auto(self) -> Self {
         Self { word: Some(AUTO), ..self.default(AUTO) }
+    }
+
+    /// Lets the harness's pilot pick its value.
+    pub const fn piloted(self) -> Self {
+        Self { is_piloted: true, ..self }
+    }
+
+    /// The words that may stand for a value.
+    pub fn words(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.word.into_iter().chain(self.is_piloted.then_some(AUTO))
     }
 
     /// Makes it an alternative to `other`.
@@ -266,7 +280,7 @@ impl Param {
         if text.is_empty() && !matches!(self.kind, Kind::Command) {
             return Err(format!("a value is missing; expected {}", self.expected()));
         }
-        if let Some(word) = self.word.filter(|word| word.eq_ignore_ascii_case(text)) {
+        if let Some(word) = self.words().find(|word| word.eq_ignore_ascii_case(text)) {
             return Ok(Value::from(word));
         }
         let value = match self.kind {
@@ -347,10 +361,7 @@ impl Param {
             Kind::Pid => "the number of one process".to_owned(),
             Kind::Custom(_, expected) => expected.to_owned(),
         };
-        match self.word {
-            Some(word) => format!("{values}, or '{word}'"),
-            None => values,
-        }
+        self.words().fold(values, |values, word| format!("{values}, or '{word}'"))
     }
 }
 

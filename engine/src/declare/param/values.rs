@@ -117,6 +117,12 @@ impl fmt::Display for Fraction {
     }
 }
 
+impl From<Duration> for Value {
+    fn from(time: Duration) -> Self {
+        Self::Text(quantity::spell_duration(time))
+    }
+}
+
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
         Self::Text(text.to_owned())

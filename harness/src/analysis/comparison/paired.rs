@@ -5,8 +5,8 @@ use ringlab_engine::options::CORES;
 
 use super::{Change, change};
 use crate::analysis::{CostOwner, Summary};
-use crate::model::{Experiment, Status, Trial, Trials};
-use crate::stats::{self, Bounds, PairedRatio};
+use crate::model::{Experiment, Trial, Trials};
+use crate::stats::{self, Bounds, PairedRatio, RatioSeries};
 
 const HEADLINE: usize = 0;
 
@@ -48,7 +48,7 @@ impl<'a> MetricComparison<'a> {
         let declared = &experiment.metrics[metric];
         let against_baseline = |(point, base): (usize, &Option<usize>)| {
             let base = base.filter(|&base| base != point)?;
-            let ratio = paired(&trials[base], &trials[point], metric)?;
+            let ratio = paired(experiment, &trials[base], &trials[point], metric)?;
             let figures = [base, point].map(|own| summaries[own].figures[metric]);
             let failures = [base, point].map(|own| summaries[own].failures);
             let mut change =
@@ -99,18 +99,28 @@ pub(crate) fn scaling(
             continue;
         };
         for (cores, point) in counted {
-            scaling[point] = paired(&trials[base], &trials[point], HEADLINE).map(|ratio| {
-                let ratio = ratio.value();
-                let speedup = if headline.better == Better::Lower { ratio.recip() } else { ratio };
-                Scaling { speedup, efficiency: speedup * fewest as f64 / cores as f64 }
-            });
+            scaling[point] =
+                paired(experiment, &trials[base], &trials[point], HEADLINE).map(|ratio| {
+                    let ratio = ratio.value();
+                    let speedup =
+                        if headline.better == Better::Lower { ratio.recip() } else { ratio };
+                    Scaling { speedup, efficiency: speedup * fewest as f64 / cores as f64 }
+                });
         }
     }
     scaling
 }
 
-fn paired(base: &Trials, other: &Trials, metric: usize) -> Option<PairedRatio> {
-    let figure = |trial: &Trial| trial.figures[metric].filter(|_| trial.status == Status::Ok);
-    let pair = |(round, trial)| Some((figure(trial)?, figure(other.get(round)?)?));
-    PairedRatio::of(base.iter().filter_map(pair))
+pub(in crate::analysis) fn paired(
+    experiment: &Experiment,
+    base: &Trials,
+    other: &Trials,
+    metric: usize,
+) -> Option<PairedRatio> {
+    let pair = |(round, trial): (_, &Trial)| trial.good(metric).zip(other.get(round)?.good(metric));
+    let rounds = base.iter().filter_map(pair);
+    match experiment.precision {
+        Some(_) => RatioSeries::of(rounds).ratio(),
+        None => PairedRatio::of(rounds),
+    }
 }

@@ -9,6 +9,7 @@ use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{Entry, Error, Result};
 
 use super::draft::{Draft, Setting, Variant, overlay};
+use super::method::{self, BUDGET};
 use crate::model::bounds::{MOST_EXPERIMENTS, MOST_VARIANTS};
 use crate::model::{VARIANT, find_workload};
 use crate::text;
@@ -18,14 +19,16 @@ const EXPERIMENT: &str = "experiment";
 const FILE_KEYS: [&str; 3] = ["seed", "hosts", EXPERIMENT];
 /// A file may come from anyone, and these would let it run any command.
 const FLAGS_ONLY: [&str; 3] = ["launcher", "remote_binary", "launch_timeout"];
-const EXPERIMENT_KEYS: [&str; 7] =
-    ["name", "about", "workload", "repeat", "compare_by", "metrics", VARIANT];
+const EXPERIMENT_KEYS: &[&str] =
+    &["name", "about", "workload", "repeat", "compare_by", "metrics", VARIANT];
 
 /// The experiments of one run.
 pub(super) struct PlanDraft {
     pub(super) name: String,
     pub(super) seed: Option<Setting>,
     pub(super) hosts: Option<Setting>,
+    /// That of the whole run.
+    pub(super) budget: Option<Setting>,
     pub(super) drafts: Vec<Draft>,
 }
 
@@ -39,7 +42,8 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<PlanDraft> {
     if let Some(excess) = sections.get(MOST_EXPERIMENTS) {
         return Err(too_many(excess, MOST_EXPERIMENTS, EXPERIMENT));
     }
-    let top_keys = [&FILE_KEYS[..], &EXPERIMENT_KEYS].concat();
+    let own_keys = [EXPERIMENT_KEYS, &method::NAMES].concat();
+    let top_keys = [&FILE_KEYS[..], &own_keys].concat();
     // First, so that a misspelt `workload` is reported as that, and not as missing.
     refuse_unknown_keys(&top, &top_keys, workloads)?;
 
@@ -47,13 +51,13 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<PlanDraft> {
     let name = name_of(&top)?.unwrap_or_else(stem);
     let mut drafts: Vec<Draft> = Vec::new();
     for section in &sections {
-        refuse_unknown_keys(section, &EXPERIMENT_KEYS, workloads)?;
+        refuse_unknown_keys(section, &own_keys, workloads)?;
         let own_name = match name_of(section)? {
             None if sections.len() == 1 => name.clone(),
             found => unique_name(section, found, drafts.iter().map(|draft| &draft.name))?,
         };
         let draft = draft(&own_name, &[&top, section], workloads)?;
-        refuse_unknown_keys(section, &EXPERIMENT_KEYS, &[draft.workload])?;
+        refuse_unknown_keys(section, &own_keys, &[draft.workload])?;
         drafts.push(draft);
         if drafts.iter().map(|draft| draft.variants.len()).sum::<usize>() > MOST_VARIANTS {
             return Err(too_many(section, MOST_VARIANTS, VARIANT));
@@ -66,7 +70,9 @@ pub(super) fn read(path: &Path, workloads: &[Entry]) -> Result<PlanDraft> {
     refuse_unknown_keys(&top, &top_keys, &used)?;
     // A host list may hold commas.
     let hosts = top.key("hosts").map(|key| key.joined_by(ITEM_SEPARATOR)).transpose()?;
-    Ok(PlanDraft { name, seed: top.setting("seed")?, hosts, drafts })
+    let is_option = used.iter().any(|workload| !method::is_taken(BUDGET, workload));
+    let budget = if is_option { top.setting(BUDGET)? } else { None };
+    Ok(PlanDraft { name, seed: top.setting("seed")?, hosts, budget, drafts })
 }
 
 fn too_many(excess: &Section<'_>, most: usize, what: &str) -> Error {
@@ -92,7 +98,13 @@ fn draft(name: &str, layers: &[&Section<'_>], workloads: &[Entry]) -> Result<Dra
         metrics: innermost("metrics")?,
         ..Draft::new(name, workload)
     };
-    for layer in layers {
+    for (depth, layer) in layers.iter().enumerate() {
+        // A budget at the top of a file is that of the whole run.
+        let is_own =
+            |name: &&str| !method::is_taken(name, &workload) && (depth > 0 || *name != BUDGET);
+        for name in method::NAMES.into_iter().filter(is_own) {
+            draft.method.extend(layer.setting(name)?);
+        }
         overlay(&mut draft.settings, &parameters(layer, &workload)?, &workload);
         let variants = variants(layer, &workload)?;
         if !variants.is_empty() {
@@ -189,7 +201,7 @@ fn refuse_unknown_keys(section: &Section<'_>, own: &[&str], workloads: &[Entry])
         format!("a file has no say in how hosts are reached; use --{}", name.replace('_', "-"))
     } else if name == "allow_commands" {
         "a file can't allow its own commands; use --allow-commands".to_owned()
-    } else if EXPERIMENT_KEYS.contains(&name) {
+    } else if EXPERIMENT_KEYS.contains(&name) || method::NAMES.contains(&name) {
         "it belongs to the experiment, above its first variant".to_owned()
     } else {
         text::suggest(name, valid)

@@ -6,14 +6,12 @@ use ringlab_engine::metric::{Better, CPU_PER_OP, LATENCIES, Unit};
 
 use super::names::{self, Names};
 use super::tables::LARGE_MISMATCH;
-use crate::analysis::{
-    Conclusion, CostOwner, Findings, GeneratorCosts, PairedChange, Results, Summary,
-};
+use crate::analysis::{Conclusion, CostOwner, Findings, GeneratorCosts, PairedChange, Summary};
 use crate::model::{RATE, Status};
 use crate::report::comparison::figures;
 use crate::report::prose::{self, Quantity};
 use crate::report::units;
-use crate::stats::{FEWEST_ROUNDS, WANTED_DIFFERENCE};
+use crate::stats::FEWEST_ROUNDS;
 use crate::text::counted;
 
 /// The parameter under which each point's rate is the highest that meets a latency.
@@ -38,17 +36,6 @@ pub(super) fn text(findings: &Findings<'_>) -> String {
     };
     let caveats = [generator(findings), set_rate(findings), costs(findings), losses(findings)];
     [finding].into_iter().chain(caveats.into_iter().flatten()).collect::<Vec<_>>().join(" ")
-}
-
-/// How far the measurement got and how to take it further, in lines that follow the answer.
-pub(super) fn advice(_results: &Results<'_>, findings: &Findings<'_>) -> Vec<String> {
-    Vec::from_iter(findings.of_judged().rounds_needed.map(|rounds| {
-        format!(
-            "Some intervals are wide: about {rounds} rounds would show a {:.0}% difference \
-             (--repeat {rounds}).",
-            WANTED_DIFFERENCE * 100.0
-        )
-    }))
 }
 
 /// An experiment's only comparison.

@@ -25,7 +25,7 @@ pub(crate) fn each_interval_log(run: &Run, take: impl Fn(&str, &str) -> Result<(
         for (point, trials) in experiment.points.iter().zip(trials) {
             let name = format!("{} {}", experiment.name, point.describe(&experiment.swept));
             let name = names.claim(&name);
-            let warmup = point.params.duration(&WARMUP).unwrap_or_default();
+            let warmup = point.resolved().duration(&WARMUP).unwrap_or_default();
             for (round, trial) in trials {
                 by_line.insert(trial.line, (format!("{name}.round-{round}.hlog"), warmup));
             }

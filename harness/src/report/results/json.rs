@@ -46,13 +46,15 @@ pub(in crate::report) fn results(results: &Results<'_>) -> String {
 }
 
 pub(in crate::report) fn plan(plan: &Plan, estimate: &TimeEstimate) -> String {
+    let is_known = estimate.counted == 0 && estimate.budget.is_none();
     let object = json!({
         "format": FORMAT,
         "name": plan.name,
         "seed": plan.seed,
         "trials": estimate.timed + estimate.counted,
         "calibrations": estimate.calibrations,
-        "expected_ns": number((estimate.counted == 0).then_some(estimate.time.as_nanos() as f64)),
+        "expected_ns": number(is_known.then_some(estimate.time.as_nanos() as f64)),
+        "budget_ns": number(estimate.budget.map(|budget| budget.as_nanos() as f64)),
         "experiments": plan.experiments,
     });
     format!("{object:#}\n")
@@ -67,11 +69,14 @@ pub(in crate::report) fn number(figure: Option<f64>) -> Value {
 }
 
 fn experiment(findings: &Findings<'_>) -> Value {
-    let experiment = findings.experiment;
+    let (experiment, attained) = (findings.experiment, findings.attainment.as_ref());
     json!({
         "name": experiment.name,
         "workload": experiment.workload,
-        "rounds": experiment.rounds,
+        "rounds": findings.rounds,
+        "precision": experiment.precision,
+        "precision_reached": attained.and_then(|own| own.widest),
+        "time_needed_ns": number(attained.and_then(|own| Some(own.time_needed?.as_nanos() as f64))),
         "swept": experiment.swept,
         "compare_by": experiment.compare_by,
         "judged_metric": experiment.metrics[findings.of_judged().metric].name,
@@ -111,6 +116,9 @@ fn point(findings: &Findings<'_>, index: usize) -> Value {
         "efficiency": findings.scaling[index].map(|scaling| scaling.efficiency),
         "cores": summary.cores,
     });
+    if let Some(piloted) = experiment.points[index].piloted.as_ref().filter(|own| own.is_picked) {
+        object["effective"] = json!(piloted.values);
+    }
     if !summary.hosts.is_empty() {
         object["hosts"] = json!(summary.hosts);
     }

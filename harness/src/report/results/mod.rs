@@ -6,6 +6,7 @@ pub(super) mod hlog;
 pub(super) mod json;
 pub(super) mod names;
 mod notes;
+mod precision;
 mod ratios;
 mod reading_aids;
 mod rows;
@@ -13,11 +14,13 @@ mod tables;
 
 use indexmap::IndexSet;
 use ringlab_engine::metric::Unit;
+use ringlab_engine::options::DURATION;
+use ringlab_engine::param::AUTO;
 
 use super::document::Block;
 use super::units;
 use crate::analysis::{Findings, Results};
-use crate::model::{DEBUG_CAVEAT, Experiment, Manifest, Plan, Point, TimeEstimate};
+use crate::model::{DEBUG_CAVEAT, Experiment, Manifest, Plan, Point, TimeEstimate, is_auto};
 use crate::text::{self, counted};
 use notes::Footnotes;
 use rows::Rows;
@@ -55,7 +58,7 @@ impl Report {
         for findings in &results.experiments {
             let prefix = prefix(results, findings);
             answer.push(Block::Answer(format!("{prefix}{}", answer::text(findings))));
-            answer.push(Block::Lines(answer::advice(results, findings)));
+            answer.push(Block::Lines(precision::advice(results, findings)));
             let footnotes = Footnotes::new(findings, &mut numbers);
             alerts.extend(footnotes.alerts(&prefix));
             ending.extend(footnotes.rare().map(|line| format!("{prefix}{line}")));
@@ -77,7 +80,8 @@ impl Section {
         let (rows, legend) = Rows::new(findings.experiment, row_order(findings));
         main.extend(legend.map(Block::Table));
         main.push(tables::conclusions(findings, &rows, footnotes).into());
-        main.push(Block::Lines(footnotes.others().chain(reading_aids::of(findings)).collect()));
+        let lines = footnotes.others().chain(precision::method(findings));
+        main.push(Block::Lines(lines.chain(reading_aids::of(findings)).collect()));
 
         let measured = rows.repeated(|point| usize::from(findings.summaries[point].ok > 0));
         let mut details = ratios::tables(findings, &rows);
@@ -110,8 +114,12 @@ fn rounds(findings: &Findings<'_>) -> String {
 /// What would make the whole run mislead.
 fn caveats(results: &Results<'_>) -> impl Iterator<Item = String> {
     let (manifest, missing) = (&results.run.manifest, results.missing);
-    let planned = counted(manifest.plan.trials(), "trial");
-    let unfinished = format!("The run is unfinished: it lacks {missing} of its {planned}.");
+    let planned = counted(results.run.all_trials().count() + missing, "trial");
+    let unfinished = if manifest.plan.experiments.iter().any(Experiment::is_open) {
+        "The run is unfinished: it ended before its precision or its budget.".to_owned()
+    } else {
+        format!("The run is unfinished: it lacks {missing} of its {planned}.")
+    };
     (missing > 0).then_some(unfinished).into_iter().chain(debug_note(manifest, "The run"))
 }
 
@@ -123,6 +131,10 @@ pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> Vec<Block> {
     let mut blocks = Vec::new();
     for experiment in &plan.experiments {
         let rounds = counted(experiment.rounds, "round");
+        let rounds = match experiment.precision {
+            Some(share) => format!("{rounds} or more, to {}", units::plus_minus(share)),
+            None => rounds,
+        };
         blocks.extend(introduction(plan, experiment, &rounds, Vec::new()));
         let points = &experiment.points;
         let causes: IndexSet<&String> = points.iter().flat_map(|point| &point.skipped).collect();
@@ -130,6 +142,7 @@ pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> Vec<Block> {
         let lengths = rows.right("each trial", |point| {
             match points[point].skipped.as_ref().and_then(|cause| causes.get_index_of(cause)) {
                 Some(cause) => format!("skipped [{}]", cause + 1),
+                None if is_auto(&points[point].params, DURATION.name) => AUTO.to_owned(),
                 None => points[point].length().map_or("to its count".to_owned(), units::time),
             }
         });
@@ -157,7 +170,10 @@ fn expected_time(estimate: &TimeEstimate) -> String {
         count => format!(", about {count} of them to calibrate"),
     };
     let trials = counted(estimate.timed + estimate.counted, "trial");
-    format!("{trials} to run{calibrations}. Expected time: {expected}.")
+    let fixed = format!("{trials} to run{calibrations}. Expected time: {expected}.");
+    let Some(budget) = estimate.budget else { return fixed };
+    let open = format!("Rounds go on to the precision, for {} at most.", units::rough_time(budget));
+    if estimate.timed + estimate.counted == 0 { open } else { format!("{fixed} {open}") }
 }
 
 fn introduction(

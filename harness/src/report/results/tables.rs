@@ -6,7 +6,7 @@ use ringlab_engine::param::Value;
 
 use super::notes::Footnotes;
 use super::rows::Rows;
-use crate::analysis::{CostOwner, Findings, GeneratorCosts, MetricComparison, Scaling, Summary};
+use crate::analysis::{CostOwner, Findings, GeneratorCosts, MetricComparison, Scaling};
 use crate::model::{CoreFigures, HostFigures, RATE, Status};
 use crate::report::document::{Cell, Column, Table, Tone};
 use crate::report::units::{self, NONE};
@@ -49,9 +49,7 @@ pub(super) fn conclusions(findings: &Findings<'_>, rows: &Rows, footnotes: &Foot
     {
         columns.push(figures(findings, rows, failures));
     }
-    let most =
-        summaries.iter().map(Summary::trials).max().filter(|_| experiment.precision.is_some());
-    if rows.any(|point| ![0, most.unwrap_or(experiment.rounds)].contains(&summaries[point].ok)) {
+    if rows.any(|point| ![0, findings.rounds].contains(&summaries[point].ok)) {
         columns.push(rows.right("trials", |point| summaries[point].ok.to_string()));
     }
     columns.extend(rows.left("notes", |own| Cell(footnotes.marks(own), Tone::Doubtful)).if_used());

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use ringlab_engine::Error;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{JOURNAL_FILE, MANIFEST_FILE, Warn, folder_of, trace};
@@ -116,6 +117,12 @@ pub(crate) fn check(address: &Address, warn: Warn) -> Result<(), String> {
     Client::new(address, warn).map(drop)
 }
 
+/// What tells a manifest from those of other runs. Its plan changes when a run is extended.
+fn origin(manifest: &[u8]) -> Option<[Value; 4]> {
+    let manifest: Value = serde_json::from_slice(super::without_bom(manifest)).ok()?;
+    Some(["started_at", "command", "seed", "machine"].map(|key| manifest[key].clone()))
+}
+
 /// Stores a run, or more of one that is there. It never replaces another.
 pub(crate) fn upload(folder: &Path, address: &Address, warn: Warn) -> Result<(), String> {
     let client = Client::new(address, warn)?;
@@ -124,7 +131,9 @@ pub(crate) fn upload(folder: &Path, address: &Address, warn: Warn) -> Result<(),
     if let Some(stored) = client.get(MANIFEST_FILE)? {
         let stored_journal = client.get(JOURNAL_FILE)?.unwrap_or_default();
         let whole_lines = stored_journal.iter().rposition(|&byte| byte == b'\n').unwrap_or(0);
-        if stored != manifest || !journal.starts_with(&stored_journal[..whole_lines]) {
+        if origin(&stored) != origin(&manifest)
+            || !journal.starts_with(&stored_journal[..whole_lines])
+        {
             return Err(
                 "another run is there, and a run overwrites nothing; choose another prefix".into(),
             );

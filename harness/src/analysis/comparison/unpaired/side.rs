@@ -111,7 +111,8 @@ impl<'a> PooledPoint<'a> {
         let (ok, failed, recorded) = (with(Status::Ok), with(Status::Failed), all().count());
         let mut notes: Vec<String> =
             notes::gather(all(), hosts).iter().map(|own| own.describe(recorded)).collect();
-        let planned: usize = parts.iter().map(|part| part.experiment.rounds).sum();
+        let planned: usize =
+            parts.iter().map(|own| own.experiment.planned_trials(own.point, own.trials)).sum();
         if recorded < planned {
             notes.push(format!("{} of {planned} trials have no record", planned - recorded));
         }

@@ -1,0 +1,40 @@
+//! The flags that say how to measure and judge. A workload's parameter of such a name comes first.
+
+use clap::{Arg, ArgMatches};
+use ringlab_engine::Entry;
+
+use super::args::{setting, word};
+use crate::plan::Setting;
+use crate::plan::method::{self, BUDGET, MARGIN, PRECISION};
+
+pub(super) fn margin() -> Arg {
+    let help =
+        "Within how much two points count as the same [default: twice the precision, else 5%]";
+    word(MARGIN, "PERCENT", help)
+}
+
+/// Those that none of `offered` has a parameter for.
+pub(super) fn args(offered: &[Entry]) -> impl Iterator<Item = Arg> {
+    let all = [
+        word(
+            PRECISION,
+            "PERCENT",
+            "Run rounds until each comparison is known to within this, as in 2%",
+        ),
+        word(
+            BUDGET,
+            "TIME",
+            "With --precision, stop by then at the latest [default: 1m for each point]",
+        ),
+        margin(),
+    ];
+    let is_free =
+        |arg: &Arg| offered.iter().all(|own| !method::is_taken(arg.get_id().as_str(), own));
+    all.into_iter().filter(is_free).map(|arg| arg.help_heading("Precision"))
+}
+
+/// Those that were given, whether the flag is a parameter's or not.
+pub(super) fn settings(args: &ArgMatches) -> Vec<Setting> {
+    let is_flag = |name: &&str| args.try_contains_id(name).is_ok();
+    method::NAMES.into_iter().filter(is_flag).filter_map(|name| setting(args, name)).collect()
+}

@@ -1,0 +1,259 @@
+//! Pilot trials, which pick what was given as `auto`. The points of a group get the same.
+
+use std::time::{Duration, Instant};
+
+use ringlab_engine::options::{CLIENT_CORES, CORES, DURATION, PILOT_INTERVAL, WARMUP};
+use ringlab_engine::param::{Params, Value};
+use ringlab_engine::{Decision, Result, WarningKind};
+
+use super::budget::Budget;
+use super::progress::{Narrowing, Progress};
+use super::{Runner, Task};
+use crate::analysis::pilot::{self, SHORTEST};
+use crate::model::{Extra, Group, Plan, Point, Record, Status, Timing, resolve};
+use crate::plan::schedule::{self, Rounds};
+
+const INTERVAL: Duration = Duration::from_millis(5);
+/// The window of a pilot, unless the budget is short. It then has at least the lower bound.
+const WINDOWS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_millis(500));
+/// The share of a point's budget for its first pilot, and that after which none is repeated.
+const SHARES: (f64, f64) = (0.1, 0.25);
+/// A machine's own wandering can look like a slow start, and doesn't come back at each try.
+const MOST_TRIES: usize = 5;
+/// A search for a rate must see a backlog grow within each of its trials.
+const SHORTEST_IN_SEARCH: Timing = Timing::of_ms(50, 300);
+/// That of the trials that look for the generator's cores.
+const FOR_CORES: Timing = Timing::of_ms(50, 200);
+
+/// The pilots of one group.
+struct Pilot<'a, 'r> {
+    runner: &'a mut Runner<'r>,
+    progress: &'a mut dyn Progress,
+    window: Duration,
+    /// After this, no trial is repeated to confirm another.
+    deadline: Instant,
+}
+
+impl Runner<'_> {
+    /// Says whether anything was left to pick.
+    pub(super) fn run_pilots(
+        &mut self,
+        plan: &mut Plan,
+        budget: &mut Budget,
+        progress: &mut Narrowing<'_>,
+    ) -> Result<bool> {
+        let is_unpicked = |point: &Point| point.piloted.as_ref().is_some_and(|own| !own.is_picked);
+        let all = plan.points().filter(|point| point.skipped.is_none()).count();
+        let (mut rounds, mut has_picked) = (Rounds::of(plan), false);
+        for (index, rounds) in rounds.iter_mut().enumerate() {
+            for group in plan.experiments[index].groups() {
+                if !group.points().any(|point| is_unpicked(&plan.experiments[index].points[point]))
+                {
+                    continue;
+                }
+                let (began, size) = (Instant::now(), group.points().count());
+                let share = budget.share(index, size, all).min(Duration::from_secs(3600));
+                let window = (share.mul_f64(SHARES.0) / size as u32).clamp(WINDOWS.0, WINDOWS.1);
+                let mut pilot = Pilot {
+                    runner: self,
+                    progress,
+                    window: INTERVAL * window.div_duration_f64(INTERVAL) as u32,
+                    deadline: began + share.mul_f64(SHARES.1),
+                };
+                let mut values = Params::default();
+                let cores = pilot.client_cores(&tasks(plan, rounds, &group))?;
+                values.set(CLIENT_CORES.name, Value::Number(cores));
+                pick(&mut plan.experiments[index].points, &group, &values, false);
+                let timing = pilot.timing(&tasks(plan, rounds, &group))?;
+                pick(&mut plan.experiments[index].points, &group, &timing.values(), true);
+                budget.charge(index, began.elapsed());
+                has_picked = true;
+            }
+        }
+        Ok(has_picked)
+    }
+}
+
+fn tasks<'a>(plan: &'a Plan, rounds: &mut Rounds, group: &Group) -> Vec<Task<'a>> {
+    group
+        .points()
+        .map(|point| Task { plan, slot: rounds.slot(point, 0), base: group.base })
+        .collect()
+}
+
+fn pick(points: &mut [Point], group: &Group, values: &Params, is_picked: bool) {
+    for point in group.points() {
+        let Some(piloted) = &mut points[point].piloted else { continue };
+        piloted.is_picked = is_picked;
+        for (name, value) in values.iter() {
+            if piloted.values.get(name).is_some() {
+                piloted.values.set(name, value.clone());
+            }
+        }
+    }
+}
+
+fn leaves(task: Task<'_>, name: &str) -> bool {
+    task.point().piloted.as_ref().is_some_and(|piloted| piloted.values.get(name).is_some())
+}
+
+fn has_warning(record: &Record, is_meant: impl Fn(WarningKind) -> bool) -> bool {
+    record.typed_warnings().iter().any(|warning| is_meant(warning.kind))
+}
+
+impl Pilot<'_, '_> {
+    fn trial(&mut self, task: Task<'_>, params: &Params) -> Result<Option<Record>> {
+        let record =
+            self.runner.trial(task, params, self.progress)?.into_extra(Extra::Pilot, &task.slot);
+        self.runner.journal.append(&record)?;
+        self.progress.calibrated(task, &record);
+        // The point's own trials will fail too, and say why.
+        Ok(Some(record).filter(|record| record.status == Status::Ok))
+    }
+
+    /// A point's hardest load that needs no calibration: the closed loop, if its rate follows from one.
+    fn uncalibrated(&self, task: Task<'_>) -> Result<Params> {
+        let params = task.point().resolved();
+        let first = schedule::first_calibration(self.runner.workload(task)?, &params, &params);
+        Ok(first.map_or(params, |first| first.point))
+    }
+
+    /// Doubles the generator's cores while it is the bottleneck at any point, and CPUs are free.
+    fn client_cores(&mut self, tasks: &[Task<'_>]) -> Result<u64> {
+        let tasks: Vec<_> =
+            tasks.iter().copied().filter(|&own| leaves(own, CLIENT_CORES.name)).collect();
+        let mut cores = 1;
+        for &task in &tasks {
+            let mut params = self.uncalibrated(task)?;
+            if params.get(DURATION.name).is_some() {
+                params = FOR_CORES.imposed_on(&params);
+            }
+            while let Some(more) = self.more_cores(&tasks, cores)? {
+                let mut run = |cores| {
+                    params.set(CLIENT_CORES.name, Value::Number(cores));
+                    self.trial(task, &params)
+                };
+                let is_bound =
+                    |own: Record| has_warning(&own, WarningKind::is_generator_bottleneck);
+                // With --oversubscribe, no check refuses CPUs that are taken.
+                let has_room =
+                    |own: Record| !has_warning(&own, |own| own == WarningKind::Oversubscribed);
+                if !(run(cores)?.is_some_and(is_bound) && run(more)?.is_some_and(has_room)) {
+                    break;
+                }
+                cores = more;
+            }
+        }
+        Ok(cores)
+    }
+
+    /// The most cores above `cores`, up to twice as many, with which all the points can run.
+    fn more_cores(&mut self, tasks: &[Task<'_>], cores: u64) -> Result<Option<u64>> {
+        for more in (cores + 1..=2 * cores).rev() {
+            let with_more = |task: &Task<'_>| {
+                let mut point = task.point().for_check();
+                point.params.set(CLIENT_CORES.name, Value::Number(more));
+                point
+            };
+            let points: Vec<Point> = tasks.iter().map(with_more).collect();
+            let problems =
+                self.runner.controller.check(self.runner.workload(tasks[0])?, &points)?;
+            if CORES.parse(&more.to_string()).is_ok() && problems.iter().all(Option::is_none) {
+                return Ok(Some(more));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The shortest that suits every point. Where all pilots fail, it is the default.
+    fn timing(&mut self, tasks: &[Task<'_>]) -> Result<Timing> {
+        let (mut timing, mut subjects) = (None, Vec::new());
+        let is_left =
+            |task: &&Task<'_>| leaves(**task, DURATION.name) || leaves(**task, WARMUP.name);
+        for &task in tasks.iter().filter(is_left) {
+            let is_search =
+                self.runner.workload(task)?.calibration_count(&task.point().params).each_round > 0;
+            let params = if is_search {
+                self.uncalibrated(task)?
+            } else {
+                let (decision, _) =
+                    self.runner.calibrate(task, &task.point().resolved(), self.progress)?;
+                let Ok(Decision::Run(settled)) = decision else { continue };
+                settled
+            };
+            let Some(needed) = self.needs(task, &params)? else { continue };
+            let least = if is_search { SHORTEST_IN_SEARCH } else { SHORTEST };
+            timing = Some(timing.unwrap_or(SHORTEST).max(least).max(needed));
+            subjects.push((task, params));
+        }
+        let Some(mut timing) = timing else { return Ok(Timing::DEFAULT) };
+        for (task, params) in subjects {
+            timing = self.confirm(task, &params, timing)?;
+        }
+        Ok(timing)
+    }
+
+    /// What one point needs, from a trial that has no warm-up and a fine time series.
+    fn needs(&mut self, task: Task<'_>, params: &Params) -> Result<Option<Timing>> {
+        let given = task.point().params.duration(&WARMUP);
+        let timing = Timing { warmup: given.unwrap_or_default(), duration: self.window };
+        // A workload that runs to a count has no duration to replace.
+        if params.get(DURATION.name).is_none() {
+            return Ok(None);
+        }
+        let mut params = timing.imposed_on(params);
+        params.set(PILOT_INTERVAL.name, INTERVAL.into());
+        let (mut enough, mut warmups) = (Vec::new(), Vec::new());
+        while let Some(record) = self.trial(task, &params)? {
+            enough.push(pilot::enough(
+                &record,
+                task.experiment().precision,
+                pilot::quantile(task.experiment()),
+            ));
+            warmups.push(given.map_or(pilot::settling_time(&record.intervals), |_| Duration::ZERO));
+            warmups.sort_unstable();
+            // A quick start at the first try is believed. After a slow one it takes two.
+            let warmup = warmups[usize::from(warmups.len() > 1)];
+            let is_last =
+                warmups.len() == MOST_TRIES || Instant::now() + self.window > self.deadline;
+            if is_last || warmup <= enough[0].warmup.max(2 * INTERVAL) {
+                let last = enough[enough.len() - 1];
+                return Ok(Some(Timing { warmup: warmup.max(last.warmup), ..last }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lengthens `timing` while the workload itself finds it too short.
+    fn confirm(&mut self, task: Task<'_>, params: &Params, mut timing: Timing) -> Result<Timing> {
+        let mut is_repeat = false;
+        while Instant::now() + timing.length() < self.deadline {
+            let own = resolve(&task.point().params, &timing.values());
+            let time = |param| own.duration(param).unwrap_or_default();
+            let tried = Timing { warmup: time(&WARMUP), duration: time(&DURATION) };
+            let record = self.trial(task, &tried.imposed_on(params))?;
+            let longer = |kind, time: Duration, most: Duration| {
+                let is_short =
+                    record.as_ref().is_none_or(|own| has_warning(own, |own| own == kind));
+                if is_short && time < most { pilot::round_up(3 * time).min(most) } else { time }
+            };
+            let next = Timing {
+                warmup: longer(WarningKind::ShortWarmup, timing.warmup, Timing::DEFAULT.warmup),
+                duration: longer(
+                    WarningKind::ShortWindow,
+                    timing.duration,
+                    Timing::DEFAULT.duration,
+                ),
+            };
+            if next == timing {
+                break;
+            }
+            // One short trial may just have been disturbed.
+            if is_repeat {
+                timing = next;
+            }
+            is_repeat = !is_repeat;
+        }
+        Ok(timing)
+    }
+}

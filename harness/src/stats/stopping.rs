@@ -1,0 +1,26 @@
+//! When rounds are enough for a precision.
+//!
+//! The rule looks at the width of an interval, and never at where it lies. Stopping once it excludes
+//! 1 would find a difference between equal points a third of the time.
+
+use super::{Bonferroni, PairedRatio};
+
+/// Fewer rounds may all be quiet by chance, and so understate the noise.
+pub(crate) const LEAST_ROUNDS: usize = 20;
+
+/// After how many rounds to look next. It is even, for the balance. The steps grow with the run, so
+/// that looking takes time in proportion to it.
+pub(crate) fn next_look(rounds: usize) -> usize {
+    (rounds + 1 + rounds / 100).next_multiple_of(2)
+}
+
+/// Half the share by which an interval's upper end lies above its lower one. So an interval that
+/// holds 1 is within twice its width of 1, and the default margin leaves nothing undecided.
+pub(crate) fn width(ratio: &PairedRatio, family: &mut Bonferroni) -> Option<f64> {
+    Some((2.0 * family.half_width(&ratio.contrast()?)).exp_m1() / 2.0)
+}
+
+/// About how many rounds would narrow an interval of `rounds` from `width` to `precision`.
+pub(crate) fn rounds_for(precision: f64, width: f64, rounds: usize) -> f64 {
+    rounds as f64 * ((2.0 * width).ln_1p() / (2.0 * precision).ln_1p()).powi(2)
+}
