@@ -11,6 +11,7 @@ pub fn cpu_quota() -> Option<f64> {
 }
 
 /// Those of this process's cgroups and their ancestors that have a quota, each with it.
+#[derive(Default)]
 pub(super) struct Chain(Vec<(PathBuf, f64)>);
 
 impl Chain {

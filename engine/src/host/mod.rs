@@ -17,6 +17,7 @@ pub(crate) use cpu_times::{CpuTime, tick};
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 pub(crate) use threads::Threads;
 
+use crate::Nanos;
 pub use crate::sys::names::keep_to_built_in_name_sources;
 use crate::sys::perf;
 pub use crate::sys::socket::largest_whole_datagram;
@@ -66,6 +67,11 @@ pub fn cpu_load(time: Duration) -> Vec<(usize, f64)> {
     sampler.sample().since(&start).cpus.iter().map(load).collect()
 }
 
+/// The shortest time of which counters that tick every 10 ms say anything.
+pub(crate) fn shortest_resolved() -> Nanos {
+    10 * tick()
+}
+
 /// The counters at one moment, or their growth over a time. What a sandbox hides is `None`.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Sample {
@@ -77,6 +83,7 @@ pub(crate) struct Sample {
 }
 
 /// Knows where the counters are.
+#[derive(Default)]
 pub(crate) struct Sampler {
     ksoftirqd: HashMap<usize, TaskClock>,
     cgroups: cgroup::Chain,
@@ -121,9 +128,8 @@ impl Sample {
         }
     }
 
-    /// Whether it spans enough time for counters that tick every 10 ms to say anything.
     pub fn is_resolved(&self) -> bool {
-        self.cpus.first().is_some_and(|time| time.elapsed >= 10 * tick())
+        self.cpus.first().is_some_and(|time| time.elapsed >= shortest_resolved())
     }
 
     pub fn cpu(&self, id: usize) -> Option<&CpuTime> {

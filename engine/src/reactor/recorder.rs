@@ -1,11 +1,15 @@
 //! One core's operations and latencies, for the whole window and for each interval of it.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
 use crate::histogram::{self, Histogram, LONGEST};
 
 const MOST_BUCKETS: usize = 100;
+/// So many cost next to nothing, and let the allocations of any two short trials be compared.
+const FEWEST_BUCKETS: usize = 10;
 
 /// Widths are this times a power of two, so that the buckets of any two cores line up. A pilot sets
 /// another.
@@ -34,14 +38,14 @@ struct Bucket {
 }
 
 impl Bucket {
+    fn new() -> Self {
+        Self { count: 0, completed: 0, latency: histogram::empty(1) }
+    }
+
     fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.completed += other.completed;
         self.latency.add(&other.latency).expect("all histograms have the same bounds");
-    }
-
-    fn is_empty(&self) -> bool {
-        self.count + self.completed == 0
     }
 }
 
@@ -58,20 +62,28 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new() -> Self {
-        let bucket = |_| Bucket { count: 0, completed: 0, latency: histogram::empty(1) };
         Self {
             operations: 0,
             latency: histogram::empty(3),
             clamped: 0,
-            buckets: (0..MOST_BUCKETS).map(bucket).collect(),
+            buckets: vec![Bucket::new()],
             width: NARROWEST,
             current: (0, 0),
         }
     }
 
-    /// Call it before anything is recorded, and alike on all cores.
-    pub fn set_narrowest(&mut self, width: Nanos) {
-        self.width = width;
+    /// Takes all the memory that a window needs, which may be of any length if none is given. Call
+    /// it before anything is recorded, and alike on all cores.
+    pub fn prepare(&mut self, narrowest: Option<Duration>, window: Option<Duration>) {
+        self.width = narrowest.map_or(NARROWEST, |width| width.as_nanos() as Nanos);
+        let last = window.map_or(Nanos::MAX, |window| window.as_nanos() as Nanos) / self.width;
+        self.extend_to(last.clamp(FEWEST_BUCKETS as Nanos - 1, MOST_BUCKETS as Nanos - 1) as usize);
+        // This faults its pages in, which the first latencies of the window would otherwise do.
+        self.latency.reset();
+    }
+
+    fn extend_to(&mut self, index: usize) {
+        self.buckets.resize_with(self.buckets.len().max(index + 1), Bucket::new);
     }
 
     /// `offset` counts from the start of the window.
@@ -102,6 +114,7 @@ impl Recorder {
     fn move_to(&mut self, offset: Nanos) {
         self.make_room_for(offset + 1);
         let index = offset / self.width;
+        self.extend_to(index as usize);
         self.current = (index as usize, index * self.width);
     }
 
@@ -114,7 +127,7 @@ impl Recorder {
 
     /// Joins the buckets in pairs, in place.
     fn widen(&mut self) {
-        for index in 1..MOST_BUCKETS {
+        for index in 1..self.buckets.len() {
             self.move_bucket(index, index / 2);
         }
         self.width *= 2;
@@ -123,10 +136,6 @@ impl Recorder {
 
     fn move_bucket(&mut self, from: usize, to: usize) {
         let [from, to] = self.buckets.get_disjoint_mut([from, to]).expect("the buckets differ");
-        // Clearing a histogram that was never used would only fault its pages in.
-        if from.is_empty() {
-            return;
-        }
         to.add(from);
         (from.count, from.completed) = (0, 0);
         from.latency.reset();
@@ -138,6 +147,7 @@ impl Recorder {
         self.operations += other.operations;
         self.clamped += other.clamped;
         self.latency.add(&other.latency).expect("all histograms have the same bounds");
+        self.extend_to(other.buckets.len() - 1);
         for (bucket, other) in self.buckets.iter_mut().zip(&other.buckets) {
             bucket.add(other);
         }
@@ -147,8 +157,9 @@ impl Recorder {
     pub fn intervals(&mut self, elapsed: Nanos) -> Vec<Interval> {
         self.make_room_for(elapsed);
         let used = (elapsed.div_ceil(self.width) as usize).max(1);
+        self.extend_to(used - 1);
         // The operation that closes a window may lie exactly on its end.
-        for index in used..MOST_BUCKETS {
+        for index in used..self.buckets.len() {
             self.move_bucket(index, used - 1);
         }
         let completes = self.buckets.iter().any(|bucket| bucket.completed > 0);
@@ -202,8 +213,8 @@ mod tests {
     fn a_pilot_gets_narrow_intervals_which_widen_as_the_others_do() {
         let widths = |elapsed| {
             let [mut all, mut other] = [Recorder::new(), Recorder::new()];
-            all.set_narrowest(5_000_000);
-            other.set_narrowest(5_000_000);
+            all.prepare(Some(Duration::from_millis(5)), None);
+            other.prepare(Some(Duration::from_millis(5)), Some(Duration::from_nanos(elapsed)));
             other.record(7_000_000, None);
             all.merge(other);
             let intervals = all.intervals(elapsed);

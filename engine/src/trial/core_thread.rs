@@ -14,7 +14,7 @@ use crate::backend::Resources;
 use crate::host::{self, TaskClock};
 use crate::reactor::{Counters, Hooks, Reactor, Shared};
 use crate::sys::socket;
-use crate::{Error, Nanos, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
+use crate::{Error, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
 
 /// What a core tells the supervisor. It sends each at most once.
 pub(super) enum Event<W: Worker> {
@@ -89,9 +89,7 @@ fn run<W: Workload>(common: &Arc<Common<W>>, core: usize) -> Result<Reactor<W::W
     });
     let reserve = plan.backend.as_ref().map_or(0, |backend| backend.most_unanswered(sockets.len()));
     let mut reactor = Reactor::new(worker, opened, &common.shared, &plan.limits, reserve, hooks)?;
-    if let Some(width) = plan.pilot_interval {
-        reactor.cx.recorder.set_narrowest(width.as_nanos() as Nanos);
-    }
+    reactor.cx.recorder.prepare(plan.pilot_interval, plan.duration);
     let reactor = match &plan.backend {
         Some(backend) => backend.run(reactor, resources)?,
         None => reactor.run_without_io()?,
@@ -122,6 +120,8 @@ impl<W: Workload> Hooks for CoreHooks<W> {
     fn on_ready(&mut self) -> Result<()> {
         let cpu = self.common.plan.core_cpus[self.core].poller;
         self.poller = cpu.map(|cpu| host::find_poller(cpu.id)).transpose()?;
+        // The first reading is slow, and would take its time from the window.
+        Meter::read_core(&self.worker, self.poller.as_ref(), &Counters::default());
         tell(&self.common.events, Event::Ready);
         Ok(())
     }

@@ -9,6 +9,13 @@ use crate::{Nanos, Report, WarningKind, metric};
 /// A CPU may lose this share of the window without a warning.
 const TOLERANCE: f64 = 0.02;
 
+/// A short window may lose this share, and any window this time, to the kernel's own chores.
+const SHORT_TOLERANCE: f64 = 0.1;
+const CHORES: Nanos = 2_000_000;
+
+/// How long a thread may wait for an idle CPU to wake.
+const WAKE_UP: Nanos = 10_000;
+
 const OVERFLOWS: [(Count, &str, &str); 6] = [
     (Count::CqOverflows, "the completion queue overflowed", "; raise --uring-entries"),
     (Count::BufferExhaustions, "the buffer ring ran out", "; raise --uring-buffers"),
@@ -22,6 +29,7 @@ const OVERFLOWS: [(Count, &str, &str); 6] = [
 #[derive(Debug, Clone, Copy)]
 struct Thread {
     time: TaskTime,
+    sleeps: u64,
     cpu: CpuTime,
     /// Whether `time.running` lacks the time of interrupts.
     irq_time_accounting: bool,
@@ -44,6 +52,23 @@ impl Thread {
         let foreign_user = self.cpu.user.saturating_sub(self.time.running / 2);
         lost.saturating_sub(self.cpu.softirq).max(lost.min(foreign_user))
     }
+
+    /// The CPU's other work is known only to a tick, which is all that a rival takes of a short
+    /// window. But the thread's waiting is exact, and proves a rival where nothing else explains it.
+    fn loss(&self) -> Loss {
+        let tolerated = CHORES.max((SHORT_TOLERANCE * self.cpu.elapsed as f64) as Nanos);
+        let explained =
+            self.cpu.ksoftirqd.map_or(Nanos::MAX, |_| tolerated + self.sleeps * WAKE_UP);
+        Loss { cpu: self.cpu, time: self.displaced(), doubt: explained.min(host::tick()) }
+    }
+}
+
+/// What a CPU lost of the window.
+struct Loss {
+    cpu: CpuTime,
+    time: Nanos,
+    /// Up to this much is no sign of a disturbance.
+    doubt: Nanos,
 }
 
 pub(super) fn report(
@@ -54,23 +79,25 @@ pub(super) fn report(
 ) {
     let host = &window.host;
     let times = window.cores.iter().zip(core_cpus);
-    let threads =
-        times.flat_map(|(core, cpus)| [core.worker, core.poller].into_iter().zip(cpus.all()));
+    // A poller hardly ever sleeps.
+    let threads = times.flat_map(|(core, cpus)| {
+        [(core.worker, core.sleeps), (core.poller, 0)].into_iter().zip(cpus.all())
+    });
     let irq_time_accounting = window.irq_time_accounting;
-    let threads = threads.filter_map(|(time, cpu)| {
-        Some(Thread { time: time?, cpu: *host.cpu(cpu.id)?, irq_time_accounting })
+    let threads = threads.filter_map(|((time, sleeps), cpu)| {
+        Some(Thread { time: time?, sleeps, cpu: *host.cpu(cpu.id)?, irq_time_accounting })
     });
     // Threads that share CPUs displace each other, and that has its own warning.
     let threads = threads.filter(|_| !oversubscribed);
-    let displaced: Vec<_> = threads.map(|thread| (thread.cpu, thread.displaced())).collect();
+    let displaced: Vec<_> = threads.map(|thread| thread.loss()).collect();
     let is_ours = |id| core_cpus.iter().flat_map(CoreCpus::all).any(|cpu| cpu.id == id);
     let ours = host.cpus.iter().filter(|time| is_ours(time.cpu));
-    let stolen: Vec<_> = ours.map(|time| (*time, time.steal)).collect();
+    let stolen: Vec<_> =
+        ours.map(|&cpu| Loss { cpu, time: cpu.steal, doubt: host::tick() }).collect();
 
-    let total =
-        |losses: &[(_, Nanos)]| losses.iter().map(|own| own.1).reduce(|sum, more| sum + more);
+    let total = |losses: &[Loss]| losses.iter().map(|own| own.time).reduce(|sum, more| sum + more);
     report.set(&metric::DISPLACED, total(&displaced));
-    report.set(&metric::STEAL, total(&stolen));
+    report.set(&metric::STEAL, total(&stolen).filter(|_| !window.is_brief));
     report.set(&metric::THROTTLED, host.throttled_periods);
     let mut warn = |kind, cause: String| report.warn_as(kind, format!("disturbed: {cause}"));
     if let Some(loss) = describe_loss(&displaced) {
@@ -93,10 +120,10 @@ pub(super) fn report(
 }
 
 /// Names the CPUs that lost more than is tolerated, and more than the counters can resolve.
-fn describe_loss(losses: &[(CpuTime, Nanos)]) -> Option<String> {
-    let share = |&(cpu, lost): &(CpuTime, Nanos)| {
-        let share = lost as f64 / cpu.elapsed as f64;
-        (share > TOLERANCE && lost > host::tick()).then_some((cpu.cpu, share))
+fn describe_loss(losses: &[Loss]) -> Option<String> {
+    let share = |&Loss { cpu, time, doubt }: &Loss| {
+        let share = time as f64 / cpu.elapsed as f64;
+        (share > TOLERANCE && time > doubt).then_some((cpu.cpu, share))
     };
     let (cpus, shares): (Vec<_>, Vec<_>) = losses.iter().filter_map(share).unzip();
     let worst = 100.0 * shares.into_iter().reduce(f64::max)?.min(1.0);
@@ -116,12 +143,12 @@ mod tests {
         let (elapsed, ksoftirqd) = (1000 * MS, ksoftirqd.map(|time| time * MS));
         let cpu = CpuTime { cpu: 3, elapsed, idle, user, softirq, ksoftirqd, ..CpuTime::default() };
         let time = TaskTime { running: ran * MS, waiting: waited * MS };
-        Thread { time, cpu, irq_time_accounting: false }
+        Thread { time, sleeps: 0, cpu, irq_time_accounting: false }
     }
 
     fn warning(ran: u64, waited: u64, cpu: [u64; 3], ksoftirqd: Option<u64>) -> Option<String> {
         let thread = thread(ran, waited, cpu, ksoftirqd);
-        describe_loss(&[(thread.cpu, thread.displaced())])
+        describe_loss(&[thread.loss()])
     }
 
     #[test]
@@ -138,6 +165,20 @@ mod tests {
     fn another_process_is_a_disturbance() {
         assert_eq!(warning(700, 300, [0, 340, 250], Some(0)).unwrap(), "30% of CPU 3");
         assert_eq!(warning(500, 500, [0, 530, 150], None).unwrap(), "35% of CPU 3");
+    }
+
+    #[test]
+    fn a_rival_shows_in_a_short_window_where_wake_ups_and_chores_do_not() {
+        let warning = |ran, waited, sleeps, ksoftirqd| {
+            let mut thread = Thread { sleeps, ..thread(ran, waited, [0; 3], ksoftirqd) };
+            thread.cpu.elapsed = 20 * MS;
+            describe_loss(&[thread.loss()])
+        };
+        assert_eq!(warning(12, 8, 0, Some(0)).unwrap(), "40% of CPU 3");
+        assert_eq!(warning(8, 8, 200, Some(0)).unwrap(), "40% of CPU 3");
+        assert_eq!(warning(19, 1, 0, Some(0)), None);
+        assert_eq!(warning(10, 4, 600, Some(0)), None);
+        assert_eq!(warning(12, 8, 0, None), None);
     }
 
     #[test]

@@ -59,8 +59,9 @@ pub(super) fn report_operations(
 /// Reports what the operations cost.
 pub(super) fn report_costs(window: &Window, operations: u64, syscalls: bool, report: &mut Report) {
     let (usage, host) = (&window.usage, &window.host);
+    let is_resolved = host.is_resolved() && !window.is_brief;
     let on_host =
-        |part: fn(&CpuTime) -> Nanos| host.is_resolved().then(|| host.cpus.iter().map(part).sum());
+        |part: fn(&CpuTime) -> Nanos| is_resolved.then(|| host.cpus.iter().map(part).sum());
     let counted = |count| {
         // A runtime deals with these out of sight.
         let is_hidden = matches!(
@@ -71,8 +72,8 @@ pub(super) fn report_costs(window: &Window, operations: u64, syscalls: bool, rep
     };
     let others = [
         (metric::CPU, Some(usage.user + usage.system)),
-        (metric::CPU_USER, Some(usage.user)),
-        (metric::CPU_SYSTEM, Some(usage.system)),
+        (metric::CPU_USER, (!window.is_brief).then_some(usage.user)),
+        (metric::CPU_SYSTEM, (!window.is_brief).then_some(usage.system)),
         (metric::SYSCALLS, counted(Count::Syscalls)),
         (metric::CONTEXT_SWITCHES, Some(usage.sleeps + usage.preemptions)),
         (metric::WAKEUPS, Some(window.cores.iter().map(|core| core.sleeps).sum())),
@@ -104,7 +105,7 @@ pub(super) fn report_costs(window: &Window, operations: u64, syscalls: bool, rep
     report.set(&metric::TURNS, turns);
     report.set_ratio(&metric::OPS_PER_TURN, operations as f64, turns as f64);
     report.set(&metric::MAX_RSS, window.peak_memory);
-    if host.is_resolved() {
+    if is_resolved {
         report.host_cpus = host.cpus.iter().map(host_cpu).collect();
     }
 }

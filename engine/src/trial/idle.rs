@@ -4,7 +4,7 @@
 
 use super::meter::CoreReading;
 use crate::Nanos;
-use crate::host::Sample;
+use crate::host::{Sample, tick};
 use crate::reactor::Count;
 
 /// `None` if it depends on counters of the host that can't resolve so short a window.
@@ -17,7 +17,9 @@ pub(super) fn idle_time(
     let mut asleep = 0;
     if core.sleeps > 0 {
         let waiting = core.worker.map_or(0, |time| time.waiting);
-        let stolen = host.cpu(cpu).map_or(0, |time| time.steal);
+        // One step of the counter would be much of a short window, and may stand for no time at all.
+        let doubt = if host.is_resolved() { 0 } else { tick() };
+        let stolen = host.cpu(cpu).map_or(0, |time| time.steal.saturating_sub(doubt));
         let interrupted = if irq_time_accounting { interrupted(core, cpu, host)? } else { 0 };
         asleep = core.time.saturating_sub(core.cpu_time + interrupted + waiting + stolen);
     }
@@ -54,6 +56,7 @@ mod tests {
         irq: u64,
         softirq: u64,
         ksoftirqd: u64,
+        steal: u64,
     }
 
     impl Case {
@@ -71,6 +74,7 @@ mod tests {
             let ksoftirqd = Some(self.ksoftirqd * MS);
             let time =
                 CpuTime { cpu: 3, elapsed, idle, irq, softirq, ksoftirqd, ..CpuTime::default() };
+            let time = CpuTime { steal: self.steal * MS, ..time };
             let host = Sample { cpus: vec![time], ..Sample::default() };
             idle_time(&core, 3, &host, irq_time_accounting).map(|idle| (idle + MS / 2) / MS)
         }
@@ -98,6 +102,13 @@ mod tests {
         // Another thread runs as much, and half of that while this one sleeps.
         let shared = Case { ran: 300, waited: 200, cpu_idle: 200, softirq: 200, ..saturated() };
         assert_eq!(shared.idle(true), Some(400));
+    }
+
+    #[test]
+    fn a_step_of_the_steal_counter_does_not_make_a_short_window_busy() {
+        let short = Case { window: 20, ran: 12, sleeps: 500, steal: 10, ..Case::default() };
+        assert_eq!(short.idle(false), Some(8));
+        assert_eq!(Case { window: 200, ..short }.idle(false), Some(178));
     }
 
     #[test]

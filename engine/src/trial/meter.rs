@@ -58,6 +58,8 @@ pub(super) struct Window {
     pub is_usage_exact: bool,
     /// Whether the time of interrupts is in no thread's clock.
     pub irq_time_accounting: bool,
+    /// Whether it was set to be too short for what the kernel counts in ticks.
+    pub is_brief: bool,
     pub cycles: Option<u64>,
     pub instructions: Option<u64>,
     pub host: host::Sample,
@@ -92,9 +94,18 @@ impl Meter {
         })
     }
 
-    /// Call it once the threads run. The first listing of them is slow, and would delay the start.
+    /// Call it once the threads run. The first reading is slow, and would take its time from the
+    /// window.
     pub fn warm_up(&self) {
-        self.threads.update_cpu_times();
+        self.read_process();
+    }
+
+    fn read_process(&self) -> ProcessReading {
+        ProcessReading {
+            is_usage_exact: self.threads.update_cpu_times(),
+            usage: process::usage(),
+            hardware: self.hardware.each_ref().map(|counter| counter.as_ref()?.read()),
+        }
     }
 
     /// Call it on the core's own thread. It allocates nothing.
@@ -106,12 +117,16 @@ impl Meter {
         counters: &Counters,
     ) -> CoreReading {
         if !self.has_process_reader[edge as usize].swap(true, Ordering::Relaxed) {
-            self.process[edge as usize].get_or_init(|| ProcessReading {
-                is_usage_exact: self.threads.update_cpu_times(),
-                usage: process::usage(),
-                hardware: self.hardware.each_ref().map(|counter| counter.as_ref()?.read()),
-            });
+            self.process[edge as usize].get_or_init(|| self.read_process());
         }
+        Self::read_core(worker, poller, counters)
+    }
+
+    pub fn read_core(
+        worker: &TaskClock,
+        poller: Option<&TaskClock>,
+        counters: &Counters,
+    ) -> CoreReading {
         CoreReading {
             time: process::now(),
             cpu_time: process::thread_cpu_time(),
@@ -123,7 +138,7 @@ impl Meter {
     }
 
     /// Call it once every core has drained.
-    pub fn window(&self, cores: Vec<CoreReading>, host: host::Sample) -> Window {
+    pub fn window(&self, cores: Vec<CoreReading>, host: host::Sample, is_brief: bool) -> Window {
         let [start, end] =
             self.process.each_ref().map(|edge| edge.get().expect("a core passed it"));
         let [cycles, instructions] = [0, 1].map(|at| end.hardware[at]?.since(start.hardware[at]?));
@@ -132,6 +147,7 @@ impl Meter {
             usage: end.usage.since(start.usage),
             is_usage_exact: start.is_usage_exact && end.is_usage_exact,
             irq_time_accounting: host::irq_time_accounting() == Some(true),
+            is_brief,
             cycles,
             instructions,
             host,

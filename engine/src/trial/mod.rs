@@ -3,6 +3,7 @@
 mod core_thread;
 mod disturbance;
 mod figures;
+mod host_edges;
 mod idle;
 mod merge;
 mod meter;

@@ -84,6 +84,12 @@ impl<W: Workload> Plan<W> {
         Ok(plan)
     }
 
+    /// Whether the window is set to be too short for what the kernel counts in ticks. The window of
+    /// a count never is, so that all rounds of a point have the same figures.
+    pub fn is_brief(&self) -> bool {
+        self.duration.is_some_and(|window| window < Duration::from_nanos(host::shortest_resolved()))
+    }
+
     /// The CPUs of all threads, each once.
     pub fn cpu_ids(&self) -> Vec<usize> {
         let mut ids: Vec<usize> =

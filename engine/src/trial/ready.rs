@@ -5,11 +5,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
+use super::host_edges;
 use crate::sys::process;
 use crate::{Announcement, Nanos, PeerGroup, Warning};
-
-/// The host's counters are read this long before the window opens, so as not to disturb it.
-pub(super) const HOST_LEAD: Nanos = 1_000_000;
 
 /// A process whose sockets are all open, and which waits to be told when to start.
 #[derive(Clone)]
@@ -52,7 +50,7 @@ impl Ready {
     /// before its window opens.
     pub fn shortest_lead(cores: usize, warmup: Duration) -> Duration {
         Duration::from_micros(200 + 20 * cores as u64)
-            + Duration::from_nanos(2 * HOST_LEAD).saturating_sub(warmup)
+            + Duration::from_nanos(2 * host_edges::MARGIN).saturating_sub(warmup)
     }
 
     /// This host's clock, on which starts are given.

@@ -8,13 +8,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::core_thread::{self, Common, Event};
+use super::host_edges::HostEdges;
 use super::meter::{CoreReading, Meter, Window};
 use super::plan::Plan;
-use super::ready::{Control, HOST_LEAD};
+use super::ready::Control;
 use super::watchdog::Watchdog;
 use crate::reactor::{Reactor, Shared};
 use crate::sys::process;
-use crate::{Error, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload, host};
+use crate::{Error, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload};
 
 const TICK: Duration = Duration::from_millis(100);
 const LONGEST_SETUP: Duration = Duration::from_secs(60);
@@ -36,9 +37,7 @@ struct Supervisor<'a, W: Workload> {
     shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
     events: Receiver<Event<W::Worker>>,
     report: &'a mut Report,
-    host: host::Sampler,
-    host_at_start: Option<host::Sample>,
-    host_at_end: Option<host::Sample>,
+    host: HostEdges,
     ready: usize,
     start: Option<Start>,
     stopped: bool,
@@ -69,9 +68,7 @@ pub(super) fn supervise<W: Workload>(
         shared,
         events,
         report,
-        host: host::Sampler::new(&plan.cpu_ids()),
-        host_at_start: None,
-        host_at_end: None,
+        host: HostEdges::default(),
         ready: 0,
         start: None,
         stopped: false,
@@ -84,8 +81,9 @@ pub(super) fn supervise<W: Workload>(
         core_thread::spawn(Arc::clone(&common), core)?;
         supervisor.running += 1;
     }
+    // While the cores set up, as it takes long on a large machine.
+    supervisor.host = HostEdges::new(&plan.cpu_ids(), plan.is_brief());
     supervisor.wait_until_ready()?;
-    common.meter.warm_up();
     if plan.site.role == Role::Server {
         supervisor.shared.hold();
     }
@@ -93,14 +91,14 @@ pub(super) fn supervise<W: Workload>(
     ready.addresses = plan.workload.addresses();
     ready.warnings.clone_from(&supervisor.report.warnings);
     on_ready(ready);
+    common.meter.warm_up();
     let elapsed = supervisor.run(plan)?;
     if supervisor.shared.is_aborted() {
         return Err(Error::Failed("the trial was given up".to_owned()));
     }
 
-    let edges = supervisor.host_at_end.as_ref().zip(supervisor.host_at_start.as_ref());
-    let host = edges.map(|(end, start)| end.since(start)).unwrap_or_default();
-    let window = common.meter.window(supervisor.readings.clone(), host);
+    let host = supervisor.host.growth();
+    let window = common.meter.window(supervisor.readings.clone(), host, plan.is_brief());
     Ok((supervisor.ended.drain(..).flatten().collect(), elapsed, window))
 }
 
@@ -134,17 +132,15 @@ impl<W: Workload> Supervisor<'_, W> {
         };
         let measure = start + warmup;
         self.shared.set_schedule(start, measure, plan.duration);
+        self.host.set_window_start(measure);
 
         let (mut watchdog, mut stood_still) = (Watchdog::default(), 0);
         let mut next_tick = process::now().max(start) + TICK.as_nanos() as Nanos;
         while self.running > 0 {
-            let host_due = self.host_at_start.is_none().then_some(measure - HOST_LEAD);
-            let wake = host_due.map_or(next_tick, |due| due.min(next_tick));
+            let wake = self.host.due().map_or(next_tick, |due| due.min(next_tick));
             self.handle_event(Duration::from_nanos(wake.saturating_sub(process::now())))?;
             let now = process::now();
-            if host_due.is_some_and(|due| now >= due) {
-                self.host_at_start = Some(self.host.sample());
-            }
+            self.host.read_if_due(now);
             if now >= next_tick {
                 if now - next_tick > STANDSTILL && next_tick < self.shared.window_end() {
                     stood_still += now - next_tick;
@@ -199,9 +195,7 @@ impl<W: Workload> Supervisor<'_, W> {
             Event::Ready => self.ready += 1,
             Event::Draining(core, reading) => {
                 self.readings[core] = reading;
-                // A window that ends before the host was first read has no figures for it.
-                let sample = || self.host_at_start.as_ref().map(|_| self.host.sample());
-                self.host_at_end.get_or_insert_with(|| sample().unwrap_or_default());
+                self.host.end_window(process::now());
             }
             Event::Control(Control::Start(time)) => {
                 self.start = self.start.or(Some(Start::At(time)));

@@ -28,5 +28,6 @@ mod runs;
 mod s3;
 mod serialize;
 mod shells;
+mod short_windows;
 mod support;
 mod threads;

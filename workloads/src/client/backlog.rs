@@ -11,7 +11,7 @@ use ringlab_engine::{Nanos, Report};
 
 use super::settings::Settings;
 use super::stats::{OK, REPLY_RATE};
-use super::warnings::TOLERANCE;
+use super::warnings::{STALL, TOLERANCE};
 
 pub(super) const GROWTH: Metric =
     Metric::new("backlog_growth_share", "backlog growth", Unit::Share, Better::Neither)
@@ -147,8 +147,11 @@ impl Backlog {
         let is_large = growth.abs() > (TOLERANCE * latencies.count.max(self.replies())).max(FEWEST);
         let grew_throughout = (is_large || growth > FEW)
             && (1..5).all(|part| self.growth_in(part) > STEADY_GROWTH * self.due[part].count);
-        let grew_late =
-            is_large && self.growth_in(3) + self.growth_in(4) > TOLERANCE * self.halves()[1].count;
+        // The window of a count ends with its last reply, and so never in a stall.
+        let is_one_stall = settings.count.is_none() && growth < latencies.count * STALL / window;
+        let grew_late = is_large
+            && !is_one_stall
+            && self.growth_in(3) + self.growth_in(4) > TOLERANCE * self.halves()[1].count;
         // The backlog of a slow server that keeps up is a Poisson count, and wanders like one.
         let is_beyond_chance = growth > 3.0 * self.growth_in(0).min(latencies.count).sqrt();
         // Requests that all take equally long have met no queue.

@@ -10,6 +10,10 @@ use super::stats::{LAG, LATE, OFFERED, RequestStats};
 /// The share of replies or of time that may go astray without a warning.
 pub(super) const TOLERANCE: f64 = 0.05;
 
+/// A healthy machine holds a thread up for this long now and then, which in a short window is
+/// beyond the tolerance.
+pub(super) const STALL: f64 = 5e6;
+
 /// The share of a closed loop that may stand still without one. The rate falls by up to as much.
 const MISSING_LOAD: f64 = 0.01;
 
@@ -143,7 +147,7 @@ impl Evidence<'_> {
     /// Whether a request of the warm-up waited far longer in the window than any that was measured.
     fn hidden_waits(&self) -> Option<String> {
         let RequestStats { waits, carried_over, stalled, .. } = *self.stats;
-        let is_long = carried_over.longest as f64 > TOLERANCE * self.elapsed;
+        let is_long = carried_over.longest as f64 > (TOLERANCE * self.elapsed).max(STALL);
         (is_long && carried_over.longest > 2 * waits.longest && stalled == 0)
             .then(|| self.carried_over())
     }

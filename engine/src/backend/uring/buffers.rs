@@ -52,7 +52,13 @@ impl Buffers {
                 uring.submitter().register_buf_ring_with_flags(address, count as u16, group, 0)
             })?;
             buffers.ring = Some(entries);
-            (0..count as u16).for_each(|id| buffers.provide(id));
+            for id in 0..count as u16 {
+                // The ring uses all its buffers in turn, so at a low rate their first page faults
+                // would outlast a short warm-up.
+                // SAFETY: the byte is in the mapping, and the kernel has yet to get its buffer.
+                unsafe { buffers.memory.address(usize::from(id) * stride, 1).write_volatile(0) };
+                buffers.provide(id);
+            }
         }
         Ok(buffers)
     }

@@ -12,6 +12,8 @@ use crate::model::{Measurement, Outcome};
 
 /// Windows that may lie further apart than this share of their length get a warning.
 const NOTABLE_SKEW: f64 = 0.01;
+/// A healthy network leaves this much skew, so of a short window it may be up to this share.
+const USUAL_SKEW: (Duration, f64) = (Duration::from_millis(1), 0.05);
 
 impl Coordinator<'_> {
     pub(super) fn outcome(mut self) -> Outcome {
@@ -81,7 +83,9 @@ fn report_skew(report: &mut Report, skew: Duration) {
     report.set(&WINDOW_SKEW, skew.as_nanos() as u64);
     let window = report.get(&ELAPSED);
     let share = window.filter(|&window| window > 0.0).map(|window| skew.as_nanos() as f64 / window);
-    if let Some(share) = share.filter(|&share| share > NOTABLE_SKEW) {
+    let (usual, its_share) = USUAL_SKEW;
+    let tolerated = if skew <= usual { its_share } else { NOTABLE_SKEW };
+    if let Some(share) = share.filter(|&share| share > tolerated) {
         let (ms, percent) = (skew.as_secs_f64() * 1e3, share * 100.0);
         let message = format!(
             "the hosts' windows may lie up to {ms:.1} ms apart, which is {percent:.0}% of their \
