@@ -10,6 +10,24 @@ pub(super) fn mean(figures: &[f64]) -> Option<f64> {
     (!figures.is_empty()).then(|| stats::mean(figures))
 }
 
+/// The count of requests that a server refused, which every workload on the load generator has.
+pub(super) const REJECTED: &str = "rejected";
+
+/// The positions in the experiment's metrics of the counts of refused and of offered requests.
+pub(super) fn refusal_counts(experiment: &Experiment) -> Option<[usize; 2]> {
+    // A lab's own metrics of these names may mean anything.
+    experiment.failure_metric()?;
+    let position = |name| experiment.metrics.iter().position(|metric| metric.name == name);
+    Some([position(REJECTED)?, position("offered")?])
+}
+
+pub(super) fn refused_share(
+    figures: &[Option<f64>],
+    [refused, offered]: [usize; 2],
+) -> Option<f64> {
+    Some(figures[refused]? / figures[offered].filter(|&offered| offered > 0.0)?)
+}
+
 /// A point's failures, within one run or over several.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Failures {

@@ -34,6 +34,8 @@ pub(crate) struct Results<'a> {
     pub(crate) experiments: Vec<Findings<'a>>,
     /// How many of the plan's trials have no record.
     pub(crate) missing: usize,
+    /// That of `--fail-on-regression`, once it has been [judged](comparison::gate::within_run).
+    pub(crate) gate: Option<comparison::Outcome>,
 }
 
 /// The figures of one experiment. Each list but `by_metric` has an entry for each point.
@@ -64,6 +66,7 @@ impl<'a> Results<'a> {
             place: run.folder.display().to_string(),
             experiments: experiments.collect::<Result<_>>()?,
             missing: run.missing(),
+            gate: None,
         })
     }
 }
@@ -110,6 +113,12 @@ impl<'a> Findings<'a> {
     pub(crate) fn restates_rate(&self) -> bool {
         let experiment = self.experiment;
         self.is_throughput_set && experiment.points.iter().all(|at| experiment.is_headline_set(at))
+    }
+
+    /// The share of a point's requests that its server refused, in the median trial.
+    pub(crate) fn refused_share(&self, point: usize) -> Option<f64> {
+        let counts = failures::refusal_counts(self.experiment)?;
+        failures::refused_share(&self.summaries[point].figures, counts)
     }
 
     pub(crate) fn of_judged(&self) -> &MetricComparison<'a> {

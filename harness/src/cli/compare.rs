@@ -7,11 +7,12 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use ringlab_engine::{Entry, Error, Result};
 
 use super::args::{self, all, path, required, setting, switch, word};
-use super::report::{page_args, page_files};
-use super::{Exit, help};
-use crate::analysis::comparison::{Comparison, Gate, Input, Outcome, PooledPoint, Rule, State};
-use crate::model::Run;
+use super::report::{has_tripped, page_args, page_files};
+use super::{Exit, help, method};
+use crate::analysis::comparison::{Comparison, Input, Outcome, PooledPoint, State, gate};
+use crate::model::{Rule, Run};
 use crate::plan::View;
+use crate::plan::method::MARGIN;
 use crate::report::{self, Format, Page};
 use crate::store::{self, s3::Source};
 use crate::{console, text};
@@ -38,7 +39,8 @@ pub(super) fn command() -> Command {
     let strict = switch("strict", "Trip the gate also if an interval is too wide to tell");
     let output = [
         args::format(),
-        word("metrics", "NAMES", "Which metrics the tables show, or 'all'"),
+        word("metrics", "NAMES", "Which metrics the tables show, or 'all'; the first is judged"),
+        method::margin(),
         path("out", "DIR", "Write CSV files here, in the layout of Ludwig's summary").long("out"),
     ];
     Command::new("compare")
@@ -61,7 +63,8 @@ pub(super) fn command() -> Command {
 
 pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     let format: Format = required(args, "format");
-    let view = View { metrics: setting(args, "metrics"), compare_by: None, margin: None };
+    let (metrics, margin) = (setting(args, "metrics"), setting(args, MARGIN));
+    let view = View { metrics, compare_by: None, margin, gate: None };
     let has_pictures = args.contains_id("html") || args.contains_id("plots");
     if view.metrics.is_some() && matches!(format, Format::Csv | Format::Json) && !has_pictures {
         let problem =
@@ -78,8 +81,7 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
         base.iter().chain(&other).map(|own| resolve(&own.run.folder)).collect();
     let comparison = Comparison::of(workloads, [&base, &other], &all(args, "ignore"))?;
     let (rules, strict) = (all(args, GATE), args.get_flag("strict"));
-    let gate = Gate { rules, strict, describe: report::describe_change };
-    let gate = gate.judge(&comparison)?;
+    let gate = gate::between_runs(&comparison, rules, strict, report::describe_change)?;
 
     let (mut made, mut written) = (Vec::new(), Vec::new());
     if let Some(out) = args.get_one::<PathBuf>("out") {
@@ -162,11 +164,8 @@ fn resolve(path: &Path) -> PathBuf {
 }
 
 /// Also prints why the comparison fails, if it does.
-fn exit_status(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Exit {
-    gate.iter().flat_map(|gate| &gate.notes).for_each(|note| console::warning(note));
-    if let Some([first, more @ ..]) = gate.map(|gate| &gate.reasons[..]) {
-        let more = (!more.is_empty()).then(|| format!(" (and {} more)", more.len()));
-        console::error(&format!("the gate tripped: {first}{}", more.unwrap_or_default()));
+fn exit_status(comparison: &Comparison<'_>, gate: Option<&Outcome>) -> Exit {
+    if gate.is_some_and(has_tripped) {
         return Exit::Regression;
     }
     if let Some(doubts) = gate.map(|gate| gate.doubts.len()).filter(|&doubts| doubts > 0) {

@@ -26,7 +26,7 @@ use ringlab_engine::{Entry, Error, Result};
 use crate::{COMMIT, VERSION, console, exec};
 
 const STATUS: &str = "\
-Exit status: 0 done, 1 failed, 2 wrong usage, 3 a regression, 130 interrupted.";
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 a regression, 4 an undecided gate, 130 interrupted.";
 
 /// How the process ends. Scripts rely on the numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,6 +35,8 @@ pub(crate) enum Exit {
     Failed = 1,
     Usage = 2,
     Regression = 3,
+    /// The gate of a run can neither show a regression nor rule one out.
+    Undecided = 4,
     Interrupted = 130,
 }
 

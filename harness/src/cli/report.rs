@@ -8,9 +8,10 @@ use ringlab_engine::{Result, WarningKind};
 use super::args::{self, path, required, setting, switch, word};
 use super::{Exit, help, method};
 use crate::analysis::Results;
+use crate::analysis::comparison::{Outcome, gate};
 use crate::model::{Experiment, Run, Status, Trial};
 use crate::plan::View;
-use crate::plan::method::MARGIN;
+use crate::plan::method::{GATE, MARGIN};
 use crate::report::{self, Format, Page};
 use crate::store::{self, s3::Source};
 use crate::{console, text};
@@ -30,6 +31,7 @@ pub(super) fn command() -> Command {
         .arg(path("run", "RUN", "The run's folder, or s3://BUCKET/PREFIX").required(true))
         .args(output_args())
         .arg(method::margin().help_heading("Output"))
+        .arg(method::gate())
         .args(page_args().into_iter().chain([hlog]).map(|arg| arg.help_heading("Output")))
 }
 
@@ -84,6 +86,7 @@ pub(super) fn view(args: &ArgMatches) -> View {
         metrics: setting(args, "metrics"),
         compare_by: setting(args, "compare-by"),
         margin: None,
+        gate: None,
     }
 }
 
@@ -92,20 +95,26 @@ pub(super) struct Printed {
     run: Run,
     /// Why `--strict` objects to its warnings, if it does.
     warned: Option<String>,
+    gate: Option<Outcome>,
 }
 
 pub(super) fn run(args: &ArgMatches) -> Result<Exit> {
     let source = Source::open(&required::<PathBuf>(args, "run"), console::warning)?;
-    let view = View { margin: setting(args, MARGIN), ..view(args) };
-    let run = print(&source, &view, args).map_err(|error| source.explain(&error))?;
-    Ok(if args.get_flag("strict") { exit_status(&run, true) } else { Exit::Done })
+    let view =
+        View { margin: setting(args, MARGIN), gate: method::setting(args, GATE), ..view(args) };
+    let mut printed = print(&source, &view, args).map_err(|error| source.explain(&error))?;
+    // The gate that a run records is shown, but reading a run fails only if that was asked for.
+    printed.gate.take_if(|_| view.gate.is_none());
+    let strict = args.get_flag("strict");
+    Ok(if strict || printed.gate.is_some() { exit_status(&printed, strict) } else { Exit::Done })
 }
 
 /// Prints a run from its folder alone, so that a report shows what the run itself did.
 pub(super) fn print(source: &Source, view: &View, args: &ArgMatches) -> Result<Printed> {
     let mut run = Run::load(source.folder(), console::warning)?;
     view.apply(&mut run.manifest.plan.experiments)?;
-    let results = Results { place: source.place(), ..Results::of(&run)? };
+    let mut results = Results { place: source.place(), ..Results::of(&run)? };
+    results.gate = gate::within_run(&results, report::describe_change);
     console::print(&required::<Format>(args, "format").results(&results, console::screen()))?;
     for (path, text) in page_files(args, || Page::of_run(&results))? {
         store::export(&path, &text)?;
@@ -123,8 +132,8 @@ pub(super) fn print(source: &Source, view: &View, args: &ArgMatches) -> Result<P
             run.manifest.launch.flags()
         ));
     }
-    let warned = strict_objection(&results);
-    Ok(Printed { run, warned })
+    let (warned, gate) = (strict_objection(&results), results.gate);
+    Ok(Printed { run, warned, gate })
 }
 
 /// Among the thousands of short trials of a run with a precision, a few are always disturbed. So
@@ -152,21 +161,49 @@ fn strict_objection(results: &Results<'_>) -> Option<String> {
     (warned > 0).then(|| format!("{} had a warning", text::counted(warned, "trial")))
 }
 
-/// Also prints why the run fails, if it does.
-pub(super) fn exit_status(Printed { run, warned }: &Printed, strict: bool) -> Exit {
+/// Also prints why the run fails, if it does. A regression comes before a failure, and that before
+/// an undecided gate.
+pub(super) fn exit_status(printed: &Printed, strict: bool) -> Exit {
+    let gate = printed.gate.as_ref();
+    if gate.is_some_and(has_tripped) {
+        return Exit::Regression;
+    }
+    if let Some(fault) = fault(printed, strict) {
+        console::error(&fault);
+        return Exit::Failed;
+    }
+    let Some(doubts) = gate.and_then(|gate| first_of(&gate.doubts)) else { return Exit::Done };
+    console::error(&format!("the gate is undecided: {doubts}"));
+    Exit::Undecided
+}
+
+/// Also prints why it has, and what it doesn't cover.
+pub(super) fn has_tripped(gate: &Outcome) -> bool {
+    gate.notes.iter().for_each(|note| console::warning(note));
+    let Some(reasons) = first_of(&gate.reasons) else { return false };
+    console::error(&format!("the gate tripped: {reasons}"));
+    true
+}
+
+fn first_of(messages: &[String]) -> Option<String> {
+    Some(match messages.split_first()? {
+        (only, []) => only.clone(),
+        (first, more) => format!("{first} (and {} more)", more.len()),
+    })
+}
+
+fn fault(Printed { run, warned, .. }: &Printed, strict: bool) -> Option<String> {
     let with = |status| run.all_trials().filter(|trial| trial.status == status).count();
     let trials = |count| text::counted(count, "trial");
-    let fault = match (with(Status::Ok), with(Status::Failed), with(Status::Skipped)) {
+    Some(match (with(Status::Ok), with(Status::Failed), with(Status::Skipped)) {
         (_, failed @ 1.., _) => format!("{} failed", trials(failed)),
         (0, ..) => "no trial could run".to_owned(),
-        _ if !strict => return Exit::Done,
+        _ if !strict => return None,
         (.., skipped @ 1..) => format!("--strict: the run skipped {}", trials(skipped)),
         _ => match warned {
             Some(objection) => format!("--strict: {objection}"),
             None if run.missing() > 0 => "--strict: the run is unfinished".to_owned(),
-            None => return Exit::Done,
+            None => return None,
         },
-    };
-    console::error(&fault);
-    Exit::Failed
+    })
 }

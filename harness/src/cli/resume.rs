@@ -12,7 +12,7 @@ use crate::exec::Controller;
 use crate::model::{
     Build, Experiment, Host, Launch, MachineId, Manifest, Plan, Point, Run, Slot, find_workload,
 };
-use crate::plan::method::MARGIN;
+use crate::plan::method::{GATE, MARGIN};
 use crate::plan::{self, View, schedule};
 use crate::run::Runner;
 use crate::store::{self, Journal};
@@ -27,8 +27,9 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     flags.extend(args::setting(args, "repeat"));
     let is_extended = plan::method::extend(workloads, &mut viewed.plan, &flags)?;
     // The view is for the report alone: calibrations keep to the baselines that the run began with.
-    let margin = flags.iter().find(|flag| flag.name == MARGIN).cloned();
-    let view = View { margin, ..report::view(args) };
+    let [margin, gate] =
+        [MARGIN, GATE].map(|name| flags.iter().find(|flag| flag.name == name).cloned());
+    let view = View { margin, gate, ..report::view(args) };
     view.apply(&mut viewed.plan.experiments)?;
     let journal = (!args.get_flag("dry-run"))
         .then(|| Journal::reopen(folder, console::warning))

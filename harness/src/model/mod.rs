@@ -11,6 +11,7 @@ mod plan;
 mod precision;
 pub(crate) mod processes;
 mod record;
+mod rule;
 mod run;
 mod slot;
 
@@ -26,6 +27,7 @@ pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
 pub(crate) use record::{
     Extra, Measurement, Outcome, Purpose, Record, Status, warning_key, with_kinds,
 };
+pub(crate) use rule::Rule;
 pub(crate) use run::{Run, Trial, Trials};
 pub(crate) use slot::{Forecast, Slot, TimeEstimate};
 

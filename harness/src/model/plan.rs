@@ -10,7 +10,7 @@ use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Entry, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Piloted, Stop, resolve};
+use super::{Piloted, Rule, Stop, resolve};
 use crate::text;
 
 /// The name under which variants are swept and compared, like a parameter.
@@ -47,6 +47,9 @@ pub(crate) struct Experiment {
     /// The share within which two points count as the same, if it was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) margin: Option<f64>,
+    /// By how much a point may be worse than its baseline.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fail_on_regression: Vec<Rule>,
     /// The parameters that tell points apart, in the order given.
     pub(crate) swept: Vec<String>,
     /// The parameters worth stating above a table: the main ones, and those given for all points.

@@ -12,8 +12,8 @@ use ringlab_engine::{Entry, Error, Result};
 use super::draft::{Draft, Setting, overlay};
 use super::expand::{Owner, Sweep};
 use super::file::{self, PlanDraft};
-use super::method::{self, BUDGET, MARGIN, PRECISION};
-use super::{commands, locate, parse_hosts, schedule, view};
+use super::method::{self, BUDGET, GATE, MARGIN, PRECISION};
+use super::{commands, gate, locate, parse_hosts, schedule, view};
 use crate::model::bounds::{self, MOST_TEXT, MOST_TRIALS};
 use crate::model::{Experiment, Host, Metric, Plan, VARIANT, find_workload};
 use crate::stats::DEFAULT_ROUNDS;
@@ -243,6 +243,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
         precision: precision.filter(|_| !is_check),
         budget_ns: option(BUDGET).map(method::budget_ns).transpose()?,
         margin: option(MARGIN).map(method::margin).transpose()?,
+        fail_on_regression: option(GATE).map(gate::rules).transpose()?.unwrap_or_default(),
         has_chosen_metrics: false,
         compare_by: default_compare_by(draft, &swept).filter(|_| !is_check),
         is_check,

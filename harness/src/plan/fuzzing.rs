@@ -9,8 +9,8 @@ use ringlab_engine::Entry;
 use ringlab_engine::param::{Param, Value};
 
 use super::{Setting, hosts};
-use crate::analysis::comparison::Rule;
 use crate::exec;
+use crate::model::Rule;
 
 /// The choices that come before the parameters: hosts, a launcher, and a gate's rule.
 const OTHERS: [&str; 3] = [

@@ -10,7 +10,7 @@ use ringlab_engine::param::Kind;
 use ringlab_engine::{Entry, Error, Result};
 
 use super::draft::Setting;
-use super::schedule;
+use super::{gate, schedule};
 use crate::model::bounds::{self, MARGINS, MOST_TRIALS, PRECISIONS};
 use crate::model::{Plan, Point, TimeEstimate, find_workload};
 use crate::stats::stopping::LEAST_ROUNDS;
@@ -18,7 +18,8 @@ use crate::stats::stopping::LEAST_ROUNDS;
 pub(crate) const PRECISION: &str = "precision";
 pub(crate) const BUDGET: &str = "budget";
 pub(crate) const MARGIN: &str = "margin";
-pub(crate) const NAMES: [&str; 3] = [PRECISION, BUDGET, MARGIN];
+pub(crate) const GATE: &str = "fail_on_regression";
+pub(crate) const NAMES: [&str; 4] = [PRECISION, BUDGET, MARGIN, GATE];
 
 const BUDGETS: Kind = Kind::Duration(Duration::from_millis(1), Duration::from_secs(7 * 24 * 3600));
 /// About the least that a point's pilot and its first trial take.
@@ -130,6 +131,9 @@ pub(crate) fn extend(workloads: &[Entry], plan: &mut Plan, flags: &[Setting]) ->
         }
         if let Some(given) = find(flags, MARGIN) {
             experiment.margin = Some(margin(given)?);
+        }
+        if let Some(given) = find(flags, GATE) {
+            experiment.fail_on_regression = gate::rules(given)?;
         }
         if wanted.or(budget).or(repeat).is_some() {
             experiment.points.iter_mut().for_each(|point| point.stop = None);

@@ -11,6 +11,7 @@ mod expand;
 mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod gate;
 mod hostlist;
 mod hosts;
 pub(crate) mod method;

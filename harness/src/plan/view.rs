@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use ringlab_engine::Result;
 
 use super::draft::Setting;
-use super::method;
+use super::{gate, method};
 use crate::model::Experiment;
 use crate::text;
 
@@ -16,6 +16,7 @@ pub(crate) struct View {
     pub(crate) metrics: Option<Setting>,
     pub(crate) compare_by: Option<Setting>,
     pub(crate) margin: Option<Setting>,
+    pub(crate) gate: Option<Setting>,
 }
 
 impl View {
@@ -26,12 +27,15 @@ impl View {
         if let Some(name) = &self.compare_by {
             compare_by(name, experiments)?;
         }
-        if let Some(margin) = self.margin.as_ref().map(method::margin).transpose()? {
-            for experiment in experiments {
-                experiment.margin = Some(margin);
+        let margin = self.margin.as_ref().map(method::margin).transpose()?;
+        let rules = self.gate.as_ref().map(gate::rules).transpose()?;
+        for experiment in &mut *experiments {
+            experiment.margin = margin.or(experiment.margin);
+            if let Some(rules) = &rules {
+                experiment.fail_on_regression.clone_from(rules);
             }
         }
-        Ok(())
+        gate::check(experiments)
     }
 }
 

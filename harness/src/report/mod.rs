@@ -7,6 +7,7 @@
 mod charts;
 mod comparison;
 mod document;
+mod gate;
 mod page;
 mod prose;
 mod render;
@@ -59,7 +60,7 @@ impl Format {
     pub(crate) fn comparison(
         self,
         runs: &Comparison<'_>,
-        gate: Option<&Outcome<'_>>,
+        gate: Option<&Outcome>,
         screen: Screen,
     ) -> String {
         match self {

@@ -56,7 +56,7 @@ impl Page {
         Ok(Self { title: manifest.plan.name.clone(), parts })
     }
 
-    pub(crate) fn of_comparison(runs: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Self {
+    pub(crate) fn of_comparison(runs: &Comparison<'_>, gate: Option<&Outcome>) -> Self {
         let mut parts = vec![
             Part::Blocks(vec![Block::Answer(comparison::finding(runs))]),
             Part::Alerts(comparison::alerts(runs, gate)),

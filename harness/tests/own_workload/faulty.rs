@@ -8,13 +8,15 @@ use ringlab::{
 const FAULTS: Kind = Kind::Choice(&["none", "prints", "panics", "fails", "unavailable", "unsized"]);
 const FAULT: Param = Param::new("fault", FAULTS, "What goes wrong").default("none");
 const PRICE: Param = Param::new("price", Kind::Count(1, 100), "What it reports").default("1");
+/// It has the name of an option that came later.
+const OWN_GATE: Param = Param::new("fail_on_regression", Kind::Count(1, 9), "Its own");
 const COST: Metric = Metric::new("cost_ns", "cost", Unit::Ns, Better::Lower);
 
 const FAULTY: Info = Info::new("faulty", "Does nothing, badly").metrics(&[COST]);
 
 /// The right declaration, and then wrong ones.
 const INFOS: [Info; 7] = [
-    FAULTY.params(&[FAULT, PRICE]),
+    FAULTY.params(&[OWN_GATE, FAULT, PRICE]),
     FAULTY.params(&[Param::new("cores", Kind::Switch, "")]),
     FAULTY.params(&[Param::new("seed", Kind::Switch, "")]),
     FAULTY.params(&[Param::new("Sea-level", Kind::Switch, "")]),

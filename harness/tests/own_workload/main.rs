@@ -25,6 +25,7 @@ fn main() -> ExitCode {
         return ringlab::main(&[&own, ringlab::BUILT_IN].concat());
     }
     its_declarations_serve_flags_and_verdicts();
+    its_own_fail_on_regression_holds();
     wrong_declarations_are_refused();
     each_fault_costs_only_its_trial();
     one_file_holds_two_workloads();
@@ -55,6 +56,12 @@ fn its_declarations_serve_flags_and_verdicts() {
     let found = &results["comparisons"][0];
     assert_eq!([&found["metric"], &found["verdict"]], ["cost_ns", "better"]);
     assert!((found["ratio"].as_f64().unwrap() - 0.5).abs() < 1e-9, "{found}");
+}
+
+fn its_own_fail_on_regression_holds() {
+    let results = run(&TempDir::new().unwrap(), "faulty --fail-on-regression 7", 0);
+    let own = &results["points"][0]["params"]["fail_on_regression"];
+    assert_eq!(json!([own, results["gate"]]), json!([7, null]));
 }
 
 fn wrong_declarations_are_refused() {

@@ -5,13 +5,13 @@
 //! Bonferroni correction, verdicts and the failure veto all come from [`change::judge`].
 
 mod change;
-mod gate;
+pub(crate) mod gate;
 pub(super) mod paired;
 mod unpaired;
 pub(super) mod verdict;
 
 pub(crate) use change::Change;
-pub(crate) use gate::{Decision, Gate, Outcome, Rule};
+pub(crate) use gate::{Decision, Outcome};
 pub(crate) use unpaired::differences::{Difference, facts};
 pub(crate) use unpaired::pair::Pair;
 pub(crate) use unpaired::side::{Input, PooledPoint, Side, State};

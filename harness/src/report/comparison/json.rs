@@ -7,12 +7,10 @@ use crate::analysis::comparison::{
     Change, Comparison, Outcome, Pair, PooledPoint, Side, Unmatched,
 };
 use crate::model::FORMAT;
+use crate::report::gate;
 use crate::report::results::json::number;
 
-pub(in crate::report) fn comparison(
-    comparison: &Comparison<'_>,
-    gate: Option<&Outcome<'_>>,
-) -> String {
+pub(in crate::report) fn comparison(comparison: &Comparison<'_>, gate: Option<&Outcome>) -> String {
     let (mut overall, mut of_processes) = (Vec::new(), Vec::new());
     for pair in &comparison.pairs {
         overall.extend(pair.overall.iter().map(|own| change(comparison, pair, own)));
@@ -27,12 +25,6 @@ pub(in crate::report) fn comparison(
         let [base, other] = comparison.points(pair).map(point);
         json!({"label": pair.label, "base": base, "other": other, "effective": pair.effective})
     };
-    let gate = gate.map(|gate| {
-        let mut object = json!(gate);
-        object["tripped"] = json!(!gate.reasons.is_empty());
-        object["result"] = json!(gate.decision());
-        object
-    });
     let object = json!({
         "format": FORMAT,
         "finding": super::finding(comparison),
@@ -43,7 +35,7 @@ pub(in crate::report) fn comparison(
         "only_in_base": unmatched(&comparison.only_base, &comparison.base),
         "only_in_experimental": unmatched(&comparison.only_other, &comparison.other),
         "damage": comparison.damage().collect::<Vec<_>>(),
-        "gate": gate,
+        "gate": gate.map(gate::json),
         "comparisons": overall,
         "resource_usage": of_processes,
     });

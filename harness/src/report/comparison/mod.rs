@@ -9,9 +9,9 @@ use ringlab_engine::metric::MAX_RSS;
 
 use super::Format;
 use super::document::{Block, Cell, Column, Table, Tone};
-use super::prose;
 use super::results::debug_note;
 use super::units::{self, NONE};
+use super::{gate, prose};
 use crate::analysis::comparison::{
     Change, Comparison, Decision, Difference, Input, Outcome, Pair, PooledPoint, Side, State,
     Unmatched,
@@ -24,11 +24,7 @@ use crate::text::counted;
 const UNFOLDED_POINTS: usize = 2;
 
 /// A terminal shows the end of a long output, so there the summary and the gate come last.
-pub(super) fn document(
-    runs: &Comparison<'_>,
-    gate: Option<&Outcome<'_>>,
-    to: Format,
-) -> Vec<Block> {
+pub(super) fn document(runs: &Comparison<'_>, gate: Option<&Outcome>, to: Format) -> Vec<Block> {
     let (mut points, conclusion) = (points(runs, gate), conclusion(runs, gate));
     if runs.pairs.len() > UNFOLDED_POINTS {
         points = vec![Block::Folded("Each point", points)];
@@ -62,8 +58,8 @@ pub(super) fn inputs<'a>(runs: &Comparison<'a>) -> impl Iterator<Item = (&'a str
 }
 
 /// Each matched point's tables.
-pub(super) fn points(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Vec<Block> {
-    let rules = gate.map_or(&[][..], |gate| gate.rules);
+pub(super) fn points(comparison: &Comparison<'_>, gate: Option<&Outcome>) -> Vec<Block> {
+    let rules = gate.map_or(&[][..], |gate| &gate.rules);
     let mut blocks = Vec::new();
     for (pair, number) in comparison.pairs.iter().zip(1..) {
         let [base, other] = comparison.points(pair);
@@ -93,7 +89,7 @@ pub(super) fn points(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) ->
 }
 
 /// The points' judged metrics side by side, what could not be compared, and the gate.
-pub(super) fn conclusion(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Vec<Block> {
+pub(super) fn conclusion(comparison: &Comparison<'_>, gate: Option<&Outcome>) -> Vec<Block> {
     let mut blocks = vec![Block::Heading("Summary".to_owned())];
     if !comparison.pairs.is_empty() {
         blocks.push(summary(comparison).into());
@@ -115,15 +111,7 @@ pub(super) fn conclusion(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>
         }
     }
     if let Some(gate) = gate {
-        let rules: Vec<String> = gate.rules.iter().map(ToString::to_string).collect();
-        let result = match gate.decision() {
-            Decision::Passed => "passed",
-            Decision::Undecided => "is undecided",
-            Decision::Tripped => "tripped",
-        };
-        blocks.push(Block::Heading(format!("The gate {result} ({})", rules.join(", "))));
-        let lines = gate.reasons.iter().chain(&gate.doubts).chain(&gate.notes);
-        blocks.push(Block::Lines(lines.cloned().collect()));
+        blocks.extend([Block::Heading(gate::title(gate)), gate::details(gate)]);
     }
     blocks
 }
@@ -162,7 +150,7 @@ pub(super) fn finding(comparison: &Comparison<'_>) -> String {
 }
 
 /// What a reader of the page must know before the charts.
-pub(super) fn alerts(comparison: &Comparison<'_>, gate: Option<&Outcome<'_>>) -> Vec<String> {
+pub(super) fn alerts(comparison: &Comparison<'_>, gate: Option<&Outcome>) -> Vec<String> {
     let mut alerts = Vec::new();
     if let Some(gate) = gate {
         match gate.decision() {

@@ -37,7 +37,7 @@ pub(in crate::report) fn render(blocks: &[Block], screen: Screen) -> String {
             text.push('\n');
         }
         text += &paragraph;
-        follows_heading = matches!(block, Block::Heading(_));
+        follows_heading = matches!(block, Block::Heading(_) | Block::Answer(_));
     }
     text
 }

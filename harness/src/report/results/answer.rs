@@ -268,6 +268,11 @@ fn losses(findings: &Findings<'_>) -> Option<String> {
     if let Some(worst) = failures.reduce(f64::max).filter(|&share| share > 0.0) {
         parts.push(format!("up to {} of a point's requests failed", units::percent(worst)));
     }
+    let refused = (0..summaries.len()).filter_map(|point| findings.refused_share(point));
+    if let Some(most) = refused.reduce(f64::max).filter(|&share| share > 0.0) {
+        let whose = if parts.is_empty() { " of a point's requests" } else { "" };
+        parts.push(format!("up to {}{whose} were refused", units::percent(most)));
+    }
     if let failed @ 1.. = summaries.iter().map(|own| own.failed).sum() {
         let ran = summaries.iter().map(|own| own.ok + own.failed).sum();
         parts.push(format!("{failed} of {} failed", counted(ran, "trial")));

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::analysis::{CostOwner, Findings, Results};
 use crate::model::{FORMAT, Host, Plan, TimeEstimate};
+use crate::report::gate;
 use crate::stats::Sample;
 
 /// Doubles hold every whole number below this.
@@ -38,6 +39,7 @@ pub(in crate::report) fn results(results: &Results<'_>) -> String {
         "commit": manifest.commit,
         "profile": manifest.build.profile,
         "missing_trials": results.missing,
+        "gate": results.gate.as_ref().map(gate::json),
         "experiments": all.iter().map(experiment).collect::<Value>(),
     });
     let (machine, hosts) = (&manifest.machine, &manifest.hosts[..]);

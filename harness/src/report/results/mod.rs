@@ -18,7 +18,7 @@ use ringlab_engine::options::DURATION;
 use ringlab_engine::param::AUTO;
 
 use super::document::Block;
-use super::units;
+use super::{gate, units};
 use crate::analysis::{Findings, Results};
 use crate::model::{DEBUG_CAVEAT, Experiment, Manifest, Plan, Point, TimeEstimate, is_auto};
 use crate::text::{self, counted};
@@ -64,6 +64,7 @@ impl Report {
             ending.extend(footnotes.rare().map(|line| format!("{prefix}{line}")));
             sections.push(Section::of(manifest, findings, &footnotes));
         }
+        answer.extend(results.gate.iter().flat_map(gate::of_run));
         ending.push(provenance(manifest));
         Self { answer, alerts, sections, ending: Block::Lines(ending) }
     }

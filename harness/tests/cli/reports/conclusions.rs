@@ -118,6 +118,8 @@ fn runs_are_compared_with_a_margin_too() {
         json!([first["verdict"], first["conclusion"], first["judged"]])
     };
     assert_eq!(of(""), json!(["no_difference_shown", "same", true]));
+    assert_eq!(of("--margin 1%"), json!(["no_difference_shown", "undecided", true]));
+    lab.run("compare run run --margin 1").exits(2).says("percentage");
     let table = lab.run("compare run run").exits(0).stdout;
     assert!(table.starts_with("The experimental run is the same within 5% at 4 of 4"), "{table}");
     lab.run("compare run run --format csv").exits(0).prints("no_difference_shown,same");

@@ -4,6 +4,7 @@ mod answers;
 mod builds;
 mod conclusions;
 mod costs;
+mod gates;
 mod verdicts;
 
 use ringlab_engine::histogram::{self, Histogram};

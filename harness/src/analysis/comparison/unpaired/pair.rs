@@ -132,11 +132,6 @@ impl<'a> Pair<'a> {
     pub(crate) fn performance(&self) -> impl Iterator<Item = &Change<'a>> {
         self.overall.iter().filter(|change| !is_resource(change.metric))
     }
-
-    /// The workload's measure of failure, if there is more of it.
-    pub(crate) fn risen_failures(&self) -> Option<&Change<'a>> {
-        self.overall.iter().find(|change| change.metric.vetoes && change.difference() > Some(0.0))
-    }
 }
 
 /// The least and the most that a figure like these can be.
