@@ -4,7 +4,7 @@ use crate::Nanos;
 use crate::host::{Sample, Sampler};
 
 /// How long before the window they are read, and how long after a brief one.
-pub(super) const MARGIN: Nanos = 1_000_000;
+const MARGIN: Nanos = 1_000_000;
 
 #[derive(Default)]
 enum State {

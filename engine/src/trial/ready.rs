@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-use super::host_edges;
 use crate::sys::process;
 use crate::{Announcement, Nanos, PeerGroup, Warning};
+
+/// The kernel frees the last trial's sockets and rings after an RCU grace period, which has
+/// passed this long after the next is ready.
+const KERNEL_CLEAN_UP: Duration = Duration::from_millis(10);
 
 /// A process whose sockets are all open, and which waits to be told when to start.
 #[derive(Clone)]
@@ -46,11 +49,10 @@ impl Ready {
     /// The time from the choice of a start to that start which suffices on a busy machine too.
     pub const SAFE_LEAD: Duration = Duration::from_millis(20);
 
-    /// The least such time in which a process can wake its cores, and read the host's counters
-    /// before its window opens.
+    /// The least such time in which a process can wake its cores, and after which its window is
+    /// clear of the last trial.
     pub fn shortest_lead(cores: usize, warmup: Duration) -> Duration {
-        Duration::from_micros(200 + 20 * cores as u64)
-            + Duration::from_nanos(2 * host_edges::MARGIN).saturating_sub(warmup)
+        Duration::from_micros(200 + 20 * cores as u64) + KERNEL_CLEAN_UP.saturating_sub(warmup)
     }
 
     /// This host's clock, on which starts are given.

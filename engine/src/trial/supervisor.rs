@@ -121,12 +121,7 @@ impl<W: Workload> Supervisor<'_, W> {
                 time
             }
             Start::Alone => {
-                // Without a warm-up, a target has only the lead in which to accept the connections.
-                let lead = if plan.site.role == Role::Client && warmup == 0 {
-                    Ready::SAFE_LEAD
-                } else {
-                    Ready::shortest_lead(plan.core_cpus.len(), plan.warmup)
-                };
+                let lead = Ready::shortest_lead(plan.core_cpus.len(), plan.warmup);
                 process::now() + lead.as_nanos() as Nanos
             }
         };
