@@ -6,6 +6,8 @@ mod support;
 
 #[path = "namespaces/icmp.rs"]
 mod icmp;
+#[path = "namespaces/variants.rs"]
+mod variants;
 
 use serde_json::Value;
 use support::{BINARY, Finished, Lab, finish};

@@ -27,8 +27,7 @@ impl Entry {
         });
         let of_client = all_backends_options().filter_map(options::client_option);
         let own = COMMON.iter().chain(client).chain(self.info().params);
-        let own = own.chain(self.command_params().filter(|own| own.name == options::SERVER.name));
-        let own = own.chain(self.outside_params());
+        let own = own.chain(self.command_params()).chain(self.outside_params());
         own.chain(all_backends_options()).chain(of_client.filter(move |_| is_pair))
     }
 
@@ -113,8 +112,7 @@ impl Entry {
     pub fn parse_point(&self, given: &[(&str, &str)]) -> Result<Params> {
         let mut params = Params::default();
         for &(name, text) in given {
-            let mut all = self.params().chain(self.command_params()).chain(self.outside_params());
-            let param = all.find(|param| param.name == name).ok_or_else(|| {
+            let param = self.params().find(|param| param.name == name).ok_or_else(|| {
                 Error::Usage(format!("{} has no parameter '{name}'", self.info().name))
             })?;
             params.set(name, param.parse(text).map_err(Error::Usage)?);

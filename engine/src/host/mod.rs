@@ -14,6 +14,7 @@ use std::time::Duration;
 
 pub use cgroup::cpu_quota;
 pub(crate) use cpu_times::{CpuTime, tick};
+pub use network::mtus;
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 pub(crate) use threads::Threads;
 

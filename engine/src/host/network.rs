@@ -1,4 +1,23 @@
-//! The network stack's losses, from `/proc/net`.
+//! The network stack's losses, from `/proc/net`, and its interfaces' MTUs.
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixDatagram;
+
+use crate::sys::interfaces;
+
+/// The MTU of each interface that has an address of its own, in this process's network namespace.
+/// That leaves out the hundreds that a host of containers has.
+pub fn mtus() -> BTreeMap<String, u32> {
+    let Ok(socket) = UnixDatagram::unbound() else { return BTreeMap::new() };
+    let all = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
+    let mtu = |own: if_addrs::Interface| {
+        // An alias is called as in eth0:1.
+        let name = own.name.split(':').next()?;
+        Some((name.to_owned(), interfaces::mtu(socket.as_fd(), name).ok()?))
+    };
+    all.filter(|own| !own.is_link_local()).filter_map(mtu).collect()
+}
 
 /// Packets that found a CPU's backlog full.
 pub(super) fn softnet_drops(softnet_stat: &str) -> Option<u64> {

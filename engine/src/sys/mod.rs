@@ -6,6 +6,7 @@ pub(crate) mod async_fd;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
 pub(crate) mod files;
+pub(crate) mod interfaces;
 pub(crate) mod names;
 pub(crate) mod packet_info;
 pub(crate) mod pages;

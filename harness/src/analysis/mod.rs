@@ -9,6 +9,7 @@ mod notes;
 pub(crate) mod pilot;
 mod pool;
 mod precision;
+mod settings;
 mod summary;
 
 use indexmap::IndexSet;
@@ -21,6 +22,7 @@ pub(crate) use failures::Failures;
 pub(crate) use notes::{Note, NoteKey, NoteKind, hosts_named};
 pub(crate) use pool::{Pool, merged_latency};
 pub(crate) use precision::{Attainment, Width, Widths};
+pub(crate) use settings::ChangedSetting;
 pub(crate) use summary::Summary;
 
 use crate::model::{Experiment, Run, rounds_in};
@@ -38,7 +40,7 @@ pub(crate) struct Results<'a> {
     pub(crate) gate: Option<comparison::Outcome>,
 }
 
-/// The figures of one experiment. Each list but `by_metric` has an entry for each point.
+/// The figures of one experiment. Each list but `by_metric` and `settings` has an entry for each point.
 pub(crate) struct Findings<'a> {
     pub(crate) experiment: &'a Experiment,
     pub(crate) summaries: Vec<Summary>,
@@ -56,6 +58,7 @@ pub(crate) struct Findings<'a> {
     /// Whether a point's short trials have no long one beside them.
     pub(crate) lacks_long_trials: bool,
     pub(crate) scaling: Vec<Option<Scaling>>,
+    pub(crate) settings: Vec<ChangedSetting>,
 }
 
 impl<'a> Results<'a> {
@@ -96,6 +99,7 @@ impl<'a> Findings<'a> {
             experiment,
             by_metric: shown.into_iter().map(compare).collect(),
             judged,
+            settings: settings::changed(&run.manifest, experiment, trials),
             rounds: match experiment.precision {
                 Some(_) => trials.iter().map(rounds_in).max().unwrap_or(0),
                 None => experiment.rounds,

@@ -82,6 +82,8 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
         "completions" => print(completions::script(args, described(workloads))),
         "man" => print(man::page(described(workloads))),
         exec::LAUNCH_COMMAND => Err(exec::become_launcher(&args::all(args, "words"))),
+        exec::GUARD_COMMAND => Err(exec::run_guard(&args::all(args, "words"))),
+        exec::HOOKS_COMMAND => exec::run_hooks(console::warning).map(|()| Exit::Done),
         exec::NODE_COMMAND => exec::run_node(workloads, console::note).map(|()| Exit::Done),
         _ => workload_commands::run(workloads, name, args),
     }
@@ -123,9 +125,11 @@ fn command(workloads: &[Entry], run: Command) -> Command {
 }
 
 /// What ringlab starts its own processes with, but for a trial's.
-fn internal_commands() -> [Command; 2] {
+fn internal_commands() -> [Command; 4] {
     let words =
         Arg::new("words").required(true).num_args(1..).value_parser(value_parser!(OsString));
-    let launch = Command::new(exec::LAUNCH_COMMAND).arg(words);
-    [launch, Command::new(exec::NODE_COMMAND)].map(|command| command.hide(true))
+    let [launch, guard] =
+        [exec::LAUNCH_COMMAND, exec::GUARD_COMMAND].map(|name| Command::new(name).arg(&words));
+    [launch, guard, Command::new(exec::HOOKS_COMMAND), Command::new(exec::NODE_COMMAND)]
+        .map(|command| command.hide(true))
 }

@@ -92,7 +92,7 @@ pub(super) fn view(args: &ArgMatches) -> View {
 
 /// A run that has been printed, and what its figures mean for the exit status.
 pub(super) struct Printed {
-    run: Run,
+    pub(super) run: Run,
     /// Why `--strict` objects to its warnings, if it does.
     warned: Option<String>,
     gate: Option<Outcome>,
@@ -129,7 +129,7 @@ pub(super) fn print(source: &Source, view: &View, args: &ArgMatches) -> Result<P
         console::warning(&format!(
             "the run lacks {lack}; finish it with: ringlab run --resume {}{}",
             text::shell_word(&folder.to_string_lossy()),
-            run.manifest.launch.flags()
+            run.manifest.resume_flags()
         ));
     }
     let (warned, gate) = (strict_objection(&results), results.gate);

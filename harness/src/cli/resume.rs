@@ -10,13 +10,13 @@ use serde_json::Value;
 use super::{Exit, args, commands, method, report, run};
 use crate::exec::Controller;
 use crate::model::{
-    Build, Experiment, Host, Launch, MachineId, Manifest, Plan, Point, Run, Slot, find_workload,
+    Experiment, Host, Launch, MachineId, Manifest, Plan, Point, Run, Slot, find_workload,
 };
 use crate::plan::method::{GATE, MARGIN};
 use crate::plan::{self, View, schedule};
 use crate::run::Runner;
 use crate::store::{self, Journal};
-use crate::{BUILT_IN, COMMIT, VERSION, console};
+use crate::{BUILT_IN, COMMIT, VERSION, console, machine};
 
 pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     let path: PathBuf = args::required(args, "resume");
@@ -49,11 +49,12 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
         let local = Launch::default();
         (Controller::launch(workloads, Vec::new(), &local, |_| Ok(0), console::note)?, Vec::new())
     } else {
-        commands::require_leave("the run", &commands::of_plan(workloads, &manifest.plan)?, args)?;
         require_same_build(manifest)?;
+        commands::require_leave("the run", &commands::of_plan(workloads, &manifest.plan)?, args)?;
         let mut controller = relaunch(workloads, manifest, &args::launch(args))?;
         let warnings = require_same_machines(manifest, &controller)?;
         check_points(workloads, &manifest.plan, &slots, &mut controller)?;
+        commands::check_stored(workloads, manifest, &mut controller, args)?;
         (controller, warnings)
     };
     let Some(mut journal) = journal else {
@@ -126,7 +127,7 @@ fn require_same_build(manifest: &Manifest) -> Result<()> {
     let mut facts =
         vec![("ringlab version", &*manifest.version, VERSION), ("ringlab commit", then, now)];
     // Older runs have neither a profile nor a build ID.
-    let (stored, own) = (&manifest.build, Build::own());
+    let (stored, own) = (&manifest.build, machine::own_build());
     if let (Some(then), Some(now)) = (&stored.profile, &own.profile) {
         facts.push(("build profile", then, now));
     }

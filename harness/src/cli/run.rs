@@ -11,7 +11,6 @@ use signal_hook::iterator::Signals;
 
 use super::args::{self, path, required, setting, switch, word};
 use super::{Exit, commands, help, method, params, report};
-use crate::console;
 use crate::exec::Controller;
 use crate::model::{DEBUG_CAVEAT, Manifest, Plan, Run, Slot, TimeEstimate, find_workload};
 use crate::plan::{self, Built, Request, View, schedule};
@@ -20,6 +19,7 @@ use crate::run::{Ending, Runner};
 use crate::store::s3::{self, Address, Source};
 use crate::store::{self, Calibrations};
 use crate::text::shell_word;
+use crate::{console, machine};
 
 const EXAMPLES: [&str; 3] = [
     "ringlab run exchange --backend epoll,io_uring --precision 2%",
@@ -126,6 +126,7 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
         Controller::launch(workloads, hosts.clone(), &launch, cpus, console::note)?;
     plan::check(workloads, &mut plan, |workload, points| controller.check(workload, points))?;
     plan::method::check_budget(&plan)?;
+    let binaries = commands::check(workloads, &plan, &mut controller, args)?;
     if args.get_flag("dry-run") {
         let mut slots = schedule::slots(&plan);
         schedule::forecast(workloads, &plan, &mut slots, |_, _| false)?;
@@ -141,7 +142,11 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
     let dump_file = args.get_one::<PathBuf>("dump");
     let dump = dump_file.map(|file| dump_bytes(workloads, &plan, file, out)).transpose()?;
     let hosts = if controller.is_remote() { controller.hosts().to_vec() } else { Vec::new() };
-    let manifest = Manifest::new(plan, controller.hosts()[0].machine.clone(), hosts, launch);
+    let has_commands = !commands::of_plan(workloads, &plan)?.is_empty();
+    let (build, machine) = (machine::own_build(), controller.hosts()[0].machine.clone());
+    let manifest = Manifest::new(plan, build, machine, hosts, launch);
+    let manifest = Manifest { has_commands, binaries, ..manifest };
+    controller.allow_commands(workloads, &manifest, console::warning)?;
     let (folder, journal) = store::create(out, &manifest, console::warning)?;
     // Only now, as the file may be in the run's folder.
     if let Some((file, bytes)) = dump_file.zip(dump) {
@@ -192,7 +197,7 @@ pub(super) fn measure(
         Ok(Ending::Interrupted) => Exit::Interrupted,
         Err(_) => Exit::Failed,
     };
-    Ok(args.get_one("upload").map_or(exit, |address| upload(folder, address, exit, quiet)))
+    Ok(args.get_one("upload").map_or(exit, |address| upload(&run.run, address, exit, quiet)))
 }
 
 /// The first SIGINT or SIGTERM interrupts the trials. Any other ends the process at once.
@@ -249,14 +254,16 @@ fn check_upload(args: &ArgMatches) {
 }
 
 /// Uploads unless the user interrupted, and gives the status to end with. The run is saved by now.
-fn upload(folder: &Path, address: &Address, exit: Exit, quiet: bool) -> Exit {
+fn upload(run: &Run, address: &Address, exit: Exit, quiet: bool) -> Exit {
+    let folder = &run.folder;
     let again = format!(
         "ringlab run --resume {} --upload {}",
         shell_word(&folder.to_string_lossy()),
         shell_word(&address.to_string())
     );
     if exit == Exit::Interrupted {
-        console::warning(&format!("nothing was uploaded; to finish and upload: {again}"));
+        let flags = run.manifest.resume_flags();
+        console::warning(&format!("nothing was uploaded; to finish and upload: {again}{flags}"));
         return exit;
     }
     if let Err(cause) = s3::upload(folder, address, console::warning) {

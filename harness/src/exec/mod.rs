@@ -8,6 +8,7 @@
 //! such as `ssh` where the host is another, and none outlives its parent. A crashed or stuck trial
 //! therefore costs only that trial.
 
+mod commands;
 mod controller;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -18,16 +19,20 @@ mod protocol;
 mod trial;
 mod wire;
 
+pub(crate) use commands::guard::run_guard;
+pub(crate) use commands::hooks::run_hooks;
 pub(crate) use controller::Controller;
 pub(crate) use controller::launcher::become_launcher;
 pub(crate) use node::run_node;
 pub(crate) use protocol::Query;
 pub(crate) use trial::run_trial;
 
-// The hidden subcommands that start a node, a trial process and a launcher.
+// The hidden subcommands that start a node, a trial process, a launcher, and the two of `commands`.
 pub(crate) const NODE_COMMAND: &str = "node";
 pub(crate) const TRIAL_COMMAND: &str = "trial";
 pub(crate) const LAUNCH_COMMAND: &str = "launch";
+pub(crate) const GUARD_COMMAND: &str = "guard";
+pub(crate) const HOOKS_COMMAND: &str = "hooks";
 
 /// Shows the user a line, such as one that a launcher or a trial process printed.
 type Notify = fn(&str);

@@ -38,6 +38,12 @@ pub(super) fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result
     pipe.flush()
 }
 
+/// The same for a heartbeat.
+pub(super) fn beat(mut pipe: impl Write) -> io::Result<()> {
+    pipe.write_all(&frame(b""))?;
+    pipe.flush()
+}
+
 /// Writes on a thread of its own, so that a stuck reader holds nobody up. Dropping it closes the pipe.
 #[derive(Clone)]
 pub(super) struct Writer(Sender<(Option<usize>, Vec<u8>)>);

@@ -1,5 +1,6 @@
 //! The machine, as far as it bears on a run's figures. What can't be read is null.
 
+mod build;
 pub(crate) mod doctor;
 mod files;
 mod network;
@@ -7,6 +8,7 @@ mod processor;
 pub(crate) mod settings;
 mod system;
 
+pub(crate) use build::own_build;
 use files::Root;
 use indexmap::IndexMap;
 use network::Interface;

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::files::Root;
+use crate::model::Settings;
 
 /// Those that are not in [`FAMILIES`].
 const SINGLE: [&str; 7] = [
@@ -32,6 +33,14 @@ pub(super) fn sysctls(root: &Root) -> IndexMap<String, Option<String>> {
     names.sort();
     let read = |name: &str| root.read(&path(name)).map(|text| text.replace('\t', " "));
     names.into_iter().map(|name| (name.clone(), read(&name))).collect()
+}
+
+/// The sysctls and MTUs that this process sees now, in its own network namespace.
+pub(crate) fn current() -> Settings {
+    let sysctls = sysctls(&Root("/".into())).into_iter();
+    let mtus = ringlab_engine::host::mtus().into_iter();
+    let mtus = mtus.map(|(name, mtu)| (Settings::mtu_of(&name), mtu.to_string()));
+    Settings(sysctls.filter_map(|(name, value)| Some((name, value?))).chain(mtus).collect())
 }
 
 #[cfg(test)]

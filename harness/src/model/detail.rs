@@ -6,6 +6,7 @@ use ringlab_engine::{Interval, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Settings;
 use super::figure::Figure;
 
 #[derive(Default, Deserialize)]
@@ -22,6 +23,8 @@ pub(crate) struct Process {
     pub(crate) role: String,
     #[serde(default)]
     pub(crate) metrics: HashMap<String, Figure>,
+    #[serde(default)]
+    pub(crate) settings: Settings,
 }
 
 impl Detail {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Host, Plan};
+use super::{Binary, Host, Plan};
 use crate::text::shell_word;
 
 pub(crate) const DEBUG_CAVEAT: &str =
@@ -31,10 +31,15 @@ pub(crate) struct Manifest {
     /// Only for people to read: `--resume` never runs a stored command.
     #[serde(flatten)]
     pub(crate) launch: Launch,
+    /// Whether a point has a command, for hints and reports. Nothing is allowed by it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_commands: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) binaries: Vec<Binary>,
 }
 
 /// What tells builds of one version and commit apart. Older runs have neither field.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Build {
     /// `debug` or `release`.
     pub(crate) profile: Option<String>,
@@ -91,6 +96,11 @@ impl Manifest {
             }
         }
         words
+    }
+
+    /// What `--resume` needs in order to add trials, each with a space in front.
+    pub(crate) fn resume_flags(&self) -> String {
+        self.launch.flags() + if self.has_commands { " --allow-commands" } else { "" }
     }
 
     /// As a list for people, if hosts were named.

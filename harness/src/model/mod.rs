@@ -1,5 +1,6 @@
 //! The plain records that all other parts pass around. Nothing here does I/O.
 
+mod binary;
 pub(crate) mod bounds;
 pub(crate) mod command;
 mod detail;
@@ -13,8 +14,10 @@ pub(crate) mod processes;
 mod record;
 mod rule;
 mod run;
+mod settings;
 mod slot;
 
+pub(crate) use binary::{Binary, BuildIdentity};
 pub(crate) use detail::{Detail, Details};
 pub(crate) use grouping::Group;
 pub(crate) use manifest::{Build, DEBUG_CAVEAT, Launch, MachineId, Manifest};
@@ -29,6 +32,7 @@ pub(crate) use record::{
 };
 pub(crate) use rule::Rule;
 pub(crate) use run::{Run, Trial, Trials};
+pub(crate) use settings::{ProcessSettings, Settings};
 pub(crate) use slot::{Forecast, Slot, TimeEstimate};
 
 /// The version of `run.json` and `trials.jsonl`. Adding a field doesn't change it.

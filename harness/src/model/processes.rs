@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::figure;
+use super::{ProcessSettings, Settings, figure};
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct CoreFigures {
@@ -51,6 +51,7 @@ pub(crate) struct Process {
     host: String,
     metrics: OwnFigures,
     cores: Vec<Core>,
+    settings: Settings,
 }
 
 #[derive(Deserialize)]
@@ -102,6 +103,19 @@ pub(crate) fn cores(all: &[Process]) -> Vec<CoreFigures> {
         own.cores.iter().map(figures).collect::<Vec<_>>()
     };
     of_role(all, role).flat_map(each).collect()
+}
+
+/// There are none unless a process has some.
+pub(crate) fn settings(all: &[Process]) -> Vec<ProcessSettings> {
+    if all.iter().all(|own| own.settings.is_empty()) {
+        return Vec::new();
+    }
+    let of = |own: &Process| ProcessSettings {
+        role: own.role.clone(),
+        host: own.host.clone(),
+        changed: own.settings.clone(),
+    };
+    all.iter().map(of).collect()
 }
 
 /// A trial on one host has none.

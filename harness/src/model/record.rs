@@ -12,7 +12,7 @@ use ringlab_engine::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Experiment, FORMAT, Host, Metric, OwnFigures, Point, RATE, Slot, Trial};
+use super::{Experiment, FORMAT, Host, Metric, OwnFigures, Point, RATE, Settings, Slot, Trial};
 use crate::text;
 
 type Figures = Map<String, Value>;
@@ -61,6 +61,8 @@ struct Process {
     host: String,
     metrics: Figures,
     cores: Vec<CoreFigures>,
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    settings: Settings,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -103,6 +105,8 @@ pub(crate) struct Measurement {
     pub(crate) report: Report,
     /// Each process's own report, the side under test first.
     pub(crate) processes: Vec<(Site, Report)>,
+    /// The settings of each that are not as in `run.json`, if they were read.
+    pub(crate) settings: Vec<Settings>,
 }
 
 impl Purpose {
@@ -120,7 +124,7 @@ impl Record {
         names: &[Host],
         outcome: Outcome,
     ) -> Self {
-        let (status, cause, Measurement { report, processes }) = match outcome {
+        let (status, cause, Measurement { report, processes, settings }) = match outcome {
             Outcome::Skipped(cause) => (Status::Skipped, Some(cause), Measurement::default()),
             Outcome::Failed(cause) => (Status::Failed, Some(cause), Measurement::default()),
             Outcome::Measured(measured) => {
@@ -139,11 +143,13 @@ impl Record {
                 .map(|(site, own)| host(&names[site.host], &own.host_cpus))
                 .collect(),
         };
+        let mut settings = settings.into_iter();
         let processes = processes.into_iter().map(|(site, own)| Process {
             role: site.role,
             host: names[site.host].name.clone(),
             metrics: own.metrics,
             cores: own.cores,
+            settings: settings.next().unwrap_or_default(),
         });
         let point = &experiment.points[slot.point];
         Self {
@@ -219,6 +225,7 @@ impl Record {
             request_sha256: None,
             cores: Vec::new(),
             hosts: Vec::new(),
+            settings: Vec::new(),
             histograms: HashMap::new(),
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ringlab_engine::Warning;
 
-use super::{CoreFigures, Experiment, HostFigures, Manifest, Status};
+use super::{CoreFigures, Experiment, HostFigures, Manifest, ProcessSettings, Status};
 
 /// One point's trials, by round.
 pub(crate) type Trials = BTreeMap<usize, Trial>;
@@ -38,6 +38,7 @@ pub(crate) struct Trial {
     pub(crate) request_sha256: Option<String>,
     pub(crate) cores: Vec<CoreFigures>,
     pub(crate) hosts: Vec<HostFigures>,
+    pub(crate) settings: Vec<ProcessSettings>,
     /// By name, and still encoded, which is a twentieth of the size.
     pub(crate) histograms: HashMap<String, String>,
 }

@@ -178,6 +178,7 @@ impl Line {
             request_sha256: self.effective.and_then(|effective| effective.client_request_sha256),
             cores: processes::cores(&self.processes),
             hosts: processes::hosts(&self.processes),
+            settings: processes::settings(&self.processes),
             histograms: self.histograms.into_iter().flatten().filter_map(text).collect(),
         }
     }

@@ -15,18 +15,26 @@ use crate::{COMMIT, VERSION};
 
 impl Manifest {
     /// For a run that this process starts now.
-    pub(crate) fn new(plan: Plan, machine: Value, hosts: Vec<Host>, launch: Launch) -> Self {
+    pub(crate) fn new(
+        plan: Plan,
+        build: Build,
+        machine: Value,
+        hosts: Vec<Host>,
+        launch: Launch,
+    ) -> Self {
         Self {
             format: FORMAT,
             started_at: format!("{:.0}", Timestamp::now()),
             command: env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
             version: VERSION.to_owned(),
             commit: COMMIT.map(str::to_owned),
-            build: Build::own(),
+            build,
             plan,
             machine,
             hosts,
             launch,
+            has_commands: false,
+            binaries: Vec::new(),
         }
     }
 

@@ -1,6 +1,5 @@
 //! A run's folder: `run.json`, with the plan, and `trials.jsonl`, which gains a line a trial.
 
-mod build;
 mod calibrations;
 mod files;
 mod folder;

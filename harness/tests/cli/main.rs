@@ -31,3 +31,4 @@ mod shells;
 mod short_windows;
 mod support;
 mod threads;
+mod variants;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path;
 
+use ringlab_engine::options::BINARY;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Entry, Error, Result, Site};
 
@@ -12,14 +13,15 @@ use crate::exec::protocol::{Checked, Query};
 use crate::model::Point;
 
 /// How many points go into one message.
-const BATCH: usize = 500;
+pub(super) const BATCH: usize = 500;
 
 impl Controller {
     /// The point as a node gets it. A launcher may start the node in any folder, so the paths of
     /// files are made absolute.
     pub(super) fn for_nodes(&self, workload: &Entry, point: &Params) -> Params {
         let mut sent = point.clone();
-        for (name, file) in files(workload, point).filter(|_| self.is_remote()) {
+        let binary = workload.commands_of(point).binary.map(|path| (BINARY.name, path));
+        for (name, file) in files(workload, point).chain(binary).filter(|_| self.is_remote()) {
             if let Ok(full) = path::absolute(file) {
                 sent.set(name, Value::Text(full.to_string_lossy().into_owned()));
             }

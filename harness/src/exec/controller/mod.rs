@@ -2,6 +2,8 @@
 
 mod check;
 mod clocks;
+mod commands;
+mod hooks;
 pub(super) mod launcher;
 mod lead;
 mod link;
@@ -23,6 +25,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::DeserializeOwned;
 use signal_hook::consts::SIGCONT;
 
+use self::commands::RunCommands;
 use self::launcher::Launcher;
 use self::lead::Lead;
 use self::link::{Link, LinkEvent};
@@ -82,6 +85,7 @@ pub(crate) struct Controller {
     losses: u32,
     last_trial_end: Option<Instant>,
     lead: Lead,
+    commands: Option<RunCommands>,
 }
 
 impl Controller {
@@ -126,6 +130,7 @@ impl Controller {
             losses: 0,
             last_trial_end: None,
             lead: Lead::default(),
+            commands: None,
         };
         if controller.is_remote() {
             controller.connect_all()?;
@@ -216,6 +221,7 @@ fn allow_pipes(hosts: usize) -> Result<()> {
 impl Drop for Controller {
     /// Lets the nodes reap their trials, so that no process is left when this one exits.
     fn drop(&mut self) {
+        self.warn_of_changed_settings();
         let links = self.nodes.iter_mut().filter_map(|node| node.link.as_mut());
         let mut leaving: Vec<u64> =
             links.filter_map(|link| link.writer.take().map(|_| link.id)).collect();

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use ringlab_engine::options::SETTLE;
 use ringlab_engine::param::Params;
-use ringlab_engine::{Announcement, Entry, Error, PeerCounters, Result, Role, Site};
+use ringlab_engine::{Announcement, Entry, Error, PeerCounters, Ready, Result, Role, Site};
 
 use super::clocks::{self, Readings};
+use super::hooks::TrialCommands;
 use super::{Controller, Event};
 use crate::exec::protocol::{Assignment, Control, FromNode, FromTrial, ProcessResult, ToNode};
 use crate::model::Outcome;
@@ -45,9 +46,15 @@ impl Controller {
             self.connect_all()?;
             let stood_before = self.was_suspended.swap(false, Ordering::Relaxed);
             let mut trial = Coordinator::new(self, workload, point, seed)?;
-            trial.run(&mut on_beat)?;
+            let ran = match trial.set_up(&mut on_beat) {
+                Ok(true) => trial.run(&mut on_beat),
+                other => other.map(drop),
+            };
+            trial.tear_down(ran, &mut on_beat)?;
+            let commands = std::mem::take(&mut trial.commands);
             let (lead, delay) = (trial.lead, trial.start_delay());
             let (has_loss, outcome) = (trial.loss.is_some(), trial.outcome());
+            let outcome = commands.amend(self, outcome);
             let stood_during = self.was_suspended.swap(false, Ordering::Relaxed);
             self.last_trial_end = Some(Instant::now());
             // While this process stood still, no counters were forwarded, and nodes may have timed out.
@@ -117,6 +124,7 @@ pub(super) struct Coordinator<'a> {
     is_closing: bool,
     /// How a node was lost, if one was.
     pub(super) loss: Option<String>,
+    pub(super) commands: TrialCommands,
 }
 
 impl<'a> Coordinator<'a> {
@@ -147,6 +155,7 @@ impl<'a> Coordinator<'a> {
             has_failed: false,
             is_closing: false,
             loss: None,
+            commands: TrialCommands::new(controller, workload, point)?,
             controller,
         })
     }
@@ -157,7 +166,7 @@ impl<'a> Coordinator<'a> {
         while !self.is_closing || self.clearing.iter().any(|&left| left > 0) {
             match self.controller.next(self.kill_at)? {
                 Event::Message(_, FromNode::Process(index, message), _) => {
-                    self.on_message(index, message);
+                    self.on_message(index, message)?;
                 }
                 Event::Message(host, FromNode::Clock(time), arrived) => {
                     self.on_clock(host, time, arrived);
@@ -186,13 +195,18 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    fn on_message(&mut self, index: usize, message: FromTrial) {
+    fn on_message(&mut self, index: usize, message: FromTrial) -> Result<()> {
+        let site = self.processes[index].site;
         match message {
+            FromTrial::Identity(identity) => self.on_identity(site, &identity.build)?,
+            FromTrial::Settings(settings) => self.commands.of_processes.push((site, settings)),
+            FromTrial::Checked { .. } => {}
             FromTrial::Ended(result) => self.on_end(index, result),
             _ if self.has_failed && !self.has_started => {}
             FromTrial::Ready(announcement) => self.on_ready(index, announcement),
             FromTrial::Counters(counters) => self.on_counters(index, counters),
         }
+        Ok(())
     }
 
     fn on_ready(&mut self, index: usize, announcement: Announcement) {
@@ -219,7 +233,12 @@ impl<'a> Coordinator<'a> {
         } else if self.clocks.iter().all(Readings::is_done) {
             let announcements = self.processes.iter().filter_map(|own| own.announcement.as_ref());
             let cores = announcements.map(|own| own.cores).max().unwrap_or(1);
-            let lead = self.controller.lead.of(&self.point, cores);
+            // A trial that starts late is run again, and its commands would be too.
+            let lead = if self.controller.has_hooks_or_wrappers() {
+                Ready::SAFE_LEAD
+            } else {
+                self.controller.lead.of(&self.point, cores)
+            };
             let (times, skew) = clocks::agree(&self.clocks, Instant::now(), lead);
             (self.has_started, self.lead, self.skew) = (true, Some(lead), skew);
             for (index, Process { site, .. }) in self.processes.iter().enumerate() {

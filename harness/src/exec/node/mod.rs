@@ -1,6 +1,8 @@
 //! The node: starts the processes that the controller asks for, and exits when the controller does.
 
 mod child;
+mod guarded;
+mod hooks;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,14 +18,16 @@ use rustix::process::Pid;
 use serde_json::{Value, json};
 
 use self::child::{ChildEvent, TrialProcess};
+use self::hooks::{HooksEvent, HooksProcess};
 use super::Notify;
+use super::commands;
 use super::handshake::Handshake;
 use super::process::{spawn_detached, take_program_name};
 use super::protocol::{
     Checked, Control, FromNode, FromTrial, ProcessResult, Query, ToNode, ToTrial,
 };
 use super::wire::{self, Line, TIMEOUT_SECONDS, Ticker, Wake, Writer};
-use crate::machine::doctor;
+use crate::machine::{doctor, settings};
 use crate::model::find_workload;
 
 pub(super) const ON_A_TERMINAL: &str = "its input is a terminal";
@@ -32,6 +36,7 @@ enum Event {
     Controller(Line<ToNode>),
     ControllerClosed,
     Child(Pid, ChildEvent),
+    Hooks(HooksEvent),
 }
 
 struct Node<'a> {
@@ -41,6 +46,9 @@ struct Node<'a> {
     controller: Writer,
     /// By their index in the trial. Dropping one kills it.
     children: BTreeMap<usize, TrialProcess>,
+    hooks: Option<HooksProcess>,
+    /// Why the trial's hooks ended before they were told to, if they did.
+    hooks_failure: Option<String>,
 }
 
 pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
@@ -61,15 +69,22 @@ pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
     let controller = Writer::new(io::stdout(), Duration::MAX)?;
     controller.send(&FromNode::Handshake(Box::new(Handshake::new(workloads))));
 
-    let mut node = Node { workloads, events: sender, notify, controller, children: [].into() };
+    let mut node = Node {
+        workloads,
+        events: sender,
+        notify,
+        controller,
+        children: [].into(),
+        hooks: None,
+        hooks_failure: None,
+    };
     let (mut ticker, mut silent_beats) = (Ticker::new(), 0);
     while silent_beats < TIMEOUT_SECONDS {
         match ticker.wait(&events, None) {
             // Heartbeats come from this thread, so that they stop if it hangs.
             Wake::Beat | Wake::Deadline => {
                 silent_beats += 1;
-                node.controller.beat();
-                node.children.values().for_each(|child| child.writer.beat());
+                node.beat();
             }
             Wake::Event(Event::ControllerClosed) => break,
             Wake::Event(Event::Controller(Line::Garbled(cause))) => {
@@ -82,16 +97,27 @@ pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
                 }
             }
             Wake::Event(Event::Child(pid, event)) => node.forward(pid, event),
+            Wake::Event(Event::Hooks(event)) => node.on_hooks(event),
         }
     }
+    node.leave(&events);
     Ok(())
 }
 
 impl Node<'_> {
+    fn beat(&mut self) {
+        self.controller.beat();
+        self.hooks.iter().for_each(|hooks| hooks.writer.beat());
+        let overdue = |child: &mut TrialProcess| Some((child.pid(), child.beat()?));
+        for (pid, event) in self.children.values_mut().filter_map(overdue).collect::<Vec<_>>() {
+            self.forward(pid, event);
+        }
+    }
+
     fn handle(&mut self, message: ToNode) -> Result<()> {
         match message {
             ToNode::Spawn(index, assignment) => {
-                match TrialProcess::spawn(assignment, &self.events, self.notify) {
+                match TrialProcess::spawn(self.workloads, assignment, &self.events, self.notify) {
                     Ok(child) => drop(self.children.insert(index, child)),
                     Err(error) => {
                         let end = FromTrial::Ended(ProcessResult::Lost(error.to_string()));
@@ -111,6 +137,8 @@ impl Node<'_> {
                 self.children.clear();
                 self.controller.send(&FromNode::Cleared);
             }
+            ToNode::SetUp(hooks) => self.set_up(hooks),
+            ToNode::TearDown => self.tear_down(),
             // An answer may take long, and the heartbeats must go on meanwhile.
             ToNode::Query(query) => {
                 let (workloads, controller) = (self.workloads.to_vec(), self.controller.clone());
@@ -127,7 +155,7 @@ impl Node<'_> {
     fn forward(&mut self, pid: Pid, event: ChildEvent) {
         let found = self.children.iter_mut().find(|(_, child)| child.pid() == pid);
         let Some((&index, child)) = found else { return };
-        let message = child.handle(event);
+        let Some(message) = child.handle(event) else { return };
         if matches!(message, FromTrial::Ended(_)) {
             self.children.remove(&index);
         }
@@ -146,6 +174,13 @@ fn answer(query: Query, workloads: &[Entry]) -> Result<Value> {
             let workload = find_workload(workloads, &workload)?;
             Ok(points.iter().map(|(point, sites)| json!(check(workload, point, sites))).collect())
         }
+        Query::FindPrograms { workload, points } => {
+            Ok(json!(commands::check::programs(find_workload(workloads, &workload)?, &points)))
+        }
+        Query::InspectBinaries { workload, points } => {
+            Ok(json!(commands::check::binaries(find_workload(workloads, &workload)?, &points)))
+        }
+        Query::Settings => Ok(json!(settings::current())),
         Query::Diagnose => Ok(json!(doctor::diagnose())),
         Query::Doctor(check) => check.run(),
     }

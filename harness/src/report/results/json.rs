@@ -38,6 +38,7 @@ pub(in crate::report) fn results(results: &Results<'_>) -> String {
         "version": manifest.version,
         "commit": manifest.commit,
         "profile": manifest.build.profile,
+        "binaries": manifest.binaries,
         "missing_trials": results.missing,
         "gate": results.gate.as_ref().map(gate::json),
         "experiments": all.iter().map(experiment).collect::<Value>(),
@@ -83,6 +84,7 @@ fn experiment(findings: &Findings<'_>) -> Value {
         "compare_by": experiment.compare_by,
         "judged_metric": experiment.metrics[findings.of_judged().metric].name,
         "margin": experiment.margin(),
+        "settings": findings.settings,
         "answer": super::answer::text(findings),
         "rounds_needed": findings.by_metric.first().and_then(|of_metric| of_metric.rounds_needed),
     })

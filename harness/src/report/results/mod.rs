@@ -1,6 +1,7 @@
 //! The report of one run, or of its plan: which tables there are, and what is said around them.
 
 mod answer;
+mod commands;
 pub(super) mod csv;
 pub(super) mod hlog;
 pub(super) mod json;
@@ -83,6 +84,7 @@ impl Section {
         main.push(tables::conclusions(findings, &rows, footnotes).into());
         let lines = footnotes.others().chain(precision::method(findings));
         main.push(Block::Lines(lines.chain(reading_aids::of(findings)).collect()));
+        main.extend(commands::blocks(manifest, findings));
 
         let measured = rows.repeated(|point| usize::from(findings.summaries[point].ok > 0));
         let mut details = ratios::tables(findings, &rows);

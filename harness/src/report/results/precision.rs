@@ -34,7 +34,7 @@ pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<Stri
         format!(
             "ringlab run --resume {} {flags}{}",
             shell_word(&results.place),
-            manifest.launch.flags()
+            manifest.resume_flags()
         )
     };
     let Some(attained) = &findings.attainment else {

@@ -35,6 +35,10 @@ pub(crate) fn facts(manifest: &Manifest, hosts: usize) -> Facts {
     let mut facts = Facts::from([("ringlab version".to_owned(), manifest.version.clone())]);
     facts.extend(manifest.commit.clone().map(|commit| ("ringlab commit".to_owned(), commit)));
     facts.extend(manifest.build.profile.clone().map(|profile| (PROFILE.to_owned(), profile)));
+    for binary in &manifest.binaries {
+        let own = binary.identity.facts();
+        facts.extend(own.map(|(fact, value)| (format!("{} {fact}", binary.name()), value.into())));
+    }
     facts.extend(manifest.host_names().map(|names| ("hosts".to_owned(), names)));
     for (name, value) in manifest.machine.as_object().into_iter().flatten() {
         flatten(name.clone(), value, &mut facts);
@@ -75,6 +79,8 @@ pub(super) fn in_effect(base: &PooledPoint<'_>, other: &PooledPoint<'_>) -> Vec<
             for (name, value) in &detail.effective {
                 flatten(name.clone(), value, &mut facts);
             }
+            let settings = detail.processes.iter().take(1).flat_map(|own| &own.settings.0);
+            facts.extend(settings.map(|(name, value)| (format!("settings.{name}"), value.clone())));
             facts
         };
         point.details().map(of_trial).collect()

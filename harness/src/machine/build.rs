@@ -1,8 +1,8 @@
 //! This executable's profile and build ID.
 
 use std::fmt::Write;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 
 use crate::PROFILE;
 use crate::model::Build;
@@ -14,10 +14,8 @@ const HEAD_BYTES: u64 = 4096;
 const NT_GNU_BUILD_ID: u32 = 3;
 const NOTE_OWNER: &[u8] = b"GNU\0";
 
-impl Build {
-    pub(crate) fn own() -> Self {
-        Self { profile: Some(PROFILE.to_owned()), build_id: linkers_id().or_else(checksum) }
-    }
+pub(crate) fn own_build() -> Build {
+    Build { profile: Some(PROFILE.to_owned()), build_id: linkers_id().or_else(checksum) }
 }
 
 /// The hash that the linker made, which costs nothing to read and survives `strip`.
@@ -41,9 +39,10 @@ fn build_id_note(bytes: &[u8]) -> Option<&[u8]> {
 
 /// For an executable that was linked without an ID.
 fn checksum() -> Option<String> {
-    let mut crc = flate2::Crc::new();
-    crc.update(&fs::read(EXECUTABLE).ok()?);
-    Some(format!("{:08x}", crc.sum()))
+    // In pieces, as a trial process's peak memory is a figure.
+    let mut file = flate2::CrcReader::new(File::open(EXECUTABLE).ok()?);
+    io::copy(&mut file, &mut io::sink()).ok()?;
+    Some(format!("{:08x}", file.crc().sum()))
 }
 
 #[cfg(test)]
