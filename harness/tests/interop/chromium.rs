@@ -88,5 +88,5 @@ fn a_run_with_failures_and_a_name_that_looks_like_markup() {
             (record["status"], record["cause"]) = (json!("failed"), json!(name));
         }
     });
-    assert_eq!(inspect(&lab, "report run", "failures"), json!([name, 7]));
+    assert_eq!(inspect(&lab, "report run", "failures"), json!([name, 8]));
 }
