@@ -93,7 +93,9 @@ impl Quantity {
                 against("of")
             );
         }
-        let word = match (self.kind, ratio > 1.0) {
+        let is_plural = noun.split(' ').next().is_some_and(|word| word.ends_with('s'));
+        let is_counted = self.unit == Unit::Count && is_plural;
+        let word = match (if is_counted { Kind::Events } else { self.kind }, ratio > 1.0) {
             (Kind::Events | Kind::Cpu, true) => "more",
             (Kind::Events, false) => "fewer",
             (Kind::Cpu, false) => "less",

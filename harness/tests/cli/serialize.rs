@@ -13,7 +13,11 @@ const ROUND_TRIP: &str = "run serialize --out run --mode round-trip --oversubscr
 #[test]
 fn the_default_is_rays_benchmark_and_has_no_backend() {
     let lab = Lab::new();
-    let run = lab.run("run serialize --out run").exits(0).prints("mean std min");
+    let run = lab
+        .run("run serialize --out run")
+        .exits(0)
+        .prints("of CPU for each operation")
+        .prints("mean std min");
     assert!(!run.stdout.contains("backend") && !run.stdout.contains("failures"), "{}", run.stdout);
     let record = &lab.records()[0];
     for (name, value) in [("serializer", "ray"), ("payload_type", "pydantic"), ("mode", "encode")] {

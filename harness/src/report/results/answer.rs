@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use ringlab_engine::WarningKind;
 use ringlab_engine::metric::{Better, CPU_PER_OP, LATENCIES, Unit};
+use ringlab_engine::options::{CLIENT_BACKEND, TARGET};
 
 use super::names::{self, Names};
 use super::tables::LARGE_MISMATCH;
@@ -194,7 +195,10 @@ fn companion(findings: &Findings<'_>) -> Option<usize> {
 
 fn quantity(findings: &Findings<'_>, point: usize, metric: usize) -> Quantity {
     let (experiment, metric) = (findings.experiment, &findings.experiment.metrics[metric]);
-    Quantity::of(metric, CostOwner::of(experiment, &experiment.points[point], metric))
+    let point = &experiment.points[point];
+    // A mode without a generator, such as encoding alone, has no server and no requests either.
+    let has_generator = [CLIENT_BACKEND, TARGET].iter().any(|own| point.value(own.name).is_some());
+    Quantity::of(metric, CostOwner::of(experiment, point, metric).filter(|_| has_generator))
 }
 
 fn is_generators(findings: &Findings<'_>, metric: usize) -> bool {
