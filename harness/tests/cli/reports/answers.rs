@@ -43,6 +43,16 @@ fn with_rounds(lab: &Lab, rounds: u64, kinds: impl Fn(u64) -> Vec<&'static str>)
     edit_experiment(lab, |experiment| experiment["rounds"] = json!(rounds));
 }
 
+/// Makes it a run to a precision that ended after `rounds`.
+fn reach_precision(lab: &Lab, rounds: u64) {
+    edit_experiment(lab, |experiment| {
+        experiment["precision"] = json!(0.02);
+        for point in experiment["points"].as_array_mut().unwrap() {
+            point["stop"] = json!({"cause": "precision", "rounds": rounds, "round_ns": 1});
+        }
+    });
+}
+
 #[test]
 fn one_comparison_is_one_sentence_which_comes_first_everywhere() {
     let lab = keep_one_comparison(lab_with_gain(1.21, 0.015));
@@ -128,7 +138,7 @@ fn a_rare_warning_comes_last_and_a_rare_failure_first() {
     );
 
     lab.run("report run --strict").exits(1).says("6 trials had a warning");
-    edit_experiment(&lab, |experiment| experiment["precision"] = json!(0.02));
+    reach_precision(&lab, 120);
     lab.run("report run --strict").exits(0);
     lab.edit_records(|record| {
         if record["round"] == 7 {
@@ -146,6 +156,23 @@ fn a_rare_warning_comes_last_and_a_rare_failure_first() {
     assert!(
         table.find("[1] failed in 2 of 240 trials: no luck").unwrap() < table.find("---").unwrap()
     );
+}
+
+#[test]
+fn one_long_trial_that_contradicts_stands_first_and_lets_no_gate_pass() {
+    let lab = keep_one_comparison(lab_with_gain(1.0, 0.01));
+    with_rounds(&lab, 24, |_| Vec::new());
+    reach_precision(&lab, 24);
+    lab.run("report run --strict --fail-on-regression 5%").exits(0);
+
+    let mut long = lab.records().pop().unwrap();
+    long["calibration"] = json!({"nth": 0, "kind": "long"});
+    long["metrics"]["receives_per_s"] = json!(300);
+    lab.write("run/trials.jsonl", format!("{}{long}\n", lab.read("run/trials.jsonl")));
+    let words = "long trials contradict";
+    let table = lab.run("report run --strict").exits(1).says(words).stdout;
+    assert!(table.find(words).unwrap() < table.find("---").unwrap(), "{table}");
+    lab.run("report run --fail-on-regression 5%").exits(4).says(words);
 }
 
 #[test]
