@@ -54,10 +54,8 @@ fn ratios_are_paired_by_round_and_widened_for_the_table() {
     assert_close(&first["low"], (0.2 - margin).exp());
     assert_close(&first["high"], (0.2 + margin).exp());
     assert_eq!(first["verdict"], "better");
-    lab.run("report run")
-        .exits(0)
-        .prints("1.221 1.060–1.407 better")
-        .prints("would show a 10% difference");
+    lab.run("report run").exits(0).prints("1.221 1.060–1.407 better");
+    assert!(results["experiments"][0]["rounds_needed"].as_u64() > Some(6));
 }
 
 #[test]
