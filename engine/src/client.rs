@@ -1,5 +1,6 @@
 //! A workload of two processes: a load generator, and the server that it measures.
 
+use crate::host::Transport;
 use crate::param::Params;
 use crate::{Calibrate, CalibrationCount, Decision, Error, Report, Result, Workload};
 
@@ -35,6 +36,8 @@ pub struct GeneratorHooks {
     pub calibrate: fn(&Params, &Params, &mut Calibrate<'_>) -> Result<Decision>,
     /// About how many trials that will ask for.
     pub calibration_count: fn(&Params) -> CalibrationCount,
+    /// What an outside server must listen with.
+    pub transport: fn(&Params) -> Transport,
 }
 
 impl GeneratorHooks {
@@ -49,5 +52,6 @@ impl GeneratorHooks {
         },
         calibrate: |point, _, _| Ok(Decision::Run(point.clone())),
         calibration_count: |_| CalibrationCount::default(),
+        transport: |_| Transport::Tcp,
     };
 }

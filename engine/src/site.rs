@@ -1,4 +1,4 @@
-//! The role, host and rank of one process of a trial.
+//! The role, host and rank of one process of a trial, and the kinds of server.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -42,5 +42,25 @@ impl Site {
     /// Where a server listens.
     pub fn ip(&self) -> IpAddr {
         self.address.unwrap_or(Ipv4Addr::LOCALHOST.into())
+    }
+}
+
+/// What the load generator of a point loads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ServerKind<'a> {
+    /// The workload's own server.
+    Own,
+    /// What `--server` starts.
+    Command(&'a str),
+    /// A `--target` whose process `--target-pid` names.
+    Process(u32),
+    /// A `--target` that is not metered.
+    Target,
+}
+
+impl ServerKind<'_> {
+    /// Whether it is another program that ringlab meters.
+    pub fn is_outside(self) -> bool {
+        matches!(self, Self::Command(_) | Self::Process(_))
     }
 }

@@ -4,7 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use crate::param::Params;
-use crate::{Info, Limits, Mailer, Nanos, PeerGroup, Report, Result, Setup, Site, Worker};
+use crate::{
+    FirstRequest, Info, Limits, Mailer, Nanos, PeerGroup, Report, Result, Setup, Site, Worker,
+};
 
 /// What a workload is asked to do.
 #[derive(Debug, Clone, Copy)]
@@ -88,6 +90,12 @@ pub trait Workload: Sized + Send + Sync + 'static {
     #[doc(hidden)]
     fn start(&mut self, _: Mailer<<Self::Worker as Worker>::Mail>) -> Result<()> {
         Ok(())
+    }
+
+    /// A generator's request that tells whether an outside server has begun to answer.
+    #[doc(hidden)]
+    fn first_request(&self) -> Result<Option<FirstRequest>> {
+        Ok(None)
     }
 
     /// Opens one core's sockets and builds its worker, on that core's pinned thread.

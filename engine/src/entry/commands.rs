@@ -1,12 +1,14 @@
 //! What a point runs beside ringlab's own processes, and whose server it loads.
 
+use std::time::Duration;
+
 use super::Entry;
-use crate::ParamRule;
 use crate::options::{
     BINARY, CLIENT_WRAPPER, COMMANDS, KEEP_SERVER, OUTSIDE, SERVER, SERVER_TIMEOUT, SETTLE, SETUP,
     TARGET, TARGET_PID, TEARDOWN, WRAPPER,
 };
 use crate::param::{Param, Params};
+use crate::{ParamRule, ServerKind};
 
 /// The commands of a point, as they were typed. One that is empty is `None`, except for a server.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -25,18 +27,7 @@ pub struct PointCommands<'a> {
     pub binary: Option<&'a str>,
 }
 
-/// What the load generator of a point loads.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ServerKind<'a> {
-    /// The workload's own server.
-    Own,
-    /// What `--server` starts.
-    Command(&'a str),
-    /// A `--target` whose process `--target-pid` names.
-    Process(u32),
-    /// A `--target` that is not metered.
-    Target,
-}
+const SERVER_TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
 
 #[doc(hidden)]
 impl Entry {
@@ -90,10 +81,24 @@ impl Entry {
         })
     }
 
+    /// How long an outside server may take to listen, and then again to answer.
+    pub fn server_timeout(&self, point: &Params) -> Duration {
+        let given = point.duration(&SERVER_TIMEOUT).filter(|_| self.offers(&SERVER_TIMEOUT));
+        given.unwrap_or(SERVER_TIMEOUT_DEFAULT)
+    }
+
+    /// How many trials one start of an outside server serves.
+    pub fn trials_per_server(&self, point: &Params) -> u64 {
+        match point.get(KEEP_SERVER.name).filter(|_| self.offers(&KEEP_SERVER)) {
+            Some(_) => point.number(&KEEP_SERVER).unwrap_or(u64::MAX),
+            None => 1,
+        }
+    }
+
     /// The rule for a parameter that only some kinds of server have a use for.
     pub(super) fn rule_by_server(&self, param: &Param, given: &Params) -> Option<ParamRule> {
         let is = |other: &Param| param.name == other.name && self.offers(other);
-        let is_kept = self.offers(&KEEP_SERVER) && given.get(KEEP_SERVER.name).is_some();
+        let is_kept = self.trials_per_server(given) > 1;
         let reason = match self.server_kind(given)? {
             ServerKind::Own if is(&SETTLE) => {
                 "needs --target, as each trial otherwise has a new server"

@@ -5,7 +5,7 @@ mod point;
 mod processes;
 mod scheme;
 
-pub use commands::{PointCommands, ServerKind};
+pub use commands::PointCommands;
 
 use crate::metric::{self, Metric};
 use crate::options::LISTEN;
@@ -45,7 +45,7 @@ impl ErasedWorkload {
 struct Pair {
     server: ErasedWorkload,
     judge: fn(&mut Report, &Report, Option<&Report>),
-    hooks: GeneratorHooks,
+    hooks: &'static GeneratorHooks,
 }
 
 /// One process that stands in for the pair, unless a parameter has a certain value.
@@ -89,7 +89,7 @@ impl Entry {
     /// The entry for a load generator and its server.
     pub const fn of_pair<C: Client>() -> Self {
         let pair =
-            Pair { server: ErasedWorkload::of::<C::Server>(), judge: C::judge, hooks: C::HOOKS };
+            Pair { server: ErasedWorkload::of::<C::Server>(), judge: C::judge, hooks: &C::HOOKS };
         Self { pair: Some(pair), ..Self::of::<C>() }
     }
 }

@@ -1,12 +1,12 @@
 //! Which parameters a workload has, and how those that were given become a whole point.
 
-use super::{Entry, ServerKind};
+use super::Entry;
 use crate::options::{
     self, BACKEND, BINARY, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
     DURATION, KEEP_SERVER, SERVE, SERVER_TIMEOUT, SETTLE, SETUP, TARGET, TEARDOWN, WARMUP, WRAPPER,
 };
 use crate::param::{Param, Params, Value};
-use crate::{BACKENDS, Error, ParamRule, Result, backend, cpu};
+use crate::{BACKENDS, Error, ParamRule, Result, ServerKind, backend, cpu};
 
 fn all_backends_options() -> impl Iterator<Item = &'static Param> {
     BACKENDS.iter().flat_map(|info| info.params)

@@ -5,12 +5,11 @@ use std::sync::mpsc;
 use std::thread;
 
 use super::ErasedWorkload;
-use crate::options::TARGET;
 use crate::param::Params;
 use crate::trial::{self, Job};
 use crate::{
-    Announcement, Calibrate, CalibrationCount, Decision, Entry, Error, Ready, Report, Result, Role,
-    Site, metric,
+    Announcement, Calibrate, CalibrationCount, Decision, Entry, Error, OutsidePlan, Ready, Report,
+    Result, Role, ServerKind, Site, metric,
 };
 
 #[doc(hidden)]
@@ -18,9 +17,9 @@ impl Entry {
     /// The processes of a point, on hosts with these addresses. With one host or none, they all
     /// share it and talk over loopback. A server comes first, and its clients start once it is ready.
     pub fn sites(&self, point: &Params, hosts: &[IpAddr]) -> Result<Vec<Site>> {
-        let roles: &[Role] = match self.pair(point) {
+        let roles: &[Role] = match self.server_kind(point) {
             None => &[Role::Main],
-            Some(_) if point.get(TARGET.name).is_some() => &[Role::Client],
+            Some(ServerKind::Target) => &[Role::Client],
             Some(_) => &[Role::Server, Role::Client],
         };
         if hosts.len() < 2 {
@@ -49,6 +48,23 @@ impl Entry {
         }
     }
 
+    fn job<'a>(&self, point: &'a Params, site: Site) -> Job<'a> {
+        let (server_kind, server_timeout) = (self.server_kind(point), self.server_timeout(point));
+        Job { point, site, seed: 0, server: None, server_kind, server_timeout }
+    }
+
+    /// Whether a site is that of an outside server, which has a [plan](Self::outside_plan) and no
+    /// [role to run](Self::run_role).
+    pub fn is_outside(&self, point: &Params, site: Site) -> bool {
+        site.role == Role::Server && self.server_kind(point).is_some_and(ServerKind::is_outside)
+    }
+
+    /// Where an outside server is to run and listen, and how to meter it.
+    pub fn outside_plan(&self, point: &Params, site: Site) -> Result<OutsidePlan> {
+        let pair = self.pair(point).expect("only a pair has an outside server");
+        OutsidePlan::new(&self.job(point, site), (pair.hooks.transport)(point))
+    }
+
     /// Says whether these processes of a point can run here. It opens no network socket.
     ///
     /// Call it from a thread that is not pinned.
@@ -57,7 +73,10 @@ impl Entry {
             if let Some(pair) = self.pair(point).filter(|_| site.group_size > 1) {
                 (pair.hooks.check_split)(point, site.group_size)?;
             }
-            (self.workload(point, site.role)?.check)(&Job { point, site, seed: 0, server: None })
+            if self.is_outside(point, site) {
+                return self.outside_plan(point, site).map(drop);
+            }
+            (self.workload(point, site.role)?.check)(&self.job(point, site))
         };
         let errors = sites.iter().map(check).filter_map(Result::err);
         // Wrong usage comes first, as it would be wrong on any machine.
@@ -98,8 +117,11 @@ impl Entry {
         server: Option<&Announcement>,
         on_ready: impl FnOnce(Ready),
     ) -> Result<Report> {
+        if self.is_outside(point, site) {
+            return Err(Error::Usage("only `ringlab run` supervises an outside server".to_owned()));
+        }
         let run = self.workload(point, site.role)?.run;
-        run(&Job { point, site, seed, server }, Box::new(on_ready))
+        run(&Job { seed, server, ..self.job(point, site) }, Box::new(on_ready))
     }
 
     /// The report of a whole trial, from that of each of its [sites](Self::sites), in their order.
@@ -124,7 +146,12 @@ impl Entry {
             return failed("no process of the trial had figures".to_owned());
         };
         let Some(pair) = self.pair(point) else { return client.clone().with_threads_in_effect() };
-        let server = of_role(Role::Server);
+        let mut server = of_role(Role::Server);
+        if let Some(server) = &mut server
+            && let Some(kind) = self.server_kind(point).filter(|kind| kind.is_outside())
+        {
+            trial::report_for_each_operation(server, kind, client);
+        }
         let generators = reports.iter().filter(|(site, _)| site.role == Role::Client);
         let generators: Vec<_> = generators.map(|(_, report)| report).collect();
         let mut report =

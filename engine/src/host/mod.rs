@@ -2,9 +2,11 @@
 
 mod cgroup;
 mod cpu_times;
+mod listeners;
 mod network;
 mod tasks;
 mod threads;
+mod tree;
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,11 +14,15 @@ use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use crate::sys::children::{kill_group_on_hangup, resize_pipe};
 pub use cgroup::cpu_quota;
 pub(crate) use cpu_times::{CpuTime, tick};
+pub use listeners::{Listener, Transport, all_listeners};
 pub use network::mtus;
 pub(crate) use tasks::{TaskClock, TaskTime, find_poller};
 pub(crate) use threads::Threads;
+pub use tree::ProcessTree;
+pub(crate) use tree::{Member, Snapshot};
 
 use crate::Nanos;
 pub use crate::sys::names::keep_to_built_in_name_sources;

@@ -3,6 +3,7 @@
 mod address;
 mod allocator;
 pub(crate) mod async_fd;
+pub(crate) mod children;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
 pub(crate) mod files;

@@ -1,4 +1,4 @@
-//! Counters of the kernel's perf interface, over all threads of this process.
+//! Counters of the kernel's perf interface, over a thread and all that it starts.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -13,6 +13,21 @@ use perf_event_open_sys::{bindings, perf_event_open};
 /// Counts user and kernel work of the calling thread, and of all threads that it starts later.
 pub(crate) struct Counter(File);
 
+/// What can be counted in another process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Event {
+    TaskClock,
+    ContextSwitches,
+    Cycles,
+    Instructions,
+}
+
+impl Event {
+    pub fn is_hardware(self) -> bool {
+        matches!(self, Self::Cycles | Self::Instructions)
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Reading {
     count: u64,
@@ -22,20 +37,37 @@ pub(crate) struct Reading {
 
 impl Counter {
     pub fn open(hardware_event: u32) -> io::Result<Self> {
+        let (type_, config) = (bindings::PERF_TYPE_HARDWARE, hardware_event.into());
+        Self::inherited(0, bindings::perf_event_attr { type_, config, ..Default::default() })
+    }
+
+    /// The same for a thread of a process that the caller could trace.
+    pub fn of_thread(thread: i32, event: Event) -> io::Result<Self> {
+        let (type_, config) = match event {
+            Event::TaskClock => (bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_TASK_CLOCK),
+            Event::ContextSwitches => {
+                (bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_CONTEXT_SWITCHES)
+            }
+            Event::Cycles => (bindings::PERF_TYPE_HARDWARE, CYCLES),
+            Event::Instructions => (bindings::PERF_TYPE_HARDWARE, INSTRUCTIONS),
+        };
+        let mut attributes =
+            bindings::perf_event_attr { type_, config: config.into(), ..Default::default() };
+        // The clock runs in the kernel all the same, and this lets any user open it.
+        attributes.set_exclude_kernel((event == Event::TaskClock).into());
+        Self::inherited(thread, attributes)
+    }
+
+    fn inherited(thread: i32, mut attributes: bindings::perf_event_attr) -> io::Result<Self> {
         let times =
             bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING;
-        let mut attributes = bindings::perf_event_attr {
-            type_: bindings::PERF_TYPE_HARDWARE,
-            size: size_of::<bindings::perf_event_attr>() as u32,
-            config: hardware_event.into(),
-            read_format: times.into(),
-            ..Default::default()
-        };
+        attributes.size = size_of::<bindings::perf_event_attr>() as u32;
+        attributes.read_format = times.into();
         attributes.set_inherit(1);
         let (any_cpu, no_group, flags) = (-1, -1, bindings::PERF_FLAG_FD_CLOEXEC.into());
         // SAFETY: `attributes` has the size that it names, and nothing else owns the descriptor.
         unsafe {
-            let fd = perf_event_open(&raw mut attributes, 0, any_cpu, no_group, flags);
+            let fd = perf_event_open(&raw mut attributes, thread, any_cpu, no_group, flags);
             super::checked(fd as isize).map(|_| Self(File::from_raw_fd(fd)))
         }
     }
@@ -53,6 +85,11 @@ impl Reading {
     pub fn since(self, earlier: Self) -> Option<u64> {
         let (enabled, running) = (self.enabled - earlier.enabled, self.running - earlier.running);
         (running > 0 && running >= enabled - enabled / 100).then(|| self.count - earlier.count)
+    }
+
+    /// The same for one thread of several, which may have slept throughout.
+    pub fn of_thread_since(self, earlier: Self) -> Option<u64> {
+        if self.enabled == earlier.enabled { Some(0) } else { self.since(earlier) }
     }
 }
 

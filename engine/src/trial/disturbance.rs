@@ -64,11 +64,11 @@ impl Thread {
 }
 
 /// What a CPU lost of the window.
-struct Loss {
-    cpu: CpuTime,
-    time: Nanos,
+pub(super) struct Loss {
+    pub cpu: CpuTime,
+    pub time: Nanos,
     /// Up to this much is no sign of a disturbance.
-    doubt: Nanos,
+    pub doubt: Nanos,
 }
 
 pub(super) fn report(
@@ -91,16 +91,32 @@ pub(super) fn report(
     let threads = threads.filter(|_| !oversubscribed);
     let displaced: Vec<_> = threads.map(|thread| thread.loss()).collect();
     let is_ours = |id| core_cpus.iter().flat_map(CoreCpus::all).any(|cpu| cpu.id == id);
-    let ours = host.cpus.iter().filter(|time| is_ours(time.cpu));
-    let stolen: Vec<_> =
-        ours.map(|&cpu| Loss { cpu, time: cpu.steal, doubt: host::tick() }).collect();
+    let ours: Vec<_> = host.cpus.iter().copied().filter(|time| is_ours(time.cpu)).collect();
+    report_losses(&displaced, &ours, host, window.is_brief, report);
+    for (count, what, remedy) in OVERFLOWS {
+        if let times @ 1.. = window.total(count) {
+            report
+                .warn_as(WarningKind::Overflow, format!("overflow: {what} {times} times{remedy}"));
+        }
+    }
+}
 
+/// Reports the time that other processes, the hypervisor and a quota took from `ours`.
+pub(super) fn report_losses(
+    displaced: &[Loss],
+    ours: &[CpuTime],
+    host: &host::Sample,
+    is_brief: bool,
+    report: &mut Report,
+) {
+    let stolen: Vec<_> =
+        ours.iter().map(|&cpu| Loss { cpu, time: cpu.steal, doubt: host::tick() }).collect();
     let total = |losses: &[Loss]| losses.iter().map(|own| own.time).reduce(|sum, more| sum + more);
-    report.set(&metric::DISPLACED, total(&displaced));
-    report.set(&metric::STEAL, total(&stolen).filter(|_| !window.is_brief));
+    report.set(&metric::DISPLACED, total(displaced));
+    report.set(&metric::STEAL, total(&stolen).filter(|_| !is_brief));
     report.set(&metric::THROTTLED, host.throttled_periods);
     let mut warn = |kind, cause: String| report.warn_as(kind, format!("disturbed: {cause}"));
-    if let Some(loss) = describe_loss(&displaced) {
+    if let Some(loss) = describe_loss(displaced) {
         let cause = format!("other processes took {loss}; stop them, or choose other --cpus");
         warn(WarningKind::Displaced, cause);
     }
@@ -110,12 +126,6 @@ pub(super) fn report(
     if let Some(periods @ 1..) = host.throttled_periods {
         let cause = format!("the cgroup's CPU quota throttled {periods} periods; raise the quota");
         warn(WarningKind::Throttled, cause);
-    }
-    for (count, what, remedy) in OVERFLOWS {
-        if let times @ 1.. = window.total(count) {
-            report
-                .warn_as(WarningKind::Overflow, format!("overflow: {what} {times} times{remedy}"));
-        }
     }
 }
 

@@ -127,7 +127,7 @@ pub(super) fn report_idle_time(window: &Window, core_cpus: &[CoreCpus], report: 
     }
 }
 
-fn host_cpu(time: &CpuTime) -> CpuFigures {
+pub(super) fn host_cpu(time: &CpuTime) -> CpuFigures {
     let CpuTime { cpu, elapsed: elapsed_ns, irq: irq_ns, softirq: softirq_ns, steal, .. } = *time;
     let busy_ns = time.busy();
     CpuFigures { cpu, elapsed_ns, busy_ns, irq_ns, softirq_ns, steal_ns: steal, host: None }

@@ -4,7 +4,7 @@ use crate::Nanos;
 use crate::host::{Sample, Sampler};
 
 /// How long before the window they are read, and how long after a brief one.
-const MARGIN: Nanos = 1_000_000;
+pub(super) const MARGIN: Nanos = 1_000_000;
 
 #[derive(Default)]
 enum State {

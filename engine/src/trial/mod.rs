@@ -7,6 +7,7 @@ mod host_edges;
 mod idle;
 mod merge;
 mod meter;
+mod outside;
 mod pair;
 mod plan;
 mod reachability;
@@ -16,8 +17,11 @@ mod supervisor;
 mod watchdog;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use merge::{label, merge};
+pub(crate) use outside::report_for_each_operation;
+pub use outside::{ANSWERED, FirstRequest, OutsidePlan, Supervision};
 pub(crate) use pair::combine;
 use plan::Plan;
 use reachability::Reachability;
@@ -30,7 +34,7 @@ use crate::backend::Backend;
 use crate::param::Params;
 use crate::reactor::Shared;
 use crate::sys::files;
-use crate::{Announcement, Error, Limits, Mailer, Report, Result, Site, Workload};
+use crate::{Announcement, Error, Limits, Mailer, Report, Result, ServerKind, Site, Workload};
 
 /// What one process is asked to run.
 #[derive(Clone, Copy)]
@@ -40,6 +44,9 @@ pub(crate) struct Job<'a> {
     pub seed: u64,
     /// A generator's server, if ringlab runs one.
     pub server: Option<&'a Announcement>,
+    pub server_kind: Option<ServerKind<'a>>,
+    /// How long an outside server may take to answer.
+    pub server_timeout: Duration,
 }
 
 pub(crate) fn check<W: Workload>(job: &Job<'_>) -> Result<()> {
@@ -63,6 +70,11 @@ pub(crate) fn run<W: Workload>(
     let mut plan = Plan::<W>::new(job, &mut report)?;
     let shared = Arc::new(Shared::new(plan.core_cpus.len(), plan.limits.streams)?);
     reserve_files(&plan, &shared)?;
+    if let (Some(ServerKind::Command(_)), Some(server)) = (job.server_kind, job.server)
+        && let Some(request) = plan.workload.first_request()?
+    {
+        request.await_answer(server.addresses[0], job.server_timeout)?;
+    }
     plan.workload.start(Mailer(Arc::clone(&shared)))?;
     let plan = Arc::new(plan);
     let reachability = Reachability::start(job, &plan.limits, &plan.peer_group, &shared)?;

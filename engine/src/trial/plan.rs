@@ -12,8 +12,8 @@ use crate::param::Params;
 use crate::report::{PinnedThread, ThreadKind};
 use crate::sys::files;
 use crate::{
-    Error, Limits, PeerGroup, Report, Result, Role, Site, Trial, Warning, WarningKind, Workload,
-    host,
+    Error, Limits, PeerGroup, Report, Result, Role, ServerKind, Site, Trial, Warning, WarningKind,
+    Workload, host,
 };
 
 /// Besides sockets, a core opens a doorbell, a listener, a ring or epoll, a runtime's files and clocks.
@@ -32,13 +32,16 @@ pub(super) struct Plan<W> {
     pub duration: Option<Duration>,
     pub pilot_interval: Option<Duration>,
     pub hardware_counters: bool,
+    /// Whether it is a generator that keeps its connections until its outside server is metered.
+    pub awaits_meter: bool,
 }
 
 impl<W: Workload> Plan<W> {
     /// Wrong usage is found first, as it would be wrong on any machine.
-    pub fn new(&Job { point, site, seed, server }: &Job<'_>, report: &mut Report) -> Result<Self> {
+    pub fn new(job: &Job<'_>, report: &mut Report) -> Result<Self> {
+        let &Job { point, site, seed, server, .. } = job;
         let role = site.role;
-        let (cores, assignment) = role::assign_cpus(point, site)?;
+        let (cores, assignment) = role::assign_cpus(job)?;
         let files_left = files::files_left().saturating_sub(FILES_PER_CORE * cores);
         let peers = server.map_or(&[][..], |server| &server.addresses);
         let peer_group = Arc::default();
@@ -75,6 +78,9 @@ impl<W: Workload> Plan<W> {
             duration: params.duration(&DURATION),
             pilot_interval: params.duration(&PILOT_INTERVAL).filter(|width| !width.is_zero()),
             hardware_counters: hardware_counters(params)?,
+            // A count ends the server's window only when the generator has ended.
+            awaits_meter: job.server_kind.is_some_and(ServerKind::is_outside)
+                && params.get(DURATION.name).is_some(),
         };
         report.set_effective(HARDWARE_COUNTERS.name, plan.hardware_counters);
         report.warnings.extend(quota_warning(plan.cpu_ids().len()));
@@ -124,7 +130,7 @@ fn loopback_warning(point: &Params, site: Site) -> Result<Option<Warning>> {
     }))
 }
 
-fn threads(core_cpus: &[CoreCpus]) -> Vec<PinnedThread> {
+pub(super) fn threads(core_cpus: &[CoreCpus]) -> Vec<PinnedThread> {
     let mut threads = Vec::new();
     for (core, cpus) in core_cpus.iter().enumerate() {
         for (kind, cpu) in [ThreadKind::Worker, ThreadKind::Sqpoll].into_iter().zip(cpus.all()) {
@@ -135,7 +141,7 @@ fn threads(core_cpus: &[CoreCpus]) -> Vec<PinnedThread> {
     threads
 }
 
-fn hardware_counters(params: &Params) -> Result<bool> {
+pub(super) fn hardware_counters(params: &Params) -> Result<bool> {
     match params.switch(&HARDWARE_COUNTERS) {
         Some(false) => Ok(false),
         None => Ok(host::missing_hardware_counters().is_none()),
@@ -145,7 +151,7 @@ fn hardware_counters(params: &Params) -> Result<bool> {
     }
 }
 
-fn quota_warning(cpus: usize) -> Option<Warning> {
+pub(super) fn quota_warning(cpus: usize) -> Option<Warning> {
     static QUOTA: OnceLock<Option<f64>> = OnceLock::new();
     let quota = QUOTA.get_or_init(host::cpu_quota).filter(|&quota| quota < cpus as f64)?;
     let message = format!(

@@ -30,6 +30,7 @@ pub(super) enum Control {
     Start(Nanos),
     StartAlone,
     SendAlerts(Sender<&'static str>),
+    Release,
     Stop,
 }
 
@@ -85,6 +86,11 @@ impl Ready {
         let (sender, alerts) = mpsc::channel();
         (self.control)(Control::SendAlerts(sender));
         alerts.into_iter()
+    }
+
+    /// Lets the generator of an outside server close its connections, once that has been metered.
+    pub fn release(&self) {
+        (self.control)(Control::Release);
     }
 
     /// Lets a server end, once its clients have. A window that is still open closes now.

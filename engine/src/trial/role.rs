@@ -2,13 +2,14 @@
 
 use std::sync::OnceLock;
 
+use super::Job;
 use crate::backend::Backend;
 use crate::cpu::{self, Assignment, Placement, Request, Topology};
 use crate::options::{
     BACKEND, CLIENT_BACKEND, CLIENT_PREFIX, CORES, CPUS, OVERSUBSCRIBE, PLACEMENT,
 };
 use crate::param::{Param, Params};
-use crate::{BACKENDS, Error, Result, Role, Site};
+use crate::{BACKENDS, Error, Result, Role, ServerKind, Site};
 
 /// The point as a role sees it: for a generator, each `--client-` option replaces the server's.
 pub(super) fn view(point: &Params, role: Role) -> Params {
@@ -34,16 +35,16 @@ pub(super) fn reword(message: &str, role: Role) -> String {
 
 /// How many cores a role has, whether or not they fit, and where they are if they do.
 pub(super) fn assign_cpus(
-    point: &Params,
-    Site { role, address, .. }: Site,
+    &Job { point, site: Site { role, address, .. }, server_kind, .. }: &Job<'_>,
 ) -> Result<(usize, Result<Assignment>)> {
     static TOPOLOGY: OnceLock<Result<Topology>> = OnceLock::new();
     let topology = TOPOLOGY.get_or_init(Topology::detect).as_ref().map_err(Error::clone)?;
     let own = request(&view(point, role))?;
     // A partner on another host takes none of these CPUs.
     let is_here = |backend: &Param| address.is_none() && point.get(backend.name).is_some();
+    let has_command = matches!(server_kind, Some(ServerKind::Command(_)));
     let assignment = match role {
-        Role::Client if is_here(&BACKEND) => {
+        Role::Client if is_here(&BACKEND) || address.is_none() && has_command => {
             cpu::place_pair(topology, &request(point)?, &own).map(|[_, own]| own)
         }
         Role::Client => {

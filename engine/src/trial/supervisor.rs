@@ -128,6 +128,9 @@ impl<W: Workload> Supervisor<'_, W> {
         let measure = start + warmup;
         self.shared.set_schedule(start, measure, plan.duration);
         self.host.set_window_start(measure);
+        if plan.awaits_meter {
+            self.shared.hold();
+        }
 
         let (mut watchdog, mut stood_still) = (Watchdog::default(), 0);
         let mut next_tick = process::now().max(start) + TICK.as_nanos() as Nanos;
@@ -197,6 +200,7 @@ impl<W: Workload> Supervisor<'_, W> {
             }
             Event::Control(Control::StartAlone) => self.start = self.start.or(Some(Start::Alone)),
             Event::Control(Control::SendAlerts(sender)) => self.listener = Some((sender, 0)),
+            Event::Control(Control::Release) => self.shared.release(),
             Event::Control(Control::Stop) => {
                 self.stopped = true;
                 self.shared.close_window(process::now());

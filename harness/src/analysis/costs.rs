@@ -1,7 +1,7 @@
-//! Which process the costs are of. With `--target` ringlab runs no server, so it is the load generator.
+//! Which process the costs are of. With a `--target` that is not metered, it is the load generator.
 
 use ringlab_engine::metric;
-use ringlab_engine::options::{CLIENT_PREFIX, TARGET};
+use ringlab_engine::options::{CLIENT_PREFIX, CORES, SERVER, TARGET, TARGET_PID};
 use serde::Serialize;
 
 use crate::model::{Experiment, Metric, Point};
@@ -21,8 +21,11 @@ impl CostOwner {
     /// `None` for a workload with one role, whose own parameter may well be called `target`.
     pub(crate) fn of_point(experiment: &Experiment, point: &Point) -> Option<Self> {
         let is_pair = experiment.metrics.iter().rev().any(|metric| metric.name == BOTH_SIDES);
-        let has_target = point.value(TARGET.name).is_some();
-        is_pair.then_some(if has_target { Self::Generator } else { Self::Server })
+        let has = |name| point.value(name).is_some();
+        // A workload's own parameter `server` starts none, and so has no cores.
+        let is_started = has(SERVER.name) && has(CORES.name);
+        let is_unmetered = has(TARGET.name) && !is_started && !has(TARGET_PID.name);
+        is_pair.then_some(if is_unmetered { Self::Generator } else { Self::Server })
     }
 
     /// `None` also for a metric that is no cost, or whose name says whose it is.

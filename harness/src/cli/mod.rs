@@ -53,6 +53,9 @@ fn dispatch(workloads: &[Entry]) -> Result<Exit> {
     if env::args_os().skip(1).eq([exec::TRIAL_COMMAND]) {
         return exec::run_trial(workloads).map(|()| Exit::Done);
     }
+    if env::args_os().skip(1).eq([exec::SUPERVISE_COMMAND]) {
+        return exec::run_supervisor(workloads).map(|()| Exit::Done);
+    }
     declarations::check(workloads)?;
     // Two workloads may give one name different defaults, so the flags are the named one's.
     let target = env::args_os().nth(2);

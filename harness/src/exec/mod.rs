@@ -16,6 +16,7 @@ mod handshake;
 mod node;
 mod process;
 mod protocol;
+mod server;
 mod trial;
 mod wire;
 
@@ -25,11 +26,13 @@ pub(crate) use controller::Controller;
 pub(crate) use controller::launcher::become_launcher;
 pub(crate) use node::run_node;
 pub(crate) use protocol::Query;
+pub(crate) use server::run_supervisor;
 pub(crate) use trial::run_trial;
 
 // The hidden subcommands that start a node, a trial process, a launcher, and the two of `commands`.
 pub(crate) const NODE_COMMAND: &str = "node";
 pub(crate) const TRIAL_COMMAND: &str = "trial";
+pub(crate) const SUPERVISE_COMMAND: &str = "supervise";
 pub(crate) const LAUNCH_COMMAND: &str = "launch";
 pub(crate) const GUARD_COMMAND: &str = "guard";
 pub(crate) const HOOKS_COMMAND: &str = "hooks";

@@ -2,10 +2,11 @@
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::{env, io, thread};
+use std::{env, fs, io, thread};
 
 use ringlab_engine::{Error, Result, Role};
 use rustix::io::retry_on_intr;
@@ -22,6 +23,15 @@ pub(super) fn copy_of_self(subcommand: &str) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0(program()).arg(subcommand).stdin(Stdio::piped());
     command
+}
+
+/// A path to the very code of this process. In a wrapper, `/proc/self/exe` would be the wrapper.
+pub(super) fn own_file() -> io::Result<PathBuf> {
+    let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+    let id = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+    // The file's name also works for another user, and in new namespaces, until a rebuild takes it.
+    let named = env::current_exe()?;
+    Ok(if id(&named) == id(Path::new("/proc/self/exe")) { named } else { running })
 }
 
 /// Gives a copy the program's name in `top` and `perf`, where it would otherwise be `exe`.

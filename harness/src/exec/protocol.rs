@@ -11,10 +11,10 @@ use serde_json::Value;
 use super::commands::hooks::Hooks;
 use super::handshake::Handshake;
 use crate::machine::doctor;
-use crate::model::{BuildIdentity, Settings};
+use crate::model::{BuildIdentity, ServerOutput, Settings};
 
 /// Changes whenever a message does.
-pub(super) const PROTOCOL: u32 = 6;
+pub(super) const PROTOCOL: u32 = 7;
 
 /// Builds that have the same can be each other's trial process. It stays when a field is added that
 /// has a default and may be ignored, and when a message is added that only such a field asks for.
@@ -124,6 +124,8 @@ pub(super) enum Control {
     Start(Nanos, Vec<Announcement>),
     Sums(PeerCounters),
     Stop,
+    /// A generator may close its connections, as its outside server has been metered.
+    Release,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -139,6 +141,9 @@ pub(super) enum FromTrial {
     Settings(Settings),
     Ready(Announcement),
     Counters(PeerCounters),
+    /// An outside server has been read at the end of the window.
+    Metered,
+    Printed(ServerOutput),
     Ended(ProcessResult),
 }
 

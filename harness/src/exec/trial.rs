@@ -164,6 +164,7 @@ impl Shared {
                 }
                 Control::Sums(sums) => ready.peer_group.set_sums(sums),
                 Control::Stop => ready.stop(),
+                Control::Release => ready.release(),
             }
         }
     }

@@ -14,8 +14,10 @@ pub(crate) mod processes;
 mod record;
 mod rule;
 mod run;
+mod server_output;
 mod settings;
 mod slot;
+pub(crate) mod template;
 
 pub(crate) use binary::{Binary, BuildIdentity};
 pub(crate) use detail::{Detail, Details};
@@ -32,6 +34,7 @@ pub(crate) use record::{
 };
 pub(crate) use rule::Rule;
 pub(crate) use run::{Run, Trial, Trials};
+pub(crate) use server_output::ServerOutput;
 pub(crate) use settings::{ProcessSettings, Settings};
 pub(crate) use slot::{Forecast, Slot, TimeEstimate};
 

@@ -31,12 +31,12 @@ pub(crate) struct Record {
     workload: String,
     pub(crate) experiment: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    variant: Option<param::Value>,
+    pub(crate) variant: Option<param::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) calibration: Option<Purpose>,
     pub(crate) round: usize,
     seed: u64,
-    started_at: String,
+    pub(crate) started_at: String,
     pub(crate) status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<String>,

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::slice;
 
 use indexmap::IndexSet;
-use ringlab_engine::options::{BACKEND, CLIENT_BACKEND, CLIENT_CORES, CORES, DURATION, WARMUP};
+use ringlab_engine::options::{
+    BACKEND, CLIENT_BACKEND, CLIENT_CORES, CORES, DURATION, KEEP_SERVER, SERVER_TIMEOUT, WARMUP,
+};
 use ringlab_engine::param::Param;
 use ringlab_engine::{Entry, Error, Result};
 
@@ -190,6 +192,9 @@ fn refuse_unused(drafts: &[Draft], sweeps: &[Sweep], request: &Request) -> Resul
              the option out",
             chooser.flag()
         ),
+        (None, None) if [KEEP_SERVER.name, SERVER_TIMEOUT.name].contains(&&*unused.name) => {
+            "this is an option of --server, which no point has; add one, or leave it out".to_owned()
+        }
         (None, None) => "no workload of this run has that option; leave it out".to_owned(),
     }))
 }

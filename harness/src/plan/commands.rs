@@ -8,6 +8,7 @@ use ringlab_engine::{Entry, Error, Result};
 use super::draft::{Draft, Setting, Variant, overlay};
 use crate::model::bounds::MOST_VARIANTS;
 use crate::model::command;
+use crate::model::template::ServerTemplate;
 use crate::text;
 
 impl Setting {
@@ -27,8 +28,12 @@ impl Setting {
             return Ok(());
         }
         let shown = text::shorten(&self.text, 200);
-        let words = command::words(&self.text);
-        words.map(drop).map_err(|problem| self.error(format!("`{shown}`: {problem}")))
+        let checked = if self.name == SERVER.name {
+            ServerTemplate::parse(&self.text).map(drop)
+        } else {
+            command::words(&self.text).map(drop)
+        };
+        checked.map_err(|problem| self.error(format!("`{shown}`: {problem}")))
     }
 
     /// A warning, if it is a command that seems to be meant for a shell.

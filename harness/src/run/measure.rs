@@ -126,6 +126,9 @@ impl<'a> Runner<'a> {
         };
         let mut record = self.record(task, started_at, outcome);
         record.trace = trace;
+        if let Some(output) = self.controller.server_output.take() {
+            self.journal.keep_output(&record, &output)?;
+        }
         for (name, value) in params.iter() {
             if is_auto(&task.point().params, name) && !is_auto(params, name) {
                 record.set_effective(name, value);

@@ -11,7 +11,7 @@ use ringlab_engine::{Error, Report, Result, Site};
 use signal_hook::consts::SIGXFSZ;
 
 use super::{JOURNAL_FILE, Warn, lines};
-use crate::model::Record;
+use crate::model::{Record, ServerOutput};
 
 /// Writing out takes as long as a short trial, so it is done at most this often.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
@@ -100,6 +100,17 @@ impl Journal {
         has_trace.then(|| super::trace::write(folder, processes)).transpose().map_err(|error| {
             let shown = folder.display();
             Error::Failed(format!("could not write a trace into {shown}: {error}; make room"))
+        })
+    }
+
+    /// Adds what an outside server printed in a trial to its log beside the journal.
+    pub(crate) fn keep_output(&self, record: &Record, output: &ServerOutput) -> Result<()> {
+        let folder = self.path.parent().expect("the journal is in a folder");
+        super::server_logs::append(folder, record, output).map_err(|error| {
+            let shown = folder.display();
+            Error::Failed(format!(
+                "could not write a server's log into {shown}: {error}; make room"
+            ))
         })
     }
 

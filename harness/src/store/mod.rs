@@ -8,6 +8,7 @@ mod lines;
 mod load;
 mod manifest;
 pub(crate) mod s3;
+mod server_logs;
 mod trace;
 
 use ringlab_engine::{Error, Result};

@@ -27,6 +27,7 @@ mod routes;
 mod runs;
 mod s3;
 mod serialize;
+mod servers;
 mod shells;
 mod short_windows;
 mod support;

@@ -11,6 +11,7 @@ mod bottleneck;
 pub(crate) mod calibration;
 pub(crate) mod datagrams;
 mod dialer;
+pub(crate) mod first_request;
 mod load;
 mod overload;
 mod pacer;
@@ -28,6 +29,7 @@ pub(crate) use dialer::Dialer;
 pub(crate) use load::Load;
 pub(crate) use plan::Plan;
 pub(crate) use pool::{Pool, QueueWaits};
+use ringlab_engine::host::Transport;
 use ringlab_engine::{Context, GeneratorHooks};
 
 pub(crate) type Cx = Context<Infallible>;
@@ -38,6 +40,7 @@ pub(crate) const HOOKS: GeneratorHooks = GeneratorHooks {
     check_split: |point, generators| plan::check_split(point, None, generators),
     calibrate: calibration::calibrate,
     calibration_count: calibration::count,
+    transport: |_| Transport::Tcp,
 };
 
 /// Bounds the work of a turn at a rate that can't be kept.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
-use ringlab_engine::{Nanos, Outcome, Report};
+use ringlab_engine::{ANSWERED, Nanos, Outcome, Report};
 
 use super::backlog::{self, Backlog};
 use super::settings::Settings;
@@ -188,6 +188,7 @@ impl RequestStats {
         for (metric, count) in [(OK_RATE, good), (OFFERED_RATE, offered), (REPLY_RATE, replies)] {
             report.set(&metric, outcome.rate_of(count));
         }
+        report.keep_fraction(ANSWERED, (replies + expected) as f64, 1.0);
         let requests = [
             (OFFERED, offered),
             (OK, ok),

@@ -3,12 +3,13 @@
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::{Param, Params};
 use ringlab_engine::{
-    Client, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial, Workload,
+    Client, FirstRequest, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial,
+    Workload,
 };
 
 use super::{Protocol, Server, limits};
 use crate::client::settings::{CONNECTIONS, PACING, Settings};
-use crate::client::{self, Dialer, Load, Plan, Pool, plan, stats};
+use crate::client::{self, Dialer, Load, Plan, Pool, first_request, plan, stats};
 use crate::lists::{Joined, joined};
 
 const PARAMS: &[Param] = joined![&[CONNECTIONS], PACING];
@@ -77,6 +78,10 @@ impl<P: Protocol> Workload for Generator<P> {
 
     fn limits(&self) -> Limits {
         limits::tcp_client(&self.plan.settings, self.protocol.sizes(), self.plan.cores)
+    }
+
+    fn first_request(&self) -> Result<Option<FirstRequest>> {
+        first_request::over_tcp(self.protocol.requester(0)?).map(Some)
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {

@@ -3,18 +3,19 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
+use ringlab_engine::host::Transport;
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{
-    Client, Error, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial, UdpOptions,
-    Workload,
+    Client, Error, FirstRequest, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup,
+    Trial, UdpOptions, Workload,
 };
 
 use super::generator::load_of;
 use super::{Generator, Protocol, Server, limits};
 use crate::client::datagrams::{STALE, UdpClient};
 use crate::client::settings::REQUESTS_PER_CONNECTION;
-use crate::client::{self, Pool};
+use crate::client::{self, Pool, first_request};
 use crate::connection::{DatagramRequester, DatagramResponder};
 use crate::either::Either;
 use crate::lists::Joined;
@@ -93,6 +94,13 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
         }
     }
 
+    fn first_request(&self) -> Result<Option<FirstRequest>> {
+        match self.udp {
+            Some(_) => Ok(Some(first_request::over_udp(self.tcp.protocol.requester(0)?))),
+            None => self.tcp.first_request(),
+        }
+    }
+
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
         let Some(udp) = &self.udp else { return self.tcp.worker(setup).map(Either::Left) };
         let Generator { protocol, plan, dialer } = &self.tcp;
@@ -124,7 +132,12 @@ where
 {
     type Server = UdpServer<P>;
 
-    const HOOKS: GeneratorHooks = Generator::<P>::HOOKS;
+    const HOOKS: GeneratorHooks = GeneratorHooks {
+        transport: |point| {
+            if is_udp(point, &[]) == Ok(true) { Transport::Udp } else { Transport::Tcp }
+        },
+        ..Generator::<P>::HOOKS
+    };
 
     fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
         Generator::<P>::judge(report, client, server);

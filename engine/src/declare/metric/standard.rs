@@ -107,7 +107,7 @@ pub(crate) const HOST_SOFTIRQ: Cost = cost!("host_softirq", "_ns", "softirq", Un
 pub(crate) const SOFTNET_DROPS: Cost = cost!("softnet_drops", "softnet drops");
 pub(crate) const INTERFACE_DROPS: Cost = cost!("interface_drops", "interface drops");
 pub(crate) const TCP_RETRANSMITS: Cost = cost!("tcp_retransmits", "retransmits");
-const OF_HOST: [Cost; 6] =
+pub(crate) const OF_HOST: [Cost; 6] =
     [HOST_BUSY, HOST_IRQ, HOST_SOFTIRQ, SOFTNET_DROPS, INTERFACE_DROPS, TCP_RETRANSMITS];
 
 pub(crate) const STEAL: Metric = fact("steal_ns", "stolen", Unit::Ns).merged(Merge::Sum);

@@ -17,3 +17,6 @@ pub(super) mod tail;
 
 /// How long a set-up or a teardown may take, and a wrapper before and after its trial process.
 pub(super) const COMMAND_SECONDS: u32 = 60;
+
+/// The dynamic linker goes on without such a library, and the trial would measure the usual one.
+pub(super) const FAILED_PRELOAD: &str = "cannot be preloaded";

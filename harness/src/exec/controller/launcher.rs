@@ -11,15 +11,18 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::exec::NODE_COMMAND;
 use crate::model::Launch;
+use crate::model::template::{self, Piece};
 use crate::text::shell_word;
 
 /// The options undo a `RequestTTY` or a `RemoteCommand` in the user's configuration.
 const DEFAULT: &str = "ssh -T -o RemoteCommand=none -- {host} {command}";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Debug, PartialEq, Eq)]
-enum Piece {
-    Text(char),
+const PLACEHOLDERS: [(&str, Field); 3] =
+    [("{host}", Field::Host), ("{command}", Field::Command), ("{cpus}", Field::Cpus)];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Field {
     Host,
     Command,
     Cpus,
@@ -28,7 +31,7 @@ enum Piece {
 /// A template that has been split into words. What is filled in is never looked at again.
 #[derive(Debug)]
 pub(crate) struct Launcher {
-    words: Vec<Vec<Piece>>,
+    words: Vec<Vec<Piece<Field>>>,
     pub(super) binary: String,
     pub(super) timeout: Duration,
 }
@@ -57,8 +60,10 @@ impl Launcher {
     pub(crate) fn new(launch: &Launch) -> Result<Self> {
         let words = shlex::split(launch.launcher.as_deref().unwrap_or(DEFAULT))
             .ok_or_else(|| refuse("a quote is not closed, or a backslash ends it"))?;
-        let words = words.iter().map(|word| pieces(word)).collect::<Result<Vec<_>>>()?;
-        let is_text = |piece: &Piece| matches!(piece, Piece::Text(_));
+        let pieces =
+            |word: &String| template::pieces(word, &PLACEHOLDERS).map_err(|why| refuse(&why));
+        let words = words.iter().map(pieces).collect::<Result<Vec<_>>>()?;
+        let is_text = |piece: &Piece<Field>| matches!(piece, Piece::Text(_));
         if !words.first().is_some_and(|program| program.iter().all(is_text)) {
             return Err(refuse(&format!("it must start with a program, as in '{DEFAULT}'")));
         }
@@ -78,27 +83,29 @@ impl Launcher {
     ) -> Result<Vec<String>> {
         let mut words: Vec<String> = Vec::new();
         for pieces in &self.words {
-            let is_script = pieces.contains(&Piece::Command);
+            let is_script = pieces.contains(&Piece::Placeholder(Field::Command));
             let mut word = String::new();
             for piece in pieces {
                 match piece {
                     Piece::Text(c) => word.push(*c),
-                    Piece::Host
+                    Piece::Placeholder(Field::Host)
                         if host.starts_with('-') && takes_options(&words, &word, is_script) =>
                     {
                         return Err(refuse(&format!(
                             "it would take the host '{host}' for an option; put -- before {{host}}"
                         )));
                     }
-                    Piece::Host if is_script => word += &shell_word(host),
-                    Piece::Host => word += host,
-                    Piece::Cpus => word += &cpus()?.to_string(),
-                    Piece::Command => word.extend([&*shell_word(&self.binary), " ", NODE_COMMAND]),
+                    Piece::Placeholder(Field::Host) if is_script => word += &shell_word(host),
+                    Piece::Placeholder(Field::Host) => word += host,
+                    Piece::Placeholder(Field::Cpus) => word += &cpus()?.to_string(),
+                    Piece::Placeholder(Field::Command) => {
+                        word.extend([&*shell_word(&self.binary), " ", NODE_COMMAND]);
+                    }
                 }
             }
             words.push(word);
         }
-        if !self.words.iter().any(|pieces| pieces.contains(&Piece::Command)) {
+        if !self.words.iter().any(|pieces| pieces.contains(&Piece::Placeholder(Field::Command))) {
             words.extend([self.binary.clone(), NODE_COMMAND.to_owned()]);
         }
         Ok(words)
@@ -115,33 +122,6 @@ fn takes_options(words: &[String], begun: &str, is_script: bool) -> bool {
     is_script
         && unquoted.ends_with(char::is_whitespace)
         && unquoted.split_whitespace().next_back() != Some("--")
-}
-
-fn pieces(word: &str) -> Result<Vec<Piece>> {
-    const SPELLINGS: [(&str, Piece); 5] = [
-        ("{{", Piece::Text('{')),
-        ("}}", Piece::Text('}')),
-        ("{host}", Piece::Host),
-        ("{command}", Piece::Command),
-        ("{cpus}", Piece::Cpus),
-    ];
-    let (mut pieces, mut rest) = (Vec::new(), word);
-    while let Some(first) = rest.chars().next() {
-        let (length, piece) = match SPELLINGS.into_iter().find(|(own, _)| rest.starts_with(own)) {
-            Some((spelling, piece)) => (spelling.len(), piece),
-            None if first == '{' => {
-                let unknown = rest.split_inclusive('}').next().unwrap_or(rest);
-                return Err(refuse(&format!(
-                    "there is no placeholder {unknown}; there are {{host}}, {{command}} and \
-                     {{cpus}}, and {{{{ is a brace"
-                )));
-            }
-            None => (first.len_utf8(), Piece::Text(first)),
-        };
-        pieces.push(piece);
-        rest = &rest[length..];
-    }
-    Ok(pieces)
 }
 
 fn own_path() -> Result<String> {

@@ -34,7 +34,7 @@ use super::handshake::{Handshake, NodeBuild};
 use super::protocol::{FromNode, Query, ToNode};
 use super::wire::{Ticker, Writer};
 use crate::machine;
-use crate::model::{Host, Launch, MachineId};
+use crate::model::{Host, Launch, MachineId, ServerOutput};
 
 /// How long the nodes get to end their trials and exit, before their launchers are killed.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(2);
@@ -84,6 +84,8 @@ pub(crate) struct Controller {
     /// How many trials in a row have lost a node.
     losses: u32,
     last_trial_end: Option<Instant>,
+    /// What the last trial's outside server printed.
+    pub(crate) server_output: Option<ServerOutput>,
     lead: Lead,
     commands: Option<RunCommands>,
 }
@@ -129,6 +131,7 @@ impl Controller {
             was_interrupted: false,
             losses: 0,
             last_trial_end: None,
+            server_output: None,
             lead: Lead::default(),
             commands: None,
         };

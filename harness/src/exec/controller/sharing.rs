@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
-use ringlab_engine::options::{BACKEND, TARGET};
+use ringlab_engine::options::{BACKEND, SERVER, TARGET};
 use ringlab_engine::param::Params;
 use ringlab_engine::{Report, Site, Warning, WarningKind};
 
@@ -32,7 +32,8 @@ impl Controller {
     /// If the only host was given an address, which no traffic then uses.
     pub(super) fn unused_address(&self, point: &Params) -> Option<Warning> {
         let [host] = self.hosts() else { return None };
-        let has_both_ends = point.get(BACKEND.name).is_some() && point.get(TARGET.name).is_none();
+        let has_server = [BACKEND, SERVER].iter().any(|param| point.get(param.name).is_some());
+        let has_both_ends = has_server && point.get(TARGET.name).is_none();
         let address = host.address.filter(|ip| has_both_ends && !ip.is_loopback())?;
         let message = format!(
             "one host runs the whole trial over its loopback, and nothing goes to {address}; name a \

@@ -45,6 +45,7 @@ impl Controller {
             let started_at = Timestamp::now();
             self.connect_all()?;
             let stood_before = self.was_suspended.swap(false, Ordering::Relaxed);
+            self.server_output = None;
             let mut trial = Coordinator::new(self, workload, point, seed)?;
             let ran = match trial.set_up(&mut on_beat) {
                 Ok(true) => trial.run(&mut on_beat),
@@ -68,7 +69,7 @@ impl Controller {
             if matches!(outcome, Outcome::Failed(_)) {
                 self.idle_until(Instant::now() + SIGNAL_SKEW, || {})?;
             }
-            return Ok((started_at, outcome));
+            return Ok((started_at, outcome.quoting(self.server_output.as_ref())));
         }
     }
 
@@ -202,6 +203,12 @@ impl<'a> Coordinator<'a> {
             FromTrial::Settings(settings) => self.commands.of_processes.push((site, settings)),
             FromTrial::Checked { .. } => {}
             FromTrial::Ended(result) => self.on_end(index, result),
+            FromTrial::Printed(output) => self.controller.server_output = Some(output),
+            FromTrial::Metered => {
+                for (index, Process { site, .. }) in self.of_role(Role::Client) {
+                    self.controller.send(site.host, &ToNode::Control(index, Control::Release));
+                }
+            }
             _ if self.has_failed && !self.has_started => {}
             FromTrial::Ready(announcement) => self.on_ready(index, announcement),
             FromTrial::Counters(counters) => self.on_counters(index, counters),
@@ -233,8 +240,10 @@ impl<'a> Coordinator<'a> {
         } else if self.clocks.iter().all(Readings::is_done) {
             let announcements = self.processes.iter().filter_map(|own| own.announcement.as_ref());
             let cores = announcements.map(|own| own.cores).max().unwrap_or(1);
-            // A trial that starts late is run again, and its commands would be too.
-            let lead = if self.controller.has_hooks_or_wrappers() {
+            // A trial that starts late is run again, and its commands would be too. An outside
+            // server may also still be accepting its connections.
+            let is_outside = self.workload.is_outside(&self.point, self.processes[0].site);
+            let lead = if is_outside || self.controller.has_hooks_or_wrappers() {
                 Ready::SAFE_LEAD
             } else {
                 self.controller.lead.of(&self.point, cores)

@@ -3,17 +3,15 @@
 //! The node can't see such a process stop or end, so it listens for its heartbeats.
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
-use std::path::{self, Path, PathBuf};
-use std::process::{self, ChildStderr, Command, ExitStatus, Stdio};
+use std::process::{ChildStderr, Command, ExitStatus, Stdio};
 use std::sync::{Arc, OnceLock};
-use std::{env, fs, io};
+use std::{io, path};
 
 use ringlab_engine::{Error, PointCommands, Result, Role};
 
 use crate::exec::commands::tail::Tail;
-use crate::exec::commands::{COMMAND_SECONDS, guard};
-use crate::exec::process::{describe_end, role_name};
+use crate::exec::commands::{COMMAND_SECONDS, FAILED_PRELOAD, guard};
+use crate::exec::process::{describe_end, own_file, role_name};
 use crate::exec::protocol::ProcessResult;
 use crate::exec::wire::TIMEOUT_SECONDS;
 use crate::exec::{Notify, TRIAL_COMMAND};
@@ -21,8 +19,6 @@ use crate::model::command;
 
 /// How many lines of its stderr are shown for each trial.
 const SHOWN_LINES: usize = 100;
-/// The dynamic linker goes on without such a library, and the trial would measure the usual one.
-const FAILED_PRELOAD: &str = "cannot be preloaded";
 
 /// What starts the process of a role.
 pub(super) struct Launch {
@@ -158,13 +154,4 @@ impl Guarded {
         };
         ProcessResult::Lost(cause + &printed)
     }
-}
-
-/// A path to the very code of this process. In a wrapper, `/proc/self/exe` would be the wrapper.
-fn own_file() -> io::Result<PathBuf> {
-    let running = PathBuf::from(format!("/proc/{}/exe", process::id()));
-    let id = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
-    // The file's name also works for another user, and in new namespaces, until a rebuild takes it.
-    let named = env::current_exe()?;
-    Ok(if id(&named) == id(Path::new("/proc/self/exe")) { named } else { running })
 }

@@ -24,8 +24,9 @@ use super::commands;
 use super::handshake::Handshake;
 use super::process::{spawn_detached, take_program_name};
 use super::protocol::{
-    Checked, Control, FromNode, FromTrial, ProcessResult, Query, ToNode, ToTrial,
+    Assignment, Checked, Control, FromNode, FromTrial, ProcessResult, Query, ToNode, ToTrial,
 };
+use super::server::{SupervisorEvent, Supervisors};
 use super::wire::{self, Line, TIMEOUT_SECONDS, Ticker, Wake, Writer};
 use crate::machine::{doctor, settings};
 use crate::model::find_workload;
@@ -37,6 +38,7 @@ enum Event {
     ControllerClosed,
     Child(Pid, ChildEvent),
     Hooks(HooksEvent),
+    Supervisor(Box<SupervisorEvent>),
 }
 
 struct Node<'a> {
@@ -49,6 +51,7 @@ struct Node<'a> {
     hooks: Option<HooksProcess>,
     /// Why the trial's hooks ended before they were told to, if they did.
     hooks_failure: Option<String>,
+    supervisors: Supervisors,
 }
 
 pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
@@ -69,6 +72,8 @@ pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
     let controller = Writer::new(io::stdout(), Duration::MAX)?;
     controller.send(&FromNode::Handshake(Box::new(Handshake::new(workloads))));
 
+    let to_node = sender.clone();
+    let on_event = move |event| drop(to_node.send(Event::Supervisor(Box::new(event))));
     let mut node = Node {
         workloads,
         events: sender,
@@ -77,6 +82,7 @@ pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
         children: [].into(),
         hooks: None,
         hooks_failure: None,
+        supervisors: Supervisors::new(on_event, notify),
     };
     let (mut ticker, mut silent_beats) = (Ticker::new(), 0);
     while silent_beats < TIMEOUT_SECONDS {
@@ -98,6 +104,11 @@ pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
             }
             Wake::Event(Event::Child(pid, event)) => node.forward(pid, event),
             Wake::Event(Event::Hooks(event)) => node.on_hooks(event),
+            Wake::Event(Event::Supervisor(event)) => {
+                if let Some((index, message)) = node.supervisors.handle(*event) {
+                    node.controller.send(&FromNode::Process(index, message));
+                }
+            }
         }
     }
     node.leave(&events);
@@ -108,6 +119,9 @@ impl Node<'_> {
     fn beat(&mut self) {
         self.controller.beat();
         self.hooks.iter().for_each(|hooks| hooks.writer.beat());
+        if let Some((index, end)) = self.supervisors.beat() {
+            self.controller.send(&FromNode::Process(index, end));
+        }
         let overdue = |child: &mut TrialProcess| Some((child.pid(), child.beat()?));
         for (pid, event) in self.children.values_mut().filter_map(overdue).collect::<Vec<_>>() {
             self.forward(pid, event);
@@ -117,12 +131,9 @@ impl Node<'_> {
     fn handle(&mut self, message: ToNode) -> Result<()> {
         match message {
             ToNode::Spawn(index, assignment) => {
-                match TrialProcess::spawn(self.workloads, assignment, &self.events, self.notify) {
-                    Ok(child) => drop(self.children.insert(index, child)),
-                    Err(error) => {
-                        let end = FromTrial::Ended(ProcessResult::Lost(error.to_string()));
-                        self.controller.send(&FromNode::Process(index, end));
-                    }
+                if let Err(error) = self.spawn(index, assignment) {
+                    let end = FromTrial::Ended(ProcessResult::Lost(error.to_string()));
+                    self.controller.send(&FromNode::Process(index, end));
                 }
             }
             ToNode::Control(index, control) => match (self.children.get(&index), &control) {
@@ -130,11 +141,12 @@ impl Node<'_> {
                     child.writer.update(0, &ToTrial::Control(control));
                 }
                 (Some(child), _) => child.writer.send(&ToTrial::Control(control)),
-                (None, _) => {}
+                (None, _) => self.supervisors.control(index, control),
             },
             ToNode::ReadClock => self.controller.send(&FromNode::Clock(Ready::now())),
             ToNode::Clear => {
                 self.children.clear();
+                self.supervisors.clear();
                 self.controller.send(&FromNode::Cleared);
             }
             ToNode::SetUp(hooks) => self.set_up(hooks),
@@ -149,6 +161,19 @@ impl Node<'_> {
                 })?;
             }
         }
+        Ok(())
+    }
+
+    fn spawn(&mut self, index: usize, assignment: Assignment) -> Result<()> {
+        let workload = find_workload(self.workloads, &assignment.workload)?;
+        if workload.is_outside(&assignment.params, assignment.site) {
+            return self.supervisors.begin(index, workload, assignment);
+        }
+        if index == 0 {
+            self.supervisors.pass();
+        }
+        let child = TrialProcess::spawn(self.workloads, assignment, &self.events, self.notify)?;
+        self.children.insert(index, child);
         Ok(())
     }
 

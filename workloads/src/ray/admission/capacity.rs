@@ -4,7 +4,7 @@
 //! CPU, and with fewer connections than the server has permits it leaves some of those empty.
 
 use ringlab_engine::metric::{Metric, Metrics};
-use ringlab_engine::options::{CORES, TARGET};
+use ringlab_engine::options::CORES;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Calibrate, Calibration, Decision, Result};
 
@@ -30,7 +30,7 @@ pub(super) fn calibrate(
         let mut run_as = |point: &Params| run(&Calibration { point: point.clone(), ..*wanted });
         if let Some(point) = &found {
             run_as(point)
-        } else if wanted.point.get(TARGET.name).is_some() {
+        } else if super::settings::is_foreign(&wanted.point) {
             let (point, metrics) = ease_off(&wanted.point, run_as)?;
             found = Some(point);
             Ok(metrics)

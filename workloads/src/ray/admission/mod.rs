@@ -6,11 +6,10 @@ mod settings;
 mod target;
 
 use ringlab_engine::metric::Metric;
-use ringlab_engine::options::TARGET;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
-    Client, Entry, Error, GeneratorHooks, Info, Limits, Outcome, PointRules, Report, Result, Setup,
-    Trial, Workload,
+    Client, Entry, Error, FirstRequest, GeneratorHooks, Info, Limits, Outcome, PointRules, Report,
+    Result, Setup, Trial, Workload,
 };
 
 use scenario::{Backpressure, Script};
@@ -69,7 +68,7 @@ impl Workload for Admission {
             return Ok(Self(Scenario::Backpressure(Backpressure::new(trial)?)));
         }
         let request =
-            trial.params.get(TARGET.name).map(|_| Request::read(trial.params)).transpose()?;
+            settings::is_foreign(trial.params).then(|| Request::read(trial.params)).transpose()?;
         let (calls, refusals) = if let Some(Request { call, refusals, .. }) = &request {
             (vec![call.clone()], refusals.clone())
         } else {
@@ -83,6 +82,13 @@ impl Workload for Admission {
         match &self.0 {
             Scenario::Load(client, _) => client.limits(),
             Scenario::Backpressure(scenario) => scenario.limits(),
+        }
+    }
+
+    fn first_request(&self) -> Result<Option<FirstRequest>> {
+        match &self.0 {
+            Scenario::Load(client, _) => client.first_request().map(Some),
+            Scenario::Backpressure(_) => Ok(None),
         }
     }
 

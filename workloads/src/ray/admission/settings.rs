@@ -1,7 +1,7 @@
 //! The parameters of admission, and which kind of point has a use for each.
 
 use ringlab_engine::ParamRule;
-use ringlab_engine::options::{CLIENT_CORES, DURATION, TARGET, WARMUP};
+use ringlab_engine::options::{CLIENT_CORES, DURATION, SERVER, TARGET, WARMUP};
 use ringlab_engine::param::{Kind, Param, Params};
 
 use super::target::{METADATA, METHOD, REJECTED_STATUS, REQUEST_BODY, SECRET_METADATA};
@@ -33,17 +33,24 @@ pub(super) fn is_backpressure(point: &Params) -> bool {
     point.text(&SCENARIO) == Some("backpressure")
 }
 
+/// Whether the server is somebody else's.
+pub(super) fn is_foreign(point: &Params) -> bool {
+    [TARGET, SERVER].iter().any(|param| point.get(param.name).is_some())
+}
+
 pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
     const ONLY_LOAD: &str = "shapes a load, and --scenario backpressure makes a fixed set of calls";
     let is = |params: &[Param]| params.iter().any(|own| own.name == param.name);
-    let (has_target, is_backpressure) = (given.get(TARGET.name).is_some(), is_backpressure(given));
-    match (is_backpressure, has_target) {
-        (true, _) if is(&[TARGET]) => ParamRule::Refused(
+    match (is_backpressure(given), is_foreign(given)) {
+        (true, _) if is(&[TARGET, SERVER]) => ParamRule::Refused(
             "can't serve --scenario backpressure, which holds calls in a server of its own",
         ),
         (_, false) if is(&OF_TARGET) => ParamRule::Refused(
-            "needs --target, as ringlab's own server gets calls whose replies it checks",
+            "needs --target or --server, as ringlab's own server gets calls whose replies it checks",
         ),
+        (false, true) if is(deployment::PARAMS) && given.get(SERVER.name).is_some() => {
+            ParamRule::Refused("describes ringlab's own server, which --server replaces")
+        }
         (false, true) if is(deployment::PARAMS) => {
             ParamRule::Refused("describes the server, and with --target only the generator runs")
         }

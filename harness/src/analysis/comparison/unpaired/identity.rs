@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexSet;
-use ringlab_engine::options::BACKEND;
-use ringlab_engine::param::Value;
+use ringlab_engine::options::{BACKEND, TARGET_PID};
+use ringlab_engine::param::{Kind, Value};
 use ringlab_engine::{BACKENDS, Entry, Error, Result};
 
 use super::Input;
@@ -56,8 +56,14 @@ impl<'w> Identities<'w> {
             !(self.one_sided.contains(&(experiment.workload.clone(), name.to_owned()))
                 && self.is_default(experiment, name, value))
         };
-        let (ignored, matched) =
-            point.params.iter().filter(counts).partition(|(name, _)| self.is_ignored(name));
+        // A server has another number each time that it is started.
+        let is_pid = |name: &str| {
+            let entry = self.workloads.iter().find(|own| own.info().name == experiment.workload);
+            let mut params = entry.into_iter().flat_map(Entry::params);
+            name == TARGET_PID.name && params.any(|own| matches!(own.kind, Kind::Pid))
+        };
+        let all = point.params.iter().filter(counts);
+        let (ignored, matched) = all.partition(|(name, _)| self.is_ignored(name) || is_pid(name));
         Identity { workload: &experiment.workload, matched, ignored }
     }
 

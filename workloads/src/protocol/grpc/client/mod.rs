@@ -12,7 +12,7 @@ pub(crate) use call::{Call, Template};
 pub(crate) use reply::{CallEnd, Reply, Source};
 use requester::GrpcRequester;
 use ringlab_engine::param::Params;
-use ringlab_engine::{Limits, Outcome, Report, Result, Setup, Trial};
+use ringlab_engine::{FirstRequest, Limits, Outcome, Report, Result, Setup, Trial};
 pub(crate) use session::ClientSession;
 use stats::CallStats;
 
@@ -72,9 +72,16 @@ impl GrpcClient {
 
     /// Connects one core's part of the load.
     pub fn worker(&self, setup: &mut Setup<'_>) -> Result<GrpcPool> {
+        Pool::connect(self.requester()?, 0, (&self.plan, &self.dialer), setup)
+    }
+
+    pub fn first_request(&self) -> Result<FirstRequest> {
+        client::first_request::over_tcp(self.requester()?)
+    }
+
+    fn requester(&self) -> Result<GrpcRequester> {
         let templates = self.calls.iter().map(|call| call.template(&self.authority));
-        let requester = GrpcRequester::new(templates.collect::<Result<_>>()?, self.stats());
-        Pool::connect(requester, 0, (&self.plan, &self.dialer), setup)
+        Ok(GrpcRequester::new(templates.collect::<Result<_>>()?, self.stats()))
     }
 
     fn stats(&self) -> CallStats {

@@ -1,0 +1,71 @@
+//! Outside servers. The server is a C program, built with the compiler that Rust links with.
+
+mod costs;
+mod failures;
+mod lifetime;
+mod plans;
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{fs, process};
+
+use rustix::process::Pid;
+use serde_json::Value;
+
+use crate::support::{Finished, Lab, finish, is_alive};
+
+/// An open loop, whose requests are answered even where a busy machine passes over the window.
+fn light(flags: &str) -> String {
+    let unless_given =
+        |flag, value| if flags.contains(flag) { String::new() } else { format!("{flag} {value}") };
+    let (warmup, duration) = (unless_given("--warmup", "0"), unless_given("--duration", "50ms"));
+    format!("run echo --rate 200 --connections 2 --out run {warmup} {duration} {flags}")
+}
+
+static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/servers/server.c");
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("echo-server");
+    // Another run of the tests may be using the last one.
+    let fresh = program.with_extension(process::id().to_string());
+    finish(Command::new("cc").args(["-O1", "-pthread", source, "-o"]).arg(&fresh)).exits(0);
+    fs::rename(fresh, &program).unwrap();
+    program.into_os_string().into_string().unwrap()
+});
+
+/// The command of `server.c` with these options.
+fn server(options: &str) -> String {
+    format!("'{}' {{ip}} {{port}} {options}", *PROGRAM)
+}
+
+/// Each of `servers` is a variant, named by its position.
+fn command(lab: &Lab, args: &str, servers: &[String]) -> Command {
+    let mut command = lab.command(args);
+    for (index, server) in servers.iter().enumerate() {
+        command.arg(format!("--server=s{index}={server}"));
+    }
+    command
+}
+
+/// No process of any server outlives it.
+#[track_caller]
+fn run(lab: &Lab, args: &str, servers: &[String]) -> Finished {
+    let finished = finish(&mut command(lab, args, servers));
+    assert_eq!(pids(lab).into_iter().find(|&pid| is_alive(pid)), None, "{finished:?}");
+    finished
+}
+
+/// Those that the servers have noted, in that order.
+fn pids(lab: &Lab) -> Vec<Pid> {
+    let noted = fs::read_to_string(lab.path("pids")).unwrap_or_default();
+    noted.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)).collect()
+}
+
+#[track_caller]
+fn figure(record: &Value, metric: &str) -> f64 {
+    record["metrics"][metric].as_f64().unwrap_or_else(|| panic!("no {metric} in {record}"))
+}
+
+fn has_warning(record: &Value, words: &str) -> bool {
+    record["warnings"].to_string().contains(words)
+}
