@@ -86,7 +86,9 @@ interop: ## Test against programs that others wrote, which it installs; needs ro
 	scripts/need-conda $(TOOLS)/peers $(CONDA_PEERS)
 	scripts/need-python $(TOOLS)/python $(HDRH) $(GRPCIO)
 	scripts/need-ray $(TOOLS)/ray
-	RAY_PYTHON=$(TOOLS)/ray/bin/python3 $(CARGO) test --workspace --locked --test interop
+	$(CARGO) build $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic
+	RAY_PYTHON=$(TOOLS)/ray/bin/python3 TONIC_SERVER=$(TOOLS)/tonic/debug/tonic-peer \
+		$(CARGO) test --workspace --locked --test interop
 
 # A copy, so that what is fuzzed has the versions that ship.
 fuzz/Cargo.lock: Cargo.lock

@@ -13,7 +13,7 @@ fn it_finds_every_interval_and_the_empty_one_too() {
     lab.run("run exchange --backend epoll --duration 1s --warmup 0 --out run").exits(0);
     lab.edit_records(|record| {
         record["intervals"][3] =
-            json!({"start_ns": 300_000_000, "elapsed_ns": 100_000_000, "count": 0})
+            json!({"start_ns": 300_000_000, "elapsed_ns": 100_000_000, "count": 0});
     });
     lab.run("report run --hlog logs").exits(0);
     let read =

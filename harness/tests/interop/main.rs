@@ -5,6 +5,7 @@ mod grpc;
 mod hdrhistogram;
 mod hosts;
 mod s3_servers;
+mod servers;
 mod socat;
 #[allow(dead_code, reason = "the other tests use the rest")]
 #[path = "../cli/support.rs"]

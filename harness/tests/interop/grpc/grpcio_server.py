@@ -1,12 +1,13 @@
 """Serves /lab.Moody/Call, which refuses some calls and fails some, on four streams.
 
 It wants the body `ping` and the metadata `tenant: lab`. SIGTERM makes it print how many
-calls it ended with each status, as JSON.
+calls it ended with each status, as JSON. An argument says where to listen.
 """
 
 import itertools
 import json
 import signal
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,7 +45,7 @@ handler = grpc.method_handlers_generic_handler(
 options = [("grpc.max_concurrent_streams", 4), ("grpc.http.overload_protection", 0)]
 # One worker, so that the counts need no lock.
 server = grpc.server(ThreadPoolExecutor(1), [handler], options=options)
-port = server.add_insecure_port("127.0.0.1:0")
+port = server.add_insecure_port(sys.argv[1] if sys.argv[1:] else "127.0.0.1:0")
 server.start()
 print(f"listening on 127.0.0.1:{port}", flush=True)
 signal.sigwait([signal.SIGTERM])

@@ -1,7 +1,7 @@
 //! A tonic server that does the work of `ringlab serve grpc` for the health check and `__call__`.
 //!
 //! It is as fast as we know how to make tonic: one thread, no router, no boxed handlers, and codec
-//! buffers that fit the messages. Pin it with `taskset`.
+//! buffers that fit the messages.
 
 mod endpoints;
 #[allow(dead_code, reason = "only two of the methods are measured")]
@@ -12,7 +12,6 @@ mod service;
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::net::{Ipv4Addr, SocketAddr};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::Server;
@@ -21,18 +20,18 @@ use tonic::transport::server::TcpIncoming;
 use crate::endpoints::Endpoints;
 use crate::service::Service;
 
-const USAGE: &str = "usage: tonic-peer MAX_ONGOING_REQUESTS MAX_QUEUED_REQUESTS ENDPOINT...";
+const USAGE: &str = "usage: tonic-peer IP:PORT MAX_ONGOING MAX_QUEUED ENDPOINT...";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [ongoing, queued, names @ ..] = args.as_slice() else { return Err(USAGE.into()) };
+    let [address, ongoing, queued, names @ ..] = &args[..] else { return Err(USAGE.into()) };
     let endpoints = Endpoints::new(names, ongoing.parse()?, queued.parse()?);
     // Leaked, so that no call counts references to it.
     let service: &Service = Box::leak(Box::new(Service::new(endpoints)));
 
     let mut terminated = signal(SignalKind::terminate())?;
-    let listener = TcpIncoming::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
+    let listener = TcpIncoming::bind(address.parse()?)?;
     println!("listening on {}", listener.local_addr()?);
     let serving = Server::builder().max_concurrent_streams(None).serve_with_incoming(
         tower::service_fn(|request| async { Ok::<_, Infallible>(service.answer(request).await) }),
