@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use ringlab_engine::options::SETTLE;
 use ringlab_engine::param::Params;
-use ringlab_engine::{Announcement, Entry, Error, PeerCounters, Ready, Result, Role, Site};
+use ringlab_engine::{
+    Announcement, Entry, Error, PeerCounters, Ready, Result, Role, ServerKind, Site,
+};
 
 use super::clocks::{self, Readings};
 use super::hooks::TrialCommands;
@@ -59,7 +61,10 @@ impl Controller {
             let stood_during = self.was_suspended.swap(false, Ordering::Relaxed);
             self.last_trial_end = Some(Instant::now());
             // While this process stood still, no counters were forwarded, and nodes may have timed out.
-            if stood_during && self.is_remote() || (stood_before || stood_during) && has_loss {
+            // Nor was the generator of an outside server released.
+            let needs_relay =
+                self.is_remote() || workload.server_kind(point).is_some_and(ServerKind::is_outside);
+            if stood_during && needs_relay || (stood_before || stood_during) && has_loss {
                 continue;
             }
             if lead.is_some_and(|lead| self.lead.was_too_short(lead, delay, point)) {
