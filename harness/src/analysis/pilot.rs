@@ -17,7 +17,9 @@ const FEWEST_OPERATIONS: f64 = 200.0;
 const SAMPLES_ABOVE: f64 = 10.0;
 /// Requests that run in lockstep are counted to within one round trip, and that error doesn't
 /// average out. So a window has as many round trips as the precision needs, within these bounds.
-const ROUND_TRIPS: (f64, f64) = (50.0, 200.0);
+const ROUND_TRIPS: (f64, f64) = (30.0, 100.0);
+/// An open loop's requests keep to their own schedule.
+const ROUND_TRIPS_IF_OPEN: f64 = 20.0;
 const WARMUP_ROUND_TRIPS: f64 = 10.0;
 
 /// A slice of the pilot has at least so many operations, as fewer vary by chance.
@@ -44,7 +46,10 @@ pub(crate) fn enough(pilot: &Record, precision: Option<f64>, quantile: Option<f6
     }
     let each = later.iter().map(|own| own.elapsed_ns).sum::<u64>() as f64 / operations as f64;
     let round_trip = LATENCIES[0].0.among(&pilot.metrics).unwrap_or(0.0);
-    let round_trips = precision.map_or(0.0, f64::recip).clamp(ROUND_TRIPS.0, ROUND_TRIPS.1);
+    let round_trips = match pilot.rate() {
+        Some(_) => ROUND_TRIPS_IF_OPEN,
+        None => precision.map_or(0.0, f64::recip).clamp(ROUND_TRIPS.0, ROUND_TRIPS.1),
+    };
     let time = |nanos: f64, most: Duration| round_up(Duration::from_nanos(nanos as u64)).min(most);
     let for_counts =
         time((FEWEST_OPERATIONS * each).max(round_trips * round_trip), Timing::DEFAULT.duration);

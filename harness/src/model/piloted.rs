@@ -25,9 +25,6 @@ impl Timing {
     /// That of a sweep without a precision.
     pub(crate) const DEFAULT: Self = Self::of_ms(500, 2000);
 
-    /// That of a shared calibration, if a pilot picks the trials'. Its one figure sets every load.
-    pub(crate) const OF_CALIBRATION: Self = Self::of_ms(100, 500);
-
     pub(crate) const fn of_ms(warmup: u64, duration: u64) -> Self {
         Self { warmup: Duration::from_millis(warmup), duration: Duration::from_millis(duration) }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Experiment, Plan, Point, Trials};
+use super::{Experiment, Plan, Point, Timing, Trials};
 
 /// The share within which two points count as the same, without `--margin` or `--precision`.
 pub(crate) const DEFAULT_MARGIN: f64 = 0.05;
@@ -39,6 +39,15 @@ impl Plan {
         });
         let sum = own.reduce(|sum, more| sum + more)?;
         Some(self.budget_ns.map_or(sum, Duration::from_nanos))
+    }
+
+    /// That of a pilot, and of a shared calibration beside trials whose timing a pilot picks. The
+    /// window is a twentieth of a point's budget, within bounds, and a whole number of 10 ms.
+    pub(crate) fn pilot_timing(&self) -> Timing {
+        let points = self.points().filter(|point| point.skipped.is_none()).count().max(1);
+        let share = self.budget().map_or(Duration::MAX, |budget| budget / points as u32 / 20);
+        let tens = (share.as_millis() / 10).clamp(10, 50) as u64;
+        Timing::of_ms(2 * tens, 10 * tens)
     }
 }
 

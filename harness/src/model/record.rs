@@ -211,6 +211,11 @@ impl Record {
         }
     }
 
+    /// That of an open loop.
+    pub(crate) fn rate(&self) -> Option<f64> {
+        self.effective.get(RATE)?.as_f64()
+    }
+
     /// As much as the rule for stopping needs.
     pub(crate) fn to_trial(&self, experiment: &Experiment) -> Trial {
         let figure = |metric: &Metric| self.metrics.get(&metric.name)?.as_f64();
@@ -221,7 +226,7 @@ impl Record {
             warnings: Vec::new(),
             figures: experiment.metrics.iter().map(figure).collect(),
             core_count: None,
-            rate: self.effective.get(RATE).and_then(Value::as_f64),
+            rate: self.rate(),
             request_sha256: None,
             cores: Vec::new(),
             hosts: Vec::new(),

@@ -7,7 +7,7 @@ use ringlab_engine::param::Params;
 use ringlab_engine::{Calibration, Entry, Error, Result};
 
 use crate::model::{
-    Experiment, Forecast, Group, Plan, Run, Slot, Timing, find_workload, length_of, resolve,
+    Experiment, Forecast, Group, Plan, Run, Slot, find_workload, length_of, resolve,
 };
 use crate::stats::Order;
 
@@ -101,7 +101,7 @@ pub(crate) fn forecast(
     is_stored: impl Fn(&Slot, &Calibration) -> bool,
 ) -> Result<()> {
     let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
-    let mut counted = HashSet::new();
+    let (mut counted, timing) = (HashSet::new(), plan.pilot_timing().values());
     for slot in slots {
         let experiment = &plan.experiments[slot.experiment];
         let workload = find_workload(workloads, &experiment.workload)?;
@@ -116,7 +116,7 @@ pub(crate) fn forecast(
         let effort = workload.calibration_count(&point.params);
         slot.calibrations = Forecast {
             trials: effort.each_round + if is_first { effort.shared } else { 0 },
-            each: length_of(&resolve(&first.point, &Timing::OF_CALIBRATION.values()))
+            each: length_of(&resolve(&first.point, &timing))
                 .unwrap_or_default(),
         };
     }

@@ -97,10 +97,11 @@ impl<'a> Runner<'a> {
             return Ok(stored.clone());
         }
         let with = |timing: Timing| resolve(&wanted.point, &timing.values());
-        let params = with(Timing::OF_CALIBRATION);
+        let timing = task.plan.pilot_timing();
+        let params = with(timing);
         let mut record = self.trial(task, &params, progress)?;
         // Only a slow server needs more, and only its first trial can show that.
-        let needed = Timing::OF_CALIBRATION.max(pilot::enough(&record, None, None));
+        let needed = timing.max(pilot::enough(&record, None, None));
         if record.status == Status::Ok && with(needed) != params {
             record = self.trial(task, &with(needed), progress)?;
         }

@@ -14,10 +14,8 @@ use crate::model::{Extra, Group, Plan, Point, Record, Status, Timing, resolve};
 use crate::plan::schedule::{self, Rounds};
 
 const INTERVAL: Duration = Duration::from_millis(5);
-/// The window of a pilot, unless the budget is short. It then has at least the lower bound.
-const WINDOWS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_millis(500));
-/// The share of a point's budget for its first pilot, and that after which none is repeated.
-const SHARES: (f64, f64) = (0.1, 0.25);
+/// After this share of its budget, a group repeats no pilot.
+const MOST_OF_BUDGET: f64 = 0.25;
 /// A machine's own wandering can look like a slow start, and doesn't come back at each try.
 const MOST_TRIES: usize = 5;
 /// A search for a rate must see a backlog grow within each of its trials.
@@ -44,6 +42,7 @@ impl Runner<'_> {
     ) -> Result<bool> {
         let is_unpicked = |point: &Point| point.piloted.as_ref().is_some_and(|own| !own.is_picked);
         let all = plan.points().filter(|point| point.skipped.is_none()).count();
+        let window = plan.pilot_timing().duration;
         let (mut rounds, mut has_picked) = (Rounds::of(plan), false);
         for (index, rounds) in rounds.iter_mut().enumerate() {
             for group in plan.experiments[index].groups() {
@@ -53,13 +52,8 @@ impl Runner<'_> {
                 }
                 let (began, size) = (Instant::now(), group.points().count());
                 let share = budget.share(index, size, all).min(Duration::from_secs(3600));
-                let window = (share.mul_f64(SHARES.0) / size as u32).clamp(WINDOWS.0, WINDOWS.1);
-                let mut pilot = Pilot {
-                    runner: self,
-                    progress,
-                    window: INTERVAL * window.div_duration_f64(INTERVAL) as u32,
-                    deadline: began + share.mul_f64(SHARES.1),
-                };
+                let deadline = began + share.mul_f64(MOST_OF_BUDGET);
+                let mut pilot = Pilot { runner: self, progress, window, deadline };
                 let mut values = Params::default();
                 let cores = pilot.client_cores(&tasks(plan, rounds, &group))?;
                 values.set(CLIENT_CORES.name, Value::Number(cores));

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::{Bonferroni, Bounds, Contrast, DEFAULT_ROUNDS, Order, PairedRatio};
 
-const TABLES: usize = 4000;
+pub(super) const TABLES: usize = 4000;
 const NOISE: f64 = 0.1;
 
 /// How a synthetic machine misbehaves, besides its noise.
@@ -18,7 +18,7 @@ struct Machine {
     outliers: f64,
 }
 
-fn normal(rng: &mut Rng) -> f64 {
+pub(super) fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos()
 }
 

@@ -7,6 +7,8 @@ mod order;
 mod paired;
 mod series;
 pub(crate) mod stopping;
+#[cfg(test)]
+pub(crate) mod stopping_rates;
 mod unpaired;
 
 pub(crate) use interval::{Bonferroni, Bounds, Contrast};

@@ -59,7 +59,7 @@ fn shortfall(attained: &Attainment, rounds: usize) -> Option<String> {
     let wanted = plus_minus(attained.precision);
     let ended = match attained.shortfall? {
         StopCause::TrialLimit => "The run has the most trials that one may have, and ended",
-        _ => "The budget ended",
+        _ => "The budget ran out",
     };
     let Some(widest) = attained.widest else {
         return Some(format!(
