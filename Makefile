@@ -39,8 +39,8 @@ build: ## Build the release binary
 quick: ## Build an optimised binary that rebuilds fast, in target/quick
 	$(CARGO) build --profile quick --locked
 
-bench: build ## Print epoll against io_uring over up to three core counts (or CORES=1,2,4)
-	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --duration 1s --warmup 250ms
+bench: build ## Print epoll against io_uring over up to three core counts, in a minute (or CORES=1,2,4)
+	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --precision 2% --budget 1m
 
 bench-peers: build ## Measure beside sockperf, iperf3, Python and tonic, which it installs (or PARTS=grpc)
 	scripts/bench-peers $(BINARY) $(PARTS)

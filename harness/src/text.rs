@@ -110,6 +110,12 @@ pub(crate) fn shape(message: &str) -> String {
 
 /// A word that a POSIX shell reads back as `word`.
 pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
+    // The crate also quotes these, which flags are full of and no shell reads in an argument.
+    if word.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-.,%".contains(c))
+    {
+        return word.into();
+    }
     shlex::Quoter::new().allow_nul(true).quote(word).expect("only a NUL is ever refused")
 }
 

@@ -26,7 +26,7 @@ pub(crate) use settings::ChangedSetting;
 pub(crate) use summary::Summary;
 
 use crate::model::{Experiment, Run, rounds_in};
-pub(crate) use crate::stats::stopping::next_look;
+pub(crate) use crate::stats::stopping::{least_rounds, next_look};
 
 /// The figures of a whole run.
 pub(crate) struct Results<'a> {

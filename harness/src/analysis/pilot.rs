@@ -132,7 +132,7 @@ mod tests {
         assert_eq!(settles_after(|ms| if ms < 5 { 300 } else { 1000 }), 5);
         assert_eq!(settles_after(|ms| if ms < 60 { 300 } else { 1000 }), 100);
         assert_eq!(settles_after(|ms| if ms < 60 { 3000 } else { 1000 }), 100);
-        assert_eq!(settles_after(|ms| if ms < 60 { 2 } else { 10 }), 200);
+        assert_eq!(settles_after(|ms| if ms < 60 { 2 } else { 10 }), 100);
     }
 
     #[test]

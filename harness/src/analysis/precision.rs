@@ -85,10 +85,12 @@ impl Attainment {
             all.extend(own.into_iter().map(|(_, width)| width));
             let is_short = |cause| matches!(cause, StopCause::Budget | StopCause::TrialLimit);
             let stop = experiment.points[group.base].stop.filter(|stop| is_short(stop.cause));
-            let Some(stop) = stop else { continue };
+            let rounds = rounds_in(&trials[group.base]);
+            let is_within =
+                rounds >= experiment.rounds && widest.is_some_and(|own| own <= precision);
+            let Some(stop) = stop.filter(|_| !is_within) else { continue };
             shortfall = Some(stop.cause);
             if let Some(widest) = widest {
-                let rounds = rounds_in(&trials[group.base]);
                 let needed = stopping::rounds_for(precision, widest, rounds);
                 let more = needed.max(experiment.rounds as f64) - rounds as f64;
                 *seconds.get_or_insert(0.0) += more.max(0.0) * stop.round_ns as f64 / 1e9;

@@ -10,7 +10,7 @@ use crate::plan::method::{self, BUDGET, GATE, MARGIN, PRECISION};
 pub(super) fn margin() -> Arg {
     let help =
         "Within how much two points count as the same [default: twice the precision, else 5%]";
-    word(MARGIN, "PERCENT", help)
+    word(MARGIN, "PERCENT", help).allow_hyphen_values(true)
 }
 
 pub(super) fn gate() -> Arg {
@@ -27,7 +27,7 @@ pub(super) fn args(offered: &[Entry]) -> impl Iterator<Item = Arg> {
             PRECISION,
             "PERCENT",
             "Run rounds until each comparison is known to within this, as in 2%",
-        ),
+        ).allow_hyphen_values(true),
         word(
             BUDGET,
             "TIME",

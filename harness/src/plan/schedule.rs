@@ -116,8 +116,7 @@ pub(crate) fn forecast(
         let effort = workload.calibration_count(&point.params);
         slot.calibrations = Forecast {
             trials: effort.each_round + if is_first { effort.shared } else { 0 },
-            each: length_of(&resolve(&first.point, &timing))
-                .unwrap_or_default(),
+            each: length_of(&resolve(&first.point, &timing)).unwrap_or_default(),
         };
     }
     Ok(())

@@ -13,7 +13,7 @@ use super::budget::Budget;
 use super::progress::{Narrowing, Progress, Standing};
 use super::{Runner, Task};
 use crate::analysis::long_trials::{self, LONG_TRIAL};
-use crate::analysis::{Width, Widths, judged, next_look};
+use crate::analysis::{Width, Widths, judged, least_rounds, next_look};
 use crate::model::bounds::MOST_TRIALS;
 use crate::model::{
     Experiment, Extra, Group, Plan, Run, Stop, StopCause, find_workload, rounds_in,
@@ -176,7 +176,8 @@ impl Session<'_, '_, '_> {
                     .map(|all| &all[open.experiment][point]);
                 long_trials::contradiction(experiment, judged, both).is_some()
             });
-        let is_precise = open.rounds >= experiment.rounds
+        let least = experiment.points[open.group.base].length().map_or(0, least_rounds);
+        let is_precise = open.rounds >= experiment.rounds.max(least)
             && open.rounds.is_multiple_of(2)
             && open.widest.zip(experiment.precision).is_some_and(|(width, wanted)| width <= wanted);
         let owes_long =

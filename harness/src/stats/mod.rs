@@ -14,7 +14,7 @@ mod unpaired;
 pub(crate) use interval::{Bonferroni, Bounds, Contrast};
 pub(crate) use order::Order;
 pub(crate) use paired::{PairedRatio, interval_of, rounds_needed};
-pub(crate) use series::RatioSeries;
+pub(crate) use series::{RatioSeries, batch_means};
 
 /// With fewer rounds there is no interval, and so no verdict.
 pub(crate) const FEWEST_ROUNDS: usize = 3;

@@ -3,10 +3,10 @@
 //! A machine's speed wanders for longer than a short round lasts, so a t interval of the rounds is
 //! too narrow. The method of batch means takes the means of consecutive rounds as its samples.
 
-use super::{FEWEST_ROUNDS, PairedRatio, deviation};
+use super::{FEWEST_ROUNDS, PairedRatio, deviation, mean};
 
 /// Fewer batches are longer, and so cover slower wandering, but have fewer degrees of freedom.
-const BATCHES: usize = 30;
+const BATCHES: usize = 15;
 /// A point without a baseline has nothing that cancels the wandering.
 const BATCHES_ALONE: usize = 10;
 
@@ -79,6 +79,18 @@ impl RatioSeries {
     }
 }
 
+/// The means of so many runs of consecutive figures: geometric ones, unless there is a zero.
+pub(crate) fn batch_means(figures: &[f64], batches: usize) -> Vec<f64> {
+    let is_positive = figures.iter().all(|&figure| figure > 0.0);
+    let batches = batches.min(figures.len());
+    let of_batch = |batch: usize| {
+        let own = &figures[batch * figures.len() / batches..(batch + 1) * figures.len() / batches];
+        let logs = || own.iter().map(|figure| figure.ln()).collect::<Vec<_>>();
+        if is_positive { mean(&logs()).exp() } else { mean(own) }
+    };
+    (0..batches).map(of_batch).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -97,11 +109,11 @@ mod tests {
         assert!((batched / plain - 1.0).abs() < 1e-12);
     }
 
-    /// 240 rounds that change every eighth are 30 samples of 0 and 1.
+    /// 240 rounds that change every sixteenth are 15 samples: eight of 0, and seven of 1.
     #[test]
     fn rounds_that_repeat_count_once() {
-        let [_, batched] = errors((0..240).map(|round| f64::from(round / 8 % 2)));
-        assert!((batched - (0.25_f64 / 29.0).sqrt()).abs() < 1e-12);
+        let [_, batched] = errors((0..240).map(|round| f64::from(round / 16 % 2)));
+        assert!((batched - (8.0_f64 * 7.0 / 15.0 / 14.0 / 15.0).sqrt()).abs() < 1e-12);
     }
 
     #[test]

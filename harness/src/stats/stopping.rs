@@ -3,10 +3,19 @@
 //! The rule looks at the width of an interval, and never at where it lies. Stopping once it excludes
 //! 1 would find a difference between equal points a third of the time.
 
+use std::time::Duration;
+
 use super::{Bonferroni, PairedRatio};
 
 /// Fewer rounds may all be quiet by chance, and so understate the noise.
 pub(crate) const LEAST_ROUNDS: usize = 20;
+
+/// The same for trials of this length. A machine stays fast or slow for some tenths of a second, and
+/// the true ratio may differ between the two, so short trials need more rounds to see both.
+pub(crate) fn least_rounds(trial: Duration) -> usize {
+    let rounds = Duration::from_millis(1500).div_duration_f64(trial) as usize;
+    rounds.clamp(LEAST_ROUNDS, 3 * LEAST_ROUNDS)
+}
 
 /// After how many rounds to look next. It is even, for the balance. The steps grow with the run, so
 /// that looking takes time in proportion to it.

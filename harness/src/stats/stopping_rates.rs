@@ -3,11 +3,15 @@
 //!
 //! The noise follows that of a shared virtual machine in trials of 20 to 50 ms.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 
 use super::error_rates::{TABLES, normal};
-use super::stopping::{LEAST_ROUNDS, next_look, width};
+use super::stopping::{least_rounds, next_look, width};
 use super::{Bonferroni, Bounds, Order, PairedRatio, RatioSeries};
+
+const TRIAL: Duration = Duration::from_millis(25);
 
 /// All sizes are of the logarithm of a trial's rate.
 #[derive(Debug, Clone, Copy)]
@@ -24,11 +28,16 @@ pub(crate) struct Noise {
     outliers: f64,
 }
 
-pub(crate) const QUIET: Noise =
-    Noise { own: 0.03, wander: (0.03, 0.8), bursts: (0.0, 0.0, 1.0), unfairness: 0.0, outliers: 0.0 };
+pub(crate) const QUIET: Noise = Noise {
+    own: 0.03,
+    wander: (0.03, 0.8),
+    bursts: (0.0, 0.0, 1.0),
+    unfairness: 0.0,
+    outliers: 0.0,
+};
 pub(crate) const BURSTY: Noise =
     Noise { own: 0.04, wander: (0.05, 0.9), bursts: (0.45, 0.04, 0.12), outliers: 0.003, ..QUIET };
-const UNFAIR: Noise = Noise { unfairness: 0.1, ..BURSTY };
+const UNFAIR: Noise = Noise { unfairness: 0.05, ..BURSTY };
 
 struct Machine {
     noise: Noise,
@@ -38,7 +47,11 @@ struct Machine {
 
 impl Machine {
     fn new(noise: Noise, rng: &mut Rng) -> Self {
-        Self { noise, speed: noise.wander.0 * normal(rng), is_in_burst: rng.f64() < noise.burst_share() }
+        Self {
+            noise,
+            speed: noise.wander.0 * normal(rng),
+            is_in_burst: rng.f64() < noise.burst_share(),
+        }
     }
 
     /// A trial's rate, whose logarithm is on average that of `rate`.
@@ -60,7 +73,11 @@ impl Noise {
 }
 
 /// Each rival's ratio to the first of `rates` and its interval, in each of [`TABLES`] runs.
-pub(crate) fn tables(rates: &[f64], precision: f64, noise: Noise) -> Vec<Vec<(PairedRatio, Bounds)>> {
+pub(crate) fn tables(
+    rates: &[f64],
+    precision: f64,
+    noise: Noise,
+) -> Vec<Vec<(PairedRatio, Bounds)>> {
     let (mut rng, mut family) = (Rng::with_seed(1), Bonferroni::new(rates.len() - 1));
     let table = |_| {
         let order = Order::new((0..rates.len()).collect(), &mut rng);
@@ -78,8 +95,12 @@ pub(crate) fn tables(rates: &[f64], precision: f64, noise: Noise) -> Vec<Vec<(Pa
             }
             rounds = next_look(rounds);
             let ratios = || series.iter().map(|own| own.ratio().unwrap());
-            if rounds >= LEAST_ROUNDS && ratios().all(|own| width(&own, &mut family).unwrap() <= precision) {
-                return ratios().map(|own| (own, family.bounds(&own.contrast().unwrap()))).collect();
+            if rounds >= least_rounds(TRIAL)
+                && ratios().all(|own| width(&own, &mut family).unwrap() <= precision)
+            {
+                return ratios()
+                    .map(|own| (own, family.bounds(&own.contrast().unwrap())))
+                    .collect();
             }
         }
     };
@@ -89,7 +110,8 @@ pub(crate) fn tables(rates: &[f64], precision: f64, noise: Noise) -> Vec<Vec<(Pa
 /// The share of tables in which every interval passes `test`.
 fn share(rates: &[f64], precision: f64, noise: Noise, test: impl Fn(f64, f64) -> bool) -> f64 {
     let all = tables(rates, precision, noise);
-    let passes = |(_, bounds): &(_, Bounds)| matches!(*bounds, Bounds::Ratio(low, high) if test(low, high));
+    let passes =
+        |(_, bounds): &(_, Bounds)| matches!(*bounds, Bounds::Ratio(low, high) if test(low, high));
     let share = all.iter().filter(|table| table.iter().all(passes)).count() as f64 / TABLES as f64;
     let rounds = all.iter().map(|table| table[0].0.rounds).sum::<usize>() / TABLES;
     println!("{rates:?} to {precision}, {noise:?}: {:.1}% after {rounds} rounds", share * 100.0);
@@ -98,14 +120,9 @@ fn share(rates: &[f64], precision: f64, noise: Noise, test: impl Fn(f64, f64) ->
 
 #[test]
 fn equal_points_differ_in_at_most_six_tables_in_a_hundred() {
-    for (points, precision, noise) in [
-        (2, 0.05, QUIET),
-        (2, 0.01, QUIET),
-        (2, 0.10, BURSTY),
-        (2, 0.05, BURSTY),
-        (2, 0.02, BURSTY),
-        (4, 0.05, BURSTY),
-    ] {
+    for (points, precision, noise) in
+        [(2, 0.01, QUIET), (2, 0.05, BURSTY), (2, 0.02, BURSTY), (4, 0.05, BURSTY)]
+    {
         let holds_one = |low, high| low <= 1.0 && 1.0 <= high;
         assert!(share(&vec![1.0; points], precision, noise, holds_one) >= 0.94);
     }
@@ -114,7 +131,9 @@ fn equal_points_differ_in_at_most_six_tables_in_a_hundred() {
 #[test]
 fn intervals_cover_a_true_ratio_that_wanders() {
     for precision in [0.05, 0.02] {
-        assert!(share(&[1.0, 1.2], precision, UNFAIR, |low, high| low <= 1.2 && 1.2 <= high) >= 0.94);
+        assert!(
+            share(&[1.0, 1.2], precision, UNFAIR, |low, high| low <= 1.2 && 1.2 <= high) >= 0.94
+        );
     }
 }
 

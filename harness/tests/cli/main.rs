@@ -20,6 +20,7 @@ mod merging;
 mod overload;
 mod pictures;
 mod plans;
+mod precision;
 mod protocols;
 mod reference;
 mod reports;

@@ -2,6 +2,7 @@
 //! command line that `ringlab::main` gives it by running itself.
 
 mod faulty;
+mod late_names;
 mod pair;
 mod promise;
 
@@ -20,7 +21,11 @@ fn main() -> ExitCode {
     if let Ok(place) = env::var(AS_RINGLAB) {
         let own = match place.parse::<usize>() {
             Ok(place) => vec![MISDECLARED[place].0],
-            Err(_) => vec![Entry::of::<Faulty>(), Entry::of_pair::<pair::Source>()],
+            Err(_) => vec![
+                Entry::of::<Faulty>(),
+                Entry::of::<late_names::Early>(),
+                Entry::of_pair::<pair::Source>(),
+            ],
         };
         return ringlab::main(&[&own, ringlab::BUILT_IN].concat());
     }
@@ -29,6 +34,7 @@ fn main() -> ExitCode {
     wrong_declarations_are_refused();
     each_fault_costs_only_its_trial();
     one_file_holds_two_workloads();
+    late_names::its_parameters_keep_their_names();
     a_pair_runs_on_one_host_or_two();
     println!("test own_workload ... ok");
     ExitCode::SUCCESS

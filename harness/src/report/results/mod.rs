@@ -59,7 +59,7 @@ impl Report {
         for findings in &results.experiments {
             let prefix = prefix(results, findings);
             answer.push(Block::Answer(format!("{prefix}{}", answer::text(findings))));
-            answer.push(Block::Lines(precision::advice(results, findings)));
+            answer.extend(precision::advice(results, findings));
             let footnotes = Footnotes::new(findings, &mut numbers);
             alerts.extend(footnotes.alerts(&prefix));
             ending.extend(footnotes.rare().map(|line| format!("{prefix}{line}")));

@@ -8,15 +8,15 @@ use ringlab_engine::options::{CLIENT_CORES, DURATION, WARMUP};
 
 use crate::analysis::{Attainment, Conclusion, Findings, Results};
 use crate::model::{Manifest, StopCause};
+use crate::report::document::Block;
 use crate::report::units::{plus_minus, rough_time};
-use crate::stats::stopping::LEAST_ROUNDS;
 use crate::text::{counted, shell_word};
 
 /// A command that decides a table leaves these out: they name places that are taken, or are replaced.
 const REPLACED_FLAGS: [&str; 5] = ["--out", "--upload", "--repeat", "--precision", "--budget"];
 
 /// How far the measurement got and how to take it further, in lines that follow the answer.
-pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<String> {
+pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<Block> {
     // More rounds decide nothing that is withheld, vetoed, or has no better direction.
     let is_undecided = findings.of_judged().compared().any(|(_, own)| {
         let judgement = own.change.judgement;
@@ -37,22 +37,24 @@ pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<Stri
             manifest.resume_flags()
         )
     };
-    let Some(attained) = &findings.attainment else {
-        let command = format!("{} --precision {percent}", repeat_command(manifest));
-        return Vec::from_iter(
-            (is_undecided && deciding > 0.0).then(|| format!("To decide it: {command}")),
-        );
+    let attained = findings.attainment.as_ref();
+    let mut lines = Vec::from_iter(attained.and_then(|own| shortfall(own, findings.rounds)));
+    let is_decidable = is_undecided && deciding > 0.0;
+    let next = match attained {
+        None if is_decidable => {
+            Some(("To decide it:", format!("{} --precision {percent}", repeat_command(manifest))))
+        }
+        Some(Attainment { shortfall: Some(StopCause::Budget), time_needed: Some(time), .. }) => {
+            Some(("To go on:", resume(format!("--budget {}", budget_for(*time)))))
+        }
+        Some(own) if is_decidable && own.widest > Some(deciding) => {
+            Some(("To decide it:", resume(format!("--precision {percent}"))))
+        }
+        _ => None,
     };
-    let mut lines = Vec::from_iter(shortfall(attained, findings.rounds));
-    if let (Some(StopCause::Budget), Some(needed)) = (attained.shortfall, attained.time_needed) {
-        lines.push(format!("To go on: {}", resume(format!("--budget {}", budget_for(needed)))));
-    } else if is_undecided
-        && attained.widest.is_some_and(|widest| widest > deciding)
-        && deciding > 0.0
-    {
-        lines.push(format!("To decide it: {}", resume(format!("--precision {percent}"))));
-    }
-    lines
+    let (purpose, command) = next.unzip();
+    lines.extend(purpose.map(str::to_owned));
+    [Block::Lines(lines)].into_iter().chain(command.map(Block::Command)).collect()
 }
 
 fn shortfall(attained: &Attainment, rounds: usize) -> Option<String> {
@@ -72,7 +74,9 @@ fn shortfall(attained: &Attainment, rounds: usize) -> Option<String> {
     let reached = plus_minus(widest);
     let state = match (attained.within, attained.count) {
         (within, count) if within == count => {
-            format!("at {reached}, short of the {LEAST_ROUNDS} or more rounds that {wanted} needs")
+            format!(
+                "at {reached}, but after too few rounds to be sure of the precision of {wanted}"
+            )
         }
         (_, 1) => format!("at {reached}, short of the precision of {wanted}"),
         (within, count) => format!(

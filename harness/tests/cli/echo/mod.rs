@@ -2,7 +2,7 @@
 
 mod calibration;
 mod load;
-mod mocks;
+pub mod mocks;
 mod plans;
 mod roles;
 mod serving;

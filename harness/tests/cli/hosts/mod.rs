@@ -2,6 +2,7 @@
 
 mod launching;
 mod losses;
+mod precision;
 mod trials;
 
 use std::fs;

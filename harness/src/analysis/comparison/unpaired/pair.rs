@@ -69,7 +69,7 @@ impl<'a> Pair<'a> {
                 |own: &&Metric| one.experiment.metrics.iter().any(|metric| metric.name == own.name);
             let metrics = || two.experiment.metrics.iter().filter(is_shared);
             let change = |metric, figures, runs: &[Vec<Vec<f64>>; 2]| {
-                let contrast = Contrast::unpaired(&runs[0], &runs[1]);
+                let contrast = Contrast::unpaired(&samples(one, &runs[0]), &samples(two, &runs[1]));
                 let (failures, margin) = ([one.failures, two.failures], two.experiment.margin());
                 let mut change = Change::new(metric, figures, failures, contrast, margin);
                 change.range = possible_range(metric, runs);
@@ -132,6 +132,16 @@ impl<'a> Pair<'a> {
     pub(crate) fn performance(&self) -> impl Iterator<Item = &Change<'a>> {
         self.overall.iter().filter(|change| !is_resource(change.metric))
     }
+}
+
+/// Hundreds of short trials in a row are correlated, and as independent samples would make any two
+/// runs differ. So a run to a precision counts for as many as a default one.
+fn samples(point: &PooledPoint<'_>, runs: &[Vec<f64>]) -> Vec<Vec<f64>> {
+    let of_run = |figures: &Vec<f64>| match point.experiment.precision {
+        Some(_) => stats::batch_means(figures, stats::DEFAULT_ROUNDS),
+        None => figures.clone(),
+    };
+    runs.iter().map(of_run).collect()
 }
 
 /// The least and the most that a figure like these can be.

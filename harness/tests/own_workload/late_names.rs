@@ -1,0 +1,61 @@
+//! A workload whose parameters have the names of options that ringlab gained later.
+
+use ringlab::{
+    Better, Info, Kind, Limits, Metric, Outcome, Param, Report, Result, Setup, Trial, Unit,
+    Workload,
+};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::faulty::Idler;
+
+const NAMES: [Param; 3] = [
+    Param::new("precision", Kind::Count(1, 9), "Digits").default("1"),
+    Param::new("budget", Kind::Count(1, 9), "Packets for each turn").default("1"),
+    Param::new("margin", Kind::Count(1, 9), "Spare bytes").default("1"),
+];
+const PRODUCT: Metric = Metric::new("product", "product", Unit::Count, Better::Higher);
+
+pub struct Early(u64);
+
+impl Workload for Early {
+    type Worker = Idler;
+
+    const INFO: Info = Info::new("early", "Multiplies").params(&NAMES).metrics(&[PRODUCT]);
+
+    fn new(trial: &Trial<'_>) -> Result<Self> {
+        Ok(Self(NAMES.iter().filter_map(|param| trial.params.number(param)).product()))
+    }
+
+    fn limits(&self) -> Limits {
+        Limits::default()
+    }
+
+    fn worker(&self, _: &mut Setup<'_>) -> Result<Idler> {
+        Ok(Idler)
+    }
+
+    fn report(&self, _: &[Idler], _: &Outcome, report: &mut Report) {
+        report.set(&PRODUCT, self.0);
+    }
+}
+
+pub fn its_parameters_keep_their_names() {
+    let folder = TempDir::new().unwrap();
+    let file = "workload = 'early'\nduration = '10ms'\nrepeat = 1\nprecision = 2\nbudget = [3, 5]";
+    std::fs::write(folder.path().join("own.toml"), file).unwrap();
+    for args in
+        ["early --precision 2 --budget 3,5 --margin 7 --repeat 1 --out a", "own.toml --margin 7"]
+    {
+        let results = crate::run(&folder, args, 0);
+        let products = [0, 1].map(|point| &results["points"][point]["metrics"]["product"]);
+        assert_eq!(products, [42, 70]);
+        assert_eq!(results["experiments"][0]["precision"], json!(null));
+    }
+    let [_, error] = crate::ringlab(&folder, "", "run --resume a --precision 3", 2);
+    assert!(error.contains("a parameter of the run's workload"), "{error}");
+    // The program's other workloads have the options, also where the flags are those of all.
+    let [plan, _] =
+        crate::ringlab(&folder, "", "run --precision 2% --dry-run --backend epoll faulty", 0);
+    assert!(plan.contains("to ±2%"), "{plan}");
+}
