@@ -3,7 +3,7 @@
 use ringlab_engine::metric::{self, LATENCIES};
 
 use super::CostOwner;
-use crate::model::{Experiment, Status, Trials};
+use crate::model::{Experiment, Group, Status, Trials};
 use crate::stats;
 
 const HEADLINE: usize = 0;
@@ -17,10 +17,12 @@ pub(crate) fn metric(experiment: &Experiment, trials: &[Trials]) -> usize {
     let points = || experiment.points.iter();
     let owners: Option<Vec<CostOwner>> =
         points().map(|point| CostOwner::of_point(experiment, point)).collect();
+    // Where only some groups are overloaded, the headline would still say nothing of the others.
+    let keeps_up = |group: &Group| !group.points().any(|point| falls_short(&trials[point]));
     let is_free = first == HEADLINE
         && !experiment.has_chosen_metrics
         && points().all(|point| experiment.is_headline_set(point))
-        && is_throughput_set(experiment, trials);
+        && experiment.groups().iter().any(keeps_up);
     let Some(owners) = owners.filter(|_| is_free) else { return first };
     let is_metered = owners.iter().all(|&owner| owner == CostOwner::Server);
     let name = if is_metered { metric::CPU_PER_OP.name } else { LATENCIES[0].0.name };
@@ -29,12 +31,13 @@ pub(crate) fn metric(experiment: &Experiment, trials: &[Trials]) -> usize {
 
 /// Whether the headline merely repeats the rates that were given. Under overload it doesn't.
 pub(super) fn is_throughput_set(experiment: &Experiment, trials: &[Trials]) -> bool {
-    let falls_short = |trials: &Trials| {
-        let good = || trials.values().filter(|trial| trial.status == Status::Ok);
-        let served = stats::median(good().filter_map(|trial| trial.figures[HEADLINE]));
-        let offered = stats::median(good().filter_map(|trial| trial.rate));
-        served.zip(offered).is_some_and(|(served, offered)| served < KEEPS_UP * offered)
-    };
     experiment.points.iter().any(|point| experiment.is_headline_set(point))
         && !trials.iter().any(falls_short)
+}
+
+fn falls_short(trials: &Trials) -> bool {
+    let good = || trials.values().filter(|trial| trial.status == Status::Ok);
+    let served = stats::median(good().filter_map(|trial| trial.figures[HEADLINE]));
+    let offered = stats::median(good().filter_map(|trial| trial.rate));
+    served.zip(offered).is_some_and(|(served, offered)| served < KEEPS_UP * offered)
 }

@@ -1,7 +1,7 @@
 //! Whether long trials contradict the short ones, as when a queue builds or a timer fires each second.
 
 use indexmap::IndexSet;
-use ringlab_engine::metric::LATENCIES;
+use ringlab_engine::metric::{ELAPSED, LATENCIES, Unit};
 use ringlab_engine::options::{DURATION, WARMUP};
 
 use super::comparison::paired::paired;
@@ -57,11 +57,18 @@ pub(crate) fn contradiction(
             return Some(format!("{least:.1}% of their requests failed, against {usual:.1}%"));
         }
     }
+    let window = |trials| stats::median(figures(trials, position(ELAPSED.name)?));
+    let stretch = window(long)? / window(short)?;
     checked.into_iter().find_map(|index| {
         let metric = &experiment.metrics[index];
         let quantile = metric.quantile_of_any();
         let (short, long) = (figures(short, index), figures(long, index));
         let factor = outlying_factor(&short, &long, quantile > Some(0.9))?;
+        // A total grows with the window, and a workload doesn't declare which metrics are totals.
+        if quantile.is_none() && matches!(metric.unit, Unit::Count | Unit::Bytes | Unit::Ns) {
+            let scaled: Vec<f64> = long.iter().map(|figure| figure / stretch).collect();
+            outlying_factor(&short, &scaled, false)?;
+        }
         Some(format!("their {} is {factor:.2} times that of the short ones", metric.label))
     })
 }

@@ -21,12 +21,12 @@ pub(crate) use costs::{CostOwner, GeneratorCosts};
 pub(crate) use failures::Failures;
 pub(crate) use notes::{Note, NoteKey, NoteKind, hosts_named};
 pub(crate) use pool::{Pool, merged_latency};
-pub(crate) use precision::{Attainment, Width, Widths};
+pub(crate) use precision::{Attainment, Widths};
 pub(crate) use settings::ChangedSetting;
 pub(crate) use summary::Summary;
 
 use crate::model::{Experiment, Run, rounds_in};
-pub(crate) use crate::stats::stopping::{least_rounds, next_look};
+pub(crate) use crate::stats::stopping::next_look;
 
 /// The figures of a whole run.
 pub(crate) struct Results<'a> {

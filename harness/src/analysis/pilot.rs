@@ -8,13 +8,12 @@ use ringlab_engine::{Interval, histogram};
 use crate::model::{Experiment, Record, Timing};
 use crate::stats;
 
-pub(crate) const SHORTEST: Timing = Timing::of_ms(5, 20);
 /// The longest window that a percentile gets. All else gets at most the default one.
 const LONGEST_FOR_PERCENTILE: Duration = Duration::from_secs(10);
 
 const FEWEST_OPERATIONS: f64 = 200.0;
 /// How many samples a trial needs above the percentile that is judged.
-const SAMPLES_ABOVE: f64 = 10.0;
+pub(crate) const SAMPLES_ABOVE: f64 = 10.0;
 /// Requests that run in lockstep are counted to within one round trip, and that error doesn't
 /// average out. So a window has as many round trips as the precision needs, within these bounds.
 const ROUND_TRIPS: (f64, f64) = (30.0, 100.0);
@@ -61,7 +60,7 @@ pub(crate) fn enough(pilot: &Record, precision: Option<f64>, quantile: Option<f6
     };
     let warmup = (WARMUP_ROUND_TRIPS * round_trip).max(for_counts.as_nanos() as f64 / 10.0);
     let warmup = time(warmup, Timing::DEFAULT.warmup);
-    SHORTEST.max(Timing { warmup, duration: for_counts.max(for_percentile) })
+    Timing::SHORTEST.max(Timing { warmup, duration: for_counts.max(for_percentile) })
 }
 
 /// The warm-up after which a pilot that had none kept a steady rate and latency.

@@ -27,7 +27,8 @@ pub(super) fn args(offered: &[Entry]) -> impl Iterator<Item = Arg> {
             PRECISION,
             "PERCENT",
             "Run rounds until each comparison is known to within this, as in 2%",
-        ).allow_hyphen_values(true),
+        )
+        .allow_hyphen_values(true),
         word(
             BUDGET,
             "TIME",

@@ -40,7 +40,7 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     let is_open = run.manifest.plan.experiments.iter().any(Experiment::is_open);
     if is_open {
         View { compare_by: None, ..view.clone() }.apply(&mut run.manifest.plan.experiments)?;
-        plan::method::check_budget(&run.manifest.plan)?;
+        plan::check_budget(workloads, &run.manifest.plan, &schedule::missing(&run))?;
     }
     let (manifest, mut slots, calibrations) =
         (&run.manifest, schedule::missing(&run), run.calibrations()?);

@@ -125,7 +125,7 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
     let mut controller =
         Controller::launch(workloads, hosts.clone(), &launch, cpus, console::note)?;
     plan::check(workloads, &mut plan, |workload, points| controller.check(workload, points))?;
-    plan::method::check_budget(&plan)?;
+    plan::check_budget(workloads, &plan, &schedule::slots(&plan))?;
     let binaries = commands::check(workloads, &plan, &mut controller, args)?;
     if args.get_flag("dry-run") {
         let mut slots = schedule::slots(&plan);

@@ -25,6 +25,11 @@ impl Timing {
     /// That of a sweep without a precision.
     pub(crate) const DEFAULT: Self = Self::of_ms(500, 2000);
 
+    /// A shorter warm-up would save no time, as a window waits for the last trial's clean-up.
+    pub(crate) const SHORTEST: Self = Self::of_ms(10, 20);
+    /// A search for a rate must see a backlog grow within each of its trials.
+    pub(crate) const SHORTEST_IN_SEARCH: Self = Self::of_ms(50, 300);
+
     pub(crate) const fn of_ms(warmup: u64, duration: u64) -> Self {
         Self { warmup: Duration::from_millis(warmup), duration: Duration::from_millis(duration) }
     }

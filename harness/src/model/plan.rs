@@ -57,6 +57,9 @@ pub(crate) struct Experiment {
     /// The parameters that each variant sets.
     pub(crate) variants: IndexMap<String, Vec<String>>,
     pub(crate) compare_by: Option<String>,
+    /// Whether a report compares it by another parameter than its rounds were run for.
+    #[serde(skip)]
+    pub(crate) is_regrouped: bool,
     /// Whether its points lack the headline. They pass or fail, and have no ratio or chart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_check: bool,

@@ -87,6 +87,8 @@ pub(crate) struct Purpose {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Extra {
     Long,
+    /// Nothing happened in its short window, so it was run again.
+    Empty,
     #[serde(other)]
     Pilot,
 }

@@ -250,6 +250,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
         margin: option(MARGIN).map(method::margin).transpose()?,
         fail_on_regression: option(GATE).map(gate::rules).transpose()?.unwrap_or_default(),
         has_chosen_metrics: false,
+        is_regrouped: false,
         compare_by: default_compare_by(draft, &swept).filter(|_| !is_check),
         is_check,
         swept,

@@ -10,9 +10,9 @@ use ringlab_engine::param::Kind;
 use ringlab_engine::{Entry, Error, Result};
 
 use super::draft::Setting;
-use super::{gate, schedule};
+use super::gate;
 use crate::model::bounds::{self, MARGINS, MOST_TRIALS, PRECISIONS};
-use crate::model::{Plan, Point, TimeEstimate, find_workload};
+use crate::model::{Plan, find_workload};
 use crate::stats::stopping::LEAST_ROUNDS;
 
 pub(crate) const PRECISION: &str = "precision";
@@ -22,8 +22,6 @@ pub(crate) const GATE: &str = "fail_on_regression";
 pub(crate) const NAMES: [&str; 4] = [PRECISION, BUDGET, MARGIN, GATE];
 
 const BUDGETS: Kind = Kind::Duration(Duration::from_millis(1), Duration::from_secs(7 * 24 * 3600));
-/// About the least that a point's pilot and its first trial take.
-const LEAST_FOR_PILOT: Duration = Duration::from_millis(200);
 
 /// Whether `workload` has a parameter that takes the option's name.
 pub(crate) fn is_taken(name: &str, workload: &Entry) -> bool {
@@ -72,36 +70,6 @@ pub(super) fn needs_precision(budget: &Setting) -> Error {
 
 pub(super) fn has_no_figures(precision: &Setting) -> Error {
     precision.error("these points only pass or fail, and have no figure to narrow; leave it out")
-}
-
-/// Refuses a budget that ends before each point has had one trial.
-pub(crate) fn check_budget(plan: &Plan) -> Result<()> {
-    let least = |point: &Point| match &point.piloted {
-        _ if point.skipped.is_some() || point.stop.is_some() => Duration::ZERO,
-        Some(piloted) if !piloted.is_picked && piloted.values.get("duration").is_some() => {
-            LEAST_FOR_PILOT
-        }
-        _ => point.length().unwrap_or_default(),
-    };
-    let refuse = |budget: Duration, what: &str, needed: Duration| {
-        Err(Error::Usage(format!(
-            "the budget of {budget:?} is too short for {what}, which takes {needed:?}; give a longer \
-             --budget, or fewer or shorter trials"
-        )))
-    };
-    let mut all = Duration::ZERO;
-    for experiment in plan.experiments.iter().filter(|own| own.precision.is_some()) {
-        let round = experiment.points.iter().map(least).sum();
-        if let Some(own) = experiment.budget_ns.map(Duration::from_nanos).filter(|&own| own < round)
-        {
-            return refuse(own, &format!("a round of '{}'", experiment.name), round);
-        }
-        all += round;
-    }
-    if plan.budget_ns.is_some() {
-        all += TimeEstimate::of(plan, &schedule::slots(plan)).time;
-    }
-    plan.budget().filter(|&budget| budget < all).map_or(Ok(()), |own| refuse(own, "one round", all))
 }
 
 /// Applies the flags of `--resume` that ask for more trials, and says whether there were any.

@@ -3,6 +3,7 @@
 //! Flags and files both become [`Draft`](draft::Draft)s, which are expanded to points and checked
 //! as a whole before the first trial.
 
+mod budget;
 mod build;
 mod check;
 mod commands;
@@ -20,6 +21,7 @@ mod view;
 
 use ringlab_engine::Error;
 
+pub(crate) use budget::check_budget;
 pub(crate) use build::{Built, Request, build};
 pub(crate) use check::{check, require_runnable};
 pub(crate) use draft::Setting;

@@ -1,6 +1,7 @@
 //! The order of trials, and their seeds. Both follow from the run's seed alone.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use fastrand::Rng;
 use ringlab_engine::param::Params;
@@ -13,6 +14,9 @@ use crate::stats::Order;
 
 /// Seeds stay below this, so that readers of JSON that use doubles keep every digit.
 const SEED_LIMIT: u64 = 1 << 53;
+
+/// About what it takes to start and end a trial.
+const OVERHEAD: Duration = Duration::from_millis(15);
 
 pub(super) fn fresh_seed() -> Result<u64> {
     getrandom::u64().map(|bits| bits % SEED_LIMIT).map_err(|error| {
@@ -77,6 +81,12 @@ pub(crate) fn missing(run: &Run) -> Vec<Slot> {
     let mut slots = slots(&run.manifest.plan);
     slots.retain(|slot| !run.trials[slot.experiment][slot.point].contains_key(&slot.round));
     slots
+}
+
+/// About how long a slot with these parameters takes, with any search for a rate.
+pub(crate) fn expected_time(workload: &Entry, params: &Params) -> Duration {
+    let trials = 1 + workload.calibration_count(params).each_round;
+    (length_of(params).unwrap_or_default() + OVERHEAD) * trials
 }
 
 /// The first calibration that a point asks for, which shows whether they are shared, and their length.

@@ -25,7 +25,11 @@ impl View {
             show(names, experiments)?;
         }
         if let Some(name) = &self.compare_by {
+            let before: Vec<_> = experiments.iter().map(|own| own.compare_by.clone()).collect();
             compare_by(name, experiments)?;
+            for (experiment, before) in experiments.iter_mut().zip(before) {
+                experiment.is_regrouped = experiment.compare_by != before;
+            }
         }
         let margin = self.margin.as_ref().map(method::margin).transpose()?;
         let rules = self.gate.as_ref().map(gate::rules).transpose()?;

@@ -1,17 +1,36 @@
 //! One trial of a point, with the calibrations that it takes.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use ringlab_engine::options::DURATION;
 use ringlab_engine::param::Params;
-use ringlab_engine::{Calibration, Decision, Entry, Error, Result, Warning};
+use ringlab_engine::{Calibration, Decision, Entry, Error, Result, Warning, WarningKind};
+use serde_json::Value;
 
 use super::progress::Progress;
 use super::{Runner, Task};
 use crate::analysis::pilot;
 use crate::model::{
-    Outcome, Purpose, Record, Status, Timing, find_workload, is_auto, resolve, warning_key,
+    Extra, Outcome, Purpose, Record, Status, Timing, find_workload, is_auto, resolve, warning_key,
 };
+
+/// A machine may stand still for this long, so a shorter window may be empty by no fault of its point.
+const LONGEST_STALL: Duration = Duration::from_millis(200);
+/// How many times as long its repeat is, so that a point which stalls often still pays for it.
+const STRETCH: u32 = 5;
+
+/// Among thousands of short trials, one such would fail the run, or leave a 0 and so no ratio.
+fn is_empty(task: Task<'_>, window: Duration, record: &Record) -> bool {
+    let experiment = task.experiment();
+    let headline = record.metrics.get(&experiment.metrics[0].name).and_then(Value::as_f64);
+    experiment.precision.is_some()
+        && window < LONGEST_STALL
+        && !record.intervals.is_empty()
+        && record.intervals.iter().all(|interval| interval.count == 0)
+        && (record.status == Status::Failed || headline == Some(0.0))
+}
 
 impl<'a> Runner<'a> {
     /// Gives a slot its record.
@@ -21,7 +40,21 @@ impl<'a> Runner<'a> {
         progress: &mut dyn Progress,
     ) -> Result<Record> {
         progress.begin(task);
-        let record = self.measure(task, &task.point().resolved(), progress)?;
+        let mut params = task.point().resolved();
+        let mut record = self.measure(task, &params, progress)?;
+        if let Some(window) = params.duration(&DURATION).filter(|&own| is_empty(task, own, &record))
+        {
+            self.journal.append(&record.into_extra(Extra::Empty, &task.slot))?;
+            let longer = (window * STRETCH).max(LONGEST_STALL);
+            params.set(DURATION.name, longer.into());
+            record = self.measure(task, &params, progress)?;
+            record.set_effective(DURATION.name, &longer.into());
+            let message = format!(
+                "disturbed: nothing happened in a window of {window:?}, as the machine or the server \
+                 stood still, so the trial was run again for {longer:?}"
+            );
+            record.warn([Warning::new(WarningKind::Standstill, message)]);
+        }
         self.journal.append(&record)?;
         self.calibrations.release(task.plan, &task.slot);
         progress.end(task, &record);

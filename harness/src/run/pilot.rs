@@ -9,7 +9,7 @@ use ringlab_engine::{Decision, Result, WarningKind};
 use super::budget::Budget;
 use super::progress::{Narrowing, Progress};
 use super::{Runner, Task};
-use crate::analysis::pilot::{self, SHORTEST};
+use crate::analysis::pilot;
 use crate::model::{Extra, Group, Plan, Point, Record, Status, Timing, resolve};
 use crate::plan::schedule::{self, Rounds};
 
@@ -18,8 +18,6 @@ const INTERVAL: Duration = Duration::from_millis(5);
 const MOST_OF_BUDGET: f64 = 0.25;
 /// A machine's own wandering can look like a slow start, and doesn't come back at each try.
 const MOST_TRIES: usize = 5;
-/// A search for a rate must see a backlog grow within each of its trials.
-const SHORTEST_IN_SEARCH: Timing = Timing::of_ms(50, 300);
 /// That of the trials that look for the generator's cores.
 const FOR_CORES: Timing = Timing::of_ms(50, 200);
 
@@ -176,8 +174,8 @@ impl Pilot<'_, '_> {
                 settled
             };
             let Some(needed) = self.needs(task, &params)? else { continue };
-            let least = if is_search { SHORTEST_IN_SEARCH } else { SHORTEST };
-            timing = Some(timing.unwrap_or(SHORTEST).max(least).max(needed));
+            let least = if is_search { Timing::SHORTEST_IN_SEARCH } else { Timing::SHORTEST };
+            timing = Some(timing.unwrap_or(Timing::SHORTEST).max(least).max(needed));
             subjects.push((task, params));
         }
         let Some(mut timing) = timing else { return Ok(Timing::DEFAULT) };
@@ -189,33 +187,37 @@ impl Pilot<'_, '_> {
 
     /// What one point needs, from a trial that has no warm-up and a fine time series.
     fn needs(&mut self, task: Task<'_>, params: &Params) -> Result<Option<Timing>> {
-        let given = task.point().params.duration(&WARMUP);
-        let timing = Timing { warmup: given.unwrap_or_default(), duration: self.window };
         // A workload that runs to a count has no duration to replace.
         if params.get(DURATION.name).is_none() {
             return Ok(None);
         }
-        let mut params = timing.imposed_on(params);
-        params.set(PILOT_INTERVAL.name, INTERVAL.into());
-        let (mut enough, mut warmups) = (Vec::new(), Vec::new());
-        while let Some(record) = self.trial(task, &params)? {
-            enough.push(pilot::enough(
-                &record,
-                task.experiment().precision,
-                pilot::quantile(task.experiment()),
-            ));
+        let (given, experiment) = (task.point().params.duration(&WARMUP), task.experiment());
+        let enough = |record: &Record| {
+            pilot::enough(record, experiment.precision, pilot::quantile(experiment))
+        };
+        let timing = Timing { warmup: given.unwrap_or_default(), duration: self.window };
+        let mut fine = timing.imposed_on(params);
+        fine.set(PILOT_INTERVAL.name, INTERVAL.into());
+        let (mut needed, mut warmups) = (None, Vec::new());
+        while let Some(record) = self.trial(task, &fine)? {
             warmups.push(given.map_or(pilot::settling_time(&record.intervals), |_| Duration::ZERO));
             warmups.sort_unstable();
             // A quick start at the first try is believed. After a slow one it takes two.
-            let warmup = warmups[usize::from(warmups.len() > 1)];
+            let (warmup, own) = (warmups[usize::from(warmups.len() > 1)], enough(&record));
+            needed = Some(Timing { warmup: warmup.max(own.warmup), ..own });
             let is_last =
-                warmups.len() == MOST_TRIES || Instant::now() + self.window > self.deadline;
-            if is_last || warmup <= enough[0].warmup.max(2 * INTERVAL) {
-                let last = enough[enough.len() - 1];
-                return Ok(Some(Timing { warmup: warmup.max(last.warmup), ..last }));
+                warmups.len() == MOST_TRIES || Instant::now() + timing.length() > self.deadline;
+            if is_last || warmup <= own.warmup {
+                break;
             }
         }
-        Ok(None)
+        if needed.is_some() {
+            return Ok(needed);
+        }
+        // It may have failed only because it is slow to start.
+        let timing = Timing { warmup: given.unwrap_or(Timing::DEFAULT.warmup), ..timing };
+        let record = self.trial(task, &timing.imposed_on(params))?;
+        Ok(record.map(|record| timing.max(enough(&record))))
     }
 
     /// Lengthens `timing` while the workload itself finds it too short.

@@ -7,29 +7,28 @@ use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use ringlab_engine::Result;
-use ringlab_engine::options::SETTLE;
+use ringlab_engine::param::Params;
 
 use super::budget::Budget;
 use super::progress::{Narrowing, Progress, Standing};
 use super::{Runner, Task};
 use crate::analysis::long_trials::{self, LONG_TRIAL};
-use crate::analysis::{Width, Widths, judged, least_rounds, next_look};
+use crate::analysis::{Widths, judged, next_look};
 use crate::model::bounds::MOST_TRIALS;
 use crate::model::{
-    Experiment, Extra, Group, Plan, Run, Stop, StopCause, find_workload, rounds_in,
+    Experiment, Extra, Group, Plan, Point, Run, Stop, StopCause, find_workload, rounds_in,
 };
-use crate::plan::schedule::Rounds;
+use crate::plan::schedule::{self, Rounds};
 
-/// A comparison that has no ratio after so many rounds is given up.
-const ROUNDS_FOR_A_RATIO: usize = 4;
+/// A comparison is given up if it has no interval after so many rounds, or no figure in the last so
+/// many. That leaves room for one or two trials to fail.
+const ROUNDS_FOR_A_RATIO: usize = 6;
 /// Long trials get this share of a group's time, but a first round in any case.
 const LONG_SHARE: f64 = 0.1;
 /// Even that is left out if it would take more than this share of the group's budget.
 const LARGEST_LONG_SHARE: f64 = 0.6;
 /// So many long rounds are run while they contradict the short ones, as one may be disturbed.
 const LONG_ROUNDS_TO_CONFIRM: usize = 3;
-/// About what it takes to start and end a trial.
-const OVERHEAD: Duration = Duration::from_millis(30);
 
 /// A group that has not stopped.
 struct Open {
@@ -53,6 +52,7 @@ struct Session<'a, 'r, 'o> {
     progress: &'a mut Narrowing<'o>,
     /// By experiment.
     rounds: Vec<Rounds>,
+    workloads: Vec<&'r ringlab_engine::Entry>,
     trials: usize,
     open_points: usize,
 }
@@ -66,8 +66,19 @@ impl Runner<'_> {
         progress: &mut Narrowing<'_>,
     ) -> Result<()> {
         let (rounds, trials) = (Rounds::of(&run.manifest.plan), run.all_trials().count());
-        let mut session =
-            Session { runner: self, run, budget, progress, rounds, trials, open_points: 0 };
+        let experiments = run.manifest.plan.experiments.iter();
+        let workloads = experiments.map(|own| find_workload(self.workloads, &own.workload));
+        let workloads = workloads.collect::<Result<_>>()?;
+        let mut session = Session {
+            runner: self,
+            run,
+            budget,
+            progress,
+            rounds,
+            workloads,
+            trials,
+            open_points: 0,
+        };
         session.run()
     }
 }
@@ -134,7 +145,7 @@ impl Session<'_, '_, '_> {
         let mut open = Open {
             experiment,
             rounds: 0,
-            long_rounds: long.max().unwrap_or(0),
+            long_rounds: long.min().unwrap_or(0),
             group,
             ran: (0, Duration::ZERO),
             long_time: Duration::ZERO,
@@ -155,10 +166,18 @@ impl Session<'_, '_, '_> {
     /// Stops the points that have no ratio, and the group if it is precise. Says whether it goes on.
     fn look(&mut self, open: &mut Open, judged: usize, widths: &mut Widths) -> bool {
         let trials = &self.run.trials[open.experiment];
-        let (hopeless, own): (Vec<_>, Vec<_>) = widths
-            .of(self.experiment(open), trials, &open.group, judged)
-            .into_iter()
-            .partition(|&(_, width)| width == Width::NoRatio && open.rounds >= ROUNDS_FOR_A_RATIO);
+        let is_dead = |point: usize| {
+            trials[point]
+                .values()
+                .rev()
+                .take(ROUNDS_FOR_A_RATIO)
+                .all(|own| own.good(judged).is_none())
+        };
+        let all = widths.of(self.experiment(open), trials, &open.group, judged).into_iter();
+        let (hopeless, own): (Vec<_>, Vec<_>) = all.partition(|&(point, width)| {
+            open.rounds >= ROUNDS_FOR_A_RATIO
+                && (width.is_none() || is_dead(point) || is_dead(open.group.base))
+        });
         if own.is_empty() {
             self.stop(open, open.group.points(), StopCause::NoFigure);
             return false;
@@ -167,8 +186,8 @@ impl Session<'_, '_, '_> {
         open.group.rivals.retain(|rival| hopeless.iter().all(|(point, _)| point != rival));
         self.count_rounds(open);
 
-        let shares: Option<Vec<f64>> = own.iter().map(|(_, width)| width.share()).collect();
-        open.widest = shares.and_then(|shares| shares.into_iter().reduce(f64::max));
+        let widths = || own.iter().map(|&(_, width)| width);
+        open.widest = widths().flatten().map(|width| width.share).reduce(f64::max);
         let experiment = self.experiment(open);
         open.is_contradicted = open.long_rounds < LONG_ROUNDS_TO_CONFIRM
             && open.group.points().any(|point| {
@@ -176,10 +195,8 @@ impl Session<'_, '_, '_> {
                     .map(|all| &all[open.experiment][point]);
                 long_trials::contradiction(experiment, judged, both).is_some()
             });
-        let least = experiment.points[open.group.base].length().map_or(0, least_rounds);
-        let is_precise = open.rounds >= experiment.rounds.max(least)
-            && open.rounds.is_multiple_of(2)
-            && open.widest.zip(experiment.precision).is_some_and(|(width, wanted)| width <= wanted);
+        let is_precise = open.rounds.is_multiple_of(2)
+            && widths().all(|own| own.is_some_and(|own| own.is_precise));
         let owes_long =
             (open.long_rounds == 0 || open.is_contradicted) && self.has_room_for_long(open);
         if is_precise && !owes_long {
@@ -208,7 +225,8 @@ impl Session<'_, '_, '_> {
             let took = self.run_round(open)?;
             open.ran = (open.ran.0 + 1, open.ran.1 + took);
             self.count_rounds(open);
-            if open.rounds.is_multiple_of(2) {
+            // Every group is owed a first round, so none takes a second before that.
+            if open.rounds.is_multiple_of(2) || open.rounds == 1 {
                 break;
             }
         }
@@ -224,24 +242,17 @@ impl Session<'_, '_, '_> {
     }
 
     fn round_time(&self, open: &Open) -> Duration {
-        let planned = |point: usize| {
-            self.experiment(open).points[point].length().unwrap_or_default() + OVERHEAD
-        };
-        open.ran.1.checked_div(open.ran.0).unwrap_or_else(|| open.group.points().map(planned).sum())
+        let planned = || self.expected_time(open, Point::resolved);
+        open.ran.1.checked_div(open.ran.0).unwrap_or_else(planned)
     }
 
-    /// A search for a rate takes several trials for each point.
     fn long_round_time(&self, open: &Open) -> Duration {
-        let experiment = self.experiment(open);
-        let workload = find_workload(self.runner.workloads, &experiment.workload);
-        let of_point = |point: usize| {
-            let params = &experiment.points[point].params;
-            let searching =
-                workload.as_ref().map_or(0, |own| own.calibration_count(params).each_round);
-            let pause = params.duration(&SETTLE).unwrap_or_default();
-            (LONG_TRIAL.length() + pause + OVERHEAD) * (1 + searching)
-        };
-        open.group.points().map(of_point).sum()
+        self.expected_time(open, |point| LONG_TRIAL.imposed_on(&point.params))
+    }
+
+    fn expected_time(&self, open: &Open, params: impl Fn(&Point) -> Params) -> Duration {
+        let (workload, points) = (self.workloads[open.experiment], &self.experiment(open).points);
+        open.group.points().map(|at| schedule::expected_time(workload, &params(&points[at]))).sum()
     }
 
     fn has_room_for_long(&self, open: &Open) -> bool {
@@ -270,6 +281,9 @@ impl Session<'_, '_, '_> {
     fn run_long_round(&mut self, open: &Open) -> Result<Duration> {
         let (plan, began) = (&self.run.manifest.plan, Instant::now());
         for slot in self.rounds[open.experiment].of_group(&open.group, open.long_rounds) {
+            if self.run.long_trials[slot.experiment][slot.point].contains_key(&slot.round) {
+                continue;
+            }
             let task = Task { plan, slot, base: open.group.base };
             let params = LONG_TRIAL.imposed_on(&task.point().resolved());
             let mut record = self.runner.measure(task, &params, self.progress)?;

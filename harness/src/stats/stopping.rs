@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Bonferroni, PairedRatio};
+use super::{Bonferroni, Contrast, PairedRatio};
 
 /// Fewer rounds may all be quiet by chance, and so understate the noise.
 pub(crate) const LEAST_ROUNDS: usize = 20;
@@ -29,7 +29,16 @@ pub(crate) fn width(ratio: &PairedRatio, family: &mut Bonferroni) -> Option<f64>
     Some((2.0 * family.half_width(&ratio.contrast()?)).exp_m1() / 2.0)
 }
 
-/// About how many rounds would narrow an interval of `rounds` from `width` to `precision`.
-pub(crate) fn rounds_for(precision: f64, width: f64, rounds: usize) -> f64 {
-    rounds as f64 * ((2.0 * width).ln_1p() / (2.0 * precision).ln_1p()).powi(2)
+/// About how many rounds would bring a ratio to `precision`. Many rounds have a smaller t quantile
+/// than the first few.
+pub(crate) fn rounds_for(
+    precision: f64,
+    ratio: &PairedRatio,
+    family: &mut Bonferroni,
+) -> Option<f64> {
+    let contrast = ratio.contrast()?;
+    let later = Contrast { freedom: contrast.freedom.max(LEAST_ROUNDS as f64), ..contrast };
+    Some(
+        ratio.rounds as f64 * (2.0 * family.half_width(&later) / (2.0 * precision).ln_1p()).powi(2),
+    )
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Calibrations, JOURNAL_FILE, Warn, lines, refuse_newer, without_bom};
+use crate::model::bounds::MOST_TRIALS;
 use crate::model::figure::{self, Figure};
 use crate::model::processes::{self, Process};
 use crate::model::{Experiment, Extra, FORMAT, Manifest, Run, Status, Trial, with_kinds};
@@ -81,14 +82,20 @@ impl Run {
             let trials = match line.calibration.as_ref().map(|own| own.kind) {
                 None => &mut run.trials,
                 Some(Some(Extra::Long)) => &mut run.long_trials,
-                Some(Some(Extra::Pilot)) => return,
+                Some(Some(Extra::Pilot | Extra::Empty)) => return,
                 Some(None) => return run.calibration_lines.push((number, json.to_vec())),
             };
             let found = indexes
                 .iter()
                 .zip(0..)
                 .find_map(|(own, at): (_, usize)| Some((at, own.find(&line)?)));
-            let Some((experiment, point)) = found else { return strays.push(number) };
+            // Rounds to a precision are counted from the records.
+            let is_in_range = |&(at, _): &(usize, _)| {
+                line.round < MOST_TRIALS || experiments[at].precision.is_none()
+            };
+            let Some((experiment, point)) = found.filter(is_in_range) else {
+                return strays.push(number);
+            };
             if let Entry::Vacant(free) = trials[experiment][point].entry(line.round) {
                 free.insert(line.into_trial(number, &experiments[experiment]));
             } else {

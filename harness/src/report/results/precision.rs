@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use indexmap::IndexSet;
-use ringlab_engine::metric::Better;
+use ringlab_engine::metric::{Better, Unit};
 use ringlab_engine::options::{CLIENT_CORES, DURATION, WARMUP};
 
-use crate::analysis::{Attainment, Conclusion, Findings, Results};
-use crate::model::{Manifest, StopCause};
+use crate::analysis::pilot::SAMPLES_ABOVE;
+use crate::analysis::{Attainment, Conclusion, Findings, Results, Summary};
+use crate::model::{Manifest, Point, StopCause};
 use crate::report::document::Block;
 use crate::report::units::{plus_minus, rough_time};
 use crate::text::{counted, shell_word};
 
 /// A command that decides a table leaves these out: they name places that are taken, or are replaced.
-const REPLACED_FLAGS: [&str; 5] = ["--out", "--upload", "--repeat", "--precision", "--budget"];
+const REPLACED_FLAGS: [&str; 3] = ["--out", "--upload", "--repeat"];
 
 /// How far the measurement got and how to take it further, in lines that follow the answer.
 pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<Block> {
@@ -26,29 +27,37 @@ pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<Bloc
             && !judgement.vetoed
             && judgement.withheld.is_none()
     });
-    let manifest = &results.run.manifest;
+    let (manifest, experiment) = (&results.run.manifest, findings.experiment);
     // The default margin is twice the precision, which leaves nothing undecided.
-    let deciding = findings.experiment.margin() / 2.0;
-    let percent = plus_minus(deciding).replace('±', "");
-    let resume = |flags: String| {
-        format!(
-            "ringlab run --resume {} {flags}{}",
-            shell_word(&results.place),
-            manifest.resume_flags()
-        )
+    let deciding = experiment.margin() / 2.0;
+    let precision = format!("--precision {}", plus_minus(deciding).replace('±', ""));
+    let resume = |flags: &str| {
+        let is_local = !results.place.starts_with("s3://");
+        let place = if is_local { shell_word(&results.place) } else { "A_LOCAL_COPY".into() };
+        let metrics = experiment
+            .has_chosen_metrics
+            .then(|| format!(" --metrics {}", experiment.shown.join(",")));
+        let metrics = metrics.unwrap_or_default();
+        format!("ringlab run --resume {place} {flags}{metrics}{}", manifest.resume_flags())
     };
     let attained = findings.attainment.as_ref();
     let mut lines = Vec::from_iter(attained.and_then(|own| shortfall(own, findings.rounds)));
-    let is_decidable = is_undecided && deciding > 0.0;
+    lines.extend(doubts(findings));
+    // A lab's workload may have a parameter of that name.
+    let is_decidable = is_undecided
+        && deciding > 0.0
+        && experiment.points.iter().all(|point| point.value("precision").is_none());
     let next = match attained {
-        None if is_decidable => {
-            Some(("To decide it:", format!("{} --precision {percent}", repeat_command(manifest))))
+        None if is_decidable && experiment.precision.is_none() => {
+            Some(("To decide it:", format!("{} {precision}", repeat_command(manifest))))
         }
-        Some(Attainment { shortfall: Some(StopCause::Budget), time_needed: Some(time), .. }) => {
-            Some(("To go on:", resume(format!("--budget {}", budget_for(*time)))))
+        Some(Attainment { is_out_of_reach: true, .. }) => None,
+        Some(Attainment { shortfall: Some(StopCause::Budget), time_needed, .. }) => {
+            let budget = budget_for(time_needed.unwrap_or_default());
+            Some(("To go on:", resume(&format!("--budget {budget}"))))
         }
         Some(own) if is_decidable && own.widest > Some(deciding) => {
-            Some(("To decide it:", resume(format!("--precision {percent}"))))
+            Some(("To decide it:", resume(&precision)))
         }
         _ => None,
     };
@@ -58,53 +67,83 @@ pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<Bloc
 }
 
 fn shortfall(attained: &Attainment, rounds: usize) -> Option<String> {
-    let wanted = plus_minus(attained.precision);
+    let (wanted, rounds) = (plus_minus(attained.precision), counted(rounds, "round"));
     let ended = match attained.shortfall? {
         StopCause::TrialLimit => "The run has the most trials that one may have, and ended",
         _ => "The budget ran out",
     };
     let Some(widest) = attained.widest else {
-        return Some(format!(
-            "{ended} after {}, before there was an interval.",
-            counted(rounds, "round")
-        ));
+        return Some(format!("{ended} after {rounds}, before there was an interval."));
     };
-    let needed =
-        attained.time_needed.map(|time| format!(" That would take about {} more.", about(time)));
     let reached = plus_minus(widest);
-    let state = match (attained.within, attained.count) {
-        (within, count) if within == count => {
-            format!(
-                "at {reached}, but after too few rounds to be sure of the precision of {wanted}"
-            )
+    let state = match (attained.precise, attained.count) {
+        _ if widest <= attained.precision => {
+            format!("at {reached}, but {rounds} are too few to be sure of {wanted}")
         }
         (_, 1) => format!("at {reached}, short of the precision of {wanted}"),
-        (within, count) => format!(
+        (precise, count) => format!(
             "with {} of {count} intervals short of the precision of {wanted}, the widest at {reached}",
-            count - within
+            count - precise
         ),
     };
+    let beyond =
+        if attained.is_out_of_reach { ", and more trials than a run may have" } else { "" };
+    let needed = attained
+        .time_needed
+        .map(|time| format!(" That would take about {} more{beyond}.", about(time)));
     Some(format!("{ended} {state}.{}", needed.unwrap_or_default()))
+}
+
+/// Where a report asks something else of short trials than they were run for.
+fn doubts(findings: &Findings<'_>) -> impl Iterator<Item = String> {
+    let experiment = findings.experiment;
+    let regrouped = (experiment.is_regrouped && experiment.precision.is_some()).then(|| {
+        "The rounds were run for other baselines, so these points did not run next to each other, and \
+         their trials may differ in length."
+            .to_owned()
+    });
+    let metric = &experiment.metrics[findings.judged];
+    let samples = |(point, summary): (&Point, &Summary)| {
+        point.piloted.as_ref()?.values.get(DURATION.name)?;
+        let rate = summary.figures[0].filter(|_| experiment.metrics[0].unit == Unit::PerS)?;
+        Some(rate * point.resolved().duration(&DURATION)?.as_secs_f64())
+    };
+    let fewest =
+        experiment.points.iter().zip(&findings.summaries).filter_map(samples).reduce(f64::min);
+    let is_thin =
+        |&(samples, at): &(f64, f64)| at > 0.5 && samples * (1.0 - at) < SAMPLES_ABOVE / 3.0;
+    let thin = fewest.zip(metric.quantile).filter(is_thin).map(|(samples, _)| {
+        format!(
+            "A trial has as few as {samples:.0} samples, too few for its own {}, which the ratio is of; \
+             a new run with --metrics {} takes longer trials.",
+            metric.label, metric.name
+        )
+    });
+    regrouped.into_iter().chain(thin)
 }
 
 /// How the figures were made: the precision reached, and what the pilot picked.
 pub(super) fn method(findings: &Findings<'_>) -> Vec<String> {
     let mut lines = Vec::new();
-    if let Some(Attainment { widest: Some(widest), precision, count, shortfall: None, .. }) =
-        findings.attainment
+    if let Some(Attainment {
+        widest: Some(widest),
+        precision,
+        precise,
+        count,
+        shortfall: None,
+        ..
+    }) = findings.attainment
     {
         let is_alone = findings.of_judged().comparisons.iter().all(Option::is_none);
-        let subject = match (is_alone, count) {
-            (true, 1) => "The point's geometric mean is",
-            (true, _) => "Each point's geometric mean is",
-            (false, 1) => "The judged ratio is",
-            (false, _) => "Each judged ratio is",
-        };
-        lines.push(format!(
-            "{subject} known to {}; the aim was {}.",
-            plus_minus(widest),
-            plus_minus(precision)
-        ));
+        let what = if is_alone { "point's geometric mean" } else { "judged ratio" };
+        let (reached, wanted) = (plus_minus(widest), plus_minus(precision));
+        lines.push(match count {
+            _ if precise < count => format!(
+                "{precise} of {count} intervals have the precision of {wanted}; the widest is {reached}."
+            ),
+            1 => format!("The {what} is known to {reached}; the aim was {wanted}."),
+            _ => format!("Each {what} is known to {reached}; the aim was {wanted}."),
+        });
     }
     let piloted = || findings.experiment.points.iter().filter_map(|point| point.piloted.as_ref());
     let picked = [DURATION, WARMUP, CLIENT_CORES].into_iter().filter_map(|param| {

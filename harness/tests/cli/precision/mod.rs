@@ -43,6 +43,10 @@ fn a_budget_that_runs_out_says_what_was_reached_and_how_to_go_on() {
         let [low, high] = ["low", "high"].map(|end| judged(&results)[0][end].as_f64().unwrap());
         assert!((reached - (high / low - 1.0) / 2.0).abs() < 1e-9, "{reached}: {low} to {high}");
         assert!(experiment["time_needed_ns"].as_f64().unwrap() > 3e9);
+        lab.run("report run").exits(0).prints("more trials than a run may have");
+        let mut manifest = lab.manifest();
+        manifest["experiments"][0]["precision"] = (reached.min(1.0) / 2.0).into();
+        lab.write("run/run.json", manifest.to_string());
         lab.run("report run").exits(0).prints("ringlab run --resume run --budget");
     }
     let before = lab.read("run/trials.jsonl");
@@ -57,7 +61,7 @@ fn an_undecided_table_says_which_command_would_decide_it() {
     manifest["command"] =
         "/bin/ringlab run exchange --repeat 6 --out=x --cores 1,2".split(' ').collect();
     lab.write("run/run.json", manifest.to_string());
-    let command = "\nringlab run exchange --cores 1,2 --precision 0.05%";
+    let command = "To decide it: ringlab run exchange --cores 1,2 --precision 0.05%";
     lab.run("report run --margin 0.1% --metrics latency_max_ns").exits(0).prints(command);
     assert!(!lab.run("report run --margin 100%").exits(0).stdout.contains("To decide"));
 }

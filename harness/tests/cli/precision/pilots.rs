@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,8 +24,7 @@ fn server(delay: fn(Duration) -> Duration) -> SocketAddr {
 
 fn millis(time: &Value) -> u64 {
     let time = time.as_str().unwrap();
-    let whole =
-        time.strip_suffix("ms").map_or_else(|| time.replace('s', "000"), str::to_owned);
+    let whole = time.strip_suffix("ms").map_or_else(|| time.replace('s', "000"), str::to_owned);
     whole.parse().unwrap()
 }
 
@@ -123,4 +123,34 @@ fn client_cores_auto_gives_a_generator_no_more_than_it_needs_or_may_have() {
         lab.manifest()["experiments"][0]["points"][0]["piloted"]["values"]["client_cores"],
         most
     );
+}
+
+#[test]
+fn a_window_that_a_stall_empties_is_run_again_for_longer() {
+    static REQUESTS: AtomicU32 = AtomicU32::new(0);
+    let lab = Lab::new();
+    let target = mocks::tcp("127.0.0.1:0", |request| {
+        if REQUESTS.fetch_add(1, Ordering::Relaxed) == 0 {
+            thread::sleep(Duration::from_secs(1));
+        }
+        request.to_vec()
+    });
+    let args = "--connections 1 --duration 20ms --warmup 100ms --precision 0.001%";
+    run_until(&lab, &format!("run echo --target {target} {args}"), |all| short_trials(all) >= 1);
+    assert_eq!(extras(&lab, "empty")[0]["round"], 0);
+    let first = &trials(&lab)[0];
+    assert_eq!(
+        (&first["status"], &first["effective"]["duration"]),
+        (&"ok".into(), &"200ms".into())
+    );
+    assert!(list(&first["warning_kinds"]).contains(&"standstill".into()));
+}
+
+#[test]
+fn a_total_that_grows_with_the_window_is_no_contradiction() {
+    let lab = Lab::new();
+    let args = "run echo --backend epoll --rate 2000 --metrics offered --duration 50ms --warmup 0";
+    let is_enough = |all: &str| all.contains("\"kind\":\"long\"") && short_trials(all) >= 10;
+    run_until(&lab, &format!("{args} --precision 0.001% --repeat 500"), is_enough);
+    assert!(!lab.run("report run --format json").exits(0).stdout.contains("their offered"));
 }

@@ -34,7 +34,7 @@ fn a_point_that_is_skipped_or_has_no_ratio_takes_none_of_the_budget() {
     let args = EXACT.replace("--metrics receives", "--metrics sq_full");
     let results =
         lab.run(&format!("{args} --cores 1,1000 --participants-per-core 1 --precision 1% --budget 1h --format json")).json();
-    assert_eq!(lab.statuses(), ["skipped", "ok", "ok", "ok", "ok"]);
+    assert_eq!(lab.statuses(), ["skipped", "ok", "ok", "ok", "ok", "ok", "ok"]);
     assert_eq!(results["missing_trials"], 0);
 }
 
@@ -79,6 +79,8 @@ fn mistakes_are_refused_before_any_trial() {
         ("exchange --budget 1m", "such as --precision 2%"),
         ("exchange --precision 2% --budget 60", "with its unit"),
         ("exchange --backend epoll --precision 2% --duration 2m", "give a longer --budget"),
+        ("exchange --backend epoll --precision 2% --warmup 1s --budget 500ms", "too short"),
+        ("echo --backend epoll --precision 2% --slo p99=1ms --budget 1s", "too short"),
         ("admission --scenario backpressure --precision 2%", "only pass or fail"),
         ("variant.toml", "it belongs to the experiment"),
         ("bare.toml", "precision: '0.02' is not a percentage"),
