@@ -26,6 +26,13 @@ pub struct Listener {
     pub address: SocketAddr,
 }
 
+/// A line of `/proc/net/tcp` or its kin.
+struct Row {
+    inode: u64,
+    listener: Listener,
+    queued: u64,
+}
+
 impl Listener {
     /// Whether what is sent to `wanted` may arrive here.
     pub fn serves(&self, wanted: &Self) -> bool {
@@ -60,13 +67,23 @@ impl ProcessTree {
             }
         }
         let all = namespaces.into_iter().flat_map(|(_, pid)| table(pid, transport));
-        all.filter(|(inode, _)| is_hidden || inodes.contains(inode)).map(|(_, own)| own).collect()
+        all.filter(|row| is_hidden || inodes.contains(&row.inode)).map(|row| row.listener).collect()
+    }
+
+    /// Gives a function that counts the connections which have yet to be accepted at `address`.
+    pub(crate) fn accept_queue(self, address: SocketAddr) -> impl Fn() -> u64 {
+        let wanted = Listener { transport: Transport::Tcp, address };
+        let rows =
+            move |pid| table(pid, Transport::Tcp).filter(move |row| row.listener.serves(&wanted));
+        // A wrapper may be in another namespace, and the server is then one of the next.
+        let pid = self.pids().into_iter().take(8).find(|&pid| rows(pid).next().is_some());
+        move || pid.into_iter().flat_map(rows).map(|row| row.queued).sum()
     }
 }
 
 /// Those of any process in the caller's network namespace.
 pub fn all_listeners(transport: Transport) -> impl Iterator<Item = Listener> {
-    table(std::process::id() as i32, transport).map(|(_, listener)| listener)
+    table(std::process::id() as i32, transport).map(|row| row.listener)
 }
 
 fn socket_inodes(pid: i32) -> io::Result<Vec<u64>> {
@@ -84,7 +101,7 @@ fn socket_inodes(pid: i32) -> io::Result<Vec<u64>> {
 
 /// `procfs` reads a whole table, which has a line for each connection in TIME_WAIT. But TCP's
 /// listeners come first.
-fn table(pid: i32, transport: Transport) -> impl Iterator<Item = (u64, Listener)> {
+fn table(pid: i32, transport: Transport) -> impl Iterator<Item = Row> {
     let (names, state) = match transport {
         Transport::Tcp => (["tcp", "tcp6"], "0A"),
         Transport::Udp => (["udp", "udp6"], "07"),
@@ -92,7 +109,9 @@ fn table(pid: i32, transport: Transport) -> impl Iterator<Item = (u64, Listener)
     let parse = move |line: String| {
         let words: Vec<&str> = line.split_ascii_whitespace().collect();
         let address = parse_address(words.get(1).filter(|_| words.get(3) == Some(&state))?)?;
-        Some((words.get(9)?.parse().ok()?, Listener { transport, address }))
+        let queued = u64::from_str_radix(words.get(4)?.split_once(':')?.1, 16).ok()?;
+        let inode = words.get(9)?.parse().ok()?;
+        Some(Row { inode, listener: Listener { transport, address }, queued })
     };
     let files = names.map(|name| File::open(format!("/proc/{pid}/net/{name}")));
     files.into_iter().flatten().flat_map(move |file| {

@@ -30,6 +30,7 @@ pub(super) enum Control {
     Start(Nanos),
     StartAlone,
     SendAlerts(Sender<&'static str>),
+    Prepare,
     Release,
     Stop,
 }
@@ -86,6 +87,11 @@ impl Ready {
         let (sender, alerts) = mpsc::channel();
         (self.control)(Control::SendAlerts(sender));
         alerts.into_iter()
+    }
+
+    /// Tells the meter of an outside server that all generators have connected.
+    pub fn prepare(&self) {
+        (self.control)(Control::Prepare);
     }
 
     /// Lets the generator of an outside server close its connections, once that has been metered.

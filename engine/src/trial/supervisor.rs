@@ -200,6 +200,7 @@ impl<W: Workload> Supervisor<'_, W> {
             }
             Event::Control(Control::StartAlone) => self.start = self.start.or(Some(Start::Alone)),
             Event::Control(Control::SendAlerts(sender)) => self.listener = Some((sender, 0)),
+            Event::Control(Control::Prepare) => {}
             Event::Control(Control::Release) => self.shared.release(),
             Event::Control(Control::Stop) => {
                 self.stopped = true;

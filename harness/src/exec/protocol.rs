@@ -124,6 +124,8 @@ pub(super) enum Control {
     Start(Nanos, Vec<Announcement>),
     Sums(PeerCounters),
     Stop,
+    /// The generators of an outside server have connected.
+    Prepare,
     /// A generator may close its connections, as its outside server has been metered.
     Release,
 }
@@ -141,6 +143,8 @@ pub(super) enum FromTrial {
     Settings(Settings),
     Ready(Announcement),
     Counters(PeerCounters),
+    /// An outside server has accepted its connections.
+    Prepared,
     /// An outside server has been read at the end of the window.
     Metered,
     Printed(ServerOutput),

@@ -164,6 +164,7 @@ impl Shared {
                 }
                 Control::Sums(sums) => ready.peer_group.set_sums(sums),
                 Control::Stop => ready.stop(),
+                Control::Prepare => ready.prepare(),
                 Control::Release => ready.release(),
             }
         }

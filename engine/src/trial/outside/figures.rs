@@ -29,7 +29,10 @@ const COSTS: [Cost; 7] = [
 ];
 
 pub(super) fn report(plan: &OutsidePlan, window: &Window, report: &mut Report) {
-    let (cpu, switches, host) = (window.cpu(), window.switches(), &window.host);
+    // What was missed at the start is made up for by scaling, which would then be a guess.
+    let is_seen = window.edges[0].time <= window.span.start + window.length() / 2;
+    let (cpu, switches) = if is_seen { (window.cpu(), window.switches()) } else { (None, None) };
+    let host = &window.host;
     // As for ringlab's own server, what the kernel counts in ticks is then null.
     let is_brief = plan.duration.is_some_and(|window| window < host::shortest_resolved());
     let is_resolved = host.is_resolved() && !is_brief;
@@ -60,7 +63,10 @@ pub(super) fn report(plan: &OutsidePlan, window: &Window, report: &mut Report) {
     if is_resolved {
         report.host_cpus = host.cpus.iter().map(figures::host_cpu).collect();
     }
-    warn_of_doubts(window, cpu, report);
+    if is_seen {
+        warn_of_source(cpu, report);
+    }
+    warn_of_delay(window, report);
 
     let ours: Vec<CpuTime> = plan.cpus.iter().filter_map(|&id| host.cpu(id).copied()).collect();
     let waiting = switches.and_then(|own| own.waiting).filter(|_| !plan.is_oversubscribed);
@@ -74,8 +80,8 @@ pub(super) fn report(plan: &OutsidePlan, window: &Window, report: &mut Report) {
     disturbance::report_losses(&displaced.unwrap_or_default(), &ours, host, is_brief, report);
 }
 
-fn warn_of_doubts(window: &Window, cpu: Option<CpuUsage>, report: &mut Report) {
-    const ENDED: &str = "children of the server ended in the window";
+fn warn_of_source(cpu: Option<CpuUsage>, report: &mut Report) {
+    const ENDED: &str = "children of the server came or went in the window";
     const FOR_PERF: &str = "allow perf with kernel.perf_event_paranoid=2";
     let doubt = match cpu {
         None => Some(format!(
@@ -101,6 +107,9 @@ fn warn_of_doubts(window: &Window, cpu: Option<CpuUsage>, report: &mut Report) {
     if let Some(doubt) = doubt {
         report.warn_as(WarningKind::Imprecise, doubt);
     }
+}
+
+fn warn_of_delay(window: &Window, report: &mut Report) {
     let delays = [window.span.start, window.span.end].into_iter().zip(&window.edges);
     let late = delays.map(|(due, edge)| edge.time.saturating_sub(due)).max().unwrap_or(0);
     if late * TOLERANCE > window.length() {

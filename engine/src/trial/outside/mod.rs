@@ -1,7 +1,8 @@
 //! The server's role where the server is another program, whose processes are metered from outside.
 //!
-//! Its generator sends a [`FirstRequest`] before it connects. After the window it keeps its
-//! connections until the server has been read, as a forking server's children end with them.
+//! Its generator sends a [`FirstRequest`] before it connects, and the start is chosen only once the
+//! server has accepted the connections. After the window the generator keeps those until the server
+//! has been read, as a forking server's children end with them.
 
 mod figures;
 mod first_request;
@@ -30,6 +31,9 @@ use crate::{Error, Nanos, Ready, Report, Result, ServerKind, WarningKind};
 const TICK: Nanos = 100_000_000;
 /// Reading `/proc` straight after the window would delay the generator's last requests.
 const DRAIN: Nanos = 2_000_000;
+
+/// A server that accepts no connection for this long is not waited for.
+const ACCEPT_PATIENCE: Nanos = 200_000_000;
 
 /// The name under which a generator [keeps](Report::keep_fraction) how many of its requests the
 /// server answered in the window. An outside server's costs are divided by that.
@@ -62,6 +66,8 @@ pub trait Supervision {
     fn check(&mut self) -> Result<()>;
     /// The trial waits to be started and stopped through this.
     fn on_ready(&mut self, ready: Ready);
+    /// The start may be chosen.
+    fn on_prepared(&mut self);
     /// The generators may close their connections.
     fn on_metered(&mut self);
 }
@@ -124,9 +130,11 @@ impl OutsidePlan {
         ready.control = Arc::new(move |control| drop(sender.send(control)));
         supervision.on_ready(ready);
 
-        let mut trial = Waiter { controls, supervision, start: None, is_stopped: false };
+        let mut trial =
+            Waiter { controls, supervision, are_connected: false, start: None, is_stopped: false };
         let mut report = self.report.clone();
-        let measured = self.measure(meter, &mut trial, &mut report);
+        let prepared = trial.wait_until_accepted(tree, address);
+        let measured = prepared.and_then(|()| self.measure(meter, &mut trial, &mut report));
         if let Err(error) = measured.and_then(|()| trial.wait_until(Nanos::MAX)) {
             report.fail(error.to_string());
         } else if trial.start.is_none() {
@@ -144,12 +152,14 @@ impl OutsidePlan {
         trial: &mut Waiter<'_, impl Supervision>,
         report: &mut Report,
     ) -> Result<()> {
-        let Some(start) = trial.wait_for_start()? else { return Ok(()) };
+        // A snapshot takes long for many threads, and this one shows how long.
+        meter.take_snapshot();
+        trial.supervision.on_prepared();
+        trial.wait_while(|own| own.start.is_none())?;
+        let Some(start) = trial.start else { return Ok(()) };
         let opens = start + self.warmup;
         let closes = self.duration.map_or(Nanos::MAX, |duration| opens + duration);
         meter.set_window(opens..closes);
-        // A snapshot takes long for many threads, and the first shows how long.
-        meter.take_snapshot();
         let lead = 3 * (meter.latest().ended - meter.latest().began) + 2 * MARGIN;
         if process::now() + lead < opens {
             trial.wait_until(opens - lead)?;
@@ -206,17 +216,32 @@ impl OutsidePlan {
 struct Waiter<'a, S> {
     controls: Receiver<Control>,
     supervision: &'a mut S,
+    are_connected: bool,
     start: Option<Nanos>,
     is_stopped: bool,
 }
 
 impl<S: Supervision> Waiter<'_, S> {
-    /// There is none if it is stopped first.
-    fn wait_for_start(&mut self) -> Result<Option<Nanos>> {
-        while self.start.is_none() && !self.is_stopped {
+    fn wait_while(&mut self, condition: fn(&Self) -> bool) -> Result<()> {
+        while condition(self) && !self.is_stopped {
             self.wait_once(Nanos::MAX)?;
         }
-        Ok(self.start)
+        Ok(())
+    }
+
+    /// A connect ends in the kernel, long before a server has forked for a thousand of them.
+    fn wait_until_accepted(&mut self, tree: ProcessTree, address: SocketAddr) -> Result<()> {
+        let queued = tree.accept_queue(address);
+        self.wait_while(|own| !own.are_connected)?;
+        let (mut fewest, mut since) = (queued(), process::now());
+        while fewest > 0 && !self.is_stopped && process::now() - since < ACCEPT_PATIENCE {
+            self.wait_until(process::now() + MARGIN)?;
+            let left = queued();
+            if left < fewest {
+                (fewest, since) = (left, process::now());
+            }
+        }
+        Ok(())
     }
 
     /// Returns early once it is stopped.
@@ -230,6 +255,7 @@ impl<S: Supervision> Waiter<'_, S> {
     fn wait_once(&mut self, time: Nanos) -> Result<()> {
         let left = time.saturating_sub(process::now());
         match self.controls.recv_timeout(Duration::from_nanos(left.min(TICK))) {
+            Ok(Control::Prepare) => self.are_connected = true,
             Ok(Control::Start(start)) => self.start = self.start.or(Some(start)),
             Ok(Control::Stop) | Err(mpsc::RecvTimeoutError::Disconnected) => self.is_stopped = true,
             // An edge of the window is due.

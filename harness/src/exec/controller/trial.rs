@@ -216,6 +216,7 @@ impl<'a> Coordinator<'a> {
             }
             _ if self.has_failed && !self.has_started => {}
             FromTrial::Ready(announcement) => self.on_ready(index, announcement),
+            FromTrial::Prepared => self.read_clocks(),
             FromTrial::Counters(counters) => self.on_counters(index, counters),
         }
         Ok(())
@@ -226,12 +227,22 @@ impl<'a> Coordinator<'a> {
             self.spawn(Role::Client, Some(&announcement));
         }
         self.processes[index].announcement = Some(announcement);
-        if self.processes.iter().all(|process| process.announcement.is_some()) {
-            let hosts = self.clearing.len();
-            for host in 0..hosts {
-                self.clocks.push(Readings::new(Instant::now(), hosts));
-                self.controller.send(host, &ToNode::ReadClock);
-            }
+        if self.processes.iter().any(|process| process.announcement.is_none()) {
+            return;
+        }
+        let first = self.processes[0].site;
+        if self.workload.is_outside(&self.point, first) {
+            self.controller.send(first.host, &ToNode::Control(0, Control::Prepare));
+        } else {
+            self.read_clocks();
+        }
+    }
+
+    fn read_clocks(&mut self) {
+        let hosts = self.clearing.len();
+        for host in 0..hosts {
+            self.clocks.push(Readings::new(Instant::now(), hosts));
+            self.controller.send(host, &ToNode::ReadClock);
         }
     }
 
@@ -246,7 +257,7 @@ impl<'a> Coordinator<'a> {
             let announcements = self.processes.iter().filter_map(|own| own.announcement.as_ref());
             let cores = announcements.map(|own| own.cores).max().unwrap_or(1);
             // A trial that starts late is run again, and its commands would be too. An outside
-            // server may also still be accepting its connections.
+            // server may also still be starting its threads.
             let is_outside = self.workload.is_outside(&self.point, self.processes[0].site);
             let lead = if is_outside || self.controller.has_hooks_or_wrappers() {
                 Ready::SAFE_LEAD

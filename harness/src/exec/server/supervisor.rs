@@ -84,6 +84,7 @@ impl Shared {
                 }
                 (Ok(Line::Message(ToSupervisor::Control(control))), Some(ready)) => match control {
                     Control::Start(time, _) => ready.start_at(time),
+                    Control::Prepare => ready.prepare(),
                     Control::Stop => ready.stop(),
                     Control::Sums(_) | Control::Release => {}
                 },
@@ -189,6 +190,10 @@ impl Supervision for Supervisor {
         let announcement = ready.announcement();
         *self.shared.ready() = Some(ready);
         send(&FromSupervisor::Trial(FromTrial::Ready(announcement)));
+    }
+
+    fn on_prepared(&mut self) {
+        send(&FromSupervisor::Trial(FromTrial::Prepared));
     }
 
     fn on_metered(&mut self) {

@@ -46,7 +46,7 @@ fn a_server_that_burns_20_microseconds_costs_that_much_more() {
         assert_eq!(user + system, all);
         assert!(figure(record, "context_switches") >= figure(record, "wakeups"));
         assert!(figure(record, "total_cpu_per_op_ns") > figure(record, "cpu_per_op_ns"));
-        assert!(record["metrics"]["syscalls"].is_null() && !has_warning(record, "ended"));
+        assert!(record["metrics"]["syscalls"].is_null() && !has_warning(record, "came or went"));
     }
 }
 
@@ -81,6 +81,17 @@ fn without_perf_the_time_of_discarded_children_is_unknown_and_not_too_low() {
     assert!(has_warning(&record, "its CPU time is unknown"), "{record}");
     assert!(record["metrics"]["cpu_per_op_ns"].is_null());
     assert!(record["metrics"]["context_switches"].is_null());
+}
+
+#[test]
+fn the_forks_for_many_connections_come_before_the_window() {
+    let lab = Lab::new();
+    let flags = light("--duration 100ms").replace("--connections 2", "--connections 400");
+    run(&lab, &flags, &[server("")]).exits(0);
+    let record = lab.records().remove(0);
+    // Each fork would add a switch or more to those of the 20 requests.
+    let switches = record["metrics"]["context_switches"].as_u64();
+    assert!(switches.is_some_and(|all| all < 200) || has_warning(&record, "ms late"), "{record}");
 }
 
 #[test]
