@@ -49,6 +49,24 @@ pub(crate) fn wrap(text: &str, indent: &str, width: usize) -> String {
     format!("{}\n", lines.trim_end())
 }
 
+/// The same of a command, which is broken between its words and can still be pasted into a shell.
+pub(crate) fn wrap_command(command: &str, width: usize) -> String {
+    let mut lines = vec![String::new()];
+    let mut word = String::new();
+    for piece in printable(command).split_inclusive(' ') {
+        word += piece;
+        // A space inside quotes ends no word.
+        if shlex::split(&word).is_some() && !word.ends_with("\\ ") {
+            let line = lines.last().expect("it starts with one");
+            if !line.is_empty() && line.width() + word.trim_end().width() + " \\".len() > width {
+                lines.push("    ".to_owned());
+            }
+            *lines.last_mut().expect("it starts with one") += &std::mem::take(&mut word);
+        }
+    }
+    format!("{}{word}\n", lines.join("\\\n"))
+}
+
 /// Cuts a text to `width` columns, and marks the cut.
 pub(crate) fn shorten(text: &str, width: usize) -> String {
     if text.width() <= width {
@@ -183,5 +201,14 @@ mod tests {
     fn thousands_keep_their_zeros() {
         assert_eq!(grouped(3_000_012), "3,000,012");
         assert_eq!(counted(1, "round"), "1 round");
+    }
+
+    #[test]
+    fn a_wrapped_command_has_the_same_words() {
+        let command = "ringlab run echo --server 'a=./one two three four' --precision 2.5%";
+        let wrapped = wrap_command(command, 32);
+        assert_eq!(shlex::split(&wrapped), shlex::split(command));
+        assert_eq!(wrapped.lines().count(), 3);
+        assert!(wrapped.lines().all(|line| line.len() <= 32), "{wrapped}");
     }
 }

@@ -14,7 +14,7 @@ const LONGEST_FOR_PERCENTILE: Duration = Duration::from_secs(10);
 const FEWEST_OPERATIONS: f64 = 200.0;
 /// How many samples a trial needs above the percentile that is judged.
 pub(crate) const SAMPLES_ABOVE: f64 = 10.0;
-/// Requests that run in lockstep are counted to within one round trip, and that error doesn't
+/// Requests that run in lockstep are counted to within half a round trip, and that error doesn't
 /// average out. So a window has as many round trips as the precision needs, within these bounds.
 const ROUND_TRIPS: (f64, f64) = (30.0, 100.0);
 /// An open loop's requests keep to their own schedule.
@@ -47,7 +47,7 @@ pub(crate) fn enough(pilot: &Record, precision: Option<f64>, quantile: Option<f6
     let round_trip = LATENCIES[0].0.among(&pilot.metrics).unwrap_or(0.0);
     let round_trips = match pilot.rate() {
         Some(_) => ROUND_TRIPS_IF_OPEN,
-        None => precision.map_or(0.0, f64::recip).clamp(ROUND_TRIPS.0, ROUND_TRIPS.1),
+        None => precision.map_or(0.0, |share| 0.5 / share).clamp(ROUND_TRIPS.0, ROUND_TRIPS.1),
     };
     let time = |nanos: f64, most: Duration| round_up(Duration::from_nanos(nanos as u64)).min(most);
     let for_counts =

@@ -30,7 +30,7 @@ pub(in crate::report) fn render(blocks: &[Block], screen: Screen) -> String {
                 table.title.as_ref().map(heading).unwrap_or_default() + &parts.join("\n")
             }
             Block::Folded(_, blocks) => render(blocks, screen),
-            Block::Command(command) => format!("{}\n", printable(command)),
+            Block::Command(command) => text::wrap_command(command, width),
         };
         let continues = follows_heading && matches!(block, Block::Lines(_));
         if !(continues || text.is_empty() || paragraph.is_empty()) {

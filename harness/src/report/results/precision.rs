@@ -7,7 +7,7 @@ use ringlab_engine::metric::{Better, Unit};
 use ringlab_engine::options::{CLIENT_CORES, DURATION, WARMUP};
 
 use crate::analysis::pilot::SAMPLES_ABOVE;
-use crate::analysis::{Attainment, Conclusion, Findings, Results, Summary};
+use crate::analysis::{Attainment, Conclusion, Findings, MetricComparison, long_trials, Results, Summary};
 use crate::model::{Manifest, Point, StopCause};
 use crate::report::document::Block;
 use crate::report::units::{plus_minus, rough_time};
@@ -155,6 +155,19 @@ pub(super) fn method(findings: &Findings<'_>) -> Vec<String> {
     });
     let picked: Vec<String> = picked.collect();
     lines.extend((!picked.is_empty()).then(|| format!("A pilot picked {}.", picked.join(", "))));
+    let experiment = findings.experiment;
+    let is_tail = |own: &MetricComparison<'_>| {
+        experiment.metrics[own.metric].quantile_of_any() > Some(0.9) && own.compared().next().is_some()
+    };
+    if experiment.points.iter().any(long_trials::is_short)
+        && experiment.precision.is_some()
+        && findings.by_metric.iter().any(is_tail)
+    {
+        lines.push(
+            "A tail's ratio is of each short trial's own percentile, and so mostly misses rarer stalls."
+                .to_owned(),
+        );
+    }
     if findings.lacks_long_trials && !findings.experiment.is_open() {
         lines.push(
             "No long trial has checked the short ones, for lack of budget or of a ratio."
