@@ -3,6 +3,8 @@
 //! The rules are here. [`between_runs`] and [`within_run`] say which points and metrics they hold for.
 
 mod between_runs;
+#[cfg(test)]
+mod tests;
 mod within_run;
 
 use indexmap::IndexSet;
