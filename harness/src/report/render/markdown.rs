@@ -14,7 +14,7 @@ pub(in crate::report) fn render(blocks: &[Block]) -> String {
         Block::Folded(summary, blocks) => {
             format!("<details><summary>{summary}</summary>\n\n{}\n</details>\n", render(blocks))
         }
-        Block::Command(command) => format!("    {}\n", printable(command)),
+        Block::Command(command) => fenced(&printable(command)),
     });
     blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -26,6 +26,13 @@ fn paragraph(line: &str) -> String {
     let openers: &[char] = if digits == 0 { &['-', '+'] } else { &['.', ')'] };
     let (number, rest) = line.split_at(digits);
     format!("{number}{}{rest}\n", if rest.starts_with(openers) { "\\" } else { "" })
+}
+
+/// After a list, an indented block would be read as a paragraph of the last item.
+fn fenced(code: &str) -> String {
+    let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{code}\n{fence}\n")
 }
 
 fn table(table: &Table) -> String {

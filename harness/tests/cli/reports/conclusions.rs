@@ -124,3 +124,9 @@ fn runs_are_compared_with_a_margin_too() {
     assert!(table.starts_with("The experimental run is the same within 5% at 4 of 4"), "{table}");
     lab.run("compare run run --format csv").exits(0).prints("no_difference_shown,same");
 }
+
+#[test]
+fn the_command_that_would_decide_stays_code_in_markdown() {
+    let markdown = lab_with_gain(1.0, 0.2).run("report run --format markdown").exits(0).stdout;
+    assert!(markdown.contains("\n```\nringlab run exchange "), "{markdown}");
+}
