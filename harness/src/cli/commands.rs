@@ -7,7 +7,7 @@ use ringlab_engine::{Entry, Error, Result};
 use super::args::switch;
 use crate::console;
 use crate::exec::Controller;
-use crate::model::{Binary, DEBUG_CAVEAT, Manifest, Plan, command, find_workload};
+use crate::model::{Binary, DEBUG_CAVEAT, Manifest, Plan, Point, command, find_workload};
 
 pub(super) const HEADING: &str = "Variants (each NAME is one, and the first is the baseline)";
 const ALLOW: &str = "allow-commands";
@@ -42,7 +42,8 @@ pub(super) fn of_plan(workloads: &[Entry], plan: &Plan) -> Result<Vec<String>> {
     let mut all = IndexSet::new();
     for experiment in &plan.experiments {
         let workload = find_workload(workloads, &experiment.workload)?;
-        for point in &experiment.points {
+        let has_any = |point: &&Point| !command::of_point(workload, &point.params).is_empty();
+        for point in experiment.points.iter().filter(has_any) {
             let variant = point.variant.as_ref().map_or(String::new(), |name| format!("{name}: "));
             let params = point.resolved();
             let own = command::of_point(workload, &params).into_iter();

@@ -85,7 +85,11 @@ pub(super) fn add_variants(drafts: &mut [Draft], flags: &[Setting]) -> Result<()
         };
         add_backends(draft, flags, is_backend_first)?;
     }
-    if drafts.iter().map(|draft| draft.variants.len()).sum::<usize>() > MOST_VARIANTS {
+    refuse_excess(drafts.iter().map(|draft| draft.variants.len()).sum())
+}
+
+fn refuse_excess(variants: usize) -> Result<()> {
+    if variants > MOST_VARIANTS {
         let most = text::counted(MOST_VARIANTS, "variant");
         return Err(Error::Usage(format!("a run has at most {most} in all; name fewer")));
     }
@@ -109,6 +113,7 @@ fn add_named(draft: &mut Draft, flags: &[Setting], of_file: &IndexSet<String>) -
             // Unless it is another experiment's.
             if !of_file.contains(name) {
                 draft.variants.push(Variant { name: name.to_owned(), settings: vec![setting] });
+                refuse_excess(draft.variants.len())?;
             }
             continue;
         };

@@ -99,6 +99,8 @@ fn a_slip_is_refused_with_its_remedy_before_any_trial() {
     ] {
         run(&lab, &format!("{BRIEF} {flags}")).exits(2).says(remedy);
     }
+    let many: Vec<_> = (0..20_000).map(|name| format!("--setup={name}=")).collect();
+    run(&lab, &format!("{BRIEF} {}", many.join(" "))).exits(2).says("at most 1,000 variants");
     let elsewhere = "--hosts far --launcher 'env -C /' --setup a=./plain";
     run(&lab, &format!("{BRIEF} {elsewhere}")).exits(2).says("host far").says("there is no /plain");
     assert_eq!(lab.names_in("."), ["plain"]);
