@@ -1,6 +1,7 @@
 //! A lab's own crate, written against what `ringlab` promises and nothing else. It tests the
 //! command line that `ringlab::main` gives it by running itself.
 
+mod command_names;
 mod faulty;
 mod late_names;
 mod pair;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
             Err(_) => vec![
                 Entry::of::<Faulty>(),
                 Entry::of::<late_names::Early>(),
+                Entry::of::<command_names::Shell>(),
                 Entry::of_pair::<pair::Source>(),
             ],
         };
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
     each_fault_costs_only_its_trial();
     one_file_holds_two_workloads();
     late_names::its_parameters_keep_their_names();
+    command_names::its_parameters_are_no_commands();
     a_pair_runs_on_one_host_or_two();
     println!("test own_workload ... ok");
     ExitCode::SUCCESS
