@@ -29,6 +29,8 @@ const LONG_SHARE: f64 = 0.1;
 const LARGEST_LONG_SHARE: f64 = 0.6;
 /// So many long rounds are run while they contradict the short ones, as one may be disturbed.
 const LONG_ROUNDS_TO_CONFIRM: usize = 3;
+/// Short rounds run this long between those, so that they don't all fall into one spell of the machine.
+const TIME_TO_CONFIRM: Duration = Duration::from_secs(2);
 
 /// A group that has not stopped.
 struct Open {
@@ -40,6 +42,8 @@ struct Open {
     /// The short rounds that this process ran, and their time.
     ran: (u32, Duration),
     long_time: Duration,
+    /// The time of its short rounds when the last long one ran.
+    last_long: Duration,
     widest: Option<f64>,
     /// Whether long trials contradict the short ones so far.
     is_contradicted: bool,
@@ -149,6 +153,7 @@ impl Session<'_, '_, '_> {
             group,
             ran: (0, Duration::ZERO),
             long_time: Duration::ZERO,
+            last_long: Duration::ZERO,
             widest: None,
             is_contradicted: false,
         };
@@ -232,10 +237,11 @@ impl Session<'_, '_, '_> {
         }
         let long_time = open.long_time + self.long_round_time(open);
         let is_due = open.long_rounds == 0
-            || open.is_contradicted
+            || open.is_contradicted && open.ran.1 >= open.last_long + TIME_TO_CONFIRM
             || long_time < (open.ran.1 + long_time).mul_f64(LONG_SHARE);
         if is_due && open.widest.is_some() && self.has_room_for_long(open) {
             open.long_time += self.run_long_round(open)?;
+            open.last_long = open.ran.1;
             (open.long_rounds, open.is_contradicted) = (open.long_rounds + 1, false);
         }
         Ok(None)

@@ -59,12 +59,13 @@ impl Report {
         for findings in &results.experiments {
             let prefix = prefix(results, findings);
             answer.push(Block::Answer(format!("{prefix}{}", answer::text(findings))));
-            answer.extend(precision::advice(results, findings));
+            answer.push(Block::Lines(precision::standing(findings)));
             let footnotes = Footnotes::new(findings, &mut numbers);
             alerts.extend(footnotes.alerts(&prefix));
             ending.extend(footnotes.rare().map(|line| format!("{prefix}{line}")));
             sections.push(Section::of(manifest, findings, &footnotes));
         }
+        answer.extend(precision::next_step(results));
         answer.extend(results.gate.iter().flat_map(gate::of_run));
         ending.push(provenance(manifest));
         Self { answer, alerts, sections, ending: Block::Lines(ending) }

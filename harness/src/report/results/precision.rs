@@ -7,7 +7,9 @@ use ringlab_engine::metric::{Better, Unit};
 use ringlab_engine::options::{CLIENT_CORES, DURATION, WARMUP};
 
 use crate::analysis::pilot::SAMPLES_ABOVE;
-use crate::analysis::{Attainment, Conclusion, Findings, MetricComparison, long_trials, Results, Summary};
+use crate::analysis::{
+    Attainment, Conclusion, Findings, MetricComparison, Results, Summary, long_trials,
+};
 use crate::model::{Manifest, Point, StopCause};
 use crate::report::document::Block;
 use crate::report::units::{plus_minus, rough_time};
@@ -16,54 +18,71 @@ use crate::text::{counted, shell_word};
 /// A command that decides a table leaves these out: they name places that are taken, or are replaced.
 const REPLACED_FLAGS: [&str; 3] = ["--out", "--upload", "--repeat"];
 
-/// How far the measurement got and how to take it further, in lines that follow the answer.
-pub(super) fn advice(results: &Results<'_>, findings: &Findings<'_>) -> Vec<Block> {
-    // More rounds decide nothing that is withheld, vetoed, or has no better direction.
-    let is_undecided = findings.of_judged().compared().any(|(_, own)| {
-        let judgement = own.change.judgement;
-        let has_direction = own.change.metric.better != Better::Neither;
-        judgement.conclusion == Conclusion::Undecided
-            && has_direction
-            && !judgement.vetoed
-            && judgement.withheld.is_none()
-    });
-    let (manifest, experiment) = (&results.run.manifest, findings.experiment);
-    // The default margin is twice the precision, which leaves nothing undecided.
-    let deciding = experiment.margin() / 2.0;
-    let precision = format!("--precision {}", plus_minus(deciding).replace('±', ""));
+/// What a precision that is out of reach is offered, to come nearer.
+const SOME_MORE_TIME: Duration = Duration::from_secs(400);
+
+/// How far the measurement got, in lines that follow an experiment's answer.
+pub(super) fn standing(findings: &Findings<'_>) -> Vec<String> {
+    let shortfall = findings.attainment.as_ref().and_then(|own| shortfall(own, findings.rounds));
+    shortfall.into_iter().chain(doubts(findings)).collect()
+}
+
+/// The one command that takes the whole run further, if any does.
+pub(super) fn next_step(results: &Results<'_>) -> Vec<Block> {
+    let (manifest, all) = (&results.run.manifest, &results.experiments);
     let resume = |flags: &str| {
         let is_local = !results.place.starts_with("s3://");
         let place = if is_local { shell_word(&results.place) } else { "A_LOCAL_COPY".into() };
-        let metrics = experiment
-            .has_chosen_metrics
-            .then(|| format!(" --metrics {}", experiment.shown.join(",")));
-        let metrics = metrics.unwrap_or_default();
+        // A report may have chosen them, and then the run doesn't know of them.
+        let metrics = match &all[..] {
+            [own] if own.experiment.has_chosen_metrics => {
+                format!(" --metrics {}", own.experiment.shown.join(","))
+            }
+            _ => String::new(),
+        };
         format!("ringlab run --resume {place} {flags}{metrics}{}", manifest.resume_flags())
     };
-    let attained = findings.attainment.as_ref();
-    let mut lines = Vec::from_iter(attained.and_then(|own| shortfall(own, findings.rounds)));
-    lines.extend(doubts(findings));
-    // A lab's workload may have a parameter of that name.
-    let is_decidable = is_undecided
-        && deciding > 0.0
-        && experiment.points.iter().all(|point| point.value("precision").is_none());
-    let next = match attained {
-        None if is_decidable && experiment.precision.is_none() => {
-            Some(("To decide it:", format!("{} {precision}", repeat_command(manifest))))
-        }
-        Some(Attainment { is_out_of_reach: true, .. }) => None,
-        Some(Attainment { shortfall: Some(StopCause::Budget), time_needed, .. }) => {
-            let budget = budget_for(time_needed.unwrap_or_default());
-            Some(("To go on:", resume(&format!("--budget {budget}"))))
-        }
-        Some(own) if is_decidable && own.widest > Some(deciding) => {
-            Some(("To decide it:", resume(&precision)))
-        }
-        _ => None,
+    let attained = all.iter().filter_map(|own| own.attainment.as_ref());
+    let time_needed =
+        attained
+            .filter(|own| own.shortfall == Some(StopCause::Budget))
+            .map(|own| {
+                if own.is_out_of_reach {
+                    SOME_MORE_TIME
+                } else {
+                    own.time_needed.unwrap_or_default()
+                }
+            })
+            .reduce(Duration::saturating_add);
+    let deciding = all.iter().filter_map(deciding_precision).reduce(f64::min);
+    let deciding =
+        deciding.map(|share| format!("--precision {}", plus_minus(share).replace('±', "")));
+    let (purpose, command) = match (time_needed, deciding) {
+        (Some(time), _) => ("To go on:", resume(&format!("--budget {}", budget_for(time)))),
+        (None, Some(flag)) if manifest.plan.budget().is_some() => ("To decide it:", resume(&flag)),
+        (None, Some(flag)) => ("To decide it:", format!("{} {flag}", repeat_command(manifest))),
+        (None, None) => return Vec::new(),
     };
-    let (purpose, command) = next.unzip();
-    lines.extend(purpose.map(str::to_owned));
-    [Block::Lines(lines)].into_iter().chain(command.map(Block::Command)).collect()
+    vec![Block::Lines(vec![purpose.to_owned()]), Block::Command(command)]
+}
+
+/// The precision that would leave none of an experiment's comparisons undecided, if it has such.
+fn deciding_precision(findings: &Findings<'_>) -> Option<f64> {
+    // More rounds decide nothing that is withheld, vetoed, or has no better direction.
+    let is_undecided = findings.of_judged().compared().any(|(_, own)| {
+        let judgement = own.change.judgement;
+        judgement.conclusion == Conclusion::Undecided
+            && own.change.metric.better != Better::Neither
+            && !judgement.vetoed
+            && judgement.withheld.is_none()
+    });
+    let experiment = findings.experiment;
+    let deciding = experiment.margin() / 2.0;
+    let is_wider = findings.attainment.as_ref().is_some_and(|own| own.widest > Some(deciding));
+    // A lab's workload may have a parameter of that name.
+    let is_taken = experiment.points.iter().any(|point| point.value("precision").is_some());
+    let would_help = experiment.precision.is_none() || is_wider && !experiment.is_open();
+    (is_undecided && would_help && deciding > 0.0 && !is_taken).then_some(deciding)
 }
 
 fn shortfall(attained: &Attainment, rounds: usize) -> Option<String> {
@@ -157,7 +176,8 @@ pub(super) fn method(findings: &Findings<'_>) -> Vec<String> {
     lines.extend((!picked.is_empty()).then(|| format!("A pilot picked {}.", picked.join(", "))));
     let experiment = findings.experiment;
     let is_tail = |own: &MetricComparison<'_>| {
-        experiment.metrics[own.metric].quantile_of_any() > Some(0.9) && own.compared().next().is_some()
+        experiment.metrics[own.metric].quantile_of_any() > Some(0.9)
+            && own.compared().next().is_some()
     };
     if experiment.points.iter().any(long_trials::is_short)
         && experiment.precision.is_some()

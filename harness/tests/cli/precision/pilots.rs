@@ -87,7 +87,9 @@ fn a_server_that_slows_down_after_a_second_is_found_out() {
     let args = format!(
         "run echo --target {target} --connections 2 --duration 50ms --warmup 0 --precision 0.001%"
     );
-    run_until(&lab, &args, |journal| journal.matches("\"kind\":\"long\"").count() >= 2);
+    run_until(&lab, &args, |journal| {
+        journal.contains("\"kind\":\"long\"") && short_trials(journal) >= 40
+    });
     lab.run("report run").exits(0).prints("long trials contradict the short ones");
     let results = lab.run("report run --format json").json();
     assert_eq!(results["points"][0]["trials"]["ok"], trials(&lab).len());
