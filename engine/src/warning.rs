@@ -48,6 +48,8 @@ pub enum WarningKind {
     CpuQuota,
     /// The load stays on loopback, though the options suggest a network.
     Loopback,
+    /// A setting of the kernel is still as another variant's set-up left it.
+    SettingLeft,
     /// The hosts' windows don't coincide.
     WindowSkew,
     /// The load had not settled when the window opened.

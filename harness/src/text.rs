@@ -53,10 +53,15 @@ pub(crate) fn wrap(text: &str, indent: &str, width: usize) -> String {
 pub(crate) fn wrap_command(command: &str, width: usize) -> String {
     let mut lines = vec![String::new()];
     let mut word = String::new();
-    for piece in printable(command).split_inclusive(' ') {
+    let command = printable(command);
+    let mut pieces = command.split_inclusive(' ').peekable();
+    while let Some(piece) = pieces.next() {
+        let has_value = word.is_empty()
+            && piece.starts_with("--")
+            && pieces.peek().is_some_and(|next| !next.starts_with('-'));
         word += piece;
-        // A space inside quotes ends no word.
-        if shlex::split(&word).is_some() && !word.ends_with("\\ ") {
+        // A space inside quotes ends no word, and a flag stays with its value.
+        if !has_value && shlex::split(&word).is_some() && !word.ends_with("\\ ") {
             let line = lines.last().expect("it starts with one");
             if !line.is_empty() && line.width() + word.trim_end().width() + " \\".len() > width {
                 lines.push("    ".to_owned());
@@ -206,9 +211,10 @@ mod tests {
     #[test]
     fn a_wrapped_command_has_the_same_words() {
         let command = "ringlab run echo --server 'a=./one two three four' --precision 2.5%";
-        let wrapped = wrap_command(command, 32);
-        assert_eq!(shlex::split(&wrapped), shlex::split(command));
-        assert_eq!(wrapped.lines().count(), 3);
-        assert!(wrapped.lines().all(|line| line.len() <= 32), "{wrapped}");
+        let wrapped = wrap_command(command, 44);
+        let joined = wrapped.replace("\\\n", "");
+        assert_eq!(shlex::split(&joined), shlex::split(command));
+        let middle = wrapped.lines().nth(1);
+        assert_eq!(middle, Some("    --server 'a=./one two three four' \\"), "{wrapped}");
     }
 }

@@ -106,15 +106,17 @@ impl Entry {
             ServerKind::Command(_) if is(&SETTLE) && !is_kept => {
                 "needs --keep-server, as each trial otherwise has a new server"
             }
-            ServerKind::Own if is(&TARGET_PID) => "needs --target, for that process's address",
+            ServerKind::Own if is(&TARGET_PID) => {
+                "needs --target with that process's address, and has no use without it"
+            }
             ServerKind::Command(_) if is(&TARGET_PID) => {
                 "is for a server that is already running, and --server meters the one that it starts"
             }
             ServerKind::Command(_) if is(&BINARY) => {
                 "is a build of ringlab's own server, which --server replaces"
             }
-            ServerKind::Process(_) if is(&BINARY) => {
-                "is a build of ringlab's own server, which --target-pid replaces"
+            ServerKind::Process(_) | ServerKind::Target if is(&BINARY) => {
+                "is a build of ringlab's own server, and with --target ringlab starts none"
             }
             ServerKind::Process(_) | ServerKind::Target if is(&WRAPPER) => {
                 "goes in front of the server, and with --target ringlab starts none (the generator \

@@ -69,7 +69,7 @@ pub(crate) fn contradiction(
             let scaled: Vec<f64> = long.iter().map(|figure| figure / stretch).collect();
             outlying_factor(&short, &scaled, false)?;
         }
-        Some(format!("their {} is {factor:.2} times that of the short ones", metric.label))
+        Some(format!("their {} is {factor:.2} times that of the short ones", metric.heading()))
     })
 }
 

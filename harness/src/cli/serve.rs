@@ -127,7 +127,7 @@ fn announce(server: &Ready) -> Result<()> {
 fn summary(workload: &Entry, report: &Report) -> String {
     let spell = |declared: ringlab_engine::Metric| {
         let (figure, metric) = (report.get(&declared)?, Metric::from(declared));
-        Some(format!("{} {}", units::heading(&metric), units::figure(Some(figure), metric.unit)))
+        Some(format!("{} {}", metric.heading(), units::figure(Some(figure), metric.unit)))
     };
     let own = workload.server_info().into_iter().flat_map(|info| info.metrics).copied();
     let costs = workload.metrics().filter(|metric| COSTS.contains(&metric.name));

@@ -48,8 +48,33 @@ pub(crate) fn words(command: &str) -> Result<Vec<String>, String> {
     }
 }
 
-/// A warning, if the command has syntax that only a shell would act on.
-pub(crate) fn shell_syntax(param: &Param, command: &str) -> Option<String> {
+/// A warning, if the command's program won't get what the user seems to mean.
+pub(crate) fn doubt(param: &Param, command: &str) -> Option<String> {
+    shell_syntax(param, command).or(comment(command)).or(placeholder(param, command))
+}
+
+fn comment(command: &str) -> Option<String> {
+    let all: Vec<(char, bool)> = quoting(command).collect();
+    let begins =
+        |pair: &[(char, bool)]| pair[0].0.is_whitespace() && !pair[0].1 && pair[1] == ('#', false);
+    all.windows(2).any(begins).then(|| {
+        format!("the # in `{command}` begins a comment, so the rest of its line is dropped; quote or delete it")
+    })
+}
+
+fn placeholder(param: &Param, command: &str) -> Option<String> {
+    // A shell's own variable has a $ in front.
+    let is_there = |name: &&str| command.replace("${", "").contains(name);
+    let found = ["{ip}", "{port}", "{cores}"].into_iter().find(is_there)?;
+    (param.name != SERVER.name).then(|| {
+        format!(
+            "only --server has {found} filled in, so in --{} it stays plain text; move that part there",
+            param.flag()
+        )
+    })
+}
+
+fn shell_syntax(param: &Param, command: &str) -> Option<String> {
     let all: Vec<(char, bool)> = quoting(command).collect();
     let is_syntax = |&(index, &(c, is_quoted)): &(usize, &(char, bool))| {
         let before = index.checked_sub(1).map(|before| all[before].0);
@@ -108,6 +133,16 @@ mod tests {
         {
             assert!(words(command).unwrap_err().contains(cause), "{command}");
         }
+    }
+
+    #[test]
+    fn a_comment_and_a_placeholder_outside_a_server_get_a_warning() {
+        assert!(doubt(&SETUP, "touch a #b").unwrap().contains("comment"));
+        assert!(doubt(&WRAPPER, "env P={port}").unwrap().contains("only --server has {port}"));
+        for command in ["a b#c '#d' \\#e", "sh -c 'a ${port}'"] {
+            assert_eq!(doubt(&SETUP, command), None);
+        }
+        assert_eq!(doubt(&SERVER, "a {port}"), None);
     }
 
     #[test]

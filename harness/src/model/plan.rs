@@ -213,6 +213,12 @@ pub(crate) fn length_of(params: &Params) -> Option<Duration> {
 }
 
 impl Metric {
+    /// Its label. A rate's unit stands here, and not after each figure.
+    pub(crate) fn heading(&self) -> String {
+        let lacks_unit = self.unit == Unit::PerS && !self.label.ends_with("/s");
+        format!("{}{}", self.label, if lacks_unit { "/s" } else { "" })
+    }
+
     /// Where it is read off a histogram, be that the latencies' or another.
     pub(crate) fn quantile_of_any(&self) -> Option<f64> {
         self.quantile.or(self.percentile.as_ref().map(|&(_, at)| at))

@@ -36,10 +36,10 @@ impl Setting {
         checked.map_err(|problem| self.error(format!("`{shown}`: {problem}")))
     }
 
-    /// A warning, if it is a command that seems to be meant for a shell.
-    pub(super) fn shell_syntax(&self, workload: &Entry) -> Option<String> {
+    /// A warning, if it is a command that won't do what it seems to.
+    pub(super) fn command_doubt(&self, workload: &Entry) -> Option<String> {
         let param = self.command_param(workload).filter(|param| param.name != BINARY.name)?;
-        let warning = command::shell_syntax(param, &self.text)?;
+        let warning = command::doubt(param, &self.text)?;
         Some(self.place.iter().map(|place| format!("{place}: ")).chain([warning]).collect())
     }
 }
@@ -157,6 +157,17 @@ fn check_unnamed(flag: &Setting, flags: &[Setting]) -> Result<()> {
     } else {
         return flag.check_command();
     };
+    let is_plain = |c: char| c.is_alphanumeric() || c == ' ';
+    if let Some((name, _)) =
+        flag.text.split_once('=').filter(|(name, _)| name.chars().all(is_plain))
+        && !name.starts_with("env ")
+    {
+        return Err(flag.error(format!(
+            "`{}` needs a name to be compared with {rival}; a name is one word, such as {}",
+            flag.text,
+            name.trim().replace(' ', "-")
+        )));
+    }
     Err(flag.error(format!(
         "`{}` needs a name to be compared with {rival}; write one word and = in front, as in {}",
         flag.text,

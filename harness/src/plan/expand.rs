@@ -104,7 +104,7 @@ impl Sweep {
         self.settings().filter_map(|(setting, _)| {
             let doubt = setting.param(&self.workload)?.doubt(&setting.text);
             let doubt = doubt.map(|doubt| setting.error(doubt).to_string());
-            doubt.or_else(|| setting.shell_syntax(&self.workload))
+            doubt.or_else(|| setting.command_doubt(&self.workload))
         })
     }
 

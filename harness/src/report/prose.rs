@@ -1,6 +1,6 @@
 //! Metrics, figures and ratios in plain English.
 
-use ringlab_engine::metric::{Better, CPU_PER_OP, Unit};
+use ringlab_engine::metric::{Better, CPU_PER_OP, MAX_RSS, Unit};
 
 use super::units;
 use crate::analysis::{Conclusion, CostOwner};
@@ -44,6 +44,7 @@ impl Quantity {
                 let each = if owner.is_some() { "request" } else { "operation" };
                 (Kind::Cpu, format!("{whose}CPU for each {each}"))
             }
+            _ if metric.name == MAX_RSS.name => (Kind::Other, format!("{whose}{}", metric.label)),
             // A label such as "mean" is clear only in its table.
             _ => {
                 let name = metric.name.strip_suffix("_ns").unwrap_or(&metric.name);

@@ -13,20 +13,14 @@ use crate::text;
 /// Stands for a figure that is undefined.
 pub(super) const NONE: &str = "-";
 
-/// A metric's label. A rate's unit stands here, and not after each figure.
-pub(crate) fn heading(metric: &Metric) -> String {
-    let lacks_unit = metric.unit == Unit::PerS && !metric.label.ends_with("/s");
-    format!("{}{}", metric.label, if lacks_unit { "/s" } else { "" })
-}
-
-/// The same, saying so if its figures are a load generator's costs.
+/// A metric's heading, saying so if its figures are a load generator's costs.
 pub(crate) fn owned_heading(metric: &Metric, generators: GeneratorCosts) -> String {
     let owner = match generators {
         GeneratorCosts::None => "",
         GeneratorCosts::Some => "server or generator ",
         GeneratorCosts::All => "generator ",
     };
-    format!("{owner}{}", heading(metric))
+    format!("{owner}{}", metric.heading())
 }
 
 /// The note beside any cost of a run with `--target`.

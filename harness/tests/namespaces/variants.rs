@@ -38,6 +38,8 @@ fn a_setting_that_no_teardown_restores_shows_in_the_other_variant_and_after_the_
     let lab = Lab::new();
     let finished = run_alone(&lab, &format!("--setup on= --setup 'off=sysctl {CORK}=0'"));
     finished.says(&format!("{CORK} is left at 0, and was 1")).prints(&format!("{CORK} 1 0"));
+    let gated = lab.run("report run --fail-on-regression 5%").exits(4);
+    gated.prints("so another variant's set-up may still hold");
 }
 
 #[test]

@@ -88,9 +88,10 @@ fn require(param: &Param, text: &str) -> std::result::Result<(), String> {
             "there is no program '{program}' on the PATH; install it, or if it begins a name, make \
              that one word"
         ),
-        None => {
-            format!("there is no program '{program}' on the PATH; install it, or give its path")
-        }
+        None => format!(
+            "there is no program '{program}' on the PATH; install it, or give its path. What stands \
+             before a first = names the variant, so set a variable with env, as in 'a=env X=1 …'"
+        ),
     };
     Err(if is_binary { problem } else { format!("`{text}`: {problem}") })
 }

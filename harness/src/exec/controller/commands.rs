@@ -16,7 +16,7 @@ pub(super) struct RunCommands {
     /// Each host's settings in `run.json`. There are none if no command could change any.
     pub(super) recorded: Vec<Settings>,
     /// The same before the first trial, which may be that of a resumed run.
-    initial: Vec<Settings>,
+    pub(super) initial: Vec<Settings>,
     /// The teardowns whose last run failed, or was lost with its node.
     pub(super) unfinished: IndexSet<String>,
     /// Tells this run's hooks from those of others on the same host.

@@ -38,7 +38,7 @@ impl TrialCommands {
         };
         let own = workload.commands_of(point);
         let commands = all.into_iter().filter(|(param, _)| param.name != BINARY.name);
-        let syntax = commands.filter_map(|(param, text)| command::shell_syntax(param, text));
+        let syntax = commands.filter_map(|(param, text)| command::doubt(param, text));
         let unfinished = run.unfinished.iter().map(|teardown| {
             format!(
                 "the teardown `{teardown}` last failed or was lost, so its set-up may still hold"
@@ -72,6 +72,7 @@ impl TrialCommands {
         let warning = |message: &String| Warning::new(WarningKind::Configuration, message);
         report.warnings.extend(self.warnings.iter().map(warning));
         report.warnings.extend(shared_cpus(&measured.processes));
+        report.warnings.extend(self.settings_left(controller));
         let changed = |site: &Site| {
             let recorded = controller.commands.as_ref()?.recorded.get(site.host)?;
             let (_, of_host) = self.of_hosts.iter().find(|(host, _)| *host == site.host)?;
@@ -84,6 +85,23 @@ impl TrialCommands {
         let sites = measured.processes.iter().map(|(site, _)| site);
         measured.settings = sites.map(|site| changed(site).unwrap_or_default()).collect();
         Outcome::Measured(measured)
+    }
+
+    /// A variant that has no set-up is meant to have the settings that the run began with.
+    fn settings_left(&self, controller: &Controller) -> Option<Warning> {
+        let initial = &controller.commands.as_ref().filter(|_| self.setup.is_none())?.initial;
+        self.of_hosts.iter().find_map(|(host, now)| {
+            let then = initial.get(*host)?;
+            let mut changed = now.clone().changed_from(then).0.into_iter();
+            let message = changed.find_map(|(name, value)| {
+                Some(format!(
+                    "{name} is {value}, and was {} before the run, so another variant's set-up may \
+                     still hold; undo each --setup with a --teardown",
+                    then.0.get(&name)?
+                ))
+            })?;
+            Some(Warning::new(WarningKind::SettingLeft, controller.on_host(*host, &message)))
+        })
     }
 }
 

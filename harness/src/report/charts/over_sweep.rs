@@ -51,7 +51,7 @@ pub(super) fn costs(sweep: &Sweep<'_>) -> Vec<Chart> {
 
 fn over_steps(sweep: &Sweep<'_>, topic: &'static str, index: usize) -> Vec<Chart> {
     let (metric, along) = (&sweep.experiment.metrics[index], sweep.along());
-    let (heading, steps) = (units::heading(metric), Steps::of(sweep, along));
+    let (heading, steps) = (metric.heading(), Steps::of(sweep, along));
     let title = along.map_or(heading.clone(), |along| format!("{heading} by {along}"));
     let panels = sweep.panels(along).into_iter();
     let panels: Vec<_> =
@@ -131,7 +131,7 @@ pub(super) fn scaling(sweep: &Sweep<'_>) -> Vec<Chart> {
         let mut y = Axis::linear("speed-up", heights(&series), Unit::Count);
         y.ticks.iter_mut().for_each(|tick| tick.1.push('×'));
         let title = titled("Speed-up against the ideal", &panel);
-        let heading = units::heading(headline);
+        let heading = headline.heading();
         let caption = format!("{heading} as a multiple of that on the fewest cores.");
         Some(Chart { topic: "Scaling", title, caption, x, y, series })
     };

@@ -65,8 +65,8 @@ impl Report {
             ending.extend(footnotes.rare().map(|line| format!("{prefix}{line}")));
             sections.push(Section::of(manifest, findings, &footnotes));
         }
-        answer.extend(precision::next_step(results));
         answer.extend(results.gate.iter().flat_map(gate::of_run));
+        answer.extend(precision::next_step(results));
         ending.push(provenance(manifest));
         Self { answer, alerts, sections, ending: Block::Lines(ending) }
     }

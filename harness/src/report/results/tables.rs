@@ -66,7 +66,7 @@ fn figures(findings: &Findings<'_>, rows: &Rows, index: usize) -> Column {
     let generators = GeneratorCosts::of(experiment, metric);
     let is_mixed = generators == GeneratorCosts::Some;
     let heading =
-        if is_mixed { units::heading(metric) } else { units::owned_heading(metric, generators) };
+        if is_mixed { metric.heading() } else { units::owned_heading(metric, generators) };
     rows.right(&heading, |point| {
         let figure = findings.summaries[point].figures[index];
         let text = units::figure(figure, metric.unit);

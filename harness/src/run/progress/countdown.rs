@@ -67,7 +67,7 @@ impl<'a> Countdown<'a> {
         let result = match task.experiment().metrics.first() {
             Some(headline) if record.status == Status::Ok => {
                 let figure = record.metrics.get(&headline.name).and_then(serde_json::Value::as_f64);
-                format!("{} {}", units::figure(figure, headline.unit), units::heading(headline))
+                format!("{} {}", units::figure(figure, headline.unit), headline.heading())
             }
             _ => record.status.to_string(),
         };

@@ -110,6 +110,7 @@ fn a_server_that_sheds_requests_cheaply_never_passes() {
         gate(&lab, "5%")
     };
     with([1000.0, 0.0, 0.0], 1e5).exits(0).prints("The gate passed (cpu_per_op_ns 5%)");
+    with([1000.0, 0.0, 0.0], 1e5).exits(0).prints("no trial lasted a second");
     with([1000.0, 0.0, 0.0], 1e7).exits(0).prints("latency_p50_ns is worse, and is not gated");
     with([900.0, 0.0, 0.0], 1e5).exits(3).says("ok_per_s is worse");
     with([995.0, 0.0, 5.0], 1e5).exits(3).says("failure_share is worse");

@@ -83,6 +83,7 @@ fn mistakes_are_refused_before_any_trial() {
     for (args, has_server, cause) in [
         ("echo --keep-server 3", false, "--server"),
         ("echo --target-pid 1", false, "needs --target"),
+        ("echo --target 127.0.0.1:9 --binary a=x --binary b=y", false, "ringlab starts none"),
         ("echo --target 7 --target-pid 4194304", false, "no process 4194304"),
         ("echo --target 7 --target-pid 1,2", false, "the number of one process"),
         (&format!("echo --target 7 --target-pid {own}"), false, "ringlab itself runs below"),

@@ -189,7 +189,7 @@ fn implied_limit(rules: &[Rule], name: &str) -> Option<f64> {
 fn breakage(base: &Health, other: &Health) -> Option<String> {
     match (base.state, other.state) {
         (State::Ok, State::Ok) if other.skipped > 0 && base.skipped == 0 => Some(format!(
-            "it worked, and is now skipped in {}",
+            "its base worked, and it is now skipped in {}",
             text::counted(other.skipped, "trial")
         )),
         (State::Ok, State::Ok) => {
@@ -197,7 +197,7 @@ fn breakage(base: &Health, other: &Health) -> Option<String> {
                 format!("{} of its {} trials now fail", other.failed, other.ok + other.failed)
             })
         }
-        (State::Ok, now) => Some(format!("it worked, and is now {}", now.word())),
+        (State::Ok, now) => Some(format!("its base worked, and it is now {}", now.word())),
         (State::Damaged, _) => Some("its base is damaged".to_owned()),
         _ => None,
     }

@@ -10,7 +10,9 @@ use super::{
     Candidate, Decision, Describe, Gate, Health, NOTHING_MATCHES, Outcome, decide, implied_limit,
 };
 use crate::analysis::comparison::{Change, State, change};
-use crate::analysis::{CostOwner, Findings, MetricComparison, Results, Summary, failures};
+use crate::analysis::{
+    CostOwner, Findings, MetricComparison, Results, Summary, failures, long_trials,
+};
 use crate::model::{Metric, Rule, Status, Trial, Trials};
 use crate::stats::Contrast;
 
@@ -79,6 +81,7 @@ impl<'p> Points<'p> {
         for point in (0..summaries.len()).filter(|&own| self.findings.baselines[own].is_none()) {
             gate.outcome.notes.insert(format!("{} has no baseline", self.label(point)));
         }
+        self.note_blind_spots(gate);
         let refused = refused_share();
         let (of_metrics, refusals) = (self.of_metrics(), self.refusals(&refused));
         let mut compared = 0;
@@ -114,6 +117,32 @@ impl<'p> Points<'p> {
             self.weigh_notes(gate, label, [base, point]);
         }
         compared
+    }
+
+    /// What no trial of this experiment could have shown.
+    fn note_blind_spots(&self, gate: &mut Gate) {
+        let experiment = self.findings.experiment;
+        let is_unchecked = match experiment.precision {
+            Some(_) => self.findings.lacks_long_trials,
+            None => experiment.points.iter().any(long_trials::is_short),
+        };
+        if is_unchecked {
+            gate.outcome.notes.insert(format!(
+                "no trial lasted a second, so a server that slows down or sheds requests later is \
+                 not caught; use a longer --{}",
+                if experiment.precision.is_some() { "budget" } else { "duration, or --precision" }
+            ));
+        }
+        for metric in experiment.metrics.iter().filter(|metric| metric.better == Better::Higher) {
+            let mut own =
+                self.rules.iter().filter(|rule| rule.metric.as_ref() == Some(&metric.name));
+            if own.any(|rule| rule.percent >= 100.0) {
+                let name = &metric.name;
+                gate.outcome
+                    .notes
+                    .insert(format!("{name} can't fall by over 100%, so its rule always holds"));
+            }
+        }
     }
 
     fn apply_rules(&self, gate: &mut Gate, candidate: &Candidate<'_>, point: usize) {
@@ -152,7 +181,7 @@ impl<'p> Points<'p> {
         let mut doubts = IndexSet::new();
         for summary in pair.map(|own| &self.findings.summaries[own]) {
             for note in summary.notes.iter().filter(|note| !note.is_rare(summary.trials())) {
-                if note.is_of_point() {
+                if note.is_of_point() || note.warning == Some(WarningKind::SettingLeft) {
                     doubts.insert(format!("{label}: {}", note.text));
                 } else if note.warning.is_some_and(WarningKind::is_generator_bottleneck)
                     && is_closed_loop
