@@ -45,6 +45,8 @@ pub mod histogram;
 pub mod host;
 #[doc(hidden)]
 pub mod options;
+#[doc(hidden)]
+pub mod profile;
 #[cfg(feature = "sim")]
 #[doc(hidden)]
 pub mod sim;

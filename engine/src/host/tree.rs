@@ -16,8 +16,8 @@ use crate::{Error, Nanos, Result};
 #[derive(Debug, Clone, Copy)]
 pub struct ProcessTree {
     root: i32,
-    /// Whether the root is this process, which is no part of the server.
-    is_below_self: bool,
+    /// Whether the root only supervises the server, and is no part of it.
+    excludes_root: bool,
 }
 
 /// All of a tree at about one time.
@@ -77,14 +77,19 @@ impl ProcessTree {
                     .to_owned(),
             ));
         }
-        Ok(Self { root, is_below_self: true })
+        Ok(Self { root, excludes_root: true })
+    }
+
+    /// The descendants of a process.
+    pub fn below(pid: u32) -> Result<Self> {
+        Ok(Self { root: pid as i32, ..Self::below_self()? })
     }
 
     /// A running process and its descendants.
     pub fn of(pid: u32) -> Result<Self> {
         let (own, root) = (Self::below_self()?.root, pid as i32);
         let refuse = |problem| Err(Error::Usage(format!("--target-pid: {problem}")));
-        let tree = Self { root, is_below_self: false };
+        let tree = Self { root, excludes_root: false };
         let parent = |&pid: &i32| Some(Stat::from_file(format!("/proc/{pid}/stat")).ok()?.ppid);
         match status_of(root) {
             Some(Status { tgid, .. }) if tgid != root => {
@@ -126,7 +131,7 @@ impl ProcessTree {
     }
 
     pub(crate) fn is_server(self, pid: i32) -> bool {
-        pid != self.root || !self.is_below_self
+        pid != self.root || !self.excludes_root
     }
 
     /// Each process with its threads. The kernel's list may skip a child while another exits, so

@@ -13,6 +13,7 @@ pub(crate) mod packet_info;
 pub(crate) mod pages;
 pub(crate) mod perf;
 pub(crate) mod process;
+pub(crate) mod sampling;
 pub(crate) mod socket;
 pub(crate) mod tcp;
 

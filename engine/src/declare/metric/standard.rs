@@ -77,6 +77,8 @@ pub(crate) const OPS_PER_TURN: Metric =
 pub const MAX_RSS: Metric = lower("max_rss_bytes", "peak memory", Unit::Bytes).merged(Merge::Max);
 
 pub(crate) const CPU: Cost = cost!("cpu", "_ns", "CPU", Unit::Ns).shown();
+/// The CPU time that a process took in the window.
+pub const CPU_TIME: Metric = CPU.total;
 /// The CPU time that the side under test took for each operation.
 pub const CPU_PER_OP: Metric = CPU.each;
 pub(crate) const CPU_USER: Cost = cost!("cpu_user", "_ns", "user CPU", Unit::Ns);
@@ -115,7 +117,8 @@ pub(crate) const DISPLACED: Metric = fact("displaced_ns", "displaced", Unit::Ns)
 pub(crate) const THROTTLED: Metric =
     fact("throttled_periods", "throttled", Unit::Count).merged(Merge::Sum);
 
-pub(crate) const CLIENT_CPU: Metric =
+/// The same as [`CPU_PER_OP`], of the load generator.
+pub const CLIENT_CPU: Metric =
     lower("client_cpu_per_op_ns", "client CPU/op", Unit::Ns).shown().merged(Merge::Afterwards);
 /// On loopback each side does much of the other's receiving, so the sum of their CPU times stands
 /// beside the server's.
