@@ -221,3 +221,39 @@ fn busy_polling_runs_or_is_refused_as_doctor_says() {
         run.exits(1).says("--uring-napi doesn't work here");
     }
 }
+
+/// The guests run this under each of the settings that hide something.
+#[test]
+fn a_profile_has_what_doctor_says() {
+    let diagnosis = Lab::new().run("doctor").exits(0).stdout;
+    let line = diagnosis.lines().find(|line| line.contains(" --profile ")).unwrap();
+    let (verdict, lab) = (line.split_whitespace().next().unwrap(), Lab::new());
+    let args = "run exchange --backend epoll,io_uring --participants 8 --receives 200 --repeat 1 \
+                --profile --profile-time 1s --out run --format json";
+    let run = lab.run(args);
+    if verdict == "missing" {
+        run.exits(1).says("nothing can be profiled: perf_event_open is refused");
+        return assert!(lab.is_empty());
+    }
+    assert_eq!(run.stderr.contains("the kernel as one row"), verdict == "advice", "{run:?}");
+    let mut results = run.json();
+    for time in ["4s", "16s", "64s"] {
+        let has_few = |own: &Value| own["samples"].as_u64() < Some(200);
+        if verdict == "works" && support::list(&results["profiles"]).iter().any(has_few) {
+            results =
+                lab.run(&format!("run --resume run --profile-time {time} --format json")).json();
+        }
+    }
+    assert_eq!(results["profiles"][0]["params"]["backend"], "epoll");
+    for profile in support::list(&results["profiles"]) {
+        let share =
+            |name| Some(profile["categories"][name].as_f64()? / profile["total_ns"].as_f64()?);
+        if verdict == "advice" {
+            assert!(share("kernel") > Some(0.0) && share("io_uring").is_none(), "{profile}");
+            continue;
+        }
+        assert!(share("unexplained") < Some(0.05) && share("ip") > Some(0.0), "{profile}");
+        let is_uring = profile["params"]["backend"] == "io_uring";
+        assert_eq!(share("io_uring") > Some(0.0), is_uring, "{profile}");
+    }
+}

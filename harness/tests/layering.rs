@@ -32,6 +32,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("engine/src/backend", "report declare reactor sys warning error"),
     ("engine/src/declare", "reactor cpu warning error"),
     ("engine/src/reactor", "sys histogram error"),
+    ("engine/src/profile", "host cpu sys error"),
     ("engine/src/host", "sys error"),
     ("engine/src/cpu", "error"),
     ("engine/src/sys", "error"),

@@ -6,6 +6,10 @@ mod support;
 
 #[path = "namespaces/icmp.rs"]
 mod icmp;
+#[path = "namespaces/profiles.rs"]
+mod profiles;
+#[path = "cli/servers/program.rs"]
+mod program;
 #[path = "namespaces/variants.rs"]
 mod variants;
 

@@ -9,6 +9,7 @@ mod notes;
 pub(crate) mod pilot;
 mod pool;
 mod precision;
+pub(crate) mod profile;
 mod settings;
 mod summary;
 
@@ -25,8 +26,9 @@ pub(crate) use precision::{Attainment, Widths};
 pub(crate) use settings::ChangedSetting;
 pub(crate) use summary::Summary;
 
+use self::profile::{Breakdown, ProfileFailure};
 use crate::model::{Experiment, Run, rounds_in};
-pub(crate) use crate::stats::stopping::next_look;
+pub(crate) use crate::stats::stopping::{LEAST_ROUNDS, next_look};
 
 /// The figures of a whole run.
 pub(crate) struct Results<'a> {
@@ -40,7 +42,7 @@ pub(crate) struct Results<'a> {
     pub(crate) gate: Option<comparison::Outcome>,
 }
 
-/// The figures of one experiment. Each list but `by_metric` and `settings` has an entry for each point.
+/// The figures of one experiment. `summaries`, `baselines` and `scaling` have an entry for each point.
 pub(crate) struct Findings<'a> {
     pub(crate) experiment: &'a Experiment,
     pub(crate) summaries: Vec<Summary>,
@@ -59,6 +61,8 @@ pub(crate) struct Findings<'a> {
     pub(crate) lacks_long_trials: bool,
     pub(crate) scaling: Vec<Option<Scaling>>,
     pub(crate) settings: Vec<ChangedSetting>,
+    pub(crate) breakdowns: Vec<Breakdown<'a>>,
+    pub(crate) profile_failures: Vec<ProfileFailure>,
 }
 
 impl<'a> Results<'a> {
@@ -100,6 +104,8 @@ impl<'a> Findings<'a> {
             by_metric: shown.into_iter().map(compare).collect(),
             judged,
             settings: settings::changed(&run.manifest, experiment, trials),
+            breakdowns: Breakdown::of_experiment(experiment, &run.profiles[index]),
+            profile_failures: ProfileFailure::of_experiment(experiment, &run.profiles[index]),
             rounds: match experiment.precision {
                 Some(_) => trials.iter().map(rounds_in).max().unwrap_or(0),
                 None => experiment.rounds,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ringlab_engine::metric::LATENCIES;
+use ringlab_engine::metric::{CPU_TIME, ELAPSED, LATENCIES};
 use ringlab_engine::{Interval, histogram};
 
 use crate::model::{Experiment, Record, Timing};
@@ -20,6 +20,9 @@ const ROUND_TRIPS: (f64, f64) = (30.0, 100.0);
 /// An open loop's requests keep to their own schedule.
 const ROUND_TRIPS_IF_OPEN: f64 = 20.0;
 const WARMUP_ROUND_TRIPS: f64 = 10.0;
+/// The CPU time that a profiled trial should have, if a window of at most so long gives it.
+const SAMPLED_CPU_NS: f64 = 25e6;
+const LONGEST_FOR_STACKS: Duration = Duration::from_millis(300);
 
 /// A slice of the pilot has at least so many operations, as fewer vary by chance.
 const OPERATIONS_PER_SLICE: u64 = 50;
@@ -61,6 +64,15 @@ pub(crate) fn enough(pilot: &Record, precision: Option<f64>, quantile: Option<f6
     let warmup = (WARMUP_ROUND_TRIPS * round_trip).max(for_counts.as_nanos() as f64 / 10.0);
     let warmup = time(warmup, Timing::DEFAULT.warmup);
     Timing::SHORTEST.max(Timing { warmup, duration: for_counts.max(for_percentile) })
+}
+
+/// The same for a profiled trial, whose side under test may be idle for most of the time.
+pub(crate) fn enough_to_sample(pilot: &Record) -> Timing {
+    let [cpu, elapsed] = [CPU_TIME, ELAPSED].map(|metric| metric.among(&pilot.metrics));
+    let busy_share = cpu.zip(elapsed).map_or(1.0, |(cpu, elapsed)| cpu / elapsed);
+    let window = Duration::from_nanos((SAMPLED_CPU_NS / busy_share) as u64);
+    let duration = round_up(window).min(LONGEST_FOR_STACKS);
+    enough(pilot, None, None).max(Timing { warmup: Duration::ZERO, duration })
 }
 
 /// The warm-up after which a pilot that had none kept a steady rate and latency.

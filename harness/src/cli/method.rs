@@ -4,8 +4,10 @@ use clap::{Arg, ArgAction, ArgMatches};
 use ringlab_engine::Entry;
 
 use super::args::{self, word};
+use super::params;
 use crate::plan::Setting;
 use crate::plan::method::{self, BUDGET, GATE, MARGIN, PRECISION};
+use crate::plan::profile::{PROFILE_TIME, SWITCHES};
 
 pub(super) fn margin() -> Arg {
     let help =
@@ -39,7 +41,11 @@ pub(super) fn args(offered: &[Entry]) -> impl Iterator<Item = Arg> {
     ];
     let is_free =
         |arg: &Arg| offered.iter().all(|own| !method::is_taken(arg.get_id().as_str(), own));
-    all.into_iter().filter(is_free).map(|arg| arg.help_heading("Precision"))
+    let time = word(PROFILE_TIME, "TIME", "How long to profile each point [default: 8s]");
+    let of_profiles = SWITCHES.iter().map(|(switch, _)| params::arg(switch));
+    let of_profiles = of_profiles.chain([time.long("profile-time").alias(PROFILE_TIME)]);
+    let all = all.into_iter().map(|arg| arg.help_heading("Precision"));
+    all.chain(of_profiles.map(|arg| arg.help_heading("Profile"))).filter(is_free)
 }
 
 /// Those that were given, whether the flag is a parameter's or not.

@@ -13,6 +13,7 @@ use ringlab_engine::{BACKENDS, Entry};
 use super::commands;
 use crate::model::find_workload;
 use crate::plan::Setting;
+use crate::plan::profile::SWITCHES;
 
 /// How the headings of a workload's and a backend's own flags begin.
 pub(super) const WORKLOAD: &str = "Workload ";
@@ -81,9 +82,11 @@ pub(super) fn close_switches(mut words: Vec<OsString>, workloads: &[Entry]) -> V
     let flags = of_run(workloads);
     for index in 2..words.len().saturating_sub(1) {
         let name = words[index].to_str().and_then(|word| word.strip_prefix("--"));
-        let flag = name.and_then(|name| flags.0.get(name.replace('-', "_").as_str()));
+        let name = name.unwrap_or_default().replace('-', "_");
+        let of_method = SWITCHES.iter().map(|(own, _)| own).find(|own| own.name == name);
+        let flag = flags.0.get(name.as_str()).map(|&(_, own)| own).or(of_method);
         let next = words[index + 1].to_string_lossy();
-        if let Some((_, param @ Param { kind: Kind::Switch, .. })) = flag
+        if let Some(param @ Param { kind: Kind::Switch, .. }) = flag
             && words[1] == "run"
             && param.parse_list(&next).is_err()
             && (find_workload(workloads, &next).is_ok()

@@ -50,7 +50,11 @@ pub(super) fn output_args() -> [Arg; 4] {
 /// The flags that `compare` has too.
 pub(super) fn page_args() -> [Arg; 2] {
     let html = path("html", "FILE", "Write one page with charts and tables, which works offline");
-    [html.long("html"), path("plots", "DIR", "Write each chart as an SVG file").long("plots")]
+    [
+        html.long("html"),
+        path("plots", "DIR", "Write each chart and flame graph as SVG, and folded stacks")
+            .long("plots"),
+    ]
 }
 
 /// `run` prints its report through this file too, and lacks these flags.
@@ -59,9 +63,9 @@ fn export_path<'a>(args: &'a ArgMatches, flag: &str) -> Option<&'a PathBuf> {
 }
 
 /// The path and text of each file of `--plots` and `--html`. The page is made only for those.
-pub(super) fn page_files(
+pub(super) fn page_files<'r>(
     args: &ArgMatches,
-    page: impl Fn() -> Result<Page>,
+    page: impl Fn() -> Result<Page<'r>>,
 ) -> Result<Vec<(PathBuf, String)>> {
     let (html, plots) = (export_path(args, "html"), export_path(args, "plots"));
     let mut files = Vec::new();
@@ -95,6 +99,8 @@ pub(super) struct Printed {
     pub(super) run: Run,
     /// Why `--strict` objects to its warnings, if it does.
     warned: Option<String>,
+    /// Why a point has no profile, if one was to have it.
+    no_profile: Option<String>,
     gate: Option<Outcome>,
 }
 
@@ -122,18 +128,25 @@ pub(super) fn print(source: &Source, view: &View, args: &ArgMatches) -> Result<P
     if let Some(folder) = export_path(args, "hlog") {
         report::each_interval_log(&run, |name, text| store::export(&folder.join(name), text))?;
     }
-    if let (Source::Local(folder), 1..) = (source, results.missing) {
+    if let Source::Local(folder) = source
+        && !run.is_finished()
+    {
         let is_open = run.manifest.plan.experiments.iter().any(Experiment::is_open);
-        let lack =
-            if is_open { "rounds".to_owned() } else { text::counted(results.missing, "trial") };
+        let lack = match results.missing {
+            0 => "profiled trials".to_owned(),
+            _ if is_open => "rounds".to_owned(),
+            missing => text::counted(missing, "trial"),
+        };
         console::warning(&format!(
             "the run lacks {lack}; finish it with: ringlab run --resume {}{}",
             text::shell_word(&folder.to_string_lossy()),
             run.manifest.resume_flags()
         ));
     }
+    let no_profile = results.experiments.iter().flat_map(|own| &own.profile_failures);
+    let no_profile = no_profile.filter(|own| own.is_total).map(|own| own.cause.clone()).next();
     let (warned, gate) = (strict_objection(&results), results.gate);
-    Ok(Printed { run, warned, gate })
+    Ok(Printed { run, warned, no_profile, gate })
 }
 
 /// Among the thousands of short trials of a run with a precision, a few are always disturbed. So
@@ -192,17 +205,18 @@ fn first_of(messages: &[String]) -> Option<String> {
     })
 }
 
-fn fault(Printed { run, warned, .. }: &Printed, strict: bool) -> Option<String> {
+fn fault(Printed { run, warned, no_profile, .. }: &Printed, strict: bool) -> Option<String> {
     let with = |status| run.all_trials().filter(|trial| trial.status == status).count();
     let trials = |count| text::counted(count, "trial");
     Some(match (with(Status::Ok), with(Status::Failed), with(Status::Skipped)) {
         (_, failed @ 1.., _) => format!("{} failed", trials(failed)),
         (0, ..) => "no trial could run".to_owned(),
+        _ if no_profile.is_some() => format!("a point has no profile: {}", no_profile.as_ref()?),
         _ if !strict => return None,
         (.., skipped @ 1..) => format!("--strict: the run skipped {}", trials(skipped)),
         _ => match warned {
             Some(objection) => format!("--strict: {objection}"),
-            None if run.missing() > 0 => "--strict: the run is unfinished".to_owned(),
+            None if !run.is_finished() => "--strict: the run is unfinished".to_owned(),
             None => return None,
         },
     })

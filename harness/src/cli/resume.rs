@@ -13,6 +13,7 @@ use crate::model::{
     Experiment, Host, Launch, MachineId, Manifest, Plan, Point, Run, Slot, find_workload,
 };
 use crate::plan::method::{GATE, MARGIN};
+use crate::plan::profile::PROFILE_TIME;
 use crate::plan::{self, View, schedule};
 use crate::run::Runner;
 use crate::store::{self, Journal};
@@ -44,7 +45,14 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
     }
     let (manifest, mut slots, calibrations) =
         (&run.manifest, schedule::missing(&run), run.calibrations()?);
-    let (controller, mut warnings) = if slots.is_empty() && !is_open {
+    let profiles = run.profile_time_left();
+    if profiles.is_zero() && flags.iter().any(|flag| flag.name == PROFILE_TIME) {
+        console::warning(
+            "--profile-time: each point has had that long already, or a third of its share of the \
+             budget; give a longer one, and any --budget to match",
+        );
+    }
+    let (controller, mut warnings) = if slots.is_empty() && !is_open && profiles.is_zero() {
         // A finished run is only printed, wherever its hosts are.
         let local = Launch::default();
         (Controller::launch(workloads, Vec::new(), &local, |_| Ok(0), console::note)?, Vec::new())
@@ -54,6 +62,7 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
         let mut controller = relaunch(workloads, manifest, &args::launch(args))?;
         let warnings = require_same_machines(manifest, &controller)?;
         check_points(workloads, &manifest.plan, &slots, &mut controller)?;
+        controller.check_sampling(workloads, &manifest.plan, console::warning)?;
         commands::check_stored(workloads, manifest, &mut controller, args)?;
         (controller, warnings)
     };
@@ -61,15 +70,16 @@ pub(super) fn run(workloads: &[Entry], args: &ArgMatches) -> Result<Exit> {
         schedule::forecast(workloads, &manifest.plan, &mut slots, |slot, wanted| {
             calibrations.find(&manifest.plan, slot, wanted).is_some()
         })?;
-        return run::print_plan(&viewed.plan, &slots, args).map(|()| Exit::Done);
+        return run::print_plan(&viewed.plan, &slots, profiles, args).map(|()| Exit::Done);
     };
     journal.continue_at(run.intact_length)?;
-    if is_extended && run.missing() > 0 {
+    journal.continue_profiles_at(run.intact_profiles_length)?;
+    if is_extended && (run.missing() > 0 || !profiles.is_zero()) {
         manifest.amend(folder)?;
     }
 
     warnings.extend(controller.loopback());
-    let runner = Runner { workloads, controller, journal, calibrations, warnings };
+    let runner = Runner::new(workloads, controller, journal, calibrations, warnings);
     run::measure(runner, run, &view, args)
 }
 

@@ -56,7 +56,7 @@ pub(super) fn command(workloads: &[Entry], named: Option<&Entry>) -> Command {
     let resume = path(
         "resume",
         "RUN",
-        "Finish an interrupted run, or add to one with --precision, --budget or --repeat",
+        "Finish an interrupted run, or add to one with --precision, --budget, --repeat or --profile",
     )
     .long("resume")
     .hide(named.is_some());
@@ -126,12 +126,13 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
         Controller::launch(workloads, hosts.clone(), &launch, cpus, console::note)?;
     plan::check(workloads, &mut plan, |workload, points| controller.check(workload, points))?;
     plan::check_budget(workloads, &plan, &schedule::slots(&plan))?;
+    controller.check_sampling(workloads, &plan, console::warning)?;
     let binaries = commands::check(workloads, &plan, &mut controller, args)?;
     if args.get_flag("dry-run") {
         let mut slots = schedule::slots(&plan);
         schedule::forecast(workloads, &plan, &mut slots, |_, _| false)?;
         check_upload(args);
-        print_plan(&plan, &slots, args)?;
+        print_plan(&plan, &slots, plan.profile_time(), args)?;
         plan::require_runnable(&plan)?;
         if args.get_flag("strict") && plan.points().any(|point| point.skipped.is_some()) {
             return Err(Error::Unavailable("--strict: the plan skips a point".to_owned()));
@@ -155,17 +156,19 @@ pub(super) fn run(workloads: &[Entry], offered: &[Entry], args: &ArgMatches) -> 
             Error::Usage(format!("--dump: could not write {file}: {error}; choose another file"))
         })?;
     }
-    let (calibrations, warnings) = (Calibrations::default(), Vec::from_iter(controller.loopback()));
-    let runner = Runner { workloads, controller, journal, calibrations, warnings };
+    let warnings = Vec::from_iter(controller.loopback());
+    let runner = Runner::new(workloads, controller, journal, Calibrations::default(), warnings);
     measure(runner, Run::new(folder, manifest), &report::view(args), args)
 }
 
-pub(super) fn print_plan(plan: &Plan, slots: &[Slot], args: &ArgMatches) -> Result<()> {
-    console::print(&required::<Format>(args, "format").plan(
-        plan,
-        &TimeEstimate::of(plan, slots),
-        console::screen(),
-    ))
+pub(super) fn print_plan(
+    plan: &Plan,
+    slots: &[Slot],
+    profiles: Duration,
+    args: &ArgMatches,
+) -> Result<()> {
+    let estimate = TimeEstimate { profiles, ..TimeEstimate::of(plan, slots) };
+    console::print(&required::<Format>(args, "format").plan(plan, &estimate, console::screen()))
 }
 
 /// Runs the trials, and prints what there is, however they end.

@@ -14,7 +14,7 @@ use crate::machine::doctor;
 use crate::model::{BuildIdentity, ServerOutput, Settings};
 
 /// Changes whenever a message does.
-pub(super) const PROTOCOL: u32 = 7;
+pub(super) const PROTOCOL: u32 = 8;
 
 /// Builds that have the same can be each other's trial process. It stays when a field is added that
 /// has a default and may be ignored, and when a message is added that only such a field asks for.
@@ -39,6 +39,8 @@ pub(super) struct Assignment {
 pub(super) enum ToNode {
     Spawn(usize, Assignment),
     Control(usize, Control),
+    /// Sample these processes, which are all ready, in the window of their next start.
+    Sample(SampleOrder),
     ReadClock,
     /// Kill what is left of the trial.
     Clear,
@@ -47,6 +49,13 @@ pub(super) enum ToNode {
     /// Run the teardown, once the trial is over or cleared.
     TearDown,
     Query(Query),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct SampleOrder {
+    pub(super) processes: Vec<usize>,
+    pub(super) workload: String,
+    pub(super) params: Params,
 }
 
 /// What a node can be asked between trials.
@@ -70,6 +79,10 @@ pub(crate) enum Query {
     },
     /// The answer is the host's [`Settings`].
     Settings,
+    /// The answer is the host's [`Access`](ringlab_engine::profile::Access), or why it has none.
+    SamplingAccess,
+    /// The answer is the index and the samples of each process that the last trial sampled.
+    Samples,
     /// The answer is the text of `ringlab doctor`.
     Diagnose,
     Doctor(doctor::NetworkCheck),
@@ -84,6 +97,8 @@ pub(super) enum FromNode {
     #[serde(rename = "hello")]
     Handshake(Box<Handshake>),
     Process(usize, FromTrial),
+    /// The sampling has begun, or why not.
+    Sampling(Result<()>),
     /// The time on the node's own clock.
     Clock(Nanos),
     /// No process is left, and no message about one will follow.

@@ -1,6 +1,7 @@
 //! How large a plan may be, whether it is about to be made or has been read from a run.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use indexmap::IndexSet;
 use ringlab_engine::Error;
@@ -16,6 +17,8 @@ pub(crate) const MOST_VARIANTS: usize = 1000;
 pub(crate) const MOST_TEXT: usize = 64 << 20;
 pub(crate) const PRECISIONS: RangeInclusive<f64> = 0.000_001..=1.0;
 pub(crate) const MARGINS: RangeInclusive<f64> = 0.0..=1.0;
+/// For each point.
+pub(crate) const LONGEST_PROFILE: Duration = Duration::from_secs(600);
 /// Of one experiment's metrics, and of its parameters.
 const MOST_NAMES: usize = 1000;
 
@@ -60,6 +63,8 @@ impl Experiment {
             || self.margin.is_some_and(|share| !MARGINS.contains(&share))
         {
             "a precision or a margin out of range".to_owned()
+        } else if self.profile_ns.map(Duration::from_nanos) > Some(LONGEST_PROFILE) {
+            "a profile time out of range".to_owned()
         } else if self
             .points
             .iter()

@@ -11,6 +11,7 @@ mod piloted;
 mod plan;
 mod precision;
 pub(crate) mod processes;
+pub(crate) mod profile;
 mod record;
 mod rule;
 mod run;
@@ -29,6 +30,7 @@ pub(crate) use plan::{
 };
 pub(crate) use precision::{Stop, StopCause, rounds_in};
 pub(crate) use processes::{CoreFigures, HostFigures, OwnFigures};
+pub(crate) use profile::{ProfileRecord, ProfileRecords, Subject};
 pub(crate) use record::{
     Extra, Measurement, Outcome, Purpose, Record, Status, warning_key, with_kinds,
 };

@@ -29,6 +29,8 @@ impl Timing {
     pub(crate) const SHORTEST: Self = Self::of_ms(10, 20);
     /// A search for a rate must see a backlog grow within each of its trials.
     pub(crate) const SHORTEST_IN_SEARCH: Self = Self::of_ms(50, 300);
+    /// A busy core gets 12 to 200 samples in it.
+    pub(crate) const SHORTEST_PROFILED: Self = Self::of_ms(10, 50);
 
     pub(crate) const fn of_ms(warmup: u64, duration: u64) -> Self {
         Self { warmup: Duration::from_millis(warmup), duration: Duration::from_millis(duration) }

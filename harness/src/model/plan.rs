@@ -10,7 +10,7 @@ use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Entry, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Piloted, Rule, Stop, resolve};
+use super::{Piloted, Rule, Stop, Subject, resolve};
 use crate::text;
 
 /// The name under which variants are swept and compared, like a parameter.
@@ -50,6 +50,9 @@ pub(crate) struct Experiment {
     /// By how much a point may be worse than its baseline.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) fail_on_regression: Vec<Rule>,
+    /// How long the profiled trials of each point go on, if any point has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) profile_ns: Option<u64>,
     /// The parameters that tell points apart, in the order given.
     pub(crate) swept: Vec<String>,
     /// The parameters worth stating above a table: the main ones, and those given for all points.
@@ -84,6 +87,9 @@ pub(crate) struct Point {
     pub(crate) skipped: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) piloted: Option<Piloted>,
+    /// Whom its profiled trials sample.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) profiled: Vec<Subject>,
     /// With a precision, how its rounds ended, once they have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) stop: Option<Stop>,

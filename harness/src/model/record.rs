@@ -6,6 +6,7 @@ use std::{fmt, iter};
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use ringlab_engine::param::{self, Params};
+use ringlab_engine::profile::Samples;
 use ringlab_engine::{
     Calibration, CoreFigures, CpuFigures, Interval, Report, Role, Site, Warning, WarningKind,
 };
@@ -109,6 +110,8 @@ pub(crate) struct Measurement {
     pub(crate) processes: Vec<(Site, Report)>,
     /// The settings of each that are not as in `run.json`, if they were read.
     pub(crate) settings: Vec<Settings>,
+    /// Those of each process that was sampled, with its position in `processes`.
+    pub(crate) samples: Vec<(usize, Samples)>,
 }
 
 impl Purpose {
@@ -126,7 +129,7 @@ impl Record {
         names: &[Host],
         outcome: Outcome,
     ) -> Self {
-        let (status, cause, Measurement { report, processes, settings }) = match outcome {
+        let (status, cause, Measurement { report, processes, settings, .. }) = match outcome {
             Outcome::Skipped(cause) => (Status::Skipped, Some(cause), Measurement::default()),
             Outcome::Failed(cause) => (Status::Failed, Some(cause), Measurement::default()),
             Outcome::Measured(measured) => {

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use ringlab_engine::Warning;
 
-use super::{CoreFigures, Experiment, HostFigures, Manifest, ProcessSettings, Status};
+use super::{
+    CoreFigures, Experiment, HostFigures, Manifest, ProcessSettings, ProfileRecords, Status,
+};
 
 /// One point's trials, by round.
 pub(crate) type Trials = BTreeMap<usize, Trial>;
@@ -17,8 +19,12 @@ pub(crate) struct Run {
     pub(crate) trials: Vec<Vec<Trials>>,
     /// The same of the long trials, which check the short ones of a run to a precision.
     pub(crate) long_trials: Vec<Vec<Trials>>,
+    /// The same of the profiled trials.
+    pub(crate) profiles: Vec<Vec<ProfileRecords>>,
     /// The length of `trials.jsonl` without a torn last line.
     pub(crate) intact_length: u64,
+    /// The same of `profiles.jsonl.gz`.
+    pub(crate) intact_profiles_length: u64,
     /// The number and the text of each calibration's line. Only a resumed run reads them.
     pub(crate) calibration_lines: Vec<(usize, Vec<u8>)>,
 }
@@ -53,16 +59,28 @@ impl Trial {
 impl Run {
     /// One that has no trial yet.
     pub(crate) fn new(folder: PathBuf, manifest: Manifest) -> Self {
-        let none = || {
-            let of_points = |own: &Experiment| own.points.iter().map(|_| Trials::new()).collect();
+        fn none<T: Default>(manifest: &Manifest) -> Vec<Vec<T>> {
+            let of_points = |own: &Experiment| own.points.iter().map(|_| T::default()).collect();
             manifest.plan.experiments.iter().map(of_points).collect()
-        };
-        let (trials, long_trials) = (none(), none());
-        Self { folder, manifest, trials, long_trials, intact_length: 0, calibration_lines: vec![] }
+        }
+        Self {
+            folder,
+            trials: none(&manifest),
+            long_trials: none(&manifest),
+            profiles: none(&manifest),
+            manifest,
+            intact_length: 0,
+            intact_profiles_length: 0,
+            calibration_lines: Vec::new(),
+        }
     }
 
     pub(crate) fn all_trials(&self) -> impl Iterator<Item = &Trial> {
         self.trials.iter().flatten().flat_map(Trials::values)
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.missing() == 0 && self.profile_time_left().is_zero()
     }
 
     /// How many of the plan's trials have no record. For a precision, that is the least.

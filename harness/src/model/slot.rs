@@ -37,6 +37,8 @@ pub(crate) struct TimeEstimate {
     pub(crate) calibrations: usize,
     /// How long the rounds for a precision may take, which the other fields leave out.
     pub(crate) budget: Option<Duration>,
+    /// That of the profiled trials, which they leave out too.
+    pub(crate) profiles: Duration,
 }
 
 impl TimeEstimate {

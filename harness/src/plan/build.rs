@@ -15,7 +15,7 @@ use super::draft::{Draft, Setting, overlay};
 use super::expand::{Owner, Sweep};
 use super::file::{self, PlanDraft};
 use super::method::{self, BUDGET, GATE, MARGIN, PRECISION};
-use super::{commands, gate, locate, parse_hosts, schedule, view};
+use super::{commands, gate, locate, parse_hosts, profile, schedule, view};
 use crate::model::bounds::{self, MOST_TEXT, MOST_TRIALS};
 use crate::model::{Experiment, Host, Metric, Plan, VARIANT, find_workload};
 use crate::stats::DEFAULT_ROUNDS;
@@ -79,6 +79,8 @@ pub(crate) fn build(workloads: &[Entry], request: &Request, warn: fn(&str)) -> R
         let unused = precision.map(method::has_no_figures).or(budget.map(method::needs_precision));
         unused.map_or(Ok(()), Err)?;
     }
+    let options: Vec<Setting> = drafts.iter().flat_map(|draft| draft.method.clone()).collect();
+    profile::refuse_unused(&plan, &options)?;
     let hosts = request.hosts.as_ref().or(hosts.as_ref()).map(parse_hosts).transpose()?;
     let commands: IndexSet<String> = sweeps.iter().flat_map(Sweep::commands_of_file).collect();
     Ok(Built { plan, hosts: hosts.unwrap_or_default(), commands_of_file: Vec::from_iter(commands) })
@@ -249,6 +251,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
         budget_ns: option(BUDGET).map(method::budget_ns).transpose()?,
         margin: option(MARGIN).map(method::margin).transpose()?,
         fail_on_regression: option(GATE).map(gate::rules).transpose()?.unwrap_or_default(),
+        profile_ns: None,
         has_chosen_metrics: false,
         is_regrouped: false,
         compare_by: default_compare_by(draft, &swept).filter(|_| !is_check),
@@ -260,6 +263,7 @@ fn experiment(draft: &Draft, sweep: &Sweep, request: &Request) -> Result<Experim
         metrics: workload.metrics().map(Metric::from).collect(),
         points,
     };
+    profile::apply(workload, &mut experiment, &draft.method)?;
     if let Some(metrics) = &draft.metrics {
         view::show(metrics, slice::from_mut(&mut experiment))?;
     }

@@ -105,6 +105,11 @@ impl Setting {
     }
 }
 
+/// The last of a name, which is the one that holds.
+pub(super) fn find<'a>(settings: &'a [Setting], name: &str) -> Option<&'a Setting> {
+    settings.iter().rfind(|setting| setting.name == name)
+}
+
 /// Lays those of `newer` that the workload takes over `settings`. One that is set again keeps its
 /// position, which decides the order of the tables.
 pub(super) fn overlay(settings: &mut Vec<Setting>, newer: &[Setting], workload: &Entry) {

@@ -156,7 +156,14 @@ impl Sweep {
                 let params = self.workload.point(&given)?;
                 let (variant, piloted) =
                     (grid.variant.clone(), Piloted::of(&self.workload, &params));
-                points.push(Point { variant, params, skipped: None, piloted, stop: None });
+                points.push(Point {
+                    variant,
+                    params,
+                    skipped: None,
+                    piloted,
+                    profiled: Vec::new(),
+                    stop: None,
+                });
             }
         }
         Ok(points)

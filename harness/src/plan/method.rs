@@ -10,7 +10,9 @@ use ringlab_engine::param::Kind;
 use ringlab_engine::{Entry, Error, Result};
 
 use super::draft::Setting;
+pub(super) use super::draft::find;
 use super::gate;
+use super::profile::{self, CLIENT_PROFILE, PROFILE, PROFILE_TIME};
 use crate::model::bounds::{self, MARGINS, MOST_TRIALS, PRECISIONS};
 use crate::model::{Plan, find_workload};
 use crate::stats::stopping::LEAST_ROUNDS;
@@ -19,17 +21,14 @@ pub(crate) const PRECISION: &str = "precision";
 pub(crate) const BUDGET: &str = "budget";
 pub(crate) const MARGIN: &str = "margin";
 pub(crate) const GATE: &str = "fail_on_regression";
-pub(crate) const NAMES: [&str; 4] = [PRECISION, BUDGET, MARGIN, GATE];
+pub(crate) const NAMES: [&str; 7] =
+    [PRECISION, BUDGET, MARGIN, GATE, PROFILE, CLIENT_PROFILE, PROFILE_TIME];
 
 const BUDGETS: Kind = Kind::Duration(Duration::from_millis(1), Duration::from_secs(7 * 24 * 3600));
 
 /// Whether `workload` has a parameter that takes the option's name.
 pub(crate) fn is_taken(name: &str, workload: &Entry) -> bool {
     workload.info().params.iter().any(|own| own.name == name || own.also_called == Some(name))
-}
-
-pub(super) fn find<'a>(settings: &'a [Setting], name: &str) -> Option<&'a Setting> {
-    settings.iter().rfind(|setting| setting.name == name)
 }
 
 pub(super) fn precision(setting: &Setting) -> Result<f64> {
@@ -76,8 +75,9 @@ pub(super) fn has_no_figures(precision: &Setting) -> Error {
 pub(crate) fn extend(workloads: &[Entry], plan: &mut Plan, flags: &[Setting]) -> Result<bool> {
     let [wanted, budget, repeat] = [PRECISION, BUDGET, "repeat"].map(|name| find(flags, name));
     for experiment in &mut plan.experiments {
+        let workload = find_workload(workloads, &experiment.workload)?;
         for flag in flags {
-            if is_taken(&flag.name, find_workload(workloads, &experiment.workload)?) {
+            if is_taken(&flag.name, workload) {
                 let problem = "this is a parameter of the run's workload, and a resumed run keeps its \
                                parameters; start a new run";
                 return Err(flag.error(problem));
@@ -103,11 +103,13 @@ pub(crate) fn extend(workloads: &[Entry], plan: &mut Plan, flags: &[Setting]) ->
         if let Some(given) = find(flags, GATE) {
             experiment.fail_on_regression = gate::rules(given)?;
         }
+        profile::apply(workload, experiment, flags)?;
         if wanted.or(budget).or(repeat).is_some() {
             experiment.points.iter_mut().for_each(|point| point.stop = None);
         }
         experiment.budget_ns = experiment.budget_ns.filter(|_| budget.is_none());
     }
+    profile::refuse_unused(plan, flags)?;
     if plan.budget().is_none() {
         let unused = wanted.map(has_no_figures).or(budget.map(needs_precision));
         unused.map_or(Ok(()), Err)?;
@@ -117,7 +119,7 @@ pub(crate) fn extend(workloads: &[Entry], plan: &mut Plan, flags: &[Setting]) ->
     if trials > MOST_TRIALS {
         return Err(bounds::too_many_trials(Some(trials)));
     }
-    Ok(wanted.or(budget).or(repeat).is_some())
+    Ok(flags.iter().any(|flag| ![MARGIN, GATE].contains(&flag.name.as_str())))
 }
 
 #[cfg(test)]

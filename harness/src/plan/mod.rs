@@ -16,6 +16,7 @@ mod gate;
 mod hostlist;
 mod hosts;
 pub(crate) mod method;
+pub(crate) mod profile;
 pub(crate) mod schedule;
 mod view;
 

@@ -9,6 +9,7 @@ mod comparison;
 mod document;
 mod gate;
 mod page;
+mod profile;
 mod prose;
 mod render;
 mod results;

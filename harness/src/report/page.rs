@@ -5,6 +5,8 @@ use ringlab_engine::Result;
 use super::charts::{self, Gallery};
 use super::comparison;
 use super::document::{Block, Column, Table};
+use super::profile::flame_graph::FlameGraph;
+use super::profile::{self, Named, stacks};
 use super::render::html;
 use super::results::{Report, Section};
 use crate::analysis::Results;
@@ -29,41 +31,51 @@ const MAIN_FACTS: [&str; 10] = [
 const OUTPUT_FLAGS: [&str; 2] = ["--out", "--upload"];
 
 /// A page in no format yet. All text is raw.
-pub(crate) struct Page {
+pub(crate) struct Page<'r> {
     pub(super) title: String,
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<Part<'r>>,
 }
 
-pub(super) enum Part {
+pub(super) enum Part<'r> {
     Blocks(Vec<Block>),
     /// What a reader must know before the charts.
     Alerts(Vec<String>),
-    /// The charts that open the page, which need no heading.
-    Ratios(Vec<Gallery>),
+    /// Charts that need no heading.
+    Figures(Vec<Gallery>),
     Charts(Gallery),
+    /// Those of these profiles, and the name of their experiment.
+    FlameGraphs(Vec<Named<'r>>, String),
 }
 
-impl Page {
-    pub(crate) fn of_run(results: &Results<'_>) -> Result<Self> {
+impl<'r> Page<'r> {
+    pub(crate) fn of_run(results: &'r Results<'r>) -> Result<Self> {
         let manifest = &results.run.manifest;
         let Report { answer, alerts, sections, ending } = Report::of(results);
         let ratios = charts::ratios::of_run(results);
-        let mut parts = vec![Part::Blocks(answer), Part::Alerts(alerts), Part::Ratios(ratios)];
-        for (Section { main, details }, own) in sections.into_iter().zip(charts::of_run(results)?) {
-            parts.extend([Part::Blocks(main), Part::Charts(own), Part::Blocks(details)]);
+        let mut parts = vec![Part::Blocks(answer), Part::Alerts(alerts), Part::Figures(ratios)];
+        let of_experiments = charts::of_run(results)?.into_iter().zip(&results.experiments);
+        for (Section { main, profile, details }, (charts, own)) in
+            sections.into_iter().zip(of_experiments)
+        {
+            parts.push(Part::Blocks(main));
+            parts.extend(of_profiles(Named::of_experiment(own), &own.experiment.name, profile));
+            parts.extend([Part::Charts(charts), Part::Blocks(details)]);
         }
         parts.extend([Part::Blocks(vec![ending]), Part::Blocks(provenance(manifest, "").into())]);
         Ok(Self { title: manifest.plan.name.clone(), parts })
     }
 
-    pub(crate) fn of_comparison(runs: &Comparison<'_>, gate: Option<&Outcome>) -> Self {
+    pub(crate) fn of_comparison(runs: &'r Comparison<'r>, gate: Option<&Outcome>) -> Self {
         let mut parts = vec![
             Part::Blocks(vec![Block::Answer(comparison::finding(runs))]),
             Part::Alerts(comparison::alerts(runs, gate)),
-            Part::Ratios(vec![charts::ratios::of_comparison(runs)]),
+            Part::Figures(vec![charts::ratios::of_comparison(runs)]),
             Part::Blocks(comparison::conclusion(runs, gate)),
             Part::Blocks(comparison::introduction(runs)),
         ];
+        let named = Named::of_comparison(runs);
+        let tables = profile::blocks(&named);
+        parts.extend(of_profiles(named, "", tables));
         parts.extend(charts::of_comparison(runs).into_iter().map(Part::Charts));
         parts.push(Part::Blocks(comparison::points(runs, gate)));
         for (role, input) in comparison::inputs(runs) {
@@ -81,23 +93,49 @@ impl Page {
         html::render(self)
     }
 
-    /// Each chart's file name and SVG.
+    /// The file name and the text of each chart, flame graph and list of stacks.
     pub(crate) fn plots(&self) -> Result<Vec<(String, String)>> {
         let (mut plots, mut names) = (Vec::new(), FileNames::default());
+        let mut add = |experiment: &str, title: &str, extension: &str, text: String| {
+            let name = format!("{experiment} {title}");
+            let name = name.replace("/s", " per s").replace("/op", " per op").to_lowercase();
+            plots.push((names.claim(&name) + extension, text));
+        };
         let galleries = self.parts.iter().flat_map(|part| match part {
-            Part::Ratios(all) => &all[..],
+            Part::Figures(all) => &all[..],
             Part::Charts(own) => std::slice::from_ref(own),
-            Part::Blocks(_) | Part::Alerts(_) => &[],
+            Part::Blocks(_) | Part::Alerts(_) | Part::FlameGraphs(..) => &[],
         });
         for Gallery { experiment, charts } in galleries {
             for chart in charts {
-                let name = format!("{experiment} {}", chart.title);
-                let name = name.replace("/s", " per s").replace("/op", " per op").to_lowercase();
-                plots.push((names.claim(&name) + ".svg", chart.svg()?));
+                add(experiment, &chart.title, ".svg", chart.svg()?);
+            }
+        }
+        for part in &self.parts {
+            let Part::FlameGraphs(all, experiment) = part else { continue };
+            for named in all {
+                FlameGraph::of(named)
+                    .for_each(|own| add(experiment, &own.title(), ".svg", own.svg()));
+                for (profile, name) in named.breakdown.profiles.iter().zip(&named.names) {
+                    let title = named.titled(&format!("Stacks of {name}"));
+                    add(experiment, &title, ".folded", stacks::folded(profile));
+                }
             }
         }
         Ok(plots)
     }
+}
+
+fn of_profiles<'r>(all: Vec<Named<'r>>, experiment: &str, tables: Vec<Block>) -> Vec<Part<'r>> {
+    if all.is_empty() {
+        return Vec::new();
+    }
+    vec![
+        Part::Blocks(vec![Block::Heading("Profile".to_owned())]),
+        Part::Figures(vec![charts::profile::gallery(experiment, &all)]),
+        Part::Blocks(tables),
+        Part::FlameGraphs(all, experiment.to_owned()),
+    ]
 }
 
 /// The machine of a run, and the command that repeats the run. `whose` follows the headings.

@@ -80,6 +80,7 @@ impl<'a> Runner<'a> {
                 let mut record =
                     self.calibration(task, &chosen, progress)?.adopted(point, &task.slot);
                 record.warn(warning);
+                self.last_found.insert((task.slot.experiment, task.slot.point), chosen.point);
                 record
             }
             Err(Error::Unavailable(cause)) => self.record(task, now, Outcome::Skipped(cause)),
@@ -153,16 +154,14 @@ impl<'a> Runner<'a> {
     ) -> Result<Record> {
         let (workload, seed) = (self.workload(task)?, task.slot.seed);
         let (started_at, outcome) =
-            self.controller.run_trial(workload, params, seed, || progress.draw(task))?;
+            self.controller.run_trial(workload, params, seed, &[], || progress.draw(task))?;
         let trace = match &outcome {
             Outcome::Measured(measured) => self.journal.keep_trace(&measured.processes)?,
             _ => None,
         };
         let mut record = self.record(task, started_at, outcome);
         record.trace = trace;
-        if let Some(output) = self.controller.server_output.take() {
-            self.journal.keep_output(&record, &output)?;
-        }
+        self.keep_server_output(&record)?;
         for (name, value) in params.iter() {
             if is_auto(&task.point().params, name) && !is_auto(params, name) {
                 record.set_effective(name, value);
@@ -174,7 +173,13 @@ impl<'a> Runner<'a> {
         Ok(record)
     }
 
-    fn record(&self, task: Task<'_>, started_at: Timestamp, outcome: Outcome) -> Record {
+    /// Logs what an outside server printed in the last trial, whose record this is.
+    pub(super) fn keep_server_output(&mut self, record: &Record) -> Result<()> {
+        let output = self.controller.server_output.take();
+        output.map_or(Ok(()), |output| self.journal.keep_output(record, &output))
+    }
+
+    pub(super) fn record(&self, task: Task<'_>, started_at: Timestamp, outcome: Outcome) -> Record {
         let hosts = self.controller.hosts();
         let mut record = Record::new(task.experiment(), &task.slot, started_at, hosts, outcome);
         record.warn(self.warnings.clone());

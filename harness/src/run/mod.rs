@@ -1,14 +1,19 @@
 //! Runs the trials that a run lacks, one after another, and stores each as it ends.
 //!
 //! First pilots pick what was left to them. Then come the experiments with a fixed number of rounds,
-//! and last those that go on to a precision.
+//! and last those that go on to a precision. Profiled rounds run between those of either kind.
 
 mod budget;
 mod measure;
 mod pilot;
+mod profile;
 mod progress;
 mod rounds;
 
+use std::collections::HashMap;
+use std::time::Duration;
+
+use ringlab_engine::param::Params;
 use ringlab_engine::{Entry, Result, Warning};
 
 use crate::exec::Controller;
@@ -16,16 +21,19 @@ use crate::model::{Experiment, Plan, Point, Run, Slot};
 use crate::plan::schedule;
 use crate::store::{Calibrations, Journal};
 use budget::Budget;
-use progress::{Countdown, Narrowing, Output};
+use profile::Goal;
+use progress::{Countdown, Narrowing, Output, Progress};
 
 pub(crate) struct Runner<'a> {
-    pub(crate) workloads: &'a [Entry],
+    workloads: &'a [Entry],
     pub(crate) controller: Controller,
-    pub(crate) journal: Journal,
+    journal: Journal,
     /// Those that have been run, also before the run was resumed.
-    pub(crate) calibrations: Calibrations,
+    calibrations: Calibrations,
     /// What every trial's record gains.
-    pub(crate) warnings: Vec<Warning>,
+    warnings: Vec<Warning>,
+    /// By experiment and point, the load that its latest search for a rate came to.
+    last_found: HashMap<(usize, usize), Params>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +65,17 @@ impl<'a> Task<'a> {
     }
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub(crate) fn new(
+        workloads: &'a [Entry],
+        controller: Controller,
+        journal: Journal,
+        calibrations: Calibrations,
+        warnings: Vec<Warning>,
+    ) -> Self {
+        Self { workloads, controller, journal, calibrations, warnings, last_found: HashMap::new() }
+    }
+
     /// When it returns, the nodes have exited.
     pub(crate) fn run(mut self, mut run: Run, quiet: bool) -> Result<Ending> {
         let mut output = Output::new(&run.manifest.hosts, quiet);
@@ -75,23 +93,50 @@ impl Runner<'_> {
             run.manifest.amend(&run.folder)?;
         }
         budget.around_fixed_rounds(|| self.run_fixed(run, output))?;
-        if run.manifest.plan.experiments.iter().any(Experiment::is_open) {
+        let is_open = run.manifest.plan.experiments.iter().any(Experiment::is_open);
+        if is_open {
             self.run_to_precision(run, &mut budget, &mut Narrowing::new(output))?;
-            run.manifest.amend(&run.folder)?;
         }
-        Ok(())
+        if !run.profile_time_left().is_zero() {
+            let mut progress = Countdown::new(output, run, &[]);
+            for index in 0..run.profiles.len() {
+                let has_budget = run.manifest.plan.experiments[index].precision.is_some();
+                let time = if has_budget { budget.left(index) } else { Duration::MAX };
+                self.profile_all(run, index, Goal { share: 1.0, time }, &mut progress)?;
+            }
+        }
+        if is_open { run.manifest.amend(&run.folder) } else { Ok(()) }
     }
 
-    fn run_fixed(&mut self, run: &Run, output: &mut Output) -> Result<()> {
+    fn run_fixed(&mut self, run: &mut Run, output: &mut Output) -> Result<()> {
         let (plan, mut slots) = (&run.manifest.plan, schedule::missing(run));
         schedule::forecast(self.workloads, plan, &mut slots, |slot, wanted| {
             self.calibrations.find(plan, slot, wanted).is_some()
         })?;
-        let mut progress = Countdown::new(output, plan, &slots);
+        let mut progress = Countdown::new(output, run, &slots);
         let baselines: Vec<_> = plan.experiments.iter().map(Experiment::baselines).collect();
-        for slot in slots {
-            let base = baselines[slot.experiment][slot.point].unwrap_or(slot.point);
-            self.run_slot(Task { plan, slot, base }, &mut progress)?;
+        for round in slots.chunk_by(|a, b| (a.experiment, a.round) == (b.experiment, b.round)) {
+            let (plan, Slot { experiment, round: number, .. }) = (&run.manifest.plan, round[0]);
+            for &slot in round {
+                let base = baselines[experiment][slot.point].unwrap_or(slot.point);
+                self.run_slot(Task { plan, slot, base }, &mut progress)?;
+            }
+            let share = (number + 1) as f64 / plan.experiments[experiment].rounds as f64;
+            self.profile_all(run, experiment, Goal { share, time: Duration::MAX }, &mut progress)?;
+        }
+        Ok(())
+    }
+
+    fn profile_all(
+        &mut self,
+        run: &mut Run,
+        experiment: usize,
+        mut goal: Goal,
+        progress: &mut dyn Progress,
+    ) -> Result<()> {
+        for group in run.manifest.plan.experiments[experiment].profiled_groups() {
+            let took = self.profile(run, (experiment, &group), goal, progress)?;
+            goal.time = goal.time.saturating_sub(took);
         }
         Ok(())
     }

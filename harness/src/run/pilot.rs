@@ -18,6 +18,8 @@ const INTERVAL: Duration = Duration::from_millis(5);
 const MOST_OF_BUDGET: f64 = 0.25;
 /// A machine's own wandering can look like a slow start, and doesn't come back at each try.
 const MOST_TRIES: usize = 5;
+/// The fewest rounds of a profile have eight trials, and this leaves room for their pilot.
+const TRIALS_PER_PROFILE: u32 = 12;
 /// That of the trials that look for the generator's cores.
 const FOR_CORES: Timing = Timing::of_ms(50, 200);
 
@@ -63,6 +65,38 @@ impl Runner<'_> {
             }
         }
         Ok(has_picked)
+    }
+
+    /// The timing of a group's profiled trials. A warm-up that the user chose holds, and so does
+    /// that of an outside server, which may be slow to compile itself.
+    pub(super) fn pilot_for_profile(
+        &mut self,
+        tasks: &[Task<'_>],
+        progress: &mut dyn Progress,
+    ) -> Result<Timing> {
+        let (plan, mut timing) = (tasks[0].plan, Timing::SHORTEST_PROFILED);
+        let time = plan.profile_time_of(tasks[0].experiment());
+        let window = (time / 16).clamp(2 * timing.duration, plan.pilot_timing().duration);
+        for &task in tasks {
+            let Ok(load) = self.profiled_load(task, progress)? else { continue };
+            let is_outside = self.workload(task)?.commands_of(&load).server.is_some();
+            let is_default =
+                |own: &Duration| [Duration::ZERO, Timing::DEFAULT.warmup].contains(own);
+            let [warmup, duration] =
+                [WARMUP, DURATION].map(|own| task.point().resolved().duration(&own));
+            let given = warmup.filter(|own| is_outside || !is_default(own));
+            let deadline = Instant::now() + time.mul_f64(MOST_OF_BUDGET);
+            let mut pilot = Pilot { runner: self, progress, window, deadline };
+            let needed =
+                pilot.needs(task, &timing.imposed_on(&load), given, pilot::enough_to_sample)?;
+            let needed = needed.unwrap_or(timing);
+            let warmup = given.unwrap_or(needed.warmup);
+            // A window is worth its warm-up, but outlasts the point's own only where time allows.
+            let longest = duration.unwrap_or(Duration::MAX).max(time / TRIALS_PER_PROFILE);
+            timing =
+                timing.max(Timing { warmup, duration: needed.duration.max(warmup).min(longest) });
+        }
+        Ok(timing)
     }
 }
 
@@ -173,7 +207,11 @@ impl Pilot<'_, '_> {
                 let Ok(Decision::Run(settled)) = decision else { continue };
                 settled
             };
-            let Some(needed) = self.needs(task, &params)? else { continue };
+            let (given, experiment) = (task.point().params.duration(&WARMUP), task.experiment());
+            let enough = |record: &Record| {
+                pilot::enough(record, experiment.precision, pilot::quantile(experiment))
+            };
+            let Some(needed) = self.needs(task, &params, given, enough)? else { continue };
             let least = if is_search { Timing::SHORTEST_IN_SEARCH } else { Timing::SHORTEST };
             timing = Some(timing.unwrap_or(Timing::SHORTEST).max(least).max(needed));
             subjects.push((task, params));
@@ -185,16 +223,19 @@ impl Pilot<'_, '_> {
         Ok(timing)
     }
 
-    /// What one point needs, from a trial that has no warm-up and a fine time series.
-    fn needs(&mut self, task: Task<'_>, params: &Params) -> Result<Option<Timing>> {
+    /// What one point needs, from a trial that has a fine time series, and no warm-up unless one was
+    /// `given`.
+    fn needs(
+        &mut self,
+        task: Task<'_>,
+        params: &Params,
+        given: Option<Duration>,
+        enough: impl Fn(&Record) -> Timing,
+    ) -> Result<Option<Timing>> {
         // A workload that runs to a count has no duration to replace.
         if params.get(DURATION.name).is_none() {
             return Ok(None);
         }
-        let (given, experiment) = (task.point().params.duration(&WARMUP), task.experiment());
-        let enough = |record: &Record| {
-            pilot::enough(record, experiment.precision, pilot::quantile(experiment))
-        };
         let timing = Timing { warmup: given.unwrap_or_default(), duration: self.window };
         let mut fine = timing.imposed_on(params);
         fine.set(PILOT_INTERVAL.name, INTERVAL.into());

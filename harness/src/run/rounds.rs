@@ -10,10 +10,11 @@ use ringlab_engine::Result;
 use ringlab_engine::param::Params;
 
 use super::budget::Budget;
+use super::profile::Goal;
 use super::progress::{Narrowing, Progress, Standing};
 use super::{Runner, Task};
 use crate::analysis::long_trials::{self, LONG_TRIAL};
-use crate::analysis::{Widths, judged, next_look};
+use crate::analysis::{LEAST_ROUNDS, Widths, judged, next_look};
 use crate::model::bounds::MOST_TRIALS;
 use crate::model::{
     Experiment, Extra, Group, Plan, Point, Run, Stop, StopCause, find_workload, rounds_in,
@@ -31,6 +32,8 @@ const LARGEST_LONG_SHARE: f64 = 0.6;
 const LONG_ROUNDS_TO_CONFIRM: usize = 3;
 /// Short rounds run this long between those, so that they don't all fall into one spell of the machine.
 const TIME_TO_CONFIRM: Duration = Duration::from_secs(2);
+/// Profiled rounds are done when this share of the budget is spent.
+const PROFILED_BY: f64 = 0.8;
 
 /// A group that has not stopped.
 struct Open {
@@ -244,7 +247,31 @@ impl Session<'_, '_, '_> {
             open.last_long = open.ran.1;
             (open.long_rounds, open.is_contradicted) = (open.long_rounds + 1, false);
         }
-        Ok(None)
+        self.profile(open).map(|()| None)
+    }
+
+    /// Keeps a group's profiled rounds in step with its others, and ahead of the budget's end.
+    fn profile(&mut self, open: &Open) -> Result<()> {
+        let (index, experiment) = (open.experiment, self.experiment(open));
+        let is_own = |points: &Vec<usize>| open.group.points().any(|own| points.contains(&own));
+        let Some(group) = experiment.profiled_groups().into_iter().find(is_own) else {
+            return Ok(());
+        };
+        // What it needs beyond its time, it gets only if the other rounds leave some.
+        let has_time = self.run.profile_time_spent(index, &group) < 1.0;
+        if open.widest.is_none() || !has_time {
+            return Ok(());
+        }
+        // Halving the width takes four times the rounds.
+        let of_width = experiment.precision.zip(open.widest).map(|(aim, now)| (aim / now).powi(2));
+        let of_rounds = of_width.unwrap_or(0.0).min(open.rounds as f64 / LEAST_ROUNDS as f64);
+        let (spent, time) = (self.budget.spent(), self.budget.left(index));
+        let of_budget = spent.div_duration_f64(spent + time) / PROFILED_BY;
+        let allowed = self.plan().profile_time_of(experiment) * group.len() as u32;
+        let goal = Goal { share: of_rounds.max(of_budget), time: time.min(allowed) };
+        let took = self.runner.profile(self.run, (index, &group), goal, self.progress)?;
+        self.budget.charge(index, took);
+        Ok(())
     }
 
     fn round_time(&self, open: &Open) -> Duration {

@@ -28,6 +28,13 @@ pub(crate) enum Bounds {
     Difference(f64, f64),
 }
 
+impl Bounds {
+    pub(crate) fn ends(self) -> (f64, f64) {
+        let (Self::Ratio(low, high) | Self::Difference(low, high)) = self;
+        (low, high)
+    }
+}
+
 impl Contrast {
     /// The means that the interval compares. Those of a ratio are geometric.
     pub(crate) fn means(&self) -> [f64; 2] {

@@ -1,7 +1,7 @@
 //! The ratio of two points that were measured in the same rounds.
 
 use super::interval::t_quantile;
-use super::{Bonferroni, Bounds, Contrast, FEWEST_ROUNDS, deviation, mean};
+use super::{Bonferroni, Contrast, FEWEST_ROUNDS, deviation, mean};
 
 /// An interval is wide if it reaches further than this from its ratio.
 const WANTED_DIFFERENCE: f64 = 0.1;
@@ -64,12 +64,27 @@ impl PairedRatio {
     }
 }
 
+impl Contrast {
+    /// That of a paired t test on the figures themselves, which may be 0 and must add up.
+    pub(crate) fn of_paired_differences(base: &[f64], other: &[f64]) -> Option<Self> {
+        let differences: Vec<f64> =
+            base.iter().zip(other).map(|(base, other)| other - base).collect();
+        let rounds = differences.len();
+        Some(Self {
+            is_ratio: false,
+            means: [mean(base), mean(other)],
+            difference: mean(&differences),
+            standard_error: deviation(&differences).filter(|_| rounds >= FEWEST_ROUNDS)?
+                / (rounds as f64).sqrt(),
+            freedom: (rounds - 1) as f64,
+        })
+    }
+}
+
 /// The 95% interval of one point's geometric mean.
 pub(crate) fn interval_of(figures: &[f64]) -> Option<(f64, f64)> {
     let contrast = PairedRatio::of(figures.iter().map(|&figure| (1.0, figure)))?.contrast()?;
-    let (Bounds::Ratio(low, high) | Bounds::Difference(low, high)) =
-        Bonferroni::new(1).bounds(&contrast);
-    Some((low, high))
+    Some(Bonferroni::new(1).bounds(&contrast).ends())
 }
 
 /// About how many rounds would show the wanted difference, if any of `ratios` is too wide to.
@@ -96,6 +111,7 @@ pub(crate) fn rounds_needed(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stats::Bounds;
 
     fn ratio_of(others: &[f64]) -> PairedRatio {
         PairedRatio::of(others.iter().map(|&other| (1.0, other))).unwrap()

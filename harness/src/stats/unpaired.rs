@@ -20,6 +20,15 @@ impl Contrast {
     /// each run counts as one value, and what differs between runs is in the interval.
     pub(crate) fn unpaired(base: &[Vec<f64>], other: &[Vec<f64>]) -> Option<Self> {
         let is_ratio = base.iter().chain(other).flatten().all(|&figure| figure > 0.0);
+        Self::welch(base, other, is_ratio)
+    }
+
+    /// The same of the figures themselves, whose differences add up.
+    pub(crate) fn of_unpaired_differences(base: &[Vec<f64>], other: &[Vec<f64>]) -> Option<Self> {
+        Self::welch(base, other, false)
+    }
+
+    fn welch(base: &[Vec<f64>], other: &[Vec<f64>], is_ratio: bool) -> Option<Self> {
         let runs = |side: &[Vec<f64>]| -> Vec<Estimate> {
             let scaled = |run: &Vec<f64>| -> Vec<f64> {
                 run.iter().map(|&figure| if is_ratio { figure.ln() } else { figure }).collect()

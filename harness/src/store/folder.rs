@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use ringlab_engine::{Error, Result};
 
-use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, PACKED_JOURNAL_FILE, Warn};
+use super::{JOURNAL_FILE, Journal, MANIFEST_FILE, PACKED_JOURNAL_FILE, PROFILES_FILE, Warn};
 use crate::model::Manifest;
 use crate::text::{file_name, numbered_names};
 
@@ -54,7 +54,7 @@ pub(crate) fn require_free(out: &Path) -> Result<()> {
     }
 }
 
-/// A run's folder, from its own path or from that of one of its two files.
+/// A run's folder, from its own path or from that of one of its files.
 pub(crate) fn folder_of(path: &Path) -> &Path {
     match path.parent().filter(|_| is_own_file(path)) {
         Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
@@ -63,7 +63,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 }
 
 pub(super) fn is_own_file(path: &Path) -> bool {
-    let names = [MANIFEST_FILE, JOURNAL_FILE, PACKED_JOURNAL_FILE];
+    let names = [MANIFEST_FILE, JOURNAL_FILE, PACKED_JOURNAL_FILE, PROFILES_FILE];
     path.is_file() && names.iter().any(|name| path.ends_with(name))
 }
 

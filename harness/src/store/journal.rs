@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use ringlab_engine::{Error, Report, Result, Site};
 use signal_hook::consts::SIGXFSZ;
 
-use super::{JOURNAL_FILE, Warn, lines};
-use crate::model::{Record, ServerOutput};
+use super::{JOURNAL_FILE, PROFILES_FILE, Warn, lines, profiles};
+use crate::model::{ProfileRecord, Record, ServerOutput};
 
 /// Writing out takes as long as a short trial, so it is done at most this often.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
@@ -111,6 +111,22 @@ impl Journal {
             Error::Failed(format!(
                 "could not write a server's log into {shown}: {error}; make room"
             ))
+        })
+    }
+
+    pub(crate) fn keep_profile(&self, record: &ProfileRecord) -> Result<()> {
+        self.with_profiles(|folder| profiles::append(folder, record))
+    }
+
+    /// Cuts the file of profiles to `length` bytes.
+    pub(crate) fn continue_profiles_at(&self, length: u64) -> Result<()> {
+        self.with_profiles(|folder| profiles::truncate(folder, length))
+    }
+
+    fn with_profiles(&self, write: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+        write(self.path.parent().expect("the journal is in a folder")).map_err(|error| {
+            let path = self.path.with_file_name(PROFILES_FILE);
+            Error::Failed(format!("could not write to {}: {error}; make room", path.display()))
         })
     }
 

@@ -110,6 +110,7 @@ impl Run {
                 warn(&format!("{}, line {first} {fault}; {count} left out", path.display()));
             }
         }
+        run.read_profiles(warn).or_else(damaged)?;
         Ok(run)
     }
 

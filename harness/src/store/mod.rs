@@ -7,6 +7,7 @@ mod journal;
 mod lines;
 mod load;
 mod manifest;
+mod profiles;
 pub(crate) mod s3;
 mod server_logs;
 mod trace;
@@ -25,6 +26,7 @@ const MANIFEST_FILE: &str = "run.json";
 const JOURNAL_FILE: &str = "trials.jsonl";
 /// What `gzip` makes of the journal. It can be read, and not continued.
 const PACKED_JOURNAL_FILE: &str = "trials.jsonl.gz";
+const PROFILES_FILE: &str = "profiles.jsonl.gz";
 
 /// The most bytes of `run.json`, and of one line of `trials.jsonl`.
 const LARGEST_JSON: u64 = 256 << 20;

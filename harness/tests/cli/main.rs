@@ -21,6 +21,7 @@ mod overload;
 mod pictures;
 mod plans;
 mod precision;
+mod profiles;
 mod protocols;
 mod reference;
 mod reports;

@@ -90,3 +90,11 @@ fn a_run_with_failures_and_a_name_that_looks_like_markup() {
     });
     assert_eq!(inspect(&lab, "report run", "failures"), json!([name, 8]));
 }
+
+#[test]
+fn a_profile_and_its_comparison() {
+    let (lab, run) = (Lab::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/profile-1"));
+    finish(lab.program("cp", "-r").args([run, "run"])).exits(0);
+    assert_eq!(inspect(&lab, "report run", "profile")[0], "echo");
+    assert_eq!(inspect(&lab, "compare run run", "profiles")[0], "run against run");
+}

@@ -9,10 +9,11 @@ use tempfile::TempDir;
 
 use crate::faulty::Idler;
 
-const NAMES: [Param; 3] = [
+const NAMES: [Param; 4] = [
     Param::new("precision", Kind::Count(1, 9), "Digits").default("1"),
     Param::new("budget", Kind::Count(1, 9), "Packets for each turn").default("1"),
     Param::new("margin", Kind::Count(1, 9), "Spare bytes").default("1"),
+    Param::new("profile", Kind::Count(1, 9), "Which shape of traffic").default("1"),
 ];
 const PRODUCT: Metric = Metric::new("product", "product", Unit::Count, Better::Higher);
 
@@ -42,14 +43,15 @@ impl Workload for Early {
 
 pub fn its_parameters_keep_their_names() {
     let folder = TempDir::new().unwrap();
-    let file = "workload = 'early'\nduration = '10ms'\nrepeat = 1\nprecision = 2\nbudget = [3, 5]";
+    let file = "workload = 'early'\nduration = '10ms'\nrepeat = 1\nprecision = 2\nprofile = 2\nbudget = [3, 5]";
     std::fs::write(folder.path().join("own.toml"), file).unwrap();
-    for args in
-        ["early --precision 2 --budget 3,5 --margin 7 --repeat 1 --out a", "own.toml --margin 7"]
-    {
+    for args in [
+        "early --precision 2 --budget 3,5 --margin 7 --profile 2 --repeat 1 --out a",
+        "own.toml --margin 7",
+    ] {
         let results = crate::run(&folder, args, 0);
         let products = [0, 1].map(|point| &results["points"][point]["metrics"]["product"]);
-        assert_eq!(products, [42, 70]);
+        assert_eq!(products, [84, 140]);
         assert_eq!(results["experiments"][0]["precision"], json!(null));
     }
     let [_, error] = crate::ringlab(&folder, "", "run --resume a --precision 3", 2);

@@ -9,6 +9,7 @@ mod lead;
 mod link;
 mod nodes;
 mod outcome;
+mod sampling;
 mod sharing;
 mod trial;
 

@@ -75,7 +75,7 @@ impl Coordinator<'_> {
             let late = processes.iter().map(|(_, own)| own.late_ns).max().unwrap_or(0);
             report_skew(&mut report, skew + Duration::from_nanos(late));
         }
-        Outcome::Measured(Box::new(Measurement { report, processes, settings: Vec::new() }))
+        Outcome::Measured(Box::new(Measurement { report, processes, ..Measurement::default() }))
     }
 }
 

@@ -14,7 +14,7 @@ use super::clocks::{self, Readings};
 use super::hooks::TrialCommands;
 use super::{Controller, Event};
 use crate::exec::protocol::{Assignment, Control, FromNode, FromTrial, ProcessResult, ToNode};
-use crate::model::Outcome;
+use crate::model::{Outcome, Subject};
 
 /// A signal sent to all of a run's processes, as by a job scheduler, may end the trial a moment
 /// before it arrives here. That is an interruption, and no failure of the trial.
@@ -33,6 +33,7 @@ impl Controller {
         workload: &Entry,
         point: &Params,
         seed: u64,
+        sampled: &[Subject],
         mut on_beat: impl FnMut(),
     ) -> Result<(Timestamp, Outcome)> {
         loop {
@@ -48,7 +49,7 @@ impl Controller {
             self.connect_all()?;
             let stood_before = self.was_suspended.swap(false, Ordering::Relaxed);
             self.server_output = None;
-            let mut trial = Coordinator::new(self, workload, point, seed)?;
+            let mut trial = Coordinator::new(self, workload, point, seed, sampled)?;
             let ran = match trial.set_up(&mut on_beat) {
                 Ok(true) => trial.run(&mut on_beat),
                 other => other.map(drop),
@@ -57,7 +58,7 @@ impl Controller {
             let commands = std::mem::take(&mut trial.commands);
             let (lead, delay) = (trial.lead, trial.start_delay());
             let (has_loss, outcome) = (trial.loss.is_some(), trial.outcome());
-            let outcome = commands.amend(self, outcome);
+            let mut outcome = commands.amend(self, outcome);
             let stood_during = self.was_suspended.swap(false, Ordering::Relaxed);
             self.last_trial_end = Some(Instant::now());
             // While this process stood still, no counters were forwarded, and nodes may have timed out.
@@ -71,8 +72,12 @@ impl Controller {
                 continue;
             }
             self.losses = if has_loss { self.losses + 1 } else { 0 };
-            if matches!(outcome, Outcome::Failed(_)) {
-                self.idle_until(Instant::now() + SIGNAL_SKEW, || {})?;
+            match &mut outcome {
+                Outcome::Failed(_) => self.idle_until(Instant::now() + SIGNAL_SKEW, || {})?,
+                Outcome::Measured(own) if !sampled.is_empty() => {
+                    own.samples = self.collect_samples()?;
+                }
+                _ => {}
             }
             return Ok((started_at, outcome.quoting(self.server_output.as_ref())));
         }
@@ -113,6 +118,9 @@ pub(super) struct Coordinator<'a> {
     pub(super) workload: &'a Entry,
     pub(super) point: Params,
     seed: u64,
+    pub(super) sampled: &'a [Subject],
+    /// How many nodes have yet to begin sampling.
+    unready_samplers: usize,
     /// In the order of the sites, so a server comes first.
     pub(super) processes: Vec<Process>,
     /// By host, once all processes are ready.
@@ -139,6 +147,7 @@ impl<'a> Coordinator<'a> {
         workload: &'a Entry,
         point: &Params,
         seed: u64,
+        sampled: &'a [Subject],
     ) -> Result<Self> {
         let process = |site| Process {
             site,
@@ -151,6 +160,8 @@ impl<'a> Coordinator<'a> {
             workload,
             point: controller.for_nodes(workload, point),
             seed,
+            sampled,
+            unready_samplers: 0,
             processes: controller.sites(workload, point)?.into_iter().map(process).collect(),
             clocks: Vec::new(),
             clearing: vec![0; controller.hosts.len()],
@@ -177,6 +188,7 @@ impl<'a> Coordinator<'a> {
                 Event::Message(host, FromNode::Clock(time), arrived) => {
                     self.on_clock(host, time, arrived);
                 }
+                Event::Message(host, FromNode::Sampling(begun), _) => self.on_sampling(host, begun),
                 Event::Message(host, FromNode::Cleared, _) => self.clearing[host] -= 1,
                 Event::Lost(host, cause) => self.on_loss(host, cause),
                 Event::Deadline => self.kill_peers(),
@@ -188,7 +200,7 @@ impl<'a> Coordinator<'a> {
     }
 
     fn spawn(&mut self, role: Role, server: Option<&Announcement>) {
-        let is_alone = self.processes.len() == 1;
+        let is_alone = self.processes.len() == 1 && self.sampled.is_empty();
         for (index, process) in self.processes.iter_mut().enumerate() {
             let site = process.site;
             if site.role == role {
@@ -216,7 +228,7 @@ impl<'a> Coordinator<'a> {
             }
             _ if self.has_failed && !self.has_started => {}
             FromTrial::Ready(announcement) => self.on_ready(index, announcement),
-            FromTrial::Prepared => self.read_clocks(),
+            FromTrial::Prepared => self.on_prepared(),
             FromTrial::Counters(counters) => self.on_counters(index, counters),
         }
         Ok(())
@@ -234,7 +246,28 @@ impl<'a> Coordinator<'a> {
         if self.workload.is_outside(&self.point, first) {
             self.controller.send(first.host, &ToNode::Control(0, Control::Prepare));
         } else {
+            self.on_prepared();
+        }
+    }
+
+    fn on_prepared(&mut self) {
+        self.unready_samplers = self.order_sampling();
+        if self.unready_samplers == 0 {
             self.read_clocks();
+        }
+    }
+
+    fn on_sampling(&mut self, host: usize, begun: Result<()>) {
+        self.unready_samplers -= 1;
+        match begun {
+            _ if self.has_failed => {}
+            Ok(()) if self.unready_samplers == 0 => self.read_clocks(),
+            Ok(()) => {}
+            Err(error) => {
+                let first = self.processes.iter().position(|own| own.site.host == host);
+                let first = first.expect("only a host with a process samples");
+                self.on_end(first, ProcessResult::Lost(error.to_string()));
+            }
         }
     }
 

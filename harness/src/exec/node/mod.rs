@@ -3,22 +3,26 @@
 mod child;
 mod guarded;
 mod hooks;
+mod sampling;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, IsTerminal};
 use std::net::UdpSocket;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
-use std::{fs, panic};
 
 use ringlab_engine::param::{Kind, Params};
+use ringlab_engine::profile::Access;
 use ringlab_engine::{Entry, Error, Ready, Result, Role, Site};
 use rustix::process::Pid;
 use serde_json::{Value, json};
 
 use self::child::{ChildEvent, TrialProcess};
 use self::hooks::{HooksEvent, HooksProcess};
+use self::sampling::Sampling;
 use super::Notify;
 use super::commands;
 use super::handshake::Handshake;
@@ -52,6 +56,7 @@ struct Node<'a> {
     /// Why the trial's hooks ended before they were told to, if they did.
     hooks_failure: Option<String>,
     supervisors: Supervisors,
+    sampling: Option<Sampling>,
 }
 
 pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
@@ -83,6 +88,7 @@ pub(crate) fn run_node(workloads: &[Entry], notify: Notify) -> Result<()> {
         hooks: None,
         hooks_failure: None,
         supervisors: Supervisors::new(on_event, notify),
+        sampling: None,
     };
     let (mut ticker, mut silent_beats) = (Ticker::new(), 0);
     while silent_beats < TIMEOUT_SECONDS {
@@ -129,6 +135,10 @@ impl Node<'_> {
     }
 
     fn handle(&mut self, message: ToNode) -> Result<()> {
+        if let (ToNode::Control(_, Control::Start(time, _)), Some(own)) = (&message, &self.sampling)
+        {
+            own.on_start(*time);
+        }
         match message {
             ToNode::Spawn(index, assignment) => {
                 if let Err(error) = self.spawn(index, assignment) {
@@ -143,8 +153,13 @@ impl Node<'_> {
                 (Some(child), _) => child.writer.send(&ToTrial::Control(control)),
                 (None, _) => self.supervisors.control(index, control),
             },
+            ToNode::Sample(order) => {
+                let begun = self.begin_sampling(order);
+                self.controller.send(&FromNode::Sampling(begun));
+            }
             ToNode::ReadClock => self.controller.send(&FromNode::Clock(Ready::now())),
             ToNode::Clear => {
+                self.sampling = None;
                 self.children.clear();
                 self.supervisors.clear();
                 self.controller.send(&FromNode::Cleared);
@@ -154,8 +169,10 @@ impl Node<'_> {
             // An answer may take long, and the heartbeats must go on meanwhile.
             ToNode::Query(query) => {
                 let (workloads, controller) = (self.workloads.to_vec(), self.controller.clone());
+                let sampling = self.sampling.take();
                 spawn_detached(move || {
-                    let answer = panic::catch_unwind(|| answer(query, &workloads));
+                    let answer = AssertUnwindSafe(|| answer(query, &workloads, sampling));
+                    let answer = panic::catch_unwind(answer);
                     let answer = answer.unwrap_or(Err(Error::Failed("the node panicked".into())));
                     controller.send(&FromNode::Answer(answer));
                 })?;
@@ -193,7 +210,7 @@ impl Node<'_> {
     }
 }
 
-fn answer(query: Query, workloads: &[Entry]) -> Result<Value> {
+fn answer(query: Query, workloads: &[Entry], sampling: Option<Sampling>) -> Result<Value> {
     match query {
         Query::Check { workload, points } => {
             let workload = find_workload(workloads, &workload)?;
@@ -206,6 +223,8 @@ fn answer(query: Query, workloads: &[Entry]) -> Result<Value> {
             Ok(json!(commands::check::binaries(find_workload(workloads, &workload)?, &points)))
         }
         Query::Settings => Ok(json!(settings::current())),
+        Query::SamplingAccess => Ok(json!(Access::probe())),
+        Query::Samples => Ok(json!(sampling.map_or(Ok(Vec::new()), Sampling::finish)?)),
         Query::Diagnose => Ok(json!(doctor::diagnose())),
         Query::Doctor(check) => check.run(),
     }

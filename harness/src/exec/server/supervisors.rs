@@ -130,6 +130,11 @@ impl Supervisors {
         Ok(Supervisor { id, key, guard: child, writer: Some(writer), closed })
     }
 
+    /// The process id of the current supervisor's guard, if that has this index in its trial.
+    pub(in crate::exec) fn guard_of(&self, index: usize) -> Option<u32> {
+        self.all.last().filter(|_| self.running == Some(index)).map(|current| current.guard.id())
+    }
+
     /// Passes a control on, if it is for the current supervisor.
     pub(in crate::exec) fn control(&self, index: usize, control: Control) {
         if let Some(current) = self.all.last().filter(|_| self.running == Some(index)) {

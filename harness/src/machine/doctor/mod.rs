@@ -9,7 +9,8 @@ use std::time::Duration;
 pub(crate) use hosts::{Listener, NetworkCheck, diagnoses, network};
 pub(crate) use probe::Reachability;
 use ringlab_engine::cpu::spell_list;
-use ringlab_engine::{BACKENDS, host};
+use ringlab_engine::profile::Access;
+use ringlab_engine::{BACKENDS, Result, host};
 use serde::{Deserialize, Serialize};
 
 use crate::machine::Machine;
@@ -99,7 +100,26 @@ fn features() -> Vec<Finding> {
         }
     }
     findings.push(Finding::feature("hardware counters", host::missing_hardware_counters()));
+    findings.push(profiles(Access::probe()));
     findings
+}
+
+fn profiles(access: Result<Access>) -> Finding {
+    let (verdict, detail) = match access {
+        Err(refusal) => (Verdict::Missing, refusal.to_string()),
+        Ok(Access { kernel_hidden: Some(cause), .. }) => {
+            (Verdict::Advice, format!("user space, and the kernel as one row: {cause}"))
+        }
+        Ok(Access { counts_cycles, is_by_cpu, .. }) => {
+            let event = if counts_cycles { "cycles" } else { "cpu-clock" };
+            let cost = "; it adds to each context switch unless kernel.perf_event_paranoid is 0";
+            (
+                Verdict::Works,
+                format!("kernel and user stacks, by {event}{}", if is_by_cpu { "" } else { cost }),
+            )
+        }
+    };
+    Finding::new(verdict, "--profile", &detail)
 }
 
 fn cpu_checks(machine: &Machine, load: &[(usize, f64)]) -> Vec<Finding> {

@@ -92,6 +92,7 @@ fn draw_series(plot: &mut Plot<'_, '_>, series: &Series) -> Drawn {
     let Style { colour, symbol, dash } = series.style;
     let column = |&corners| Rectangle::new(corners, colour.mix(0.2).filled());
     plot.draw_series(series.columns.iter().map(column))?;
+    plot.draw_series(series.bars.iter().map(|&corners| Rectangle::new(corners, colour.filled())))?;
     plot.draw_series(series.dots.iter().map(|&at| Circle::new(at, 3, colour.mix(0.45).filled())))?;
     plot.draw_series(series.whiskers.iter().map(|&bar| PathElement::new(bar, colour)))?;
     for &[from, to] in &series.whiskers {
@@ -135,8 +136,9 @@ fn swatch(area: &Area<'_>, series: &Series, (x, y): (i32, i32)) -> Drawn {
         area.draw(&Polygon::new(corners, colour.filled()))?;
     } else if !series.crosses.is_empty() {
         area.draw(&Cross::new((x + length / 2, y), 5, colour.stroke_width(2)))?;
-    } else if !series.columns.is_empty() {
-        area.draw(&Rectangle::new([(x, y - 6), (x + length, y + 6)], colour.mix(0.2).filled()))?;
+    } else if !series.columns.is_empty() || !series.bars.is_empty() {
+        let fill = colour.mix(if series.bars.is_empty() { 0.2 } else { 1.0 }).filled();
+        area.draw(&Rectangle::new([(x, y - 6), (x + length, y + 6)], fill))?;
     }
     Ok(())
 }

@@ -4,8 +4,9 @@ mod axis;
 mod draw;
 mod marks;
 mod over_sweep;
+pub(super) mod profile;
 pub(super) mod ratios;
-mod style;
+pub(super) mod style;
 mod within_trials;
 
 use ringlab_engine::Result;
@@ -49,6 +50,8 @@ struct Series {
     whiskers: Vec<[Coord; 2]>,
     /// The bars under figures that no line joins, each given by two corners.
     columns: Vec<[Coord; 2]>,
+    /// Solid bars, each given by two corners.
+    bars: Vec<[Coord; 2]>,
     /// Where points have no figure.
     crosses: Vec<Coord>,
 }
@@ -98,7 +101,9 @@ impl Series {
 
     fn has_figures(&self) -> bool {
         !self.name.is_empty()
-            && (!self.symbols.is_empty() || self.lines.iter().any(|line| !line.is_empty()))
+            && (!self.symbols.is_empty()
+                || !self.bars.is_empty()
+                || self.lines.iter().any(|line| !line.is_empty()))
     }
 
     /// Where it has a measured figure.

@@ -5,8 +5,21 @@ use plotters::style::RGBColor;
 
 pub(super) const INK: RGBColor = RGBColor(40, 40, 40);
 pub(super) const GREY: RGBColor = RGBColor(125, 125, 125);
-pub(super) const BLUE: RGBColor = RGBColor(0, 114, 178);
-pub(super) const VERMILION: RGBColor = RGBColor(213, 94, 0);
+pub(super) const LIGHT_GREY: RGBColor = RGBColor(200, 200, 200);
+pub(in crate::report) const BLUE: RGBColor = RGBColor(0, 114, 178);
+pub(in crate::report) const VERMILION: RGBColor = RGBColor(213, 94, 0);
+/// For a profile's categories, with two more of Paul Tol's. Neighbours differ in their lightness too.
+pub(super) const CATEGORIES: [RGBColor; 9] = [
+    BLUE,
+    RGBColor(230, 159, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(240, 228, 66),
+    VERMILION,
+    RGBColor(86, 180, 233),
+    RGBColor(51, 34, 136),
+    RGBColor(204, 121, 167),
+    RGBColor(136, 34, 85),
+];
 
 /// Fixed by name, so that a backend looks the same in every chart of every run.
 const BACKENDS: [(&str, RGBColor, Symbol); 4] = [
@@ -60,6 +73,12 @@ impl Style {
             dash: DASHES[nth % DASHES.len()],
         }
     }
+}
+
+/// A colour that is paler as `strength` falls from 1 to 0, as SVG spells it.
+pub(in crate::report) fn tint(RGBColor(red, green, blue): RGBColor, strength: f64) -> String {
+    let pale = |channel: u8| 255 - (f64::from(255 - channel) * strength) as u8;
+    format!("#{:02x}{:02x}{:02x}", pale(red), pale(green), pale(blue))
 }
 
 impl Symbol {

@@ -7,8 +7,8 @@ use crate::analysis::comparison::{
     Change, Comparison, Outcome, Pair, PooledPoint, Side, Unmatched,
 };
 use crate::model::FORMAT;
-use crate::report::gate;
 use crate::report::results::json::number;
+use crate::report::{gate, profile};
 
 pub(in crate::report) fn comparison(comparison: &Comparison<'_>, gate: Option<&Outcome>) -> String {
     let (mut overall, mut of_processes) = (Vec::new(), Vec::new());
@@ -25,6 +25,12 @@ pub(in crate::report) fn comparison(comparison: &Comparison<'_>, gate: Option<&O
         let [base, other] = comparison.points(pair).map(point);
         json!({"label": pair.label, "base": base, "other": other, "effective": pair.effective})
     };
+    let profiles = comparison.breakdowns.iter().flat_map(|(pair, breakdown)| {
+        profile::json::profiles(breakdown).zip(["base", "experimental"]).map(|(mut entry, side)| {
+            (entry["point"], entry["side"]) = (json!(comparison.pairs[*pair].label), json!(side));
+            entry
+        })
+    });
     let object = json!({
         "format": FORMAT,
         "finding": super::finding(comparison),
@@ -38,6 +44,7 @@ pub(in crate::report) fn comparison(comparison: &Comparison<'_>, gate: Option<&O
         "gate": gate.map(gate::json),
         "comparisons": overall,
         "resource_usage": of_processes,
+        "profiles": profiles.collect::<Value>(),
     });
     format!("{object:#}\n")
 }

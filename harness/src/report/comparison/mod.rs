@@ -9,6 +9,7 @@ use ringlab_engine::metric::MAX_RSS;
 
 use super::Format;
 use super::document::{Block, Cell, Column, Table, Tone};
+use super::profile::{self, Named, sentence};
 use super::results::debug_note;
 use super::units::{self, NONE};
 use super::{gate, prose};
@@ -29,7 +30,9 @@ pub(super) fn document(runs: &Comparison<'_>, gate: Option<&Outcome>, to: Format
     if runs.pairs.len() > UNFOLDED_POINTS {
         points = vec![Block::Folded("Each point", points)];
     }
-    let rest = if to == Format::Table { [points, conclusion] } else { [conclusion, points] };
+    let why = profile::blocks(&Named::of_comparison(runs));
+    let rest =
+        if to == Format::Table { [points, why, conclusion] } else { [conclusion, why, points] };
     let opening = [Block::Answer(finding(runs))].into_iter().chain(introduction(runs));
     opening.chain(rest.into_iter().flatten()).collect()
 }
@@ -146,7 +149,12 @@ pub(super) fn finding(comparison: &Comparison<'_>) -> String {
     };
     let rest = (left_out > 0)
         .then(|| format!("; {} could not be compared", counted(left_out, "other point")));
-    format!("The experimental run {finding}{}.", rest.unwrap_or_default())
+    let why = sentence::why(&Named::of_comparison(comparison)).map(|why| format!(" {why}"));
+    format!(
+        "The experimental run {finding}{}.{}",
+        rest.unwrap_or_default(),
+        why.unwrap_or_default()
+    )
 }
 
 /// What a reader of the page must know before the charts.
@@ -172,14 +180,26 @@ pub(super) fn alerts(comparison: &Comparison<'_>, gate: Option<&Outcome>) -> Vec
     alerts
 }
 
-/// What would make the figures mislead: debug builds, and costs that are not the server's.
+/// What would make the figures mislead: debug builds, costs that are not the server's, and
+/// profiles that are flawed or on one side only.
 fn caveats(comparison: &Comparison<'_>) -> Vec<String> {
     let debug = inputs(comparison)
         .filter_map(|(_, own)| debug_note(&own.run.manifest, &format!("The run in {}", own.place)));
     let mut points = comparison.compared().flat_map(|pair| comparison.points(pair));
     let has_target = points
         .any(|own| CostOwner::of_point(own.experiment, own.point) == Some(CostOwner::Generator));
-    debug.chain(has_target.then(|| units::GENERATOR_COSTS.to_owned())).collect()
+    let costs = has_target.then(|| units::GENERATOR_COSTS.to_owned());
+    let is_one_sided = |pair: &Pair<'_>| {
+        let [base, other] = comparison.points(pair).map(PooledPoint::is_profiled);
+        base != other
+    };
+    let one_sided = comparison.pairs.iter().any(is_one_sided).then(|| {
+        "Only one side has a profile, so none is compared; add the other's with run --resume RUN \
+         --profile."
+            .to_owned()
+    });
+    let doubts = profile::doubts(&Named::of_comparison(comparison));
+    debug.chain(costs).chain(one_sided).chain(doubts).collect()
 }
 
 /// Whether the intervals cover what differs from run to run.

@@ -6,15 +6,20 @@ use ringlab_engine::Result;
 use crate::report::charts::Chart;
 use crate::report::document::{Block, Cell, Column, Tone};
 use crate::report::page::{Page, Part};
+use crate::report::profile::Named;
+use crate::report::profile::flame_graph::FlameGraph;
 use crate::text::printable;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// A topic's further charts, and further alerts, take a click.
 const OPEN_CHARTS: usize = 4;
 const OPEN_ALERTS: usize = 5;
+/// Each adds about 100 KB.
+const MOST_FLAME_GRAPHS: usize = 12;
 
-pub(in crate::report) fn render(page: &Page) -> Result<String> {
+pub(in crate::report) fn render(page: &Page<'_>) -> Result<String> {
     let has_several = page.parts.iter().filter(|part| matches!(part, Part::Charts(_))).count() > 1;
+    let mut flame_graphs_left = MOST_FLAME_GRAPHS;
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -33,10 +38,11 @@ pub(in crate::report) fn render(page: &Page) -> Result<String> {
                         Part::Alerts(lines) => @if !lines.is_empty() {
                             aside { (fold_after(OPEN_ALERTS, lines, |lines| Ok(list(lines)))?) }
                         },
-                        Part::Ratios(all) => {
+                        Part::Figures(all) => {
                             @let charts = all.iter().flat_map(|own| &own.charts).collect::<Vec<_>>();
                             div.ratios { (fold_after(OPEN_CHARTS, &charts, figures)?) }
                         },
+                        Part::FlameGraphs(all, _) => (flame_graphs(all, &mut flame_graphs_left)),
                         Part::Charts(own) => {
                             (topics(&own.charts, has_several.then_some(&own.experiment))?)
                         },
@@ -64,6 +70,18 @@ fn topics(charts: &[Chart], experiment: Option<&String>) -> Result<Markup> {
             }
         }
     })
+}
+
+fn flame_graphs(all: &[Named<'_>], left: &mut usize) -> Markup {
+    let graphs: Vec<FlameGraph<'_>> = all.iter().flat_map(FlameGraph::of).collect();
+    let (shown, rest) = graphs.split_at(graphs.len().min(*left));
+    *left -= shown.len();
+    html! {
+        @for graph in shown {
+            details { summary { (printable(&graph.title())) } (PreEscaped(graph.svg())) }
+        }
+        @if !rest.is_empty() { p { "With --plots, ringlab writes " (rest.len()) " more flame graphs." } }
+    }
 }
 
 fn fold_after<T>(open: usize, all: &[T], show: fn(&[T]) -> Result<Markup>) -> Result<Markup> {

@@ -10,6 +10,7 @@ use super::tables::LARGE_MISMATCH;
 use crate::analysis::{Conclusion, CostOwner, Findings, GeneratorCosts, PairedChange, Summary};
 use crate::model::{RATE, Status};
 use crate::report::comparison::figures;
+use crate::report::profile::{Named, sentence};
 use crate::report::prose::{self, Quantity};
 use crate::report::units;
 use crate::stats::FEWEST_ROUNDS;
@@ -35,8 +36,14 @@ pub(super) fn text(findings: &Findings<'_>) -> String {
         }
         _ => of_figures(findings),
     };
+    let why = sentence::why(&Named::of_experiment(findings));
     let caveats = [generator(findings), set_rate(findings), costs(findings), losses(findings)];
-    [finding].into_iter().chain(caveats.into_iter().flatten()).collect::<Vec<_>>().join(" ")
+    [finding]
+        .into_iter()
+        .chain(why)
+        .chain(caveats.into_iter().flatten())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// An experiment's only comparison.

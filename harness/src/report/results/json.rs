@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::analysis::{CostOwner, Findings, Results};
 use crate::model::{FORMAT, Host, Plan, TimeEstimate};
-use crate::report::gate;
+use crate::report::{gate, profile};
 use crate::stats::Sample;
 
 /// Doubles hold every whole number below this.
@@ -21,6 +21,7 @@ struct RunObject<'a> {
     points: &'a [Findings<'a>],
     #[serde(serialize_with = "comparisons")]
     comparisons: &'a [Findings<'a>],
+    profiles: Vec<Value>,
     machine: &'a Value,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     hosts: &'a [Host],
@@ -44,7 +45,9 @@ pub(in crate::report) fn results(results: &Results<'_>) -> String {
         "experiments": all.iter().map(experiment).collect::<Value>(),
     });
     let (machine, hosts) = (&manifest.machine, &manifest.hosts[..]);
-    let object = RunObject { head, points: all, comparisons: all, machine, hosts };
+    let breakdowns = all.iter().flat_map(|findings| &findings.breakdowns);
+    let profiles = breakdowns.flat_map(profile::json::profiles).collect();
+    let object = RunObject { head, points: all, comparisons: all, profiles, machine, hosts };
     serde_json::to_string_pretty(&object).expect("every key is a text") + "\n"
 }
 
@@ -56,7 +59,7 @@ pub(in crate::report) fn plan(plan: &Plan, estimate: &TimeEstimate) -> String {
         "seed": plan.seed,
         "trials": estimate.timed + estimate.counted,
         "calibrations": estimate.calibrations,
-        "expected_ns": number(is_known.then_some(estimate.time.as_nanos() as f64)),
+        "expected_ns": number(is_known.then_some((estimate.time + estimate.profiles).as_nanos() as f64)),
         "budget_ns": number(estimate.budget.map(|budget| budget.as_nanos() as f64)),
         "experiments": plan.experiments,
     });

@@ -19,6 +19,7 @@ use ringlab_engine::options::DURATION;
 use ringlab_engine::param::AUTO;
 
 use super::document::Block;
+use super::profile::{self, Named};
 use super::{gate, units};
 use crate::analysis::{Findings, Results};
 use crate::model::{DEBUG_CAVEAT, Experiment, Manifest, Plan, Point, TimeEstimate, is_auto};
@@ -39,13 +40,18 @@ pub(super) struct Report {
 pub(super) struct Section {
     /// The settings, and the table of the judged metric.
     pub main: Vec<Block>,
+    pub profile: Vec<Block>,
     pub details: Vec<Block>,
 }
 
 pub(super) fn document(results: &Results<'_>) -> Vec<Block> {
     let Report { answer: mut blocks, alerts, sections, ending } = Report::of(results);
     blocks.push(Block::Lines(alerts));
-    blocks.extend(sections.into_iter().flat_map(|own| own.main.into_iter().chain(own.details)));
+    blocks.extend(
+        sections
+            .into_iter()
+            .flat_map(|own| [own.main, own.profile, own.details].into_iter().flatten()),
+    );
     blocks.push(ending);
     blocks
 }
@@ -62,6 +68,12 @@ impl Report {
             answer.push(Block::Lines(precision::standing(findings)));
             let footnotes = Footnotes::new(findings, &mut numbers);
             alerts.extend(footnotes.alerts(&prefix));
+            let doubts = profile::doubts(&Named::of_experiment(findings));
+            let of_profiles = profile::failures(findings)
+                .into_iter()
+                .chain(profile::mismatch(findings))
+                .chain(doubts);
+            alerts.extend(of_profiles.map(|line| format!("{prefix}{line}")));
             ending.extend(footnotes.rare().map(|line| format!("{prefix}{line}")));
             sections.push(Section::of(manifest, findings, &footnotes));
         }
@@ -92,7 +104,8 @@ impl Section {
         if !measured.points.is_empty() {
             details.extend(tables::details(findings, &measured));
         }
-        Self { main, details: details.into_iter().map(Block::Table).collect() }
+        let profile = profile::blocks(&Named::of_experiment(findings));
+        Self { main, profile, details: details.into_iter().map(Block::Table).collect() }
     }
 }
 
@@ -121,10 +134,15 @@ fn caveats(results: &Results<'_>) -> impl Iterator<Item = String> {
     let planned = counted(results.run.all_trials().count() + missing, "trial");
     let unfinished = if manifest.plan.experiments.iter().any(Experiment::is_open) {
         "The run is unfinished: it ended before its precision or its budget.".to_owned()
+    } else if missing == 0 {
+        "The run is unfinished: it lacks profiled trials.".to_owned()
     } else {
         format!("The run is unfinished: it lacks {missing} of its {planned}.")
     };
-    (missing > 0).then_some(unfinished).into_iter().chain(debug_note(manifest, "The run"))
+    (!results.run.is_finished())
+        .then_some(unfinished)
+        .into_iter()
+        .chain(debug_note(manifest, "The run"))
 }
 
 pub(super) fn debug_note(manifest: &Manifest, run: &str) -> Option<String> {
@@ -153,7 +171,14 @@ pub(super) fn plan(plan: &Plan, estimate: &TimeEstimate) -> Vec<Block> {
         blocks.push(legend.unwrap_or_else(|| rows.table([])).with_group(vec![lengths]).into());
         blocks.push(Block::Lines(numbered(causes.into_iter().cloned()).collect()));
     }
-    blocks.push(Block::Lines(vec![expected_time(estimate)]));
+    let profiles = Some(estimate.profiles).filter(|time| !time.is_zero());
+    let profiles = profiles.map(|time| {
+        format!(
+            "Profiled trials take about {}, or four rounds if that is longer.",
+            units::rough_time(time)
+        )
+    });
+    blocks.push(Block::Lines([expected_time(estimate)].into_iter().chain(profiles).collect()));
     blocks
 }
 

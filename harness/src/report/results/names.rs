@@ -37,7 +37,7 @@ impl Names {
 }
 
 /// A point that is compared with none.
-pub(super) fn alone(experiment: &Experiment, point: usize) -> String {
+pub(in crate::report) fn alone(experiment: &Experiment, point: usize) -> String {
     let point = &experiment.points[point];
     let name = point.params.text(&BACKEND).or(point.params.text(&TARGET));
     match name {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Output, Progress, Task, label};
 use crate::analysis::Note;
 use crate::console;
-use crate::model::{Plan, Record, Slot, Status, TimeEstimate};
+use crate::model::{Record, Run, Slot, Status, TimeEstimate};
 use crate::report::units;
 
 pub(in crate::run) struct Countdown<'a> {
@@ -13,6 +13,7 @@ pub(in crate::run) struct Countdown<'a> {
     /// The trials that end after a time, and those that end after a count.
     timed: Forecast,
     counted: Forecast,
+    profiles_left: Duration,
     trial_began: Instant,
     /// How many more calibrations the current slot is expected to take.
     calibrations_left: u32,
@@ -49,12 +50,13 @@ impl Forecast {
 }
 
 impl<'a> Countdown<'a> {
-    pub(in crate::run) fn new(output: &'a mut Output, plan: &Plan, slots: &[Slot]) -> Self {
-        let TimeEstimate { timed, time, counted, .. } = TimeEstimate::of(plan, slots);
+    pub(in crate::run) fn new(output: &'a mut Output, run: &Run, slots: &[Slot]) -> Self {
+        let TimeEstimate { timed, time, counted, .. } = TimeEstimate::of(&run.manifest.plan, slots);
         Self {
             output,
             timed: Forecast { left: timed as u32, planned: time, ..Forecast::default() },
             counted: Forecast { left: counted as u32, ..Forecast::default() },
+            profiles_left: run.profile_time_left(),
             trial_began: Instant::now(),
             calibrations_left: 0,
         }
@@ -86,7 +88,7 @@ impl<'a> Countdown<'a> {
     }
 
     fn time_left(&self) -> Option<Duration> {
-        Some(self.timed.time_left()? + self.counted.time_left()?)
+        Some(self.timed.time_left()? + self.counted.time_left()? + self.profiles_left)
     }
 }
 
@@ -140,5 +142,12 @@ impl Progress for Countdown<'_> {
         for warning in Note::of_warnings(&record.typed_warnings()) {
             self.output.print_once(task, warning.key, &warning.text, console::warning);
         }
+    }
+
+    fn profiled(&mut self, task: Task<'_>, took: Duration, cause: Option<&str>) {
+        self.profiles_left = self.profiles_left.saturating_sub(took);
+        self.trial_began = Instant::now();
+        self.output.print_profile_failure(task, cause);
+        self.draw(task);
     }
 }

@@ -4,6 +4,7 @@ mod countdown;
 mod narrowing;
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -22,6 +23,25 @@ pub(super) trait Progress {
     /// A trial that enters no figure has ended.
     fn calibrated(&mut self, task: Task<'_>, record: &Record);
     fn end(&mut self, task: Task<'_>, record: &Record);
+    /// A point's two trials of a profiled round have ended, with a cause if one failed.
+    fn profiled(&mut self, task: Task<'_>, took: Duration, cause: Option<&str>);
+}
+
+/// Keeps the bar moving during trials that the progress doesn't count one by one.
+pub(super) struct BarOnly<'a>(pub(super) &'a dyn Progress);
+
+impl Progress for BarOnly<'_> {
+    fn begin(&mut self, _: Task<'_>) {}
+
+    fn draw(&self, task: Task<'_>) {
+        self.0.draw(task);
+    }
+
+    fn calibrated(&mut self, _: Task<'_>, _: &Record) {}
+
+    fn end(&mut self, _: Task<'_>, _: &Record) {}
+
+    fn profiled(&mut self, _: Task<'_>, _: Duration, _: Option<&str>) {}
 }
 
 pub(super) struct Output {
@@ -61,6 +81,14 @@ impl Output {
         let message = format!("{}: {cause}", record.status);
         let key = NoteKey::Words(NoteKind::Failed, text::shape(&message) + &hosts.join(" "));
         self.print_once(task, key, &message, say);
+    }
+
+    fn print_profile_failure(&mut self, task: Task<'_>, cause: Option<&str>) {
+        let Some(message) = cause.map(|cause| format!("a profiled trial failed: {cause}")) else {
+            return;
+        };
+        let key = NoteKey::Words(NoteKind::Failed, text::shape(&message));
+        self.print_once(task, key, &message, console::warning);
     }
 
     fn print_once(&mut self, task: Task<'_>, key: NoteKey, message: &str, say: fn(&str)) {

@@ -92,4 +92,9 @@ impl Progress for Narrowing<'_> {
     fn end(&mut self, task: Task<'_>, record: &Record) {
         self.output.print_cause(task, record);
     }
+
+    fn profiled(&mut self, task: Task<'_>, _: Duration, cause: Option<&str>) {
+        self.output.print_profile_failure(task, cause);
+        self.draw(task);
+    }
 }

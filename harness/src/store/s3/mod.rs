@@ -16,7 +16,8 @@ use ringlab_engine::Error;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{JOURNAL_FILE, MANIFEST_FILE, Warn, folder_of, trace};
+use super::{JOURNAL_FILE, MANIFEST_FILE, PROFILES_FILE, Warn, folder_of, trace};
+use crate::model::Manifest;
 use client::Client;
 
 const SCHEME: &str = "s3://";
@@ -109,6 +110,12 @@ fn fetch(address: &Address, warn: Warn) -> Result<TempDir, String> {
             .ok_or_else(|| format!("it has no {name}; name the prefix of a run"))?;
         fs::write(folder.path().join(name), bytes).map_err(no_room)?;
     }
+    // Without leave to list a bucket, asking for what it lacks is an error.
+    if Manifest::read(folder.path()).is_ok_and(|manifest| manifest.plan.has_profiles())
+        && let Some(bytes) = client.get(PROFILES_FILE)?
+    {
+        fs::write(folder.path().join(PROFILES_FILE), bytes).map_err(no_room)?;
+    }
     Ok(folder)
 }
 
@@ -141,6 +148,9 @@ pub(crate) fn upload(folder: &Path, address: &Address, warn: Warn) -> Result<(),
     }
     for trace in trace::paths_in(folder).map_err(|error| format!("its traces: {error}"))? {
         client.put(&trace, &read(&trace)?)?;
+    }
+    if fs::symlink_metadata(folder.join(PROFILES_FILE)).is_ok_and(|own| own.is_file()) {
+        client.put(PROFILES_FILE, &read(PROFILES_FILE)?)?;
     }
     // A prefix holds a run once it has a manifest, so an upload that is cut off leaves none.
     client.put(JOURNAL_FILE, &journal)?;

@@ -1,18 +1,18 @@
-//! Outside servers. The server is a C program, built with the compiler that Rust links with.
+//! Outside servers.
 
 mod costs;
 mod failures;
 mod lifetime;
 mod plans;
+mod program;
 
-use std::path::Path;
+use std::fs;
 use std::process::Command;
-use std::sync::LazyLock;
-use std::{fs, process};
 
 use rustix::process::Pid;
 use serde_json::Value;
 
+use self::program::{PROGRAM, server};
 use crate::support::{Finished, Lab, finish, is_alive};
 
 /// An open loop, whose requests are answered even where a busy machine passes over the window.
@@ -21,21 +21,6 @@ fn light(flags: &str) -> String {
         |flag, value| if flags.contains(flag) { String::new() } else { format!("{flag} {value}") };
     let (warmup, duration) = (unless_given("--warmup", "0"), unless_given("--duration", "50ms"));
     format!("run echo --rate 200 --connections 2 --out run {warmup} {duration} {flags}")
-}
-
-static PROGRAM: LazyLock<String> = LazyLock::new(|| {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/servers/server.c");
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("echo-server");
-    // Another run of the tests may be using the last one.
-    let fresh = program.with_extension(process::id().to_string());
-    finish(Command::new("cc").args(["-O1", "-pthread", source, "-o"]).arg(&fresh)).exits(0);
-    fs::rename(fresh, &program).unwrap();
-    program.into_os_string().into_string().unwrap()
-});
-
-/// The command of `server.c` with these options.
-fn server(options: &str) -> String {
-    format!("'{}' {{ip}} {{port}} {options}", *PROGRAM)
 }
 
 /// Each of `servers` is a variant, named by its position.

@@ -2,6 +2,7 @@
 // It adds the number of each of its lasting processes to the file "pids".
 //
 //   burn=US   use that much CPU time for each 64 bytes
+//   spin=US   the same in user space, in the function `spin`
 //   touch=MB  use that much memory in each child
 //   late=MS   listen at once, and answer only after that
 //   die=N     print a last line and exit with status 3 after so many reads on one connection
@@ -27,7 +28,7 @@
 #include <unistd.h>
 
 static char **options;
-static long burn_us, touch_mb, most_reads, is_chatty;
+static long burn_us, spin_us, touch_mb, most_reads, is_chatty;
 
 // The option's number, 1 if it has none, or 0 if it is absent.
 static long option(const char *name) {
@@ -50,7 +51,17 @@ static int64_t cpu_time(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+__attribute__((noinline)) static void spin(void) {
+    for (int turn = 0; turn < 50000; turn++) __asm__ volatile("");
+}
+
 static void work(ssize_t bytes) {
+    // What one request overpays, the next one saves.
+    static _Thread_local int64_t owed;
+    for (owed += spin_us * 1000 * bytes / 64; owed > 0; owed -= cpu_time()) {
+        owed += cpu_time();
+        spin();
+    }
     if (is_chatty) fprintf(stderr, "%01000zd\n", bytes);
     if (!burn_us) return;
     int64_t end = cpu_time() + burn_us * 1000 * bytes / 64;
@@ -93,7 +104,7 @@ static void reap(int signal) {
 int main(int count, char **words) {
     if (count < 3) return 2;
     options = words + 3;
-    burn_us = option("burn"), touch_mb = option("touch");
+    burn_us = option("burn"), spin_us = option("spin"), touch_mb = option("touch");
     most_reads = option("die"), is_chatty = option("chatty");
     if (!option("threads")) signal(SIGCHLD, option("reap") ? reap : SIG_IGN);
     if (option("stubborn")) signal(SIGTERM, SIG_IGN);

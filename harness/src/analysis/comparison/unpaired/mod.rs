@@ -10,6 +10,7 @@ pub(super) mod side;
 use ringlab_engine::{Entry, Result};
 
 use super::{Difference, Input, Pair, PooledPoint, Side};
+use crate::analysis::profile::Breakdown;
 use identity::Identities;
 
 /// Everything that `ringlab compare` found. Every format prints this and computes nothing.
@@ -20,6 +21,8 @@ pub(crate) struct Comparison<'a> {
     pub(crate) differences: Vec<Difference>,
     /// In the order of the base's plan.
     pub(crate) pairs: Vec<Pair<'a>>,
+    /// Each with the position of its pair.
+    pub(crate) breakdowns: Vec<(usize, Breakdown<'a>)>,
     pub(crate) only_base: Vec<Unmatched>,
     pub(crate) only_other: Vec<Unmatched>,
 }
@@ -44,9 +47,11 @@ impl<'a> Comparison<'a> {
         labels::name_points([&mut base, &mut other], &identities);
         let matches = matching::pairs(&base.points, &other.points)?;
         let [only_base, only_other] = matching::unmatched([&base.points, &other.points], &matches);
+        let pairs = pair::pairs(&base, &other, &matches);
         Ok(Self {
+            breakdowns: breakdowns(&base, &other, &pairs),
             differences: differences::of_machines(&base, &other),
-            pairs: pair::pairs(&base, &other, &matches),
+            pairs,
             only_base,
             only_other,
             base,
@@ -68,4 +73,20 @@ impl<'a> Comparison<'a> {
     pub(crate) fn damage(&self) -> impl Iterator<Item = &String> {
         self.base.inputs.iter().chain(self.other.inputs).flat_map(|input| &input.damage)
     }
+}
+
+fn breakdowns<'a>(
+    base: &Side<'a>,
+    other: &Side<'a>,
+    pairs: &[Pair<'a>],
+) -> Vec<(usize, Breakdown<'a>)> {
+    let points = pairs.iter().map(|pair| [&base.points[pair.base], &other.points[pair.other]]);
+    let profiled: Vec<_> =
+        points.enumerate().filter(|(_, both)| both.iter().all(|own| own.is_profiled())).collect();
+    let of_pair = |&(pair, both): &(usize, [&PooledPoint<'a>; 2])| {
+        let all =
+            Breakdown::between_runs(both.map(PooledPoint::profiles).each_ref(), profiled.len());
+        all.into_iter().map(move |breakdown| (pair, breakdown))
+    };
+    profiled.iter().flat_map(of_pair).collect()
 }

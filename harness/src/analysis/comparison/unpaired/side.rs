@@ -8,8 +8,11 @@ use ringlab_engine::histogram::Histogram;
 use serde::Serialize;
 
 use super::identity::{Identities, Identity};
+use crate::analysis::profile::Pooled;
 use crate::analysis::{self, CostOwner, Failures, Pool, judged, notes};
-use crate::model::{Detail, Details, Experiment, Host, Metric, Point, Run, Status, Trial, Trials};
+use crate::model::{
+    Detail, Details, Experiment, Host, Metric, Point, ProfileRecords, Run, Status, Trial, Trials,
+};
 
 /// A run as the user named it.
 pub(crate) struct Input {
@@ -69,6 +72,7 @@ struct Part<'a> {
     experiment: &'a Experiment,
     point: &'a Point,
     trials: &'a Trials,
+    profiles: &'a ProfileRecords,
     judged: &'a str,
     restates_rate: bool,
 }
@@ -80,14 +84,17 @@ impl<'a> Side<'a> {
             // A file may measure one point in several experiments or variants. Those stay apart.
             let mut seen: HashMap<Identity<'a>, usize> = HashMap::new();
             let experiments = input.run.manifest.plan.experiments.iter().zip(&input.run.trials);
-            for (experiment, trials) in experiments {
+            for ((experiment, trials), profiles) in experiments.zip(&input.run.profiles) {
                 let judged = &experiment.metrics[judged::metric(experiment, trials)].name;
                 let is_set = judged::is_throughput_set(experiment, trials);
-                for (point, trials) in experiment.points.iter().zip(trials) {
+                for ((point, trials), profiles) in
+                    experiment.points.iter().zip(trials).zip(profiles)
+                {
                     let identity = identities.of(experiment, point);
                     let nth = *seen.entry(identity.clone()).and_modify(|n| *n += 1).or_default();
                     let restates_rate = is_set && experiment.is_headline_set(point);
-                    let part = Part { input, experiment, point, trials, judged, restates_rate };
+                    let part =
+                        Part { input, experiment, point, trials, profiles, judged, restates_rate };
                     points.entry((identity, nth)).or_default().push(part);
                 }
             }
@@ -153,6 +160,14 @@ impl<'a> PooledPoint<'a> {
 
     pub(crate) fn cost_owner(&self, metric: &Metric) -> Option<CostOwner> {
         CostOwner::of(self.experiment, self.point, metric)
+    }
+
+    pub(super) fn profiles(&self) -> Pooled<'a> {
+        (self.experiment, self.point, self.parts.iter().map(|part| part.profiles).collect())
+    }
+
+    pub(crate) fn is_profiled(&self) -> bool {
+        self.parts.iter().any(|part| !part.profiles.is_empty())
     }
 
     /// How many runs have a good trial of it.
