@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use super::{Access, Recording, records};
 use crate::host::ProcessTree;
@@ -35,7 +35,8 @@ impl Sampler {
     /// Each of `sides` gets [`Samples`](super::Samples) of its own, with all that it starts later.
     pub fn attach(sides: &[ProcessTree]) -> Result<Self> {
         let access = Access::probe()?;
-        let trigger = access.trigger(access.period()?);
+        let period = access.period()?;
+        let trigger = access.trigger(period);
         let online = fs::read_to_string("/sys/devices/system/cpu/online");
         let online = online.map_err(Error::os("list the CPUs"))?;
         let cpus = cpu::parse_list(online.trim()).map_err(Error::Failed)?;
@@ -61,7 +62,10 @@ impl Sampler {
         let enabled = events.iter().try_for_each(|(event, _)| event.enable());
         enabled.map_err(Error::os("start sampling"))?;
         // From here on, records tell of each new process and mapping.
-        Ok(Self { buffers, events, recording: Recording::new(access, trigger.period, sides) })
+        let recording = Recording::new(access, trigger.period, sides);
+        // At a fixed time after this, every window would gain or lose the same part of a sample.
+        thread::sleep(Duration::from_nanos(process::now() % period));
+        Ok(Self { buffers, events, recording })
     }
 
     /// `windows` gives the window, on this process's clock. There is no recording if it is

@@ -73,6 +73,10 @@ pub(super) fn has_no_figures(precision: &Setting) -> Error {
 
 /// Applies the flags of `--resume` that ask for more trials, and says whether there were any.
 pub(crate) fn extend(workloads: &[Entry], plan: &mut Plan, flags: &[Setting]) -> Result<bool> {
+    // A finished run can be printed or uploaded by a program that lacks its workload.
+    if flags.is_empty() {
+        return Ok(false);
+    }
     let [wanted, budget, repeat] = [PRECISION, BUDGET, "repeat"].map(|name| find(flags, name));
     for experiment in &mut plan.experiments {
         let workload = find_workload(workloads, &experiment.workload)?;

@@ -144,6 +144,8 @@ fn a_low_hard_limit_on_files_is_told_what_would_do() {
     lab.run_after(&format!("ulimit -n {needed}"), &args).exits(0);
 }
 
+/// A release build has up to 17 MiB of code. A debug build has three times that, of which the kernel
+/// maps far more than is used, so its code is left out here.
 #[test]
 fn a_run_of_the_default_shape_stays_under_32_mib() {
     let lab = Lab::new();
@@ -151,12 +153,14 @@ fn a_run_of_the_default_shape_stays_under_32_mib() {
         lab.command("run exchange --backend epoll,io_uring --duration 1s --repeat 1 --out run"),
     );
     let [node, _] = running.family();
-    let kib =
-        |pid| status_field(pid, "VmHWM").unwrap().trim_end_matches(" kB").parse::<u64>().unwrap();
-    let helpers = [running.pid(), node].map(|pid| kib(pid) << 10);
+    let bytes = |pid, name| {
+        status_field(pid, name).unwrap().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
+    };
+    let helpers = [running.pid(), node].map(|pid| bytes(pid, "VmHWM"));
+    let limit = bytes(running.pid(), "RssFile") + ((32 - 17) << 20);
     running.finish().exits(0);
     let records = lab.records();
     let trials = records.iter().filter_map(|record| record["metrics"]["max_rss_bytes"].as_u64());
     let peaks: Vec<u64> = trials.chain(helpers).collect();
-    assert!(peaks.len() > helpers.len() && peaks.iter().all(|&peak| peak < 32 << 20), "{peaks:?}");
+    assert!(peaks.len() > helpers.len() && peaks.iter().all(|&peak| peak < limit), "{peaks:?}");
 }

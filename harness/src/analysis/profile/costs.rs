@@ -98,7 +98,8 @@ fn weigh<'a>(
         let missing = process.cpu_ns / period as f64 - process.sample_count();
         if samples.is_user_only {
             counted.push((missing.max(0.0), Vec::new(), vec![HIDDEN_KERNEL]));
-        } else if reading.is_short || process.sample_count() == 0.0 {
+        } else if reading.is_short && !samples.irq_time_accounting || process.sample_count() == 0.0
+        {
             // By chance it is below 0 in some trials, which the mean needs.
             counted.push((missing, Vec::new(), vec![NOT_SAMPLED]));
         }

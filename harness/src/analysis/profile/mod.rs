@@ -13,7 +13,7 @@ pub(crate) use point::{Frame, Profile, SamplingEffect};
 pub(crate) use rules::Category;
 
 use crate::model::{Experiment, Point, ProfileRecords, Subject};
-use costs::Source;
+use costs::{Reading, Source};
 use difference::Design;
 
 const SUBJECTS: [Subject; 2] = [Subject::UnderTest, Subject::Generator];
@@ -54,12 +54,6 @@ fn sources(records: &ProfileRecords, subject: Subject) -> BTreeMap<usize, Source
     usable().filter(|_| has_samples).map(|source| (source.record.round, source)).collect()
 }
 
-/// Where one profile can't tell the kernel's parts apart, none in its table may.
-fn hides_kernel<'s, 'a: 's>(all: impl IntoIterator<Item = &'s Source<'a>>) -> bool {
-    let mut processes = all.into_iter().flat_map(|source| &source.profile.processes);
-    processes.any(|process| process.samples.kernel_hidden.is_some())
-}
-
 impl<'a> Breakdown<'a> {
     /// One for each group and subject. `records` has those of each point.
     pub(super) fn of_experiment(own: &'a Experiment, records: &'a [ProfileRecords]) -> Vec<Self> {
@@ -95,10 +89,10 @@ impl<'a> Breakdown<'a> {
         let is_shared = |round: &&usize| members.iter().all(|(_, own)| own.contains_key(round));
         let rounds: Vec<&usize> = members[0].1.keys().filter(is_shared).collect();
         rounds.first()?;
-        let hides_kernel = hides_kernel(members.iter().flat_map(|(_, own)| own.values()));
+        let reading = Reading::of(members.iter().map(|(_, own)| own.values().collect()));
         let profiles = members.iter().map(|(point, sources)| {
             let run = rounds.iter().map(|round| sources[round]).collect();
-            Profile::of((experiment, &experiment.points[*point]), vec![run], hides_kernel)
+            Profile::of((experiment, &experiment.points[*point]), vec![run], reading)
         });
         let points = members.iter().map(|&(point, _)| point).collect();
         Some(Self::new(subject, points, profiles.collect(), Design::Paired, comparisons))
@@ -112,9 +106,9 @@ impl<'a> Breakdown<'a> {
                 all.filter(|run: &Vec<_>| !run.is_empty()).collect::<Vec<_>>()
             });
             runs.iter().all(|own| !own.is_empty()).then_some(())?;
-            let hides_kernel = hides_kernel(runs.iter().flatten().flatten());
+            let reading = Reading::of(runs.iter().map(|own| own.iter().flatten().collect()));
             let profile =
-                |(own, runs): (&Pooled<'a>, _)| Profile::of((own.0, own.1), runs, hides_kernel);
+                |(own, runs): (&Pooled<'a>, _)| Profile::of((own.0, own.1), runs, reading);
             let profiles = both.into_iter().zip(runs).map(profile).collect();
             Some(Self::new(subject, Vec::new(), profiles, Design::Unpaired, comparisons))
         };

@@ -13,7 +13,7 @@ use crate::stats::{self, Bonferroni, PairedRatio};
 
 /// Samples that fall short of the CPU time by more than this share, and than chance, leave the rest
 /// a row of its own. Spread over all rows, it would overstate each.
-const MOST_SPREAD: f64 = 0.03;
+const MOST_SPREAD: f64 = 0.05;
 
 /// Times are nanoseconds for each operation.
 pub(crate) struct Profile<'a> {
@@ -46,16 +46,9 @@ impl<'a> Profile<'a> {
     pub(super) fn of(
         (experiment, point): (&'a Experiment, &'a Point),
         runs: Vec<Vec<Source<'a>>>,
-        hides_kernel: bool,
+        reading: Reading,
     ) -> Self {
         let (mut rules, coverage) = (Classifier::default(), coverage(runs.iter().flatten()));
-        let processes = runs.iter().flatten().flat_map(|source| &source.profile.processes);
-        let samples: f64 = processes.map(ProcessProfile::sample_count).sum();
-        let is_short = coverage.is_some_and(|share| {
-            // Two standard deviations of a Poisson count.
-            1.0 - share > MOST_SPREAD.max(2.0 * (share / samples).sqrt())
-        });
-        let reading = Reading { hides_kernel, is_short };
         let of_run = |run: Vec<Source<'a>>| {
             run.into_iter().map(|source| Costs::of(source, reading, &mut rules)).collect()
         };
@@ -166,6 +159,23 @@ impl<'a> Profile<'a> {
     pub(crate) fn events(&self) -> IndexSet<&'static str> {
         let name = |own: &ProcessProfile| own.samples.period_ns.map_or("cycles", |_| "cpu-clock");
         self.processes().map(name).collect()
+    }
+}
+
+impl Reading {
+    /// One for all the profiles of a table, or it would make a difference between them.
+    pub(super) fn of<'s, 'a: 's>(profiles: impl IntoIterator<Item = Vec<&'s Source<'a>>>) -> Self {
+        let mut reading = Self { hides_kernel: false, is_short: false };
+        for sources in profiles {
+            let processes = || sources.iter().flat_map(|source| &source.profile.processes);
+            let samples: f64 = processes().map(ProcessProfile::sample_count).sum();
+            // Two standard deviations of a Poisson count.
+            let is_short =
+                |share: f64| 1.0 - share > MOST_SPREAD.max(2.0 * (share / samples).sqrt());
+            reading.hides_kernel |= processes().any(|own| own.samples.kernel_hidden.is_some());
+            reading.is_short |= coverage(sources.iter().copied()).is_some_and(is_short);
+        }
+        reading
     }
 }
 

@@ -102,6 +102,12 @@ fn time_that_no_sample_saw_is_its_own_row_and_inflates_no_other() {
         own["cpu_per_op_ns"]["plain"] = json!(2500);
     });
     lab.run("report run").prints("time that no sample saw 500 1,000").prints("user space 200 200");
+    // Either side of the threshold, the same shortfall would else pass for a difference.
+    let lab = lab_with([EPOLL, URING], |record| {
+        let cpu = if record["point"] == 0 { 212_000 } else { 156_000 };
+        record["profiles"][0]["processes"][0]["cpu_ns"] = json!(cpu);
+    });
+    lab.run("report run").prints("time that no sample saw 113 58");
 }
 
 #[test]
