@@ -121,8 +121,8 @@ fn flaws(profile: &Profile<'_>) -> impl Iterator<Item = String> {
         }),
         profile.coverage.filter(|own| samples >= FEWEST_SAMPLES && (own - 1.0).abs() > MOST_UNCOVERED).map(|own| {
             format!(
-                "the samples stand for {} of the CPU time; waking an idle CPU is charged to a process \
-                 and shows in none of its stacks, or the machine was disturbed",
+                "the samples stand for {} of the CPU time, so the rows are in doubt; the machine \
+                 may be disturbed, or the process run in very short bursts",
                 units::percent(own)
             )
         }),
