@@ -144,10 +144,10 @@ fn a_low_hard_limit_on_files_is_told_what_would_do() {
     lab.run_after(&format!("ulimit -n {needed}"), &args).exits(0);
 }
 
-/// A release build has up to 17 MiB of code. A debug build has three times that, of which the kernel
-/// maps far more than is used, so its code is left out here.
+/// A debug build's code alone nearly fills the limit of 32 MiB, which `scripts/check-binary` holds a
+/// release build to.
 #[test]
-fn a_run_of_the_default_shape_stays_under_32_mib() {
+fn a_run_of_the_default_shape_takes_under_8_mib_beside_its_code() {
     let lab = Lab::new();
     let running = lab.start(
         lab.command("run exchange --backend epoll,io_uring --duration 1s --repeat 1 --out run"),
@@ -157,7 +157,7 @@ fn a_run_of_the_default_shape_stays_under_32_mib() {
         status_field(pid, name).unwrap().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
     };
     let helpers = [running.pid(), node].map(|pid| bytes(pid, "VmHWM"));
-    let limit = bytes(running.pid(), "RssFile") + ((32 - 17) << 20);
+    let limit = bytes(running.pid(), "RssFile") + (8 << 20);
     running.finish().exits(0);
     let records = lab.records();
     let trials = records.iter().filter_map(|record| record["metrics"]["max_rss_bytes"].as_u64());
