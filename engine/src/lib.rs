@@ -61,10 +61,10 @@ pub use {
     },
     entry::PointCommands,
     peers::{Announcement, PeerCounters, PeerGroup},
-    reactor::{Interval, Mailer},
+    reactor::{Interval, Mailer, Pattern},
     report::{CoreFigures, CpuFigures, PinnedThread, Span, ThreadKind},
     site::{Role, ServerKind, Site},
-    sys::{CountingAllocator, allocations},
+    sys::{CountingAllocator, IpVersion, StreamKind, UnixPath, allocations},
     trial::{ANSWERED, FirstRequest, OutsidePlan, Ready, Supervision},
     warning::{Warning, WarningKind},
 };

@@ -17,6 +17,9 @@ use serde::{Deserialize, Serialize};
 pub struct Announcement {
     /// Its workload's [addresses](crate::Workload::addresses).
     pub addresses: Vec<SocketAddr>,
+    /// Its workload's [Unix socket](crate::Workload::unix_address).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unix_address: Option<Box<str>>,
     /// How many workers it has.
     pub cores: usize,
     /// Random and not seeded, so that stale traffic of an earlier run can be rejected.
@@ -28,7 +31,8 @@ pub struct Announcement {
 impl Announcement {
     /// Draws a new nonce.
     pub fn new(addresses: Vec<SocketAddr>, cores: usize) -> Self {
-        Self { addresses, cores, nonce: RandomState::new().hash_one(()), probe_address: None }
+        let nonce = RandomState::new().hash_one(());
+        Self { addresses, unix_address: None, cores, nonce, probe_address: None }
     }
 }
 

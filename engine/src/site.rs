@@ -1,8 +1,10 @@
 //! The role, host and rank of one process of a trial, and the kinds of server.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::IpVersion;
 
 /// What one process does in a trial.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,9 +41,13 @@ impl Site {
         Self { role, host: 0, rank: 0, group_size: 1, address: None }
     }
 
-    /// Where a server listens.
+    /// Its host's address, or else IPv4's loopback.
     pub fn ip(&self) -> IpAddr {
-        self.address.unwrap_or(Ipv4Addr::LOCALHOST.into())
+        self.ip_of(None)
+    }
+
+    pub(crate) fn ip_of(&self, version: Option<IpVersion>) -> IpAddr {
+        self.address.unwrap_or(version.unwrap_or(IpVersion::V4).loopback())
     }
 }
 

@@ -3,9 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use crate::param::Params;
+use crate::param::{Param, Params};
 use crate::{
-    FirstRequest, Info, Limits, Mailer, Nanos, PeerGroup, Report, Result, Setup, Site, Worker,
+    Error, FirstRequest, Info, IpVersion, Limits, Mailer, Nanos, PeerGroup, Report, Result, Setup,
+    Site, Worker,
 };
 
 /// What a workload is asked to do.
@@ -30,13 +31,42 @@ pub struct Trial<'a> {
     /// How many more files the process could open.
     #[doc(hidden)]
     pub files_left: usize,
+    /// `--ip-version`, if it was given and is not the workload's own.
+    pub(crate) ip_version: Option<IpVersion>,
+    /// For a load generator, its server's [`unix_address`](Workload::unix_address).
+    #[doc(hidden)]
+    pub unix_peer: Option<&'a str>,
 }
 
 impl Trial<'_> {
     /// Where a server listens: loopback, or under `--hosts` the address of this process's host.
     pub fn ip(&self) -> IpAddr {
-        self.site.ip()
+        self.site.ip_of(self.ip_version)
     }
+
+    /// What an address resolves to in the IP version that was asked for.
+    #[doc(hidden)]
+    pub fn addresses(&self, param: &Param) -> Result<Vec<SocketAddr>> {
+        addresses_in(self.ip_version, self.params, param)
+    }
+}
+
+pub(crate) fn addresses_in(
+    version: Option<IpVersion>,
+    point: &Params,
+    param: &Param,
+) -> Result<Vec<SocketAddr>> {
+    let mut all = point.addresses(param)?;
+    if let Some(version) = version.filter(|_| !all.is_empty()) {
+        all.retain(|address| IpVersion::of(address.ip()) == version);
+        if all.is_empty() {
+            let (flag, given) = (param.flag(), point.text(param).unwrap_or_default());
+            return Err(Error::Usage(format!(
+                "--{flag} {given} has no IPv{version} address; give one, or leave out --ip-version"
+            )));
+        }
+    }
+    Ok(all)
 }
 
 /// What the engine measured, for a workload to derive its own metrics from.
@@ -104,6 +134,12 @@ pub trait Workload: Sized + Send + Sync + 'static {
     /// Where a server can be reached, once all its workers are built.
     fn addresses(&self) -> Vec<SocketAddr> {
         Vec::new()
+    }
+
+    /// The same for a server on a Unix socket.
+    #[doc(hidden)]
+    fn unix_address(&self) -> Option<&str> {
+        None
     }
 
     /// Adds the workload's metrics and warnings after the drain, or fails the trial.

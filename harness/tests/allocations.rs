@@ -11,7 +11,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ringlab_engine::{Entry, Error};
-use ringlab_workloads::{Echo, Exchange};
+use ringlab_workloads::{Echo, Exchange, Flood, Stream};
 
 static ON_CORES: AtomicU64 = AtomicU64::new(0);
 
@@ -84,22 +84,28 @@ fn more_messages_take_no_more_allocations() {
     // This crate allocates for each operation, which shows that the count would notice.
     assert!(exchange(&[("backend", "tokio-uring")]).is_none_or(|growth| growth > 49_000));
 
-    let loads: [Given<'_>; 5] = [
+    let loads: [Given<'_>; 8] = [
         &[],
         &[("protocol", "udp")],
         &[("rate", "5k"), ("arrivals", "poisson")],
         &[("requests_per_connection", "2")],
         &[("payload_size", "1m"), ("connections", "2")],
+        &[("response_size", "16k"), ("service_time", "1us"), ("idle_connections", "9")],
+        &[("protocol", "unix"), ("send_buffer", "64k")],
+        &[("protocol", "udp"), ("pipeline", "4"), ("udp_gso", "on"), ("udp_gro", "on")],
     ];
-    for (backend, load) in
-        ["epoll", "io_uring"].into_iter().flat_map(|name| loads.map(|load| (name, load)))
-    {
+    let streams: [Given<'_>; 2] = [
+        &[("direction", "both"), ("connections", "4"), ("sockopt", "TCP_QUICKACK=1")],
+        &[("direction", "both"), ("connections", "4"), ("rate", "10MiB"), ("write_size", "1k")],
+    ];
+    let floods: [Given<'_>; 2] =
+        [&[("rate", "20k")], &[("rate", "1M"), ("udp_gso", "on"), ("udp_gro", "on")]];
+    let loads = (loads.map(|load| (Entry::of_pair::<Echo>(), load)).into_iter())
+        .chain(streams.map(|load| (Entry::of_pair::<Stream>(), load)))
+        .chain(floods.map(|load| (Entry::of_pair::<Flood>(), load)));
+    for (backend, (entry, load)) in loads.flat_map(|load| [("epoll", load), ("io_uring", load)]) {
         let both = [("backend", backend), ("client_backend", backend), ("warmup", "0")];
-        let growth = growth(
-            Entry::of_pair::<Echo>(),
-            [("duration", "1ms"), ("duration", "300ms")],
-            &[&both, load],
-        );
+        let growth = growth(entry, [("duration", "1ms"), ("duration", "300ms")], &[&both, load]);
         assert_eq!(growth.unwrap_or(0), 0, "{backend} {load:?}");
     }
 }

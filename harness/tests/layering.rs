@@ -39,8 +39,11 @@ const ALLOWED: &[(&str, &str)] = &[
     ("workloads/src/connection", ""),
     ("workloads/src/client", "connection"),
     ("workloads/src/server", "connection"),
-    ("workloads/src/protocol", "client server connection either lists"),
+    ("workloads/src/protocol", "client server connection constant either lists"),
     ("workloads/src/exchange", ""),
+    ("workloads/src/stream", "protocol client server constant one_way"),
+    ("workloads/src/flood", "client server one_way"),
+    ("workloads/src/one_way", ""),
     ("workloads/src/ray", "protocol client server connection either lists"),
 ];
 

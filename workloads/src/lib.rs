@@ -6,14 +6,18 @@
 
 mod client;
 mod connection;
+mod constant;
 mod either;
 mod exchange;
+mod flood;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod lists;
+mod one_way;
 mod protocol;
 mod ray;
 mod server;
+mod stream;
 
 // What `ringlab::protocol` exports.
 pub use connection::{
@@ -27,8 +31,10 @@ use ringlab_engine::Entry;
 #[doc(hidden)]
 pub use {
     exchange::Exchange,
+    flood::{Flood, FloodServer},
     protocol::{Generator, Server},
     ray::{admission::Admission, codec, proxy::GrpcServer},
+    stream::{Stream, StreamServer},
 };
 
 #[doc(hidden)]
@@ -46,6 +52,8 @@ pub const ALL: &[Entry] = &[
     ray::serialize::ENTRY,
     ray::admission::ENTRY.with_schemes(&GRPC_SCHEMES),
     ray::routes::ENTRY,
+    stream::ENTRY.yielding(),
+    flood::ENTRY.yielding(),
 ];
 
 #[cfg(test)]

@@ -371,3 +371,28 @@ fn connections_that_stall_in_the_warm_up_are_not_forgotten() {
     assert!(offered > 0 && ok == offered && figure(&report, "stalled") == 2);
     assert!(report.metrics["failure_share"].as_f64() > Some(0.0) && warns(&report, "stalled"));
 }
+
+#[test]
+fn replies_of_their_own_size_are_whole_however_they_are_cut() {
+    let shapes = [(1, 1000), (5, 3), (20_000, 1), (64, 5 << 20), (1000, 40)];
+    for (seed, (request, reply)) in (0..).zip(shapes) {
+        let shape = format!("payload_size {request} response_size {reply} idle_connections 3");
+        let load = "connections 2 pipeline 3 rate 200 duration 50ms";
+        let report = run_against::<EchoServer>(&format!("{shape} {load}"), seed, jitter());
+        assert_eq!((&report.failure, &counts(&report)[..2]), (&None, &[10, 10][..]));
+        assert_eq!(report.metrics["bytes_per_s"], 200.0 * f64::from(request + reply));
+        let corruption = Faults { corruption: 1.0, ..Faults::default() };
+        let report = run_against::<EchoServer>(&format!("{shape} {load}"), seed, corruption);
+        assert!(report.failure.is_some());
+    }
+}
+
+#[test]
+fn a_service_time_bounds_the_rate_of_each_core() {
+    for protocol in ["tcp", "udp"] {
+        let load =
+            format!("protocol {protocol} service_time 1ms cores 2 connections 4 duration 1s");
+        let report = run_against::<EchoServer>(&load, 1, Faults::default());
+        assert!((1950..=2004).contains(&counts(&report)[1]), "{:?}", report.metrics);
+    }
+}

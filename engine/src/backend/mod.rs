@@ -5,15 +5,15 @@ mod tasks;
 mod uring;
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use crate::param::{Param, Params};
 use crate::reactor::{Network, Reactor};
 use crate::sys::socket::{self, Details, Sharing};
-use crate::sys::tcp;
-use crate::{Error, Limits, Report, Result, UdpOptions, WarningKind, Worker};
+use crate::sys::stream::StreamSockets;
+use crate::{Error, Limits, Report, Result, UdpOptions, UnixPath, WarningKind, Worker};
 
 /// A backend as the command line sees it.
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +43,9 @@ pub struct Feature {
 pub(crate) struct Socket {
     pub udp: UdpSocket,
     pub details: Details,
+    /// Whether a send may have control messages.
+    pub sends_control: bool,
+    pub only_sends: bool,
 }
 
 impl Socket {
@@ -58,7 +61,8 @@ impl Socket {
 #[derive(Default)]
 pub(crate) struct Resources {
     pub sockets: Vec<Socket>,
-    pub listeners: Vec<TcpListener>,
+    pub listeners: Vec<socket2::Socket>,
+    pub stream_sockets: StreamSockets,
     /// The streams that are open from the start, in the order of their indices.
     pub connections: Vec<OwnedFd>,
     /// The most bytes to read from a stream at a time.
@@ -69,13 +73,16 @@ pub(crate) struct Resources {
 
 impl Network for Resources {
     fn bind_udp(&mut self, options: &UdpOptions, sharing: Sharing) -> Result<(SocketAddr, usize)> {
-        let (udp, address, buffer) = socket::bind_udp(options, sharing)?;
-        self.sockets.push(Socket { udp, details: options.details() });
+        let of_user = &self.stream_sockets.options;
+        let (udp, address, buffer) = socket::bind_udp(options, sharing, of_user)?;
+        let details = options.details(of_user.offload);
+        let sends_control = details == Details::Control || of_user.offload.gso;
+        self.sockets.push(Socket { udp, details, sends_control, only_sends: options.only_sends });
         Ok((address, buffer))
     }
 
     fn listen(&mut self, address: SocketAddr, sharing: Sharing) -> Result<SocketAddr> {
-        let (listener, address) = tcp::listen(address, sharing)?;
+        let (listener, address) = self.stream_sockets.listen(address, sharing)?;
         self.listeners.push(listener);
         Ok(address)
     }
@@ -87,7 +94,17 @@ impl Network for Resources {
         window: usize,
         timeout: Duration,
     ) -> io::Result<()> {
-        self.connections.extend(tcp::connect_all(to, count, window, timeout)?);
+        self.connections.extend(self.stream_sockets.connect_all(to, count, window, timeout)?);
+        Ok(())
+    }
+
+    fn listen_unix(&mut self, path: &UnixPath) -> Result<()> {
+        self.listeners.push(self.stream_sockets.listen_unix(path)?);
+        Ok(())
+    }
+
+    fn connect_unix(&mut self, to: &UnixPath, count: usize, timeout: Duration) -> io::Result<()> {
+        self.connections.extend(self.stream_sockets.connect_all_unix(to, count, timeout)?);
         Ok(())
     }
 }

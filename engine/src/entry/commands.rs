@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Entry;
 use crate::options::{
     BINARY, CLIENT_WRAPPER, COMMANDS, KEEP_SERVER, OUTSIDE, SERVER, SERVER_TIMEOUT, SETTLE, SETUP,
-    TARGET, TARGET_PID, TEARDOWN, WRAPPER,
+    TARGET, TARGET_PID, TEARDOWN, WRAPPER, socket,
 };
 use crate::param::{Param, Params};
 use crate::{ParamRule, ServerKind};
@@ -43,7 +43,25 @@ impl Entry {
         OUTSIDE.iter().filter(move |param| entry.offers(param))
     }
 
-    /// Whether one of [`COMMANDS`] or [`OUTSIDE`] has its usual meaning for this workload.
+    /// The same of the parameters of sockets, but for the load generator's.
+    pub(super) fn socket_params(&self) -> impl Iterator<Item = &'static Param> + use<> {
+        let entry = *self;
+        socket::OF_SERVER.iter().chain(socket::OF_BOTH).filter(move |param| entry.offers(param))
+    }
+
+    /// The same of those.
+    pub(super) fn client_socket_params(&self) -> impl Iterator<Item = &'static Param> + use<> {
+        let entry = *self;
+        socket::OF_CLIENT.iter().filter(move |param| entry.pair.is_some() && entry.offers(param))
+    }
+
+    /// Whether a parameter of that name is a socket option of ringlab's own server.
+    pub fn is_server_socket_option(&self, name: &str) -> bool {
+        socket::OF_SERVER.iter().any(|param| param.name == name && self.offers(param))
+    }
+
+    /// Whether one of [`COMMANDS`], [`OUTSIDE`] or the parameters of sockets has its usual meaning
+    /// for this workload.
     pub(crate) fn offers(&self, param: &Param) -> bool {
         let applies = match param.name {
             name if name == CLIENT_WRAPPER.name => self.pair.is_some(),
@@ -51,7 +69,8 @@ impl Entry {
             name if name == KEEP_SERVER.name || name == SERVER_TIMEOUT.name => self.offers(&SERVER),
             _ => true,
         };
-        applies && self.info().params.iter().all(|own| own.name != param.name)
+        let of_server = self.server_info().into_iter().flat_map(|info| info.params);
+        applies && self.info().params.iter().chain(of_server).all(|own| own.name != param.name)
     }
 
     /// The commands of a point, or of what has been given for one.
@@ -121,6 +140,12 @@ impl Entry {
             ServerKind::Process(_) | ServerKind::Target if is(&WRAPPER) => {
                 "goes in front of the server, and with --target ringlab starts none (the generator \
                  has --client-wrapper)"
+            }
+            ServerKind::Process(_) | ServerKind::Target
+                if self.is_server_socket_option(param.name) =>
+            {
+                "is for the server's sockets, and with --target only the generator runs, which has \
+                 the option with --client- in front"
             }
             _ => return None,
         };

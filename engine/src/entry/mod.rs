@@ -70,6 +70,7 @@ pub struct Entry {
     rules: Option<PointRules>,
     /// A thin pointer, as entries are copied.
     schemes: &'static &'static [&'static str],
+    is_yielding: bool,
 }
 
 impl Entry {
@@ -83,6 +84,7 @@ impl Entry {
             commands: &[],
             rules: None,
             schemes: &(&[] as &[&str]),
+            is_yielding: false,
         }
     }
 
@@ -125,6 +127,22 @@ impl Entry {
     /// Lets its addresses start with these, as in `grpc://lab:9000`.
     pub const fn with_schemes(self, schemes: &'static &'static [&'static str]) -> Self {
         Self { schemes, ..self }
+    }
+
+    /// Lets a lab's own workload of the same name, which may be older, stand in its place.
+    pub const fn yielding(self) -> Self {
+        Self { is_yielding: true, ..self }
+    }
+
+    /// These without any that [yield](Self::yielding) to another of them.
+    pub fn without_displaced(all: &[Self]) -> Vec<Self> {
+        let is_displaced = |own: &Self| {
+            own.is_yielding
+                && all
+                    .iter()
+                    .any(|other| !other.is_yielding && other.info().name == own.info().name)
+        };
+        all.iter().filter(|own| !is_displaced(own)).copied().collect()
     }
 
     /// What makes the bytes of `--dump`, if it has that.
@@ -175,7 +193,23 @@ impl Entry {
     /// Every metric of its trials, the headline first.
     pub fn metrics(&self) -> impl Iterator<Item = Metric> + use<> {
         let of_pair = self.pair.map(|_| metric::OF_PAIR).into_iter().flatten();
-        self.info().metrics.iter().copied().chain(metric::common()).chain(of_pair)
+        let own = self.info().metrics;
+        let operation = own.first().and_then(|headline| headline.operation);
+        let common = metric::common().map(move |metric| {
+            if metric.name == metric::CPU_PER_OP.name {
+                Metric { operation, ..metric }
+            } else {
+                metric
+            }
+        });
+        own.iter().copied().chain(common).chain(of_pair).chain(self.socket_metrics())
+    }
+
+    fn socket_metrics(&self) -> impl Iterator<Item = Metric> + use<> {
+        let own = self.info().metrics;
+        metric::OF_SOCKETS
+            .into_iter()
+            .filter(|metric| own.iter().all(|own| own.name != metric.name))
     }
 
     /// Whether the default tables have a metric for a point.

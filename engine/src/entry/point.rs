@@ -1,9 +1,11 @@
 //! Which parameters a workload has, and how those that were given become a whole point.
 
 use super::Entry;
+use crate::options::socket::IP_VERSION;
 use crate::options::{
     self, BACKEND, BINARY, CLIENT, CLIENT_BACKEND, CLIENT_CORES, CLIENT_CPUS, COMMON, CORES, CPUS,
-    DURATION, KEEP_SERVER, SERVE, SERVER_TIMEOUT, SETTLE, SETUP, TARGET, TEARDOWN, WARMUP, WRAPPER,
+    DURATION, KEEP_SERVER, LISTEN, SERVE, SERVER_TIMEOUT, SETTLE, SETUP, TARGET, TEARDOWN, WARMUP,
+    WRAPPER,
 };
 use crate::param::{Param, Params, Value};
 use crate::{BACKENDS, Error, ParamRule, Result, ServerKind, backend, cpu};
@@ -28,12 +30,14 @@ impl Entry {
         let of_client = all_backends_options().filter_map(options::client_option);
         let own = COMMON.iter().chain(client).chain(self.info().params);
         let own = own.chain(self.command_params()).chain(self.outside_params());
+        let own = own.chain(self.socket_params()).chain(self.client_socket_params());
         own.chain(all_backends_options()).chain(of_client.filter(move |_| is_pair))
     }
 
     /// Every parameter of `ringlab serve`, if it has a server.
     pub fn serve_params(&self) -> impl Iterator<Item = &'static Param> + use<> {
-        let params = |own| SERVE.iter().chain(own).chain(all_backends_options());
+        let of_sockets = self.socket_params();
+        let params = |own| SERVE.iter().chain(own).chain(of_sockets).chain(all_backends_options());
         self.server_info().map(|info| params(info.params)).into_iter().flatten()
     }
 
@@ -46,7 +50,7 @@ impl Entry {
                 && (all.any(is) || [WRAPPER, SETUP, TEARDOWN, BINARY].iter().any(is));
         }
         if self.commands_of(given).server.is_some() {
-            return !all_backends_options().any(is);
+            return !all_backends_options().any(is) && !self.is_server_socket_option(name);
         }
         ![KEEP_SERVER, SERVER_TIMEOUT].iter().any(|param| is(param) && self.offers(param))
     }
@@ -69,6 +73,7 @@ impl Entry {
             params.extend(of_backend.iter().filter_map(options::client_option));
         }
         params.extend(self.command_params().chain(self.outside_params()));
+        params.extend(self.socket_params().chain(self.client_socket_params()));
         params.retain(|param| self.takes(param.name, given));
         if matches!(self.server_kind(given), Some(ServerKind::Process(_) | ServerKind::Target)) {
             let mut asked = self.params().filter(|param| given.get(param.name).is_some());
@@ -105,7 +110,19 @@ impl Entry {
         let own =
             self.server_info().ok_or_else(|| Error::Usage(format!("{name} has no server")))?;
         let params = SERVE.iter().chain(own.params).chain(options_of(&BACKEND, given)?);
-        self.complete(&params.collect::<Vec<_>>(), given)
+        let mut point =
+            self.complete(&params.chain(self.socket_params()).collect::<Vec<_>>(), given)?;
+        // The default address, and a port alone, are in the version that was asked for.
+        if self.offers(&IP_VERSION) && point.text(&IP_VERSION) == Some("6") {
+            let address = match given.text(&LISTEN) {
+                Some(address) => address.strip_prefix("0.0.0.0").map(|port| format!("[::]{port}")),
+                None => Some("[::1]:0".to_owned()),
+            };
+            if let Some(address) = address {
+                point.set(LISTEN.name, Value::Text(address));
+            }
+        }
+        Ok(point)
     }
 
     /// Completes a point from names and values as a user would type them.

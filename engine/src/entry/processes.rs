@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use super::ErasedWorkload;
+use crate::options::socket;
 use crate::param::Params;
 use crate::trial::{self, Job};
 use crate::{
@@ -50,7 +51,8 @@ impl Entry {
 
     fn job<'a>(&self, point: &'a Params, site: Site) -> Job<'a> {
         let (server_kind, server_timeout) = (self.server_kind(point), self.server_timeout(point));
-        Job { point, site, seed: 0, server: None, server_kind, server_timeout }
+        let sockets = socket::read(point, site.role, |param| self.offers(param));
+        Job { point, site, seed: 0, server: None, server_kind, server_timeout, sockets }
     }
 
     /// Whether a site is that of an outside server, which has a [plan](Self::outside_plan) and no
@@ -145,7 +147,12 @@ impl Entry {
         let Some(client) = &of_role(Role::Main).or_else(|| of_role(Role::Client)) else {
             return failed("no process of the trial had figures".to_owned());
         };
-        let Some(pair) = self.pair(point) else { return client.clone().with_threads_in_effect() };
+        let with_sockets = |mut report: Report| {
+            let parts = reports.iter().map(|(_, part)| part);
+            trial::report_sockets(&parts, self.socket_metrics(), &mut report);
+            report.with_threads_in_effect()
+        };
+        let Some(pair) = self.pair(point) else { return with_sockets(client.clone()) };
         let mut server = of_role(Role::Server);
         if let Some(server) = &mut server
             && let Some(kind) = self.server_kind(point).filter(|kind| kind.is_outside())
@@ -154,8 +161,7 @@ impl Entry {
         }
         let generators = reports.iter().filter(|(site, _)| site.role == Role::Client);
         let generators: Vec<_> = generators.map(|(_, report)| report).collect();
-        let mut report =
-            trial::combine(client, &generators, server.as_ref()).with_threads_in_effect();
+        let mut report = with_sockets(trial::combine(client, &generators, server.as_ref()));
         (pair.judge)(&mut report, client, server.as_ref());
         report
     }

@@ -17,11 +17,19 @@ impl Entry {
         });
         let mut applied = given.clone();
         for param in params.iter().filter(|param| matches!(param.kind, Kind::Address)) {
-            let Some((scheme, address)) = given.text(param).and_then(|own| own.split_once("://"))
-            else {
-                continue;
-            };
+            let Some(text) = given.text(param) else { continue };
             let refuse = |problem| Error::Usage(format!("--{}: {problem}", param.flag()));
+            let has_unix = protocol.is_some_and(|(_, choices)| choices.contains(&"unix"));
+            let (scheme, address) = match (given.unix_path(param), text.split_once("://")) {
+                (Some(_), _) if has_unix => ("unix", text),
+                (Some(_), _) => {
+                    return Err(refuse(format!(
+                        "'{text}' is a Unix socket, and this workload uses IP; give a host and a port"
+                    )));
+                }
+                (None, Some(parts)) => parts,
+                (None, None) => continue,
+            };
             match protocol {
                 Some((protocol, choices)) if choices.contains(&scheme) => {
                     if let Some(other) = applied.text(protocol).filter(|&own| own != scheme) {
@@ -34,6 +42,7 @@ impl Entry {
                 _ if self.schemes.contains(&scheme) => {}
                 _ => {
                     let known = protocol.iter().flat_map(|own| own.1).chain(*self.schemes);
+                    let known = known.filter(|own| **own != "unix");
                     let mut others =
                         known.map(|own| format!("{own}://")).collect::<Vec<_>>().join(", ");
                     if !others.is_empty() {

@@ -27,7 +27,7 @@ pub(crate) use tree::{Member, Snapshot};
 use crate::Nanos;
 pub use crate::sys::names::keep_to_built_in_name_sources;
 use crate::sys::perf;
-pub use crate::sys::socket::largest_whole_datagram;
+pub use crate::sys::socket::{is_bounce, largest_whole_datagram};
 
 /// Why cycles and instructions can't be counted here, if they can't, with the remedy.
 pub fn missing_hardware_counters() -> Option<&'static str> {

@@ -5,9 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::shared::Snapshot;
-use super::{Count, Counters, Outbox, Recorder, Shared, SocketId, Streams};
+use super::{Batching, Count, Counters, Outbox, Recorder, Shared, SocketId, Streams};
 use crate::sys::process;
 use crate::{Address, Nanos};
+
+/// A longer step of the clock means that something else had the CPU.
+const LONGEST_STEP: Nanos = 3_000;
 
 /// A worker's way to send, to mail, to tell the time and to record. Nothing here blocks.
 pub struct Context<M> {
@@ -16,6 +19,8 @@ pub struct Context<M> {
     pub(crate) counters: Counters,
     pub(crate) recorder: Recorder,
     pub(crate) shared: Arc<Shared<M>>,
+    /// What has arrived on sockets with receive offload.
+    pub(crate) joined: Batching,
     #[cfg(feature = "sim")]
     pub(crate) virtual_time: Option<Nanos>,
     pub(super) core: usize,
@@ -50,11 +55,12 @@ impl<M> Context<M> {
     /// If `len` is over [`Limits::datagram_size`](crate::Limits::datagram_size).
     #[inline]
     pub fn send(&mut self, socket: SocketId, to: &Address, len: usize) -> Option<&mut [u8]> {
-        if self.outbox.free.is_empty() {
+        let Some(at) = self.outbox.push(socket, to, len) else {
             self.outbox.is_wanted = true;
             self.counters.add(Count::SendsRefused, 1);
-        }
-        self.outbox.push(socket, to, len)
+            return None;
+        };
+        Some(self.outbox.bytes_mut(at, len))
     }
 
     /// Whether a [`send`](Self::send) would still leave room to answer every datagram that may
@@ -99,6 +105,33 @@ impl<M> Context<M> {
     #[inline]
     pub fn complete(&mut self, time: Nanos) {
         self.recorder.complete(time.saturating_sub(self.known.window_start));
+    }
+
+    /// Counts several operations at a `time` in the window, which have no latency.
+    #[inline]
+    pub fn record_many(&mut self, time: Nanos, operations: u64) {
+        self.recorder.record_many(time.saturating_sub(self.known.window_start), operations);
+    }
+
+    /// Keeps the CPU busy for this long, not counting interruptions. A server that has been told to
+    /// stop doesn't.
+    pub fn spend_cpu(&mut self, time: Nanos) {
+        #[cfg(feature = "sim")]
+        if let Some(now) = &mut self.virtual_time {
+            *now += time;
+            return;
+        }
+        let (mut spent, mut last) = (0, self.now());
+        while spent < time && !self.shared.is_stopping(last) {
+            let now = self.now();
+            spent += (now - std::mem::replace(&mut last, now)).min(LONGEST_STEP);
+        }
+    }
+
+    /// Whether each drop that the worker is told of was one datagram. With receive offload the
+    /// kernel drops, and counts, several as one.
+    pub fn are_drops_exact(&self) -> bool {
+        self.joined.datagrams == self.joined.packets
     }
 
     /// Makes `ringlab serve` print a warning at once, and only once, for each of up to 16 texts.

@@ -14,6 +14,8 @@ pub(crate) enum Count {
     SendsRefused,
     SendsBlocked,
     SocketDrops,
+    /// Runs of datagrams that the kernel would not cut.
+    SegmentationRefused,
     ReadsPaused,
     ConnectionsRefused,
     AcceptErrors,

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::sys::socket_options::Offload;
+use crate::{Error, Result, StreamKind};
 
 /// The bounds from which the engine sizes its memory, before the clock starts.
 ///
@@ -29,6 +30,17 @@ pub struct Limits {
     pub patience: Option<Duration>,
     /// The trial fails if its drain takes longer than this.
     pub drain: Duration,
+    /// What its streams are.
+    #[doc(hidden)]
+    pub stream_kind: StreamKind,
+    /// Whether a sender outruns the reading as a matter of course, so that buffers run out.
+    #[doc(hidden)]
+    pub is_one_way: bool,
+    /// How long a core that has run out of events waits for more to gather, before it sleeps.
+    #[doc(hidden)]
+    pub coalesce: Duration,
+    /// The user chooses this, and no workload knows of it.
+    pub(crate) offload: Offload,
 }
 
 impl Default for Limits {
@@ -44,6 +56,10 @@ impl Default for Limits {
             reads_per_turn: 0,
             patience: Some(Duration::from_secs(5)),
             drain: Duration::from_secs(60),
+            stream_kind: StreamKind::Tcp,
+            is_one_way: false,
+            coalesce: Duration::ZERO,
+            offload: Offload::default(),
         }
     }
 }
@@ -51,8 +67,12 @@ impl Default for Limits {
 impl Limits {
     /// One core's share, for which its backend is sized. More must still work.
     pub(crate) fn per_core(self, cores: usize) -> Self {
+        let sockets = self.sockets.div_ceil(cores);
+        // With receive offload each buffer takes 64 KiB, and holds many datagrams.
+        let most = if self.offload.gro { (2 * sockets).clamp(31, 255) } else { usize::MAX };
         Self {
-            sockets: self.sockets.div_ceil(cores),
+            sockets,
+            datagrams_per_turn: self.datagrams_per_turn.min(most),
             streams: self.streams.div_ceil(cores),
             ..self
         }

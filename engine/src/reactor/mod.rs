@@ -9,38 +9,42 @@
 
 mod context;
 mod counters;
+mod datagrams;
 mod drop_watch;
+mod hooks;
 mod limits;
 mod mail;
 mod outbox;
 mod recorder;
+mod segments;
 mod setup;
 mod shared;
 mod streams;
 mod worker;
 
 use std::collections::VecDeque;
-use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use context::Context;
 pub(crate) use counters::{Count, Counters};
 use drop_watch::DropWatch;
+pub(crate) use hooks::Hooks;
 pub use limits::Limits;
 pub use mail::Mailer;
 pub(crate) use outbox::{Outbox, Slot};
 pub use recorder::Interval;
 pub(crate) use recorder::Recorder;
+pub(crate) use segments::{Batching, MOST_RECEIVED};
 pub(crate) use setup::{Network, Opened};
 pub use setup::{Setup, SharedPort, SocketId, UdpSocketInfo};
 pub(crate) use shared::Shared;
-pub use streams::StreamId;
 pub(crate) use streams::{Assigned, Balancer, Connection, Demand, Streams};
+pub use streams::{Pattern, StreamId};
 pub use worker::{Datagram, Worker};
 
-use crate::sys::packet_info::PacketInfo;
-use crate::{Address, Error, Nanos, Result};
+use crate::{Error, Nanos, Result};
 
 /// Far enough off to cost nothing, and near enough for every timer to take.
 const LONGEST_SLEEP: Nanos = 3_600_000_000_000;
@@ -65,20 +69,6 @@ pub(crate) enum Pause {
     AtMost(Nanos),
 }
 
-/// What a reactor needs from the code that runs its core. Each is called on the core's own thread.
-pub(crate) trait Hooks: Send {
-    /// Reads a socket's count of drops, which wraps.
-    fn socket_drops(&self, socket: SocketId) -> io::Result<u32>;
-
-    /// The backend has all that it needs.
-    fn on_ready(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    /// A phase is about to be announced.
-    fn on_phase(&mut self, _: Phase, _: &Counters) {}
-}
-
 /// One core's worker, with all that it needs but I/O.
 pub(crate) struct Reactor<W: Worker> {
     pub worker: W,
@@ -88,6 +78,8 @@ pub(crate) struct Reactor<W: Worker> {
     hooks: Box<dyn Hooks>,
     drops: DropWatch,
     datagram_size: usize,
+    has_gro: bool,
+    follows_reads: bool,
     phase: Option<Phase>,
     drained: bool,
     deadline: Nanos,
@@ -101,13 +93,16 @@ pub(crate) struct Reactor<W: Worker> {
     turn_start: Nanos,
     /// When the last turn began, if it was empty and the backend spins.
     empty_since: Option<Nanos>,
+    /// See [`Limits::coalesce`]. The wait is owed once a turn has had events.
+    coalesce: Duration,
+    owes_wait: bool,
 }
 
 impl<W: Worker> Reactor<W> {
     /// `reserve` is the most datagrams that the backend delivers before an answer to them has left.
     pub fn new(
         worker: W,
-        Opened { core, streams, sockets, connections }: Opened,
+        Opened { core, streams, sockets, connections, pattern }: Opened,
         shared: &Arc<Shared<W::Mail>>,
         limits: &Limits,
         reserve: usize,
@@ -117,15 +112,15 @@ impl<W: Worker> Reactor<W> {
             move |error| Error::Unavailable(format!("could not map {what}: {error}; {remedy}"))
         };
         let cx = Context {
-            outbox: Outbox::new(limits, reserve)
+            outbox: Outbox::new(limits, reserve, sockets.len())
                 .map_err(unmapped("the pool of sends", "raise ulimit -v"))?,
-            streams: Streams::new(streams, limits.stream_buffer, connections).map_err(unmapped(
-                "the streams' buffers",
-                "use fewer connections, or raise ulimit -v",
-            ))?,
+            streams: Streams::new(streams, limits.stream_buffer, connections, pattern).map_err(
+                unmapped("the streams' buffers", "use fewer connections, or raise ulimit -v"),
+            )?,
             counters: Counters::default(),
             recorder: Recorder::new(),
             shared: Arc::clone(shared),
+            joined: Batching::default(),
             #[cfg(feature = "sim")]
             virtual_time: None,
             core,
@@ -136,9 +131,11 @@ impl<W: Worker> Reactor<W> {
             worker,
             cx,
             spins: false,
+            follows_reads: hooks.follows_reads(),
             hooks,
             drops: DropWatch::new(&sockets, limits.datagram_size),
             datagram_size: limits.datagram_size,
+            has_gro: limits.offload.gro,
             phase: None,
             drained: false,
             deadline: 0,
@@ -148,17 +145,14 @@ impl<W: Worker> Reactor<W> {
             failures: 0,
             turn_start: 0,
             empty_since: None,
+            coalesce: limits.coalesce,
+            owes_wait: false,
         })
     }
 
     #[inline]
     pub fn count(&mut self, count: Count, more: u64) {
         self.cx.counters.add(count, more);
-    }
-
-    /// One byte more than any datagram should have, so that a longer one shows.
-    pub fn receive_capacity(&self) -> usize {
-        self.datagram_size + 1
     }
 
     /// A blocking eventfd that is written to end this core's sleep.
@@ -218,46 +212,6 @@ impl<W: Worker> Reactor<W> {
         }
     }
 
-    /// Hands over a datagram that was read into [`Self::receive_capacity`] bytes or more.
-    #[inline]
-    pub fn deliver(&mut self, socket: SocketId, bytes: &[u8], source: Option<&Address>) {
-        self.events += 1;
-        self.drops.note_arrival(socket);
-        let truncated = bytes.len() > self.datagram_size;
-        let bytes = &bytes[..bytes.len().min(self.datagram_size)];
-        self.worker.on_datagram(Datagram { socket, bytes, truncated, source }, &mut self.cx);
-    }
-
-    /// The same for a socket with several addresses. Answers to the sender leave from `local`.
-    pub fn deliver_with_packet_info(
-        &mut self,
-        socket: SocketId,
-        bytes: &[u8],
-        source: Option<&Address>,
-        local: Option<PacketInfo>,
-    ) {
-        let earlier = self.cx.outbox.queue.len();
-        self.deliver(socket, bytes, source);
-        if let Some((source, local)) = source.zip(local) {
-            self.cx.outbox.set_packet_info(earlier, socket, source, local);
-        }
-    }
-
-    /// Ends a send that the kernel refused.
-    #[cold]
-    pub fn send_failed(&mut self, slot: Slot, error: io::Error) {
-        let socket = self.cx.outbox.socket(slot);
-        self.cx.outbox.release(slot);
-        self.bounced(socket, error);
-    }
-
-    /// Reports that a datagram didn't get through.
-    #[cold]
-    pub fn bounced(&mut self, socket: SocketId, error: io::Error) {
-        self.needs_turn();
-        self.worker.on_send_error(socket, error, &mut self.cx);
-    }
-
     /// For an event that may reach the worker after its turn has ended.
     fn needs_turn(&mut self) {
         (self.deadline, self.drained) = (0, false);
@@ -314,11 +268,16 @@ impl<W: Worker> Reactor<W> {
         let settled = self.drained && cx.outbox.is_idle();
         if cx.shared.is_aborted() || (settled && cx.waiting_mail.is_empty()) {
             cx.shared.mark_stopped(cx.core());
+            self.hooks.on_stop();
             return Pause::Stop;
         }
         if self.spins || cx.streams.needs_turn() || (cx.outbox.is_wanted && cx.outbox.has_spare()) {
             return Pause::AtMost(0);
         }
+        if !self.coalesce.is_zero() && self.gathers() {
+            return Pause::AtMost(0);
+        }
+        let cx = &self.cx;
         let deadline = self.deadline.min(accepts).min(self.drops.due).min(self.end_of_phase());
         let mut timeout = deadline.saturating_sub(cx.now()).min(LONGEST_SLEEP);
         if !cx.waiting_mail.is_empty() {
@@ -329,6 +288,22 @@ impl<W: Worker> Reactor<W> {
         } else {
             0
         })
+    }
+
+    /// Says whether to look again without sleeping. A core that waits for a timer, and not for its
+    /// sockets, costs their senders no wake-up.
+    fn gathers(&mut self) -> bool {
+        #[cfg(feature = "sim")]
+        if self.cx.virtual_time.is_some() {
+            return false;
+        }
+        let had_events = self.events != self.events_before;
+        let was_owed = std::mem::replace(&mut self.owes_wait, had_events);
+        if was_owed && !had_events {
+            self.count(Count::Syscalls, 1);
+            std::thread::sleep(self.coalesce);
+        }
+        had_events || was_owed
     }
 
     /// The whole loop, for a worker that has no sockets.
@@ -342,7 +317,7 @@ impl<W: Worker> Reactor<W> {
                 Pause::AtMost(0) => {}
                 // Short, as nothing listens to the doorbell.
                 Pause::AtMost(timeout) => {
-                    std::thread::sleep(std::time::Duration::from_nanos(timeout.min(200_000)));
+                    std::thread::sleep(Duration::from_nanos(timeout.min(200_000)));
                 }
             }
         }

@@ -103,6 +103,15 @@ impl Recorder {
     }
 
     #[inline]
+    pub fn record_many(&mut self, offset: Nanos, operations: u64) {
+        if offset.wrapping_sub(self.current.1) >= self.width {
+            self.move_to(offset);
+        }
+        self.operations += operations;
+        self.buckets[self.current.0].count += operations;
+    }
+
+    #[inline]
     pub fn complete(&mut self, offset: Nanos) {
         if offset.wrapping_sub(self.current.1) >= self.width {
             self.move_to(offset);

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::sys::socket::Sharing;
-use crate::{Limits, Result, StreamId, UdpOptions};
+use crate::{Limits, Pattern, Result, StreamId, UdpOptions, UnixPath};
 
 /// The handshakes that all cores together have under way: half of a common listen backlog.
 const HANDSHAKES: usize = 64;
@@ -48,6 +48,8 @@ pub(crate) trait Network {
         window: usize,
         timeout: Duration,
     ) -> io::Result<()>;
+    fn listen_unix(&mut self, path: &UnixPath) -> Result<()>;
+    fn connect_unix(&mut self, to: &UnixPath, count: usize, timeout: Duration) -> io::Result<()>;
 }
 
 /// A port that all cores listen or receive on together.
@@ -80,6 +82,7 @@ pub(crate) struct Opened {
     pub streams: usize,
     pub sockets: Vec<UdpSocketInfo>,
     pub connections: usize,
+    pub pattern: Pattern,
 }
 
 /// A core that is being set up.
@@ -97,11 +100,8 @@ impl<'a> Setup<'a> {
         network: &'a mut dyn Network,
     ) -> Self {
         let streams = limits.streams.div_ceil(cores);
-        Self {
-            cores,
-            network,
-            opened: Opened { core, streams, sockets: Vec::new(), connections: 0 },
-        }
+        let (sockets, pattern) = (Vec::new(), Pattern::default());
+        Self { cores, network, opened: Opened { core, streams, sockets, connections: 0, pattern } }
     }
 
     /// This core's number, from 0.
@@ -161,9 +161,43 @@ impl<'a> Setup<'a> {
         count: usize,
         timeout: Duration,
     ) -> io::Result<Vec<StreamId>> {
+        let window = (HANDSHAKES / self.cores).max(1);
+        self.add_streams(count, |network| network.connect(to, count, window, timeout))
+    }
+
+    /// Like [`listen`](Self::listen) for a Unix socket. Its name can't be shared, so the first core
+    /// accepts for all.
+    #[doc(hidden)]
+    pub fn listen_unix(&mut self, path: &UnixPath) -> Result<()> {
+        if self.core() == 0 { self.network.listen_unix(path) } else { Ok(()) }
+    }
+
+    /// Like [`connect_all`](Self::connect_all) for a Unix socket, to which
+    /// [`Context::connect`](crate::Context::connect) then goes with `Address::PEER`.
+    #[doc(hidden)]
+    pub fn connect_unix(
+        &mut self,
+        to: &UnixPath,
+        count: usize,
+        timeout: Duration,
+    ) -> io::Result<Vec<StreamId>> {
+        self.add_streams(count, |network| network.connect_unix(to, count, timeout))
+    }
+
+    /// Sets what [`Context::write_pattern`](crate::Context::write_pattern) sends.
+    #[doc(hidden)]
+    pub fn set_pattern(&mut self, pattern: Pattern) {
+        self.opened.pattern = pattern;
+    }
+
+    fn add_streams(
+        &mut self,
+        count: usize,
+        connect: impl FnOnce(&mut dyn Network) -> io::Result<()>,
+    ) -> io::Result<Vec<StreamId>> {
         let first = self.opened.connections;
         assert!(count <= self.opened.streams - first, "more streams than the workload's limit");
-        self.network.connect(to, count, (HANDSHAKES / self.cores).max(1), timeout)?;
+        connect(self.network)?;
         self.opened.connections += count;
         Ok((first..first + count).map(StreamId::first_at).collect())
     }

@@ -131,6 +131,12 @@ impl<M> Shared<M> {
         }
     }
 
+    /// Whether the window has ended by `now`, and nobody waits for the cores any more.
+    #[inline]
+    pub(super) fn is_stopping(&self, now: Nanos) -> bool {
+        (now >= self.window_end() && !self.held.load(Relaxed)) || self.is_aborted()
+    }
+
     /// Makes every core stop after its turn, drained or not.
     pub fn abort(&self) {
         self.aborted.store(true, SeqCst);

@@ -9,7 +9,7 @@ use super::Host;
 use super::network::{World, lock};
 use crate::reactor::{Assigned, Connection, Demand, Hooks, Network, Pause, Reactor, Shared};
 use crate::sys::socket::Sharing;
-use crate::{Nanos, Result, Setup, SocketId, UdpOptions, Worker, Workload};
+use crate::{Error, Nanos, Result, Setup, SocketId, UdpOptions, UnixPath, Worker, Workload};
 
 /// The most datagrams that a turn delivers.
 const TURN: usize = 32;
@@ -60,6 +60,14 @@ impl Network for Kernel {
     fn connect(&mut self, to: SocketAddr, count: usize, _: usize, _: Duration) -> io::Result<()> {
         let mut world = lock(&self.world);
         (0..count).try_for_each(|_| world.connect(to).map(|end| self.ends.push(Some(end))))
+    }
+
+    fn listen_unix(&mut self, _: &UnixPath) -> Result<()> {
+        Err(Error::Unavailable("the simulator has no Unix sockets".to_owned()))
+    }
+
+    fn connect_unix(&mut self, _: &UnixPath, _: usize, _: Duration) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 
@@ -234,7 +242,7 @@ impl<W: Worker> SimCore<W> {
             self.ends.drain(..).flatten().for_each(|end| lock(&world).wires.close(end, false));
         }
         let stall = if self.rng.f64() < faults.stall { self.rng.u64(..20_000_000) } else { 0 };
-        self.busy_until = now + (1 + events) * WORK + stall;
+        self.busy_until = self.reactor.cx.now() - self.clock + (1 + events) * WORK + stall;
         Ok(())
     }
 }

@@ -53,6 +53,15 @@ pub fn run_pair<S: Workload, C: Workload>(
     seed: u64,
     faults: Faults,
 ) -> Result<[Report; 2]> {
+    run_pair_with_traffic::<S, C>(point, seed, faults).map(|(reports, _)| reports)
+}
+
+/// The same, with what the network really carried.
+pub fn run_pair_with_traffic<S: Workload, C: Workload>(
+    point: &Params,
+    seed: u64,
+    faults: Faults,
+) -> Result<([Report; 2], Traffic)> {
     let world = Arc::new(Mutex::new(World::new(faults, seed)));
     let mut server = Side::<S>::new(point, Site::local(Role::Server), None, seed, &[], &world)?;
     server.shared.hold();
@@ -62,7 +71,8 @@ pub fn run_pair<S: Workload, C: Workload>(
     server.shared.close_window(lock(&world).now);
     server.shared.release();
     server.run::<C>(None, &world)?;
-    Ok([server.into_report(), client.into_report()])
+    let traffic = lock(&world).traffic;
+    Ok(([server.into_report(), client.into_report()], traffic))
 }
 
 impl<W: Workload> Side<W> {
@@ -83,8 +93,17 @@ impl<W: Workload> Side<W> {
             }
         };
         let (params, cores, peer_group) = (point, host.cores, Arc::default());
-        let trial =
-            Trial { params, cores, seed, peers, site, peer_group: &peer_group, files_left: 1024 };
+        let trial = Trial {
+            params,
+            cores,
+            seed,
+            peers,
+            site,
+            peer_group: &peer_group,
+            files_left: 1024,
+            ip_version: None,
+            unix_peer: None,
+        };
         let mut workload = W::new(&trial)?;
         let shared = Arc::new(Shared::new(cores, workload.limits().streams)?);
         workload.start(Mailer(Arc::clone(&shared)))?;

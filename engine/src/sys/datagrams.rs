@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::null_mut;
 
-use super::packet_info::{self, CONTROL_SIZE, Control, PacketInfo};
+use super::control::{self, CONTROL_SIZE, Control, SendControl};
 use super::{Address, checked};
 
 const NO_BYTES: libc::iovec = libc::iovec { iov_base: null_mut(), iov_len: 0 };
@@ -81,11 +81,11 @@ impl Receiver {
         self.recvmmsg(socket)
     }
 
-    /// The same with sources, and with the local addresses for [`Self::packet_info`].
-    pub fn receive_with_packet_info(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
+    /// The same with sources, and with the messages for [`Self::control`].
+    pub fn receive_with_control(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
         self.ask_for_sources(true);
-        for (header, control) in self.headers.iter_mut().zip(&mut self.controls) {
-            packet_info::expect(&mut header.msg_hdr, control);
+        for (header, room) in self.headers.iter_mut().zip(&mut self.controls) {
+            control::expect(&mut header.msg_hdr, room);
         }
         let received = self.recvmmsg(socket);
         forget_controls(&mut self.headers);
@@ -123,9 +123,9 @@ impl Receiver {
         (bytes, (index < self.named).then(|| &self.sources[index]))
     }
 
-    /// What an answer to one datagram of the last batch needs, if that was asked for.
-    pub fn packet_info(&self, index: usize) -> Option<PacketInfo> {
-        PacketInfo::for_answering(&self.controls[index])
+    /// The control messages of one datagram of the last batch, if they were asked for.
+    pub fn control(&self, index: usize) -> &[u8] {
+        &self.controls[index]
     }
 }
 
@@ -175,17 +175,17 @@ impl Sender {
         checked(sent as isize)
     }
 
-    /// The same, where a datagram may name the local address that it leaves from.
-    pub fn send_with_packet_info<'a>(
+    /// The same, where a datagram may have control messages.
+    pub fn send_with_control<'a>(
         &mut self,
         socket: BorrowedFd<'_>,
-        datagrams: impl Iterator<Item = ((&'a [u8], &'a Address), Option<&'a PacketInfo>)> + Clone,
+        datagrams: impl Iterator<Item = ((&'a [u8], &'a Address), Option<&'a SendControl>)> + Clone,
     ) -> io::Result<usize> {
         let count = self.describe(datagrams.clone().map(|(datagram, _)| datagram));
-        for (header, (_, from)) in self.headers.iter_mut().zip(datagrams) {
-            packet_info::attach(&mut header.msg_hdr, from);
+        for (header, (_, messages)) in self.headers.iter_mut().zip(datagrams) {
+            control::attach(&mut header.msg_hdr, messages);
         }
-        // SAFETY: the datagrams and their packet infos are borrowed for `'a`.
+        // SAFETY: the datagrams and their control messages are borrowed for `'a`.
         let sent = unsafe { self.sendmmsg(socket, count) };
         forget_controls(&mut self.headers[..count]);
         sent

@@ -4,24 +4,29 @@ mod address;
 mod allocator;
 pub(crate) mod async_fd;
 pub(crate) mod children;
+pub(crate) mod control;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
 pub(crate) mod files;
 pub(crate) mod interfaces;
 pub(crate) mod names;
-pub(crate) mod packet_info;
 pub(crate) mod pages;
 pub(crate) mod perf;
 pub(crate) mod process;
 pub(crate) mod sampling;
 pub(crate) mod socket;
-pub(crate) mod tcp;
+pub(crate) mod socket_options;
+pub(crate) mod sockopt;
+pub(crate) mod stream;
+pub(crate) mod tcp_info;
 
 use std::io;
 
 pub use address::Address;
 pub use allocator::{CountingAllocator, allocations};
 pub use socket::UdpOptions;
+pub use socket_options::{IpVersion, StreamKind};
+pub use stream::UnixPath;
 
 /// Nanoseconds. As a point in time, on this host's monotonic clock.
 pub type Nanos = u64;

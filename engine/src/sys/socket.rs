@@ -1,15 +1,16 @@
 //! Opening UDP sockets, and asking the kernel about them.
-#![allow(unsafe_code)]
 
 use std::cell::LazyCell;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 
 use rustix::net::sockopt::{self, Ipv4PathMtuDiscovery};
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, Socket};
 
-use super::packet_info;
+use super::control;
+use super::socket_options::{Offload, SocketKind, SocketOptions};
+use super::sockopt::{RCVBUF, get, set};
 use crate::{Error, Result};
 
 /// The bytes that fit Linux's least path MTU, 552, behind IPv4's and UDP's headers.
@@ -29,20 +30,31 @@ pub struct UdpOptions {
     pub sources: bool,
     /// The only address to hear from, and to send to as [`Address::PEER`](crate::Address::PEER).
     pub peer: Option<SocketAddr>,
+    /// Whether nothing is to be read from it, which spares each send waking a reader. A datagram that
+    /// this host's own queue drops is then a send error, as with `IP_RECVERR`. ICMP errors pile up on
+    /// such a socket, so the first of those must end the trial.
+    #[doc(hidden)]
+    pub only_sends: bool,
 }
 
 impl UdpOptions {
     /// The kernel's default buffer, no sources and no peer.
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, receive_buffer: None, sources: false, peer: None }
+        Self { address, receive_buffer: None, sources: false, peer: None, only_sends: false }
     }
 
-    pub(crate) fn details(&self) -> Details {
-        let is_wildcard = self.peer.is_none() && self.address.ip().to_canonical().is_unspecified();
-        match (self.sources, is_wildcard) {
-            (false, _) => Details::None,
-            (true, false) => Details::Source,
-            (true, true) => Details::SourceAndPacketInfo,
+    /// Whether it has several addresses to answer from.
+    fn needs_packet_info(&self) -> bool {
+        self.sources && self.peer.is_none() && self.address.ip().to_canonical().is_unspecified()
+    }
+
+    pub(crate) fn details(&self, offload: Offload) -> Details {
+        if self.needs_packet_info() || offload.gro {
+            Details::Control
+        } else if self.sources {
+            Details::Source
+        } else {
+            Details::None
         }
     }
 }
@@ -52,8 +64,8 @@ impl UdpOptions {
 pub(crate) enum Details {
     None,
     Source,
-    /// With the local address, for a socket that has several to answer from.
-    SourceAndPacketInfo,
+    /// The source, and control messages.
+    Control,
 }
 
 /// Whether a socket has its port alone, or is the first or a later one of an `SO_REUSEPORT` group.
@@ -68,14 +80,27 @@ pub(crate) enum Sharing {
 pub(crate) fn bind_udp(
     options: &UdpOptions,
     sharing: Sharing,
+    of_user: &SocketOptions,
 ) -> Result<(UdpSocket, SocketAddr, usize)> {
     let open = || {
-        let socket = Socket::new(Domain::for_address(options.address), Type::DGRAM, None)?;
-        if let Some(size) = options.receive_buffer {
+        of_user.check_version(options.peer.unwrap_or(options.address))?;
+        let (domain, is_ipv6) = (Domain::for_address(options.address), options.address.is_ipv6());
+        let (socket, _) = of_user.open(SocketKind::Udp, domain, false)?;
+        let is_open = of_user.settings.iter().all(|setting| *setting.option != RCVBUF);
+        if let Some(size) = options.receive_buffer.filter(|_| is_open) {
             socket.set_recv_buffer_size(size)?;
         }
-        if options.details() == Details::SourceAndPacketInfo {
-            packet_info::enable(socket.as_fd(), options.address.is_ipv6())?;
+        if options.needs_packet_info() {
+            control::enable_packet_info(socket.as_raw_fd(), is_ipv6)?;
+        }
+        if of_user.offload.gro {
+            set(socket.as_raw_fd(), control::GRO, 1)?;
+        }
+        if options.only_sends {
+            set(socket.as_raw_fd(), (libc::IPPROTO_IP, libc::IP_RECVERR), 1)?;
+            if is_ipv6 {
+                set(socket.as_raw_fd(), (libc::IPPROTO_IPV6, libc::IPV6_RECVERR), 1)?;
+            }
         }
         bind(&socket, options.address, sharing)?;
         let buffer = socket.recv_buffer_size()?;
@@ -155,7 +180,7 @@ pub(super) fn explain_bind(action: &str, address: SocketAddr, error: &io::Error)
 
 /// Whether an error of a receive is the network's answer to an earlier send. These are all that
 /// ICMP and ICMPv6 leave on a socket without `IP_RECVERR`.
-pub(crate) fn is_bounce(error: &io::Error) -> bool {
+pub fn is_bounce(error: &io::Error) -> bool {
     matches!(
         error.raw_os_error(),
         Some(
@@ -175,20 +200,12 @@ pub(crate) fn is_bounce(error: &io::Error) -> bool {
 /// How many datagrams the kernel has dropped at this socket. The count wraps.
 pub(crate) fn drops(socket: RawFd) -> io::Result<u32> {
     const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
-    Ok(read_option::<{ DROPS + 1 }>(socket, libc::SO_MEMINFO)?[DROPS])
+    Ok(get::<{ DROPS + 1 }>(socket, (libc::SOL_SOCKET, libc::SO_MEMINFO))?[DROPS])
 }
 
 /// The NAPI queue through which a socket has received, or 0 if there was none.
 pub(crate) fn napi_id(socket: RawFd) -> io::Result<u32> {
-    read_option(socket, libc::SO_INCOMING_NAPI_ID).map(|[id]| id)
-}
-
-fn read_option<const N: usize>(socket: RawFd, name: i32) -> io::Result<[u32; N]> {
-    let (mut fields, mut len) = ([0; N], size_of::<[u32; N]>() as libc::socklen_t);
-    let out = fields.as_mut_ptr().cast();
-    // SAFETY: the kernel writes at most `len` bytes, which is the size of `fields`.
-    let result = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, name, out, &raw mut len) };
-    super::checked(result as isize).map(|_| fields)
+    get(socket, (libc::SOL_SOCKET, libc::SO_INCOMING_NAPI_ID)).map(|[id]| id)
 }
 
 #[cfg(test)]

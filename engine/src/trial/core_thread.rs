@@ -10,9 +10,10 @@ use std::{io, thread};
 use super::meter::{CoreReading, Edge, Meter};
 use super::plan::Plan;
 use super::ready::Control;
+use super::sockets::Connections;
 use crate::backend::Resources;
 use crate::host::{self, TaskClock};
-use crate::reactor::{Counters, Hooks, Reactor, Shared};
+use crate::reactor::{Counters, Hooks, MOST_RECEIVED, Reactor, Shared};
 use crate::sys::socket;
 use crate::{Error, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
 
@@ -71,23 +72,30 @@ fn run<W: Workload>(common: &Arc<Common<W>>, core: usize) -> Result<Reactor<W::W
         .map_err(Error::os("remove the timer slack"))?;
 
     let (poller_cpu, stream_read) = (cpus.poller.map(|cpu| cpu.id), plan.limits.stream_read);
-    let mut resources = Resources { stream_read, poller_cpu, ..Resources::default() };
+    let stream_sockets = plan.sockets.for_streams();
+    let mut resources =
+        Resources { stream_sockets, stream_read, poller_cpu, ..Resources::default() };
     let mut setup = Setup::new(core, plan.core_cpus.len(), &plan.limits, &mut resources);
     let worker = plan.workload.worker(&mut setup)?;
     let (opened, sockets) = (setup.opened, &resources.sockets);
     let bound = sockets.iter().zip(&opened.sockets).map(|(own, info)| (&own.udp, info.address));
     socket::forbid_needless_fragments(bound, plan.limits.datagram_size)
         .map_err(Error::os("forbid fragments on a socket"))?;
+    if let Some(first) = sockets.first() {
+        plan.sockets.note_udp(&first.udp).map_err(Error::os("read a socket's options"))?;
+    }
 
     let hooks = Box::new(CoreHooks {
         common: Arc::clone(common),
         core,
         sockets: sockets.iter().map(|socket| socket.udp.as_raw_fd()).collect(),
+        connections: Connections::new(&plan.sockets, opened.streams),
         worker: TaskClock::of(Path::new("/proc/thread-self")),
         poller: None,
         at_start: CoreReading::default(),
     });
     let reserve = plan.backend.as_ref().map_or(0, |backend| backend.most_unanswered(sockets.len()));
+    let reserve = reserve * if plan.limits.offload.gro { MOST_RECEIVED } else { 1 };
     let mut reactor = Reactor::new(worker, opened, &common.shared, &plan.limits, reserve, hooks)?;
     reactor.cx.recorder.prepare(plan.pilot_interval, plan.duration);
     let reactor = match &plan.backend {
@@ -107,6 +115,7 @@ struct CoreHooks<W: Workload> {
     core: usize,
     /// Backends keep their sockets open for as long as they run turns.
     sockets: Vec<RawFd>,
+    connections: Connections,
     worker: TaskClock,
     poller: Option<TaskClock>,
     at_start: CoreReading,
@@ -134,7 +143,28 @@ impl<W: Workload> Hooks for CoreHooks<W> {
             Phase::Measure => self.at_start = read(Edge::Start),
             Phase::Drain => {
                 tell(events, Event::Draining(self.core, read(Edge::End).since(&self.at_start)));
+                self.connections.end_window();
             }
         }
+    }
+
+    fn on_established(&mut self, index: usize, fd: RawFd, is_accepted: bool) -> io::Result<u64> {
+        self.connections.add(index, fd, is_accepted)
+    }
+
+    fn follows_reads(&self) -> bool {
+        self.connections.follows_reads()
+    }
+
+    fn on_read(&mut self, index: usize) -> io::Result<u64> {
+        self.connections.after_read(index)
+    }
+
+    fn on_closing(&mut self, index: usize) -> u64 {
+        self.connections.remove(index)
+    }
+
+    fn on_stop(&mut self) {
+        self.connections.finish();
     }
 }

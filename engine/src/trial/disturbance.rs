@@ -4,7 +4,7 @@ use super::meter::Window;
 use crate::cpu::{CoreCpus, spell_list};
 use crate::host::{self, CpuTime, TaskTime};
 use crate::reactor::Count;
-use crate::{Nanos, Report, WarningKind, metric};
+use crate::{Limits, Nanos, Report, WarningKind, metric};
 
 /// A CPU may lose this share of the window without a warning.
 const TOLERANCE: f64 = 0.02;
@@ -93,7 +93,12 @@ pub(super) fn report(
     let is_ours = |id| core_cpus.iter().flat_map(CoreCpus::all).any(|cpu| cpu.id == id);
     let ours: Vec<_> = host.cpus.iter().copied().filter(|time| is_ours(time.cpu)).collect();
     report_losses(&displaced, &ours, host, window.is_brief, report);
-    for (count, what, remedy) in OVERFLOWS {
+}
+
+/// Warns of each bounded queue or pool that was full.
+pub(super) fn report_overflows(window: &Window, limits: &Limits, report: &mut Report) {
+    let is_news = |count| !(limits.is_one_way && matches!(count, Count::BufferExhaustions));
+    for (count, what, remedy) in OVERFLOWS.into_iter().filter(|own| is_news(own.0)) {
         if let times @ 1.. = window.total(count) {
             report
                 .warn_as(WarningKind::Overflow, format!("overflow: {what} {times} times{remedy}"));

@@ -13,6 +13,7 @@ mod plan;
 mod reachability;
 mod ready;
 mod role;
+mod sockets;
 mod supervisor;
 mod watchdog;
 
@@ -27,6 +28,7 @@ use plan::Plan;
 use reachability::Reachability;
 pub(crate) use reachability::describe_partition;
 pub use ready::Ready;
+pub(crate) use sockets::report_all as report_sockets;
 #[cfg(feature = "sim")]
 pub(crate) use {figures::report_cores, watchdog::Watchdog};
 
@@ -34,10 +36,10 @@ use crate::backend::Backend;
 use crate::param::Params;
 use crate::reactor::Shared;
 use crate::sys::files;
+use crate::sys::socket_options::SocketOptions;
 use crate::{Announcement, Error, Limits, Mailer, Report, Result, ServerKind, Site, Workload};
 
 /// What one process is asked to run.
-#[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub point: &'a Params,
     pub site: Site,
@@ -47,6 +49,7 @@ pub(crate) struct Job<'a> {
     pub server_kind: Option<ServerKind<'a>>,
     /// How long an outside server may take to answer.
     pub server_timeout: Duration,
+    pub sockets: SocketOptions,
 }
 
 pub(crate) fn check<W: Workload>(job: &Job<'_>) -> Result<()> {
@@ -87,13 +90,26 @@ pub(crate) fn run<W: Workload>(
         return Ok(unmeasured);
     }
     let (cores, elapsed, window) = ended?;
+    if !plan.limits.coalesce.is_zero() {
+        // A core that spins never waits.
+        let wait = plan.limits.coalesce.as_nanos() as u64 * u64::from(!cores[0].spins);
+        report.set_effective("coalesce_ns", wait);
+    }
+    plan.sockets.report(&cores, &mut report);
+    let has_inexact_drops = sockets::has_inexact_drops(&cores);
     let outcome = figures::report_cores(&plan.workload, cores, elapsed, &mut report);
+    if let Some(cause) = report.failure.as_mut().filter(|_| has_inexact_drops) {
+        cause.push_str(
+            "; but first raise --socket-buffer, as with --udp-gro the kernel counts too few drops",
+        );
+    }
     report.kernel = job.site.address.and_then(|_| crate::host::boot_id());
     let own = report.warnings.len();
     let counts_syscalls = plan.backend.as_ref().is_some_and(Backend::counts_syscalls);
     figures::report_costs(&window, outcome.operations, counts_syscalls, &mut report);
     figures::report_idle_time(&window, &plan.core_cpus, &mut report);
     disturbance::report(&window, &plan.core_cpus, plan.oversubscribed, &mut report);
+    disturbance::report_overflows(&window, &plan.limits, &mut report);
     if let Some(backend) = &plan.backend {
         backend.report(&mut report);
     }

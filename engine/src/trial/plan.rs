@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::sockets::Sockets;
 use super::{Job, role};
 use crate::backend::Backend;
 use crate::cpu::CoreCpus;
@@ -24,6 +25,7 @@ pub(super) struct Plan<W> {
     pub peer_group: Arc<PeerGroup>,
     pub workload: W,
     pub limits: Limits,
+    pub sockets: Arc<Sockets>,
     /// A workload that opens no socket has none.
     pub backend: Option<Backend>,
     pub core_cpus: Vec<CoreCpus>,
@@ -45,11 +47,21 @@ impl<W: Workload> Plan<W> {
         let files_left = files::files_left().saturating_sub(FILES_PER_CORE * cores);
         let peers = server.map_or(&[][..], |server| &server.addresses);
         let peer_group = Arc::default();
-        let trial =
-            Trial { params: point, cores, seed, peers, site, peer_group: &peer_group, files_left };
-        let workload = W::new(&trial)?;
-        let limits = workload.limits();
+        let workload = W::new(&Trial {
+            params: point,
+            cores,
+            seed,
+            peers,
+            site,
+            peer_group: &peer_group,
+            files_left,
+            ip_version: job.sockets.ip_version,
+            unix_peer: server.and_then(|server| server.unix_address.as_deref()),
+        })?;
+        let mut limits = workload.limits();
         limits.check()?;
+        limits.offload = job.sockets.offload;
+        let (sockets, mut of_sockets) = Sockets::new(job, &limits)?;
         let load = &limits.per_core(cores);
         report.set_effective(CORES.name, cores);
         let params = &role::view(point, role);
@@ -59,6 +71,7 @@ impl<W: Workload> Plan<W> {
         for warning in &mut report.warnings {
             warning.message = role::reword(&warning.message, role);
         }
+        report.warnings.append(&mut of_sockets);
         let assignment = assignment?;
         files::allow_open_files(limits.sockets + limits.streams + FILES_PER_CORE * cores)?;
 
@@ -71,6 +84,7 @@ impl<W: Workload> Plan<W> {
             peer_group,
             workload,
             limits,
+            sockets: Arc::new(sockets),
             backend,
             core_cpus: assignment.core_cpus,
             oversubscribed: assignment.shortage.is_some(),

@@ -17,6 +17,8 @@ const KERNEL_CLEAN_UP: Duration = Duration::from_millis(10);
 pub struct Ready {
     /// Where it can be reached. A server's addresses are its clients' peers.
     pub addresses: Vec<SocketAddr>,
+    /// The same on a Unix socket.
+    pub unix_address: Option<Box<str>>,
     /// Its link to the other processes of its role.
     pub peer_group: Arc<PeerGroup>,
     /// The warnings of its set-up, with which those of its report will begin.
@@ -40,12 +42,14 @@ impl Ready {
     pub(super) fn new(group: &Arc<PeerGroup>, cores: usize, probes: Option<SocketAddr>) -> Self {
         let own = Announcement { probe_address: probes, ..Announcement::new(Vec::new(), cores) };
         let (peer_group, control) = (Arc::clone(group), Arc::new(drop));
-        Self { addresses: Vec::new(), peer_group, warnings: Vec::new(), control, own }
+        let (addresses, warnings) = (Vec::new(), Vec::new());
+        Self { addresses, unix_address: None, peer_group, warnings, control, own }
     }
 
     /// What to pass on to the trial's other processes.
     pub fn announcement(&self) -> Announcement {
-        Announcement { addresses: self.addresses.clone(), ..self.own }
+        let (addresses, unix_address) = (self.addresses.clone(), self.unix_address.clone());
+        Announcement { addresses, unix_address, ..self.own }
     }
 
     /// The time from the choice of a start to that start which suffices on a busy machine too.

@@ -89,6 +89,7 @@ pub(super) fn supervise<W: Workload>(
     }
     ready.control = Arc::new(move |control| core_thread::tell(&sender, Event::Control(control)));
     ready.addresses = plan.workload.addresses();
+    ready.unix_address = plan.workload.unix_address().map(Box::from);
     ready.warnings.clone_from(&supervisor.report.warnings);
     on_ready(ready);
     common.meter.warm_up();

@@ -1,6 +1,6 @@
 //! Which metric an experiment is judged by: one that can differ between its points.
 
-use ringlab_engine::metric::{self, LATENCIES};
+use ringlab_engine::metric::LATENCIES;
 
 use super::CostOwner;
 use crate::model::{Experiment, Group, Status, Trials};
@@ -25,8 +25,9 @@ pub(crate) fn metric(experiment: &Experiment, trials: &[Trials]) -> usize {
         && experiment.groups().iter().any(keeps_up);
     let Some(owners) = owners.filter(|_| is_free) else { return first };
     let is_metered = owners.iter().all(|&owner| owner == CostOwner::Server);
-    let name = if is_metered { metric::CPU_PER_OP.name } else { LATENCIES[0].0.name };
-    experiment.metrics.iter().position(|metric| metric.name == name).unwrap_or(first)
+    let median = experiment.metrics.iter().position(|metric| metric.name == LATENCIES[0].0.name);
+    let median = median.filter(|_| experiment.one_way_operation().is_none());
+    if is_metered { experiment.cost_metric() } else { median }.unwrap_or(first)
 }
 
 /// Whether the headline merely repeats the rates that were given. Under overload it doesn't.

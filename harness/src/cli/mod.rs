@@ -41,7 +41,7 @@ pub(crate) enum Exit {
 }
 
 pub(crate) fn main(workloads: &[Entry]) -> Exit {
-    dispatch(workloads).unwrap_or_else(|error| {
+    dispatch(&Entry::without_displaced(workloads)).unwrap_or_else(|error| {
         console::error(&error.to_string());
         if matches!(error, Error::Usage(_)) { Exit::Usage } else { Exit::Failed }
     })

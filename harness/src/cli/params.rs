@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use indexmap::IndexMap;
-use ringlab_engine::options::{self, CLIENT, COMMANDS, COMMON, OUTSIDE, SERVE};
+use ringlab_engine::options::{self, CLIENT, COMMANDS, COMMON, OUTSIDE, SERVE, socket};
 use ringlab_engine::param::{ITEM_SEPARATOR, Kind, Param};
 use ringlab_engine::{BACKENDS, Entry};
 
@@ -18,6 +18,9 @@ use crate::plan::profile::SWITCHES;
 /// How the headings of a workload's and a backend's own flags begin.
 pub(super) const WORKLOAD: &str = "Workload ";
 pub(super) const BACKEND: &str = "Backend ";
+
+const SOCKETS: &str = "Sockets";
+const SOCKETS_OF_PAIR: &str = "Sockets (the first five are the server's, and have a client form, such as --client-congestion)";
 
 /// Parameters by name, each with its heading in the help, or `None` if it is hidden.
 pub(super) struct Flags(IndexMap<&'static str, (Option<String>, &'static Param)>);
@@ -44,20 +47,28 @@ pub(super) fn of_run(workloads: &[Entry]) -> Flags {
     let client = has_client.then(|| (client.to_owned(), CLIENT));
     let shared = [("Every workload".to_owned(), COMMON)].into_iter().chain(client);
     let of_variants = [COMMANDS, OUTSIDE].map(|params| (commands::HEADING.to_owned(), params));
-    let mut flags = Flags::new(own.chain(shared).chain(of_variants));
+    let sockets = if has_client { SOCKETS_OF_PAIR } else { SOCKETS };
+    let of_sockets =
+        [socket::OF_SERVER, socket::OF_BOTH].map(|params| (sockets.to_owned(), params));
+    let mut flags = Flags::new(own.chain(shared).chain(of_sockets).chain(of_variants));
     flags.0.retain(|name, _| {
         workloads.iter().flat_map(Entry::params).any(|param| param.name == *name)
     });
     // Listing the client forms would double the help and say nothing new.
     let client_forms =
         BACKENDS.iter().flat_map(|info| info.params).filter_map(options::client_option);
-    flags.0.extend(client_forms.filter(|_| has_client).map(|own| (own.name, (None, own))));
+    for param in client_forms.chain(socket::OF_CLIENT).filter(|_| has_client) {
+        flags.0.entry(param.name).or_insert((None, param));
+    }
     flags
 }
 
 pub(super) fn of_serve(workload: &Entry) -> Flags {
     let own = workload.server_info().map(|info| info.params);
-    Flags::new([SERVE].into_iter().chain(own).map(|params| ("Server".to_owned(), params)))
+    let of_server = [SERVE].into_iter().chain(own).map(|params| ("Server".to_owned(), params));
+    let of_sockets =
+        [socket::OF_SERVER, socket::OF_BOTH].map(|params| (SOCKETS.to_owned(), params));
+    Flags::new(of_server.chain(of_sockets))
 }
 
 pub(super) fn args(flags: Flags) -> impl Iterator<Item = Arg> {
@@ -151,6 +162,7 @@ pub(super) fn arg(param: &'static Param) -> Arg {
         Kind::File => arg.value_name("FILE"),
         Kind::Pid => arg.value_name("PID"),
         Kind::Repeated(_, word) => arg.value_name(word).action(ArgAction::Append),
+        Kind::Assignments(_) => arg.value_name("NAME=VALUE").action(ArgAction::Append),
         _ => arg.value_name("VALUE"),
     };
     help.extend(param.default.map(|default| format!("[default: {default}]")));

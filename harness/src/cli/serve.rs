@@ -119,8 +119,9 @@ fn serve_until_signal(workload: &Entry, point: &Params) -> Result<Report> {
 }
 
 fn announce(server: &Ready) -> Result<()> {
-    let mut lines = server.addresses.iter().map(|address| format!("listening on {address}\n"));
-    lines.try_for_each(|line| console::print(&line))
+    let of_unix = server.unix_address.iter().map(|path| format!("unix:{path}"));
+    let mut addresses = server.addresses.iter().map(ToString::to_string).chain(of_unix);
+    addresses.try_for_each(|address| console::print(&format!("listening on {address}\n")))
 }
 
 /// The server's own figures, and what they cost.

@@ -59,7 +59,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
         seed(1, &FromNode::Process(0, measured)),
         seed(1, &FromNode::Process(0, FromTrial::Ready(peer.clone()))),
         seed(1, &FromNode::Answer(Ok(serde_json::json!([{ "a": 1.5 }])))),
-        seed(2, &ToTrial::Run { assignment: assignment(), node_pid: 1, known_params: None }),
+        seed(
+            2,
+            &ToTrial::Run { assignment: Box::new(assignment()), node_pid: 1, known_params: None },
+        ),
         seed(2, &ToTrial::Control(Control::Sums([1; 8]))),
         [vec![3, 0], deflated].concat(),
         [vec![3, 0], plain].concat(),

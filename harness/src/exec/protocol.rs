@@ -122,7 +122,7 @@ pub(super) enum ToTrial {
         known_params: Vec<String>,
     },
     Run {
-        assignment: Assignment,
+        assignment: Box<Assignment>,
         node_pid: u32,
         /// Only for a process under a guard: the parameters that the node's build has.
         #[serde(default, skip_serializing_if = "Option::is_none")]

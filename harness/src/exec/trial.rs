@@ -42,6 +42,7 @@ pub(crate) fn run_trial(workloads: &[Entry]) -> Result<()> {
                 return Ok(());
             }
             Some(Line::Message(ToTrial::Run { assignment, node_pid, known_params })) => {
+                let assignment = *assignment;
                 break (assignment, node_pid, known_params);
             }
             _ => {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use ringlab_engine::metric::{Better, LATENCIES, Unit};
+use ringlab_engine::metric::{Better, CPU_PER_OP, LATENCIES, Unit};
 use ringlab_engine::options::{DURATION, SETTLE, WARMUP};
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{Entry, Error, Result};
@@ -117,6 +117,9 @@ pub(crate) struct Metric {
     /// The title of a table that has it whenever a trial has a figure above 0 for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) table: Option<String>,
+    /// Of a one-way workload's headline, what one operation is. Of a CPU time, what it is for each of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) operation: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -154,6 +157,31 @@ impl Experiment {
     /// The position in `metrics` of the workload's measure of failure.
     pub(crate) fn failure_metric(&self) -> Option<usize> {
         self.metrics.iter().position(|metric| metric.vetoes)
+    }
+
+    /// What one operation is, if the workload is one-way, and so has no requests and no latency.
+    pub(crate) fn one_way_operation(&self) -> Option<&str> {
+        self.metrics.first()?.operation.as_deref()
+    }
+
+    /// What a workload with a generator counts.
+    pub(crate) fn operation(&self) -> &str {
+        self.one_way_operation().unwrap_or("request")
+    }
+
+    /// That of `--rate`.
+    pub(crate) fn rate_unit(&self) -> Unit {
+        let is_bytes =
+            self.one_way_operation().is_some() && self.metrics[0].unit == Unit::BytesPerS;
+        if is_bytes { Unit::BytesPerS } else { Unit::PerS }
+    }
+
+    /// The position in `metrics` of the CPU time by which the side under test is judged.
+    pub(crate) fn cost_metric(&self) -> Option<usize> {
+        let is_cost = |own: &Metric| {
+            own.name == CPU_PER_OP.name || (own.unit == Unit::Ns && own.operation.is_some())
+        };
+        self.metrics.iter().position(is_cost)
     }
 
     /// Whether a point's load is given, so that its headline says nothing of the side under test.
@@ -244,6 +272,7 @@ impl From<ringlab_engine::metric::Metric> for Metric {
             ignores_rate: metric.ignores_rate,
             percentile: metric.percentile.map(|(name, quantile)| (name.to_owned(), quantile)),
             table: metric.table.map(str::to_owned),
+            operation: metric.operation.map(str::to_owned),
         }
     }
 }

@@ -197,6 +197,11 @@ fn refuse_unused(drafts: &[Draft], sweeps: &[Sweep], request: &Request) -> Resul
         (None, None) if [KEEP_SERVER.name, SERVER_TIMEOUT.name].contains(&&*unused.name) => {
             "this is an option of --server, which no point has; add one, or leave it out".to_owned()
         }
+        (None, None) if drafts.iter().any(|own| own.workload.is_server_socket_option(&unused.name)) => {
+            "this is for the sockets of ringlab's own server, which no point has; the generator has \
+             it with --client- in front"
+                .to_owned()
+        }
         (None, None) => "no workload of this run has that option; leave it out".to_owned(),
     }))
 }

@@ -42,7 +42,12 @@ impl Quantity {
             (_, Some(_)) => (Kind::Latency, format!("{} latency", metric.label)),
             _ if metric.name == CPU_PER_OP.name => {
                 let each = if owner.is_some() { "request" } else { "operation" };
+                let each = metric.operation.as_deref().unwrap_or(each);
                 (Kind::Cpu, format!("{whose}CPU for each {each}"))
+            }
+            _ if metric.unit == Unit::Ns && metric.operation.is_some() => {
+                let each = metric.operation.as_deref().unwrap_or_default();
+                (Kind::Cpu, format!("server CPU for each {each}"))
             }
             _ if metric.name == MAX_RSS.name => (Kind::Other, format!("{whose}{}", metric.label)),
             // A label such as "mean" is clear only in its table.
@@ -72,10 +77,13 @@ impl Quantity {
     }
 
     /// Such as `3.10 µs of CPU for each operation`.
-    pub fn amount(&self, figure: f64) -> String {
-        let (figure, noun) = (units::figure(Some(figure), self.unit), &self.noun);
+    pub fn amount(&self, value: f64) -> String {
+        let (figure, noun) = (units::figure(Some(value), self.unit), &self.noun);
         match self.kind {
-            Kind::Events if self.unit == Unit::BytesPerS => figure,
+            Kind::Events if self.unit == Unit::BytesPerS => {
+                format!("{figure}, which is {}", units::figure(Some(8.0 * value), Unit::BitsPerS))
+            }
+            Kind::Events if self.unit == Unit::BitsPerS => figure,
             Kind::Events => format!("{figure} {noun}"),
             Kind::Cpu => format!("{figure} of {noun}"),
             Kind::Latency => format!("a {noun} of {figure}"),

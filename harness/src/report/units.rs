@@ -33,9 +33,17 @@ pub(crate) fn figure(value: Option<f64>, unit: Unit) -> String {
         (Some(value), Unit::Ns) => scaled(value, 1000.0, &["ns", "µs", "ms", "s"]),
         (Some(value), Unit::Bytes) => scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB"]),
         (Some(value), Unit::BytesPerS) => figure(Some(value), Unit::Bytes) + "/s",
+        (Some(value), Unit::BitsPerS) => {
+            scaled(value, 1000.0, &["bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"])
+        }
         (Some(value), Unit::Share) => percent(value),
         (Some(value), _) => count(value),
     }
+}
+
+/// A `--rate` in its unit, such as `20,000/s` or `1.50 GiB/s`.
+pub(super) fn rate(value: f64, unit: Unit) -> String {
+    figure(Some(value), unit) + if unit == Unit::PerS { "/s" } else { "" }
 }
 
 /// Such as `1.20 ms → 900 µs`.

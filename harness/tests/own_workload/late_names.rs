@@ -1,4 +1,4 @@
-//! A workload whose parameters have the names of options that ringlab gained later.
+//! A workload whose name, parameters and metric have names that ringlab gained later.
 
 use ringlab::{
     Better, Info, Kind, Limits, Metric, Outcome, Param, Report, Result, Setup, Trial, Unit,
@@ -9,12 +9,16 @@ use tempfile::TempDir;
 
 use crate::faulty::Idler;
 
-const NAMES: [Param; 4] = [
+const NAMES: [Param; 7] = [
     Param::new("precision", Kind::Count(1, 9), "Digits").default("1"),
     Param::new("budget", Kind::Count(1, 9), "Packets for each turn").default("1"),
     Param::new("margin", Kind::Count(1, 9), "Spare bytes").default("1"),
     Param::new("profile", Kind::Count(1, 9), "Which shape of traffic").default("1"),
+    Param::new("nodelay", Kind::Count(1, 9), "Packets that skip the queue").default("1"),
+    Param::new("udp_gso", Kind::Count(1, 9), "Segments").default("1"),
+    Param::new("ip_version", Kind::Count(1, 9), "What its headers claim").default("1"),
 ];
+const RTT: Metric = Metric::new("tcp_rtt_ns", "modelled round trip", Unit::Ns, Better::Lower);
 const PRODUCT: Metric = Metric::new("product", "product", Unit::Count, Better::Higher);
 
 pub struct Early(u64);
@@ -22,7 +26,7 @@ pub struct Early(u64);
 impl Workload for Early {
     type Worker = Idler;
 
-    const INFO: Info = Info::new("early", "Multiplies").params(&NAMES).metrics(&[PRODUCT]);
+    const INFO: Info = Info::new("stream", "Multiplies").params(&NAMES).metrics(&[PRODUCT, RTT]);
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         Ok(Self(NAMES.iter().filter_map(|param| trial.params.number(param)).product()))
@@ -38,20 +42,22 @@ impl Workload for Early {
 
     fn report(&self, _: &[Idler], _: &Outcome, report: &mut Report) {
         report.set(&PRODUCT, self.0);
+        report.set(&RTT, 5);
     }
 }
 
 pub fn its_parameters_keep_their_names() {
     let folder = TempDir::new().unwrap();
-    let file = "workload = 'early'\nduration = '10ms'\nrepeat = 1\nprecision = 2\nprofile = 2\nbudget = [3, 5]";
+    let file = "workload = 'stream'\nduration = '10ms'\nrepeat = 1\nprecision = 2\nprofile = 2\nbudget = [3, 5]";
     std::fs::write(folder.path().join("own.toml"), file).unwrap();
     for args in [
-        "early --precision 2 --budget 3,5 --margin 7 --profile 2 --repeat 1 --out a",
+        "stream --precision 2 --budget 3,5 --margin 7 --nodelay 2 --udp-gso 1 --repeat 1 --out a",
         "own.toml --margin 7",
     ] {
         let results = crate::run(&folder, args, 0);
         let products = [0, 1].map(|point| &results["points"][point]["metrics"]["product"]);
         assert_eq!(products, [84, 140]);
+        assert_eq!(results["points"][0]["metrics"]["tcp_rtt_ns"], 5);
         assert_eq!(results["experiments"][0]["precision"], json!(null));
     }
     let [_, error] = crate::ringlab(&folder, "", "run --resume a --precision 3", 2);

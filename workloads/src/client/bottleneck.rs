@@ -32,7 +32,7 @@ pub(super) fn is_generator_bound(metrics: &Metrics) -> bool {
 }
 
 /// A server that is never idle either proves nothing, as it spends any slack on smaller batches.
-pub(crate) fn warn(report: &mut Report, client: &Report, server: Option<&Report>) {
+pub(crate) fn warn(report: &mut Report, client: &Report, server: Option<&Report>, operation: &str) {
     let Some(idle) = least_idle(client).filter(|&idle| idle < SATURATED) else { return };
     let (verdict, other) = match server.and_then(least_idle) {
         Some(servers) if servers < SATURATED => {
@@ -43,8 +43,8 @@ pub(crate) fn warn(report: &mut Report, client: &Report, server: Option<&Report>
         }
         None => ("is the bottleneck", String::new()),
     };
-    let compare =
-        if server.is_some() { ", or compare the server's CPU for each request" } else { "" };
+    let compare = server.map(|_| format!(", or compare the server's CPU for each {operation}"));
+    let compare = compare.unwrap_or_default();
     report.warn_as(
         WarningKind::GeneratorSaturated,
         format!(
@@ -74,7 +74,7 @@ mod tests {
 
     fn warning(client: &[f64], server: Option<&[f64]>) -> Option<String> {
         let mut report = Report::default();
-        warn(&mut report, &side(client), server.map(side).as_ref());
+        warn(&mut report, &side(client), server.map(side).as_ref(), "request");
         report.warnings.pop().map(|warning| warning.message)
     }
 
@@ -93,7 +93,7 @@ mod tests {
         for (core, host) in generators.cores.iter_mut().zip(["b", "c", "d"]) {
             core.host = Some(host.into());
         }
-        warn(&mut report, &generators, None);
+        warn(&mut report, &generators, None, "request");
         assert!(
             report.warnings[0].message.ends_with("--client-cores (on c)"),
             "{:?}",

@@ -1,5 +1,6 @@
-//! Settling a rate that is given as a share of a capacity, or as a latency to keep.
+//! Settling a rate that is given as a share of a capacity, or as an objective to keep.
 
+use ringlab_engine::metric::{Metric, Metrics};
 use ringlab_engine::options::DURATION;
 use ringlab_engine::param::{Params, Value};
 use ringlab_engine::{
@@ -34,95 +35,134 @@ pub(crate) fn calibrate(
     baseline: &Params,
     run: &mut Calibrate<'_>,
 ) -> Result<Decision> {
-    if let Some(percent) = point.text(&RATE).and_then(percent) {
-        let trials = (0..CAPACITY_TRIALS).map(|nth| capacity(baseline, nth, true, run));
-        let mut capacities = trials.collect::<Result<Vec<_>>>()?;
-        capacities.sort_by(f64::total_cmp);
-        let rate = capacities[capacities.len() / 2] * percent / 100.0;
-        return Ok(Decision::Run(at_rate(point, Some(rate))));
-    }
-    if point.get(SLO.name).is_some() {
-        return search(point, run);
-    }
-    Ok(Decision::Run(point.clone()))
-}
-
-/// The point as an open loop, or as a closed one.
-fn at_rate(point: &Params, rate: Option<f64>) -> Params {
-    let mut point = point.clone();
-    point.remove(SLO.name);
-    if let Some(rate) = rate {
-        point.set(RATE.name, Value::from_rate(rounded(rate).clamp(LOWEST_RATE, HIGHEST_RATE)));
-    } else {
-        point.remove(RATE.name);
-        point.set(ARRIVALS.name, "constant".into());
-    }
-    point
-}
-
-fn capacity(point: &Params, nth: u32, shared: bool, run: &mut Calibrate<'_>) -> Result<f64> {
-    let metrics = run(&Calibration { point: at_rate(point, None), nth, shared })?;
-    let capacity = REPLY_RATE.among(&metrics).filter(|&rate| rate > 0.0);
-    capacity.ok_or_else(|| {
-        Error::Failed("a closed loop got no good reply, so there is no capacity to start from; check the server".to_owned())
-    })
-}
-
-/// Steps from the closed loop's capacity until the limit is bracketed, and then bisects. An open
-/// loop can pass that capacity, as it batches more.
-fn search(point: &Params, run: &mut Calibrate<'_>) -> Result<Decision> {
-    let asked = point.required(&SLO, Params::text)?;
+    let requests = Capacity {
+        metric: REPLY_RATE,
+        highest: HIGHEST_RATE,
+        if_none: "a closed loop got no good reply",
+    };
+    let Some(asked) = point.text(&SLO) else { return requests.settle_share(point, baseline, run) };
     let (latency, limit, _) =
         objective(asked).ok_or_else(|| Error::Usage(format!("'{asked}' is no objective")))?;
-    let window = point.required(&DURATION, Params::duration)?.as_secs_f64();
-    let lowest = (FEWEST_REQUESTS as f64 / window).max(LOWEST_RATE);
-
-    let mut rate = capacity(point, 0, false, run)?;
-    let (mut passed, mut failed) = (None::<(f64, Calibration)>, None::<f64>);
-    let mut warning = None;
-    let (mut most_sustained, mut has_met_capacity) = (rate, false);
-    for nth in 1.. {
-        let probe = Calibration { point: at_rate(point, Some(rate)), nth, shared: false };
-        let metrics = run(&probe)?;
+    let (mut most_sustained, mut has_met_capacity) = (0.0_f64, false);
+    let passes = |rate: f64, capacity: f64, metrics: &Metrics| {
         let is_quick =
-            latency.among(&metrics).is_some_and(|latency| latency <= limit.as_nanos() as f64);
+            latency.among(metrics).is_some_and(|latency| latency <= limit.as_nanos() as f64);
         // Refusals may be no failures, but a server that refuses enough is quick at any rate.
         let serves_all =
-            FAILURES.among(&metrics) == Some(0.0) && REJECTED.among(&metrics).unwrap_or(0.0) == 0.0;
-        let has_grown = backlog::has_grown(&metrics);
-        most_sustained = most_sustained.max(REPLY_RATE.among(&metrics).unwrap_or(0.0));
+            FAILURES.among(metrics) == Some(0.0) && REJECTED.among(metrics).unwrap_or(0.0) == 0.0;
+        let has_grown = backlog::has_grown(metrics);
+        most_sustained = most_sustained.max(capacity).max(REPLY_RATE.among(metrics).unwrap_or(0.0));
         has_met_capacity |= has_grown;
         // Poisson arrivals may by chance be so few that a server keeps a rate above its capacity.
         let was_lucky = has_met_capacity
             && rate > CHANCE * most_sustained
-            && OFFERED_RATE.among(&metrics).is_some_and(|offered| rate > CHANCE * offered);
-        if is_quick && serves_all && !has_grown && !was_lucky {
-            passed = Some((rate, probe));
-        } else {
-            failed = Some(rate);
-            warning = is_generator_bound(&metrics).then(|| {
-                let message = format!(
-                    "at {} a second, where the search ended, the generator was a bottleneck, \
-                     so the server may manage more; give the generator more --client-cores",
-                    rounded(rate)
-                );
-                Warning::new(WarningKind::GeneratorSaturated, message)
-            });
-        }
-        rate = match (passed.as_ref().map(|&(rate, _)| rate), failed) {
-            (Some(low), Some(high)) if high > low * PRECISION => (low * high).sqrt(),
-            (Some(low), None) if low < HIGHEST_RATE => 2.0 * low,
-            (None, Some(high)) if high > lowest => (high / 4.0).max(lowest),
-            _ => break,
+            && OFFERED_RATE.among(metrics).is_some_and(|offered| rate > CHANCE * offered);
+        is_quick && serves_all && !has_grown && !was_lucky
+    };
+    requests.search(point, &format!("{asked} without failures or a growing backlog"), run, passes)
+}
+
+/// What a load manages when it has no rate.
+pub(crate) struct Capacity {
+    pub metric: Metric,
+    /// The highest `--rate` there is.
+    pub highest: f64,
+    /// What it means if that metric is zero.
+    pub if_none: &'static str,
+}
+
+impl Capacity {
+    /// Settles a `--rate` that is a share of the baseline's capacity.
+    pub fn settle_share(
+        &self,
+        point: &Params,
+        baseline: &Params,
+        run: &mut Calibrate<'_>,
+    ) -> Result<Decision> {
+        let Some(percent) = point.text(&RATE).and_then(percent) else {
+            return Ok(Decision::Run(point.clone()));
         };
+        let trials = (0..CAPACITY_TRIALS).map(|nth| self.measure(baseline, nth, true, run));
+        let mut capacities = trials.collect::<Result<Vec<_>>>()?;
+        capacities.sort_by(f64::total_cmp);
+        let rate = capacities[capacities.len() / 2] * percent / 100.0;
+        Ok(Decision::Run(self.at_rate(point, Some(rate))))
     }
-    passed.map(|(_, probe)| Decision::Adopt(probe, warning)).ok_or_else(|| {
-        Error::Failed(format!(
-            "no rate down to {} a second meets {asked} without failures or a growing backlog; \
-             loosen --slo",
-            rounded(rate)
-        ))
-    })
+
+    /// The point as an open loop, or as a closed one.
+    fn at_rate(&self, point: &Params, rate: Option<f64>) -> Params {
+        let mut point = point.clone();
+        point.remove(SLO.name);
+        if let Some(rate) = rate {
+            point.set(RATE.name, Value::from_rate(rounded(rate).clamp(LOWEST_RATE, self.highest)));
+        } else {
+            point.remove(RATE.name);
+            if point.get(ARRIVALS.name).is_some() {
+                point.set(ARRIVALS.name, "constant".into());
+            }
+        }
+        point
+    }
+
+    fn measure(
+        &self,
+        point: &Params,
+        nth: u32,
+        shared: bool,
+        run: &mut Calibrate<'_>,
+    ) -> Result<f64> {
+        let metrics = run(&Calibration { point: self.at_rate(point, None), nth, shared })?;
+        self.metric.among(&metrics).filter(|&rate| rate > 0.0).ok_or_else(|| {
+            let cause = self.if_none;
+            Error::Failed(format!(
+                "{cause}, so there is no capacity to start from; check the server"
+            ))
+        })
+    }
+
+    /// Steps from the capacity until the highest rate that passes is bracketed, and then bisects.
+    /// An open loop can pass that capacity, as it batches more. `is_met` gets the rate, the capacity
+    /// and the trial's metrics, and `wanted` says what it asks of them.
+    pub fn search(
+        &self,
+        point: &Params,
+        wanted: &str,
+        run: &mut Calibrate<'_>,
+        mut is_met: impl FnMut(f64, f64, &Metrics) -> bool,
+    ) -> Result<Decision> {
+        let window = point.required(&DURATION, Params::duration)?.as_secs_f64();
+        let lowest = (FEWEST_REQUESTS as f64 / window).max(LOWEST_RATE);
+        let capacity = self.measure(point, 0, false, run)?;
+        let (mut passed, mut failed) = (None::<(f64, Calibration)>, None::<f64>);
+        let (mut rate, mut warning) = (capacity, None);
+        for nth in 1.. {
+            let probe = Calibration { point: self.at_rate(point, Some(rate)), nth, shared: false };
+            let metrics = run(&probe)?;
+            if is_met(rate, capacity, &metrics) {
+                passed = Some((rate, probe));
+            } else {
+                failed = Some(rate);
+                warning = is_generator_bound(&metrics).then(|| {
+                    let message = format!(
+                        "at {} a second, where the search ended, the generator was a bottleneck, \
+                         so the server may manage more; give the generator more --client-cores",
+                        rounded(rate)
+                    );
+                    Warning::new(WarningKind::GeneratorSaturated, message)
+                });
+            }
+            rate = match (passed.as_ref().map(|&(rate, _)| rate), failed) {
+                (Some(low), Some(high)) if high > low * PRECISION => (low * high).sqrt(),
+                (Some(low), None) if low < self.highest => 2.0 * low,
+                (None, Some(high)) if high > lowest => (high / 4.0).max(lowest),
+                _ => break,
+            };
+        }
+        passed.map(|(_, probe)| Decision::Adopt(probe, warning)).ok_or_else(|| {
+            let rate = rounded(rate);
+            Error::Failed(format!("no rate down to {rate} a second meets {wanted}; loosen --slo"))
+        })
+    }
 }
 
 #[cfg(test)]

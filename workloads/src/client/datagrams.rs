@@ -2,13 +2,13 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::{
-    Address, Datagram, Nanos, Phase, Report, Result, Setup, SocketId, UdpOptions, WarningKind,
-    Worker, host,
+    Address, Datagram, Error, Nanos, Phase, Report, Result, Setup, SocketId, UdpOptions,
+    WarningKind, Worker, host,
 };
 
 use super::dialer::{any_port, explain};
@@ -17,6 +17,11 @@ use crate::connection::{DatagramRequester, DatagramSink, RequestId, RequestResul
 
 pub(crate) const STALE: Metric =
     Metric::new("stale_replies", "stale replies", Unit::Count, Better::Neither).merged(Merge::Sum);
+
+const LARGEST: usize = 65_507;
+
+/// 20 bytes more than over IPv4, whose length counts its own header.
+pub(crate) const LARGEST_OVER_IPV6: usize = 65_527;
 
 /// Few, as the kernel gets a turn's datagrams at its end, and their lag is measured before that.
 const BURST: usize = 32;
@@ -48,7 +53,8 @@ impl UdpClient {
         let open = |channel| {
             // A server of ours has a port for each core.
             let ports: &[SocketAddr] = &dialer.addresses;
-            let peer = target.unwrap_or(ports[(plan.first_connection + channel) % ports.len()]);
+            let peer =
+                target.unwrap_or(ports[(plan.split.first_connection + channel) % ports.len()]);
             let mut options = UdpOptions::new(any_port(peer));
             (options.peer, options.receive_buffer) = (Some(peer), Some(self.receive_buffer));
             Ok(setup.open_udp(&options)?.id)
@@ -56,7 +62,7 @@ impl UdpClient {
         Ok(Datagrams {
             requester,
             load: plan.load(core, BURST)?,
-            sockets: plan.connections_of(core).map(open).collect::<Result<_>>()?,
+            sockets: plan.split.connections_of(core).map(open).collect::<Result<_>>()?,
             unreachable: Arc::clone(&self.unreachable),
             has_had_reply: false,
             dropped: 0,
@@ -88,18 +94,32 @@ impl UdpClient {
             );
             report.warn_as(WarningKind::ShortWarmup, message);
         }
-        if let Some(size) = self.size_on_network
-            && let Some(most) = host::largest_whole_datagram(dialer.server())
-            && most < size
-        {
-            let message = format!(
-                "datagrams of {size} bytes travel in fragments, so reassembly is measured too, and \
-                 one lost fragment loses a request; use {} {most} or less, or raise the MTU",
-                self.size_flag
-            );
-            report.warn_as(WarningKind::Configuration, message);
+        if let Some(size) = self.size_on_network {
+            warn_of_fragments(dialer.server(), size, self.size_flag, report);
         }
     }
+}
+
+/// `flag` is the one that sets `size`.
+pub(crate) fn warn_of_fragments(server: SocketAddr, size: usize, flag: &str, report: &mut Report) {
+    if let Some(most) = host::largest_whole_datagram(server).filter(|&most| most < size) {
+        let message = format!(
+            "datagrams of {size} bytes travel in fragments, so reassembly is measured too, and one \
+             lost fragment loses them whole; use {flag} {most} or less, or raise the MTU"
+        );
+        report.warn_as(WarningKind::Configuration, message);
+    }
+}
+
+/// Refuses a size that no datagram to this address can have.
+pub(crate) fn check_size(ip: IpAddr, size: usize, flag: &str, or_else: &str) -> Result<()> {
+    let largest = if ip.to_canonical().is_ipv6() { LARGEST_OVER_IPV6 } else { LARGEST };
+    if size > largest {
+        return Err(Error::Usage(format!(
+            "a datagram holds at most {largest} bytes; use {flag} {largest} or less{or_else}"
+        )));
+    }
+    Ok(())
 }
 
 impl DatagramSink for Vec<u8> {

@@ -1,12 +1,16 @@
 //! Choosing among a server's addresses, and making a generator's first connections.
 
-use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::fmt::Display;
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use ringlab_engine::options::TARGET;
-use ringlab_engine::{Error, Report, Result, Setup, StreamId, Trial, WarningKind};
+use ringlab_engine::{
+    Address, Error, Report, Result, Setup, StreamId, StreamKind, Trial, UnixPath, WarningKind,
+};
+use socket2::{SockAddr, Socket, Type};
 
 /// Long enough for a connect to be tried again after a full backlog.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -14,17 +18,22 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a UDP address gets to answer or refuse, before it is taken to be merely silent.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// How many such times a server gets to answer a question.
+const ASKS: u32 = 4;
+
 pub(crate) struct Dialer {
     /// Those of a target, of which the first that works gets all the load, or those of our server.
     pub addresses: Vec<SocketAddr>,
     /// `--target`, if it was given.
     pub target: Option<String>,
     reached: OnceLock<SocketAddr>,
+    /// The server's Unix socket, in place of the addresses.
+    unix: Option<UnixPath>,
 }
 
 impl Dialer {
     pub fn new(addresses: Vec<SocketAddr>) -> Self {
-        Self { addresses, target: None, reached: OnceLock::new() }
+        Self { addresses, target: None, reached: OnceLock::new(), unix: None }
     }
 
     /// For `--target`, or else for the trial's own server.
@@ -32,19 +41,48 @@ impl Dialer {
         let Some(target) = trial.params.text(&TARGET) else {
             return Ok(Self::new(trial.peers.to_vec()));
         };
-        let mut addresses = trial.params.addresses(&TARGET)?;
+        let mut addresses = trial.addresses(&TARGET)?;
         // A name server may rotate them, and each trial would then load another server.
         addresses.sort_unstable();
         addresses.dedup();
         Ok(Self { target: Some(target.to_owned()), ..Self::new(addresses) })
     }
 
-    /// Where further connections go.
+    /// The same for a point that may have `--protocol unix`.
+    pub fn over(kind: StreamKind, trial: &Trial<'_>) -> Result<Self> {
+        if kind != StreamKind::Unix {
+            return Self::of(trial);
+        }
+        let (target, path) = (trial.params.text(&TARGET), trial.params.unix_path(&TARGET));
+        if let (Some(target), None) = (target, path) {
+            return Err(Error::Usage(format!(
+                "--target {target} is no Unix socket; write unix:PATH, or leave out --protocol unix"
+            )));
+        }
+        // While a plan is checked there is no server yet.
+        let unix = Some(UnixPath::new(path.or(trial.unix_peer).unwrap_or_default()));
+        Ok(Self { target: target.map(str::to_owned), unix, ..Self::new(Vec::new()) })
+    }
+
+    pub fn stream_kind(&self) -> StreamKind {
+        if self.unix.is_some() { StreamKind::Unix } else { StreamKind::Tcp }
+    }
+
+    /// What further connections name as their peer.
+    pub fn peer(&self) -> Address {
+        if self.unix.is_some() { Address::PEER } else { self.server().into() }
+    }
+
+    /// Where further connections over IP go.
     pub fn server(&self) -> SocketAddr {
         self.reached.get().copied().unwrap_or(self.addresses[0])
     }
 
     pub fn connect_all(&self, count: usize, setup: &mut Setup<'_>) -> Result<Vec<StreamId>> {
+        if let Some(path) = &self.unix {
+            let streams = setup.connect_unix(path, count, CONNECT_TIMEOUT);
+            return streams.map_err(|error| Error::Failed(explain(path.name(), &error)));
+        }
         let Some(others) = count.checked_sub(1) else { return Ok(Vec::new()) };
         let mut streams = vec![self.connect_first(setup)?];
         let others = setup.connect_all(self.server(), others, CONNECT_TIMEOUT);
@@ -71,16 +109,42 @@ impl Dialer {
     /// `probe`, but for the last: a target with one address gets nothing but its load.
     pub fn choose_for_udp(&self, probe: &[u8]) -> SocketAddr {
         let is_open = |&&address: &&SocketAddr| {
-            let answer = UdpSocket::bind(any_port(address)).and_then(|socket| {
-                socket.connect(address)?;
-                socket.set_read_timeout(Some(PROBE_TIMEOUT))?;
-                socket.send(probe)?;
-                socket.recv(&mut [0])
-            });
+            let answer = exchange(address, probe);
             answer.map_or_else(|error| error.kind() == io::ErrorKind::WouldBlock, |_| true)
         };
         let (last, others) = self.addresses.split_last().expect("a target has an address");
         *self.reached.get_or_init(|| *others.iter().find(is_open).unwrap_or(last))
+    }
+
+    /// Settles a target's address before any core needs it. Each but the last gets one connection.
+    pub fn choose_for_tcp(&self) {
+        let is_open = |own: &&SocketAddr| TcpStream::connect_timeout(own, CONNECT_TIMEOUT).is_ok();
+        if let Some((last, others)) = self.addresses.split_last() {
+            self.reached.get_or_init(|| *others.iter().find(is_open).unwrap_or(last));
+        }
+    }
+
+    /// Sends `question` on a connection of its own, and gives as many bytes of the answer. There is
+    /// none from a server that can't be reached or is silent, which the load then finds too.
+    pub fn ask(&self, question: &[u8]) -> Option<Vec<u8>> {
+        let connect = |address: SockAddr| {
+            let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+            socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
+            socket.set_read_timeout(Some(ASKS * PROBE_TIMEOUT))?;
+            socket.connect(&address).map(|()| socket)
+        };
+        let of_unix = self.unix.iter().flat_map(UnixPath::address);
+        let mut addresses = of_unix.chain(self.addresses.iter().map(|&own| own.into()));
+        let mut socket = addresses.find_map(|address| connect(address).ok())?;
+        let mut answer = vec![0; question.len()];
+        socket.write_all(question).and_then(|()| socket.read_exact(&mut answer)).ok()?;
+        Some(answer)
+    }
+
+    /// The same over UDP, where the answer is a datagram.
+    pub fn ask_over_udp(&self, question: &[u8]) -> Option<Vec<u8>> {
+        let address = self.choose_for_udp(question);
+        (0..ASKS).find_map(|_| exchange(address, question).ok())
     }
 
     /// Records which of a target's addresses got the load.
@@ -103,18 +167,32 @@ impl Dialer {
     }
 }
 
+/// Sends a datagram from a new socket, and gives the one that comes back.
+fn exchange(address: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
+    let socket = UdpSocket::bind(any_port(address))?;
+    socket.connect(address)?;
+    socket.set_read_timeout(Some(PROBE_TIMEOUT))?;
+    socket.send(datagram)?;
+    let mut answer = vec![0; 1 << 16];
+    let len = socket.recv(&mut answer)?;
+    answer.truncate(len);
+    Ok(answer)
+}
+
 /// Where to bind a socket that sends to `peer`.
-pub(super) fn any_port(peer: SocketAddr) -> SocketAddr {
+pub(crate) fn any_port(peer: SocketAddr) -> SocketAddr {
     let any: IpAddr =
         if peer.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
     SocketAddr::new(any, 0)
 }
 
-pub(super) fn explain(address: SocketAddr, error: &io::Error) -> String {
+pub(crate) fn explain(address: impl Display, error: &io::Error) -> String {
     let remedy = match error.kind() {
-        io::ErrorKind::ConnectionRefused => "check that a server of this protocol listens there",
+        io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound => {
+            "check that a server of this protocol listens there"
+        }
         io::ErrorKind::AddrNotAvailable => {
-            "use fewer --connections, or widen net.ipv4.ip_local_port_range"
+            "use fewer connections, or widen net.ipv4.ip_local_port_range"
         }
         _ => {
             "check the address, the route and any firewall, and that the server accepts connections"

@@ -58,17 +58,16 @@ pub(crate) struct Load {
 
 impl Load {
     pub(super) fn new(plan: &Plan, core: usize, burst: usize) -> Self {
-        let (settings, count) = (plan.settings, plan.connections_of(core).len());
-        let share = plan.share_of(core);
+        let (settings, count) = (plan.settings, plan.split.connections_of(core).len());
+        let share = plan.split.share_of(core);
         let quota = |all: u64| (all + share.of - 1).saturating_sub(share.rank) / share.of;
         let budget = settings.requests_per_connection.unwrap_or(u64::MAX);
         let most = settings.pipeline.map_or(MOST_UNLIMITED, |pipeline| count * pipeline as usize);
-        let mut seeds = fastrand::Rng::with_seed(plan.seed);
         Self {
             stats: RequestStats::default(),
             settings,
             share,
-            rng: std::iter::repeat_with(|| seeds.fork()).nth(core).expect("it never ends"),
+            rng: plan.split.rng(core),
             pacer: None,
             is_held_back: false,
             credit: burst,
@@ -89,11 +88,7 @@ impl Load {
     pub fn start<M>(&mut self, cx: &Context<M>) {
         let (Settings { warmup, poisson, .. }, opens) = (self.settings, cx.window().start);
         self.pacer = self.settings.rate.filter(|_| !self.channels.is_empty()).map(|rate| {
-            if poisson {
-                Pacer::poisson(rate, self.share, opens - warmup, self.rng.fork())
-            } else {
-                Pacer::constant(rate, self.share, opens, warmup)
-            }
+            Pacer::new(rate, self.share, opens, warmup, poisson.then(|| self.rng.fork()))
         });
         let closes =
             self.settings.scheduled().map_or(cx.window().end, |all| opens.saturating_add(all));

@@ -7,30 +7,34 @@
 //! does, and latency runs from then.
 
 mod backlog;
-mod bottleneck;
+pub(crate) mod bottleneck;
 pub(crate) mod calibration;
 pub(crate) mod datagrams;
-mod dialer;
+pub(crate) mod dialer;
 pub(crate) mod first_request;
+mod idle;
 mod load;
 mod overload;
-mod pacer;
+pub(crate) mod pacer;
 pub(crate) mod plan;
 mod pool;
 mod requests;
 pub(crate) mod settings;
+pub(crate) mod split;
 pub(crate) mod stats;
-mod warnings;
+pub(crate) mod warnings;
 
 use std::convert::Infallible;
 
 pub(crate) use datagrams::Datagrams;
 pub(crate) use dialer::Dialer;
+pub(crate) use idle::IdlePlan;
 pub(crate) use load::Load;
 pub(crate) use plan::Plan;
 pub(crate) use pool::{Pool, QueueWaits};
 use ringlab_engine::host::Transport;
 use ringlab_engine::{Context, GeneratorHooks};
+pub(crate) use split::Split;
 
 pub(crate) type Cx = Context<Infallible>;
 

@@ -13,7 +13,7 @@ const PERIOD: i128 = 1_000_000_000_000_000_000;
 /// From this mean on, a Poisson count is as good as normal, and is drawn in one step.
 const MANY: f64 = 256.0;
 
-pub(super) struct Pacer {
+pub(crate) struct Pacer {
     due: Nanos,
     spacing: Spacing,
 }
@@ -35,12 +35,26 @@ enum Spacing {
 
 /// Which of the requests one core sends: every `of`th, from its `rank`.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Share {
+pub(crate) struct Share {
     pub rank: u64,
     pub of: u64,
 }
 
 impl Pacer {
+    /// Arrivals are Poisson if there are random numbers for that, and else constant.
+    pub fn new(
+        rate: f64,
+        share: Share,
+        window_start: Nanos,
+        warmup: Nanos,
+        poisson: Option<fastrand::Rng>,
+    ) -> Self {
+        match poisson {
+            Some(rng) => Self::poisson(rate, share, window_start - warmup, rng),
+            None => Self::constant(rate, share, window_start, warmup),
+        }
+    }
+
     /// Request 0 of all cores together is due exactly as the window opens, and the warm-up's have
     /// numbers below that.
     pub fn constant(rate: f64, share: Share, window_start: Nanos, warmup: Nanos) -> Self {

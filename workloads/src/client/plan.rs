@@ -8,10 +8,9 @@ use ringlab_engine::param::{Param, Params, Value};
 use ringlab_engine::{Error, Outcome, Report, Result, Trial};
 use serde_json::json;
 
-use super::pacer::Share;
 use super::settings::{CONNECTIONS, Settings};
 use super::stats::RequestStats;
-use super::{Load, bottleneck};
+use super::{Load, Split, bottleneck, split};
 
 pub(crate) const OPENED: Metric =
     Metric::new("connections_opened", "connections", Unit::Count, Better::Neither)
@@ -23,47 +22,20 @@ pub(crate) const SPREAD: Metric =
 pub(crate) struct Plan {
     /// Its connections are this generator's own. Its rate and count are those of all generators.
     pub settings: Settings,
-    /// Which of the requests this generator sends.
-    share: Share,
-    /// How many connections the generators before it have.
-    pub first_connection: usize,
-    pub cores: usize,
-    pub seed: u64,
+    pub split: Split,
     /// The cores that have yet to see their part of a count end.
     pub(super) unfinished: Arc<AtomicUsize>,
 }
 
 impl Plan {
-    pub fn new(settings: Settings, &Trial { cores, seed, site, .. }: &Trial<'_>) -> Self {
-        Self::of_generator(settings, cores, seed, site.rank, site.group_size)
+    pub fn new(settings: Settings, trial: &Trial<'_>) -> Self {
+        Self::of(settings, Split::new(settings.connections, trial))
     }
 
-    fn of_generator(settings: Settings, cores: usize, seed: u64, rank: usize, of: usize) -> Self {
-        let all = settings.connections;
-        let before = |rank: usize| rank * (all / of) + rank.min(all % of);
-        let connections = before(rank + 1) - before(rank);
-        let mut seeds = fastrand::Rng::with_seed(!seed);
-        Self {
-            settings: Settings { connections, generators: of, ..settings },
-            // A calibration may want so few connections that the last generators have none.
-            share: Share { rank: rank as u64, of: of.min(all) as u64 },
-            first_connection: before(rank),
-            cores,
-            seed: (0..rank).fold(seed, |_, _| seeds.u64(..)),
-            unfinished: Arc::new(cores.into()),
-        }
-    }
-
-    /// Request *k* goes to generator *k* mod *G*, and round-robin over that one's cores.
-    pub(super) fn share_of(&self, core: usize) -> Share {
-        let Share { rank, of } = self.share;
-        let busy = self.cores.min(self.settings.connections);
-        Share { rank: rank + of * core as u64, of: of * busy as u64 }
-    }
-
-    /// The numbers of a core's connections. With more cores than connections, the last have none.
-    pub fn connections_of(&self, core: usize) -> impl ExactSizeIterator<Item = usize> + use<> {
-        (core..self.settings.connections).step_by(self.cores)
+    fn of(settings: Settings, split: Split) -> Self {
+        let Split { connections, generators, cores, .. } = split;
+        let settings = Settings { connections, generators, ..settings };
+        Self { settings, split, unfinished: Arc::new(cores.into()) }
     }
 
     /// One core's part, with its connections all open. Its sockets can hold `burst` replies.
@@ -80,7 +52,7 @@ impl Plan {
         outcome: &Outcome,
         report: &mut Report,
     ) {
-        report.set_effective("rate", json!(self.settings.rate.map(Value::from_rate)));
+        report_rate(self.settings.rate, report);
         loads.map(|load| &load.stats).fold(RequestStats::default(), RequestStats::add).report(
             &self.settings,
             outcome,
@@ -91,23 +63,24 @@ impl Plan {
 
 /// Refuses totals that would leave a generator with nothing to do.
 pub(crate) fn check_split(point: &Params, count: Option<&Param>, generators: usize) -> Result<()> {
-    for param in [&CONNECTIONS].into_iter().chain(count) {
-        if let Some(total) = point.number(param).filter(|&total| total < generators as u64) {
-            return Err(Error::Usage(format!(
-                "--{} {total} is a total, and too few for {generators} load generators; raise it, or \
-                 give fewer --hosts",
-                param.flag()
-            )));
-        }
+    [&CONNECTIONS].into_iter().chain(count).try_for_each(|own| split::check(point, own, generators))
+}
+
+/// Notes the rate of all generators together, if there is one.
+pub(crate) fn report_rate(rate: Option<f64>, report: &mut Report) {
+    report.set_effective("rate", json!(rate.map(Value::from_rate)));
+}
+
+/// The rate is of the whole trial, so it loses the prefix of the generator's values.
+pub(crate) fn adopt_rate(report: &mut Report) {
+    if let Some(rate) = report.effective.shift_remove("client_rate") {
+        report.set_effective("rate", rate);
     }
-    Ok(())
 }
 
 /// Adds what takes both sides to see.
 pub(crate) fn judge(report: &mut Report, client: &Report, server: Option<&Report>) {
-    if let Some(rate) = report.effective.shift_remove("client_rate") {
-        report.set_effective("rate", rate);
-    }
+    adopt_rate(report);
     let by_core =
         |side: &Report| -> Vec<u64> { side.cores.iter().map(|core| core.connections).collect() };
     let opened = Some(by_core(client).iter().sum::<u64>()).filter(|&opened| opened > 0);
@@ -116,7 +89,7 @@ pub(crate) fn judge(report: &mut Report, client: &Report, server: Option<&Report
     report.set(&OPENED, opened);
     report.set(&SPREAD, extremes.map(|(most, least)| most - least));
     if report.failure.is_none() {
-        bottleneck::warn(report, client, server);
+        bottleneck::warn(report, client, server, "request");
     }
 }
 
@@ -142,14 +115,15 @@ mod tests {
             let (mut numbers, mut times, mut quotas) = (Vec::new(), Vec::new(), 0);
             let mut seeds = HashSet::new();
             for rank in 0..of {
-                let plan = Plan::of_generator(settings, rng.usize(1..6), 7, rank, of);
-                assert!(seeds.insert(plan.seed));
-                for core in 0..plan.cores {
+                let split = Split::of_generator(connections, rng.usize(1..6), 7, rank, of);
+                let plan = Plan::of(settings, split);
+                assert!(seeds.insert(split.rng(0).u64(..)));
+                for core in 0..split.cores {
                     quotas += plan.load(core, 1).unwrap().quota;
                     numbers
-                        .extend(plan.connections_of(core).map(|own| plan.first_connection + own));
-                    let mut pacer = Pacer::constant(rate as f64, plan.share_of(core), SECOND, 0);
-                    while plan.connections_of(core).len() > 0 && pacer.due() < 2 * SECOND {
+                        .extend(split.connections_of(core).map(|own| split.first_connection + own));
+                    let mut pacer = Pacer::constant(rate as f64, split.share_of(core), SECOND, 0);
+                    while split.connections_of(core).len() > 0 && pacer.due() < 2 * SECOND {
                         times.push(pacer.due());
                         pacer.advance();
                     }

@@ -7,8 +7,8 @@ use ringlab_engine::options::WARMUP;
 use ringlab_engine::param::{Kind, Param, Params, Value};
 use ringlab_engine::{Error, Nanos, Result};
 
-pub(super) const LOWEST_RATE: f64 = 0.001;
-pub(super) const HIGHEST_RATE: f64 = 1e8;
+pub(crate) const LOWEST_RATE: f64 = 0.001;
+pub(crate) const HIGHEST_RATE: f64 = 1e8;
 
 /// The most requests that may be under way at once.
 pub(super) const MOST_REQUESTS: u64 = 1 << 22;
@@ -70,14 +70,14 @@ pub(crate) const REQUEST_TIMEOUT: Param =
 pub(crate) const PACING: &[Param] =
     &[PIPELINE, REQUESTS_PER_CONNECTION, CLOSE, RATE, ARRIVALS, SLO, REQUEST_TIMEOUT];
 
-fn parse_rate(text: &str) -> Option<Value> {
+pub(crate) fn parse_rate(text: &str) -> Option<Value> {
     match text.strip_suffix('%') {
         Some(_) => percent(text).map(|percent| Value::Text(format!("{percent}%"))),
         None => Kind::Rate(LOWEST_RATE, HIGHEST_RATE).parse(text).ok(),
     }
 }
 
-pub(super) fn percent(text: &str) -> Option<f64> {
+pub(crate) fn percent(text: &str) -> Option<f64> {
     text.strip_suffix('%')?
         .trim()
         .parse()
@@ -101,6 +101,21 @@ pub(super) fn objective(text: &str) -> Option<(Metric, Duration, Value)> {
     let &(metric, _) = LATENCIES.iter().find(|(metric, _)| plain(metric.label) == plain(name))?;
     let time = TIME.parse(time).ok()?;
     Some((metric, time.duration()?, time))
+}
+
+/// Whether the load has a rate, or will have once it is calibrated.
+pub(crate) fn is_paced(params: &Params) -> bool {
+    params.get(RATE.name).or(params.get(SLO.name)).is_some()
+}
+
+pub(crate) fn is_poisson(params: &Params) -> Result<bool> {
+    let poisson = params.required(&ARRIVALS, Params::text)? == "poisson";
+    if poisson && !is_paced(params) {
+        return Err(Error::Usage(
+            "--arrivals spaces the requests of an open loop; give --rate or --slo too".to_owned(),
+        ));
+    }
+    Ok(poisson)
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -127,14 +142,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn read(params: &Params, count: Option<u64>) -> Result<Self> {
-        let is_open_loop = params.get(RATE.name).or(params.get(SLO.name)).is_some();
-        let poisson = params.required(&ARRIVALS, Params::text)? == "poisson";
-        if poisson && !is_open_loop {
-            return Err(Error::Usage(
-                "--arrivals spaces the requests of an open loop; give --rate or --slo too"
-                    .to_owned(),
-            ));
-        }
+        let (is_open_loop, poisson) = (is_paced(params), is_poisson(params)?);
         let closes_with_reset = params.text(&CLOSE) != Some("fin");
         if !closes_with_reset && params.get(REQUESTS_PER_CONNECTION.name).is_none() {
             return Err(Error::Usage(

@@ -21,7 +21,7 @@ const MISSING_LOAD: f64 = 0.01;
 const LITTLE_TOLERANCE: f64 = 0.1;
 
 /// With fewer in a window, one more or less moves a rate by over 5%, and a percentile says nothing.
-pub(super) const FEWEST_REQUESTS: u64 = 20;
+pub(crate) const FEWEST_REQUESTS: u64 = 20;
 
 /// Adds the warnings of one generator.
 pub(super) fn add(
@@ -232,7 +232,7 @@ pub(super) fn is_lagging(metrics: &Metrics) -> bool {
 }
 
 /// To a whole number, or to three significant digits if that has fewer.
-pub(super) fn rounded(number: f64) -> f64 {
+pub(crate) fn rounded(number: f64) -> f64 {
     let scale = 10_f64.powf((2.0 - number.log10().floor()).clamp(0.0, 9.0));
     (number * scale).round() / scale
 }

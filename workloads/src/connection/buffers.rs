@@ -146,4 +146,8 @@ impl<M> RequestCounter for StreamSink<'_, M> {
     fn is_measuring(&self) -> bool {
         self.phase == Phase::Measure
     }
+
+    fn spend_cpu(&mut self, time: Nanos) {
+        self.cx.spend_cpu(time);
+    }
 }

@@ -4,13 +4,16 @@ use ringlab_engine::Nanos;
 
 use super::{ProtocolError, Sink};
 
-/// How a server counts its work.
+/// How a server does and counts its work.
 pub trait RequestCounter {
     /// Counts requests that were served. The server's costs for each operation come from this.
     fn count(&mut self, requests: u64);
 
     /// Whether the window is open, outside of which nothing is counted.
     fn is_measuring(&self) -> bool;
+
+    /// Keeps the core busy for this long, as a request's own work would.
+    fn spend_cpu(&mut self, time: Nanos);
 }
 
 /// What a [`Responder`] can do with one connection.

@@ -1,15 +1,17 @@
 //! A protocol's load generator over TCP, as a workload.
 
+use std::convert::Infallible;
+
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::{Param, Params};
 use ringlab_engine::{
-    Client, FirstRequest, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup, Trial,
-    Workload,
+    Client, FirstRequest, GeneratorHooks, Info, Limits, Mailer, Outcome, Report, Result, Setup,
+    StreamKind, Trial, Workload,
 };
 
 use super::{Protocol, Server, limits};
 use crate::client::settings::{CONNECTIONS, PACING, Settings};
-use crate::client::{self, Dialer, Load, Plan, Pool, first_request, plan, stats};
+use crate::client::{self, Dialer, IdlePlan, Load, Plan, Pool, first_request, plan, stats};
 use crate::lists::{Joined, joined};
 
 const PARAMS: &[Param] = joined![&[CONNECTIONS], PACING];
@@ -27,6 +29,7 @@ pub struct Generator<P> {
     pub(super) protocol: P,
     pub(super) plan: Plan,
     pub(super) dialer: Dialer,
+    idle: IdlePlan,
 }
 
 /// The load that a point of this protocol asks for.
@@ -37,6 +40,12 @@ pub(super) fn load_of<P: Protocol>(point: &Params) -> Result<Settings> {
 impl<P: Protocol> Generator<P> {
     const PARAMS: &Joined<Param> = &Joined::of(P::INFO.params, PARAMS);
     const METRICS: &Joined<Metric> = &Joined::of(METRICS, P::INFO.metrics);
+
+    pub(super) fn over(kind: StreamKind, trial: &Trial<'_>) -> Result<Self> {
+        let (plan, protocol) = (Plan::new(load_of::<P>(trial.params)?, trial), P::new(trial)?);
+        let idle = IdlePlan::new(protocol.idle_connections());
+        Ok(Self { protocol, plan, dialer: Dialer::over(kind, trial)?, idle })
+    }
 
     pub(super) fn report_load<'a>(
         &self,
@@ -55,6 +64,7 @@ impl<P: Protocol> Generator<P> {
         report: &mut Report,
     ) {
         self.report_load(pools.iter().map(|pool| pool.load()), outcome, report);
+        self.idle.report(pools.iter().map(|pool| &pool.idle), report);
         let requesters: Vec<_> = pools.iter().map(|pool| &pool.requester).collect();
         self.protocol.report(&requesters, outcome, report);
     }
@@ -72,12 +82,19 @@ impl<P: Protocol> Workload for Generator<P> {
     const EXAMPLES: &'static [&'static str] = P::EXAMPLES;
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
-        let plan = Plan::new(load_of::<P>(trial.params)?, trial);
-        Ok(Self { protocol: P::new(trial)?, plan, dialer: Dialer::of(trial)? })
+        Self::over(StreamKind::Tcp, trial)
     }
 
     fn limits(&self) -> Limits {
-        limits::tcp_client(&self.plan.settings, self.protocol.sizes(), self.plan.cores)
+        let Plan { settings, split, .. } = &self.plan;
+        let mut limits = limits::tcp_client(settings, self.protocol.sizes(), split.cores);
+        limits.streams += split.cores * split.part_of(self.idle.total, 0);
+        limits.stream_kind = self.dialer.stream_kind();
+        limits
+    }
+
+    fn start(&mut self, _: Mailer<Infallible>) -> Result<()> {
+        self.protocol.check_server(|question| self.dialer.ask(question))
     }
 
     fn first_request(&self) -> Result<Option<FirstRequest>> {
@@ -86,7 +103,9 @@ impl<P: Protocol> Workload for Generator<P> {
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
         let (requester, sizes) = (self.protocol.requester(setup.core())?, self.protocol.sizes());
-        Pool::connect(requester, sizes.reply, (&self.plan, &self.dialer), setup)
+        let mut pool = Pool::connect(requester, sizes.reply, (&self.plan, &self.dialer), setup)?;
+        pool.idle = self.idle.connect(&self.plan.split, &self.dialer, setup)?;
+        Ok(pool)
     }
 
     fn report(&self, pools: &[Self::Worker], outcome: &Outcome, report: &mut Report) {

@@ -11,6 +11,7 @@ pub use generator::Generator;
 use ringlab_engine::param::Params;
 use ringlab_engine::{Entry, Info, Outcome, Report, Result, Trial};
 pub use server::Server;
+pub(crate) use udp::stream_kind;
 pub use udp::{UdpGenerator, UdpServer};
 
 use crate::connection::{DatagramRequester, DatagramResponder, Requester, Responder, Sizes};
@@ -52,6 +53,25 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     /// How large its messages are.
     fn sizes(&self) -> Sizes;
 
+    /// The flag behind the larger of those.
+    #[doc(hidden)]
+    fn size_flag(&self) -> &'static str {
+        Self::SIZE_FLAG
+    }
+
+    /// How many connections the generators keep open beside the busy ones.
+    #[doc(hidden)]
+    fn idle_connections(&self) -> usize {
+        0
+    }
+
+    /// Refuses a server that can't do what the point asks, before any load. `ask` sends bytes, and
+    /// gives a datagram that came back, or as many bytes of a stream.
+    #[doc(hidden)]
+    fn check_server(&self, ask: impl FnOnce(&[u8]) -> Option<Vec<u8>>) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes the generator's end for one core, on that core's thread.
     fn requester(&self, core: usize) -> Result<Self::Requester>;
 
@@ -77,7 +97,7 @@ pub const fn entry<P: Protocol>() -> Entry {
     Entry::of_pair::<Generator<P>>()
 }
 
-/// The same, with `--protocol tcp` and `--protocol udp`.
+/// The same, with `--protocol tcp`, `udp` and `unix`.
 pub const fn entry_with_udp<P>() -> Entry
 where
     P: Protocol<Requester: DatagramRequester, Responder: DatagramResponder>,

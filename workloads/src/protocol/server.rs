@@ -3,19 +3,18 @@
 use std::net::SocketAddr;
 
 use ringlab_engine::metric::Metric;
-use ringlab_engine::options::LISTEN;
 use ringlab_engine::param::Param;
-use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, SharedPort, Trial, Workload};
+use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, StreamKind, Trial, Workload};
 
 use super::generator::load_of;
 use super::{Protocol, limits};
 use crate::lists::Joined;
-use crate::server::{self, Connections, Settings};
+use crate::server::{self, Connections, Listener, Settings};
 
 /// The server of a protocol.
 pub struct Server<P> {
     pub(super) protocol: P,
-    pub(super) port: SharedPort,
+    pub(super) listener: Listener,
     pub(super) is_trial: bool,
     limits: Limits,
     settings: Settings,
@@ -24,6 +23,29 @@ pub struct Server<P> {
 impl<P: Protocol> Server<P> {
     const PARAMS: &Joined<Param> = &Joined::of(P::SERVER_INFO.params, server::PARAMS);
     const METRICS: &Joined<Metric> = &Joined::of(&[server::REQUESTS], P::SERVER_INFO.metrics);
+
+    pub(super) fn over(kind: StreamKind, trial: &Trial<'_>) -> Result<Self> {
+        let &Trial { params, cores, files_left, .. } = trial;
+        let (listener, is_trial) = (Listener::new(kind, trial)?, server::is_trial(params));
+        let (protocol, settings, mut limits);
+        if is_trial {
+            protocol = P::new(trial)?;
+            let (sizes, idle) = (protocol.sizes(), protocol.idle_connections());
+            let files_left = files_left.saturating_sub(idle);
+            limits = limits::tcp_server(&load_of::<P>(params)?, sizes, cores, files_left);
+            limits.streams += idle;
+            settings =
+                Settings { idle_timeout: None, drain_timeout: None, request_size: sizes.request };
+        } else {
+            let (mut trial, complete) = (*trial, server::with_defaults(params, P::INFO.params)?);
+            trial.params = &complete;
+            protocol = P::new(&trial)?;
+            settings = Settings::read(params, protocol.sizes().request);
+            limits = settings.limits(server::most_connections(params, files_left), 256 << 10);
+        }
+        limits.stream_kind = kind;
+        Ok(Self { protocol, listener, is_trial, limits, settings })
+    }
 
     pub(super) fn report_cores(&self, cores: &[&Connections<P::Responder>], report: &mut Report) {
         let responders: Vec<_> = cores.iter().map(|core| &core.responder).collect();
@@ -47,28 +69,7 @@ impl<P: Protocol> Workload for Server<P> {
     const EXAMPLES: &'static [&'static str] = P::SERVER_EXAMPLES;
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
-        let &Trial { params, cores, files_left, .. } = trial;
-        let Some(&address) = params.addresses(&LISTEN)?.first() else {
-            let protocol = P::new(trial)?;
-            let sizes = protocol.sizes();
-            return Ok(Self {
-                protocol,
-                port: SharedPort::new((trial.ip(), 0).into()),
-                is_trial: true,
-                limits: limits::tcp_server(&load_of::<P>(params)?, sizes, cores, files_left),
-                settings: Settings {
-                    idle_timeout: None,
-                    drain_timeout: None,
-                    request_size: sizes.request,
-                },
-            });
-        };
-        let (mut trial, complete) = (*trial, server::with_defaults(params, P::INFO.params)?);
-        trial.params = &complete;
-        let protocol = P::new(&trial)?;
-        let settings = Settings::read(params, protocol.sizes().request);
-        let limits = settings.limits(server::most_connections(params, files_left), 256 << 10);
-        Ok(Self { protocol, port: SharedPort::new(address), is_trial: false, limits, settings })
+        Self::over(StreamKind::Tcp, trial)
     }
 
     fn limits(&self) -> Limits {
@@ -76,12 +77,16 @@ impl<P: Protocol> Workload for Server<P> {
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
-        setup.listen(&self.port)?;
+        self.listener.open(setup)?;
         Ok(Connections::new(self.protocol.responder(setup.core())?, self.settings, setup))
     }
 
     fn addresses(&self) -> Vec<SocketAddr> {
-        vec![self.port.address()]
+        self.listener.addresses()
+    }
+
+    fn unix_address(&self) -> Option<&str> {
+        self.listener.unix_address()
     }
 
     fn report(&self, cores: &[Self::Worker], outcome: &Outcome, report: &mut Report) {

@@ -1,5 +1,6 @@
 //! The generator and the server of a protocol that runs over UDP as well as TCP.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
@@ -7,13 +8,13 @@ use ringlab_engine::host::Transport;
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{
-    Client, Error, FirstRequest, GeneratorHooks, Info, Limits, Outcome, Report, Result, Setup,
-    Trial, UdpOptions, Workload,
+    Client, Error, FirstRequest, GeneratorHooks, Info, Limits, Mailer, Outcome, Report, Result,
+    Setup, StreamKind, Trial, UdpOptions, Workload,
 };
 
 use super::generator::load_of;
 use super::{Generator, Protocol, Server, limits};
-use crate::client::datagrams::{STALE, UdpClient};
+use crate::client::datagrams::{LARGEST_OVER_IPV6, STALE, UdpClient, check_size};
 use crate::client::settings::REQUESTS_PER_CONNECTION;
 use crate::client::{self, Pool, first_request};
 use crate::connection::{DatagramRequester, DatagramResponder};
@@ -22,13 +23,13 @@ use crate::lists::Joined;
 use crate::server::{self, Connections};
 
 pub(super) const TRANSPORT: Param =
-    Param::new("protocol", Kind::Choice(&["tcp", "udp"]), "What carries the requests")
+    Param::new("protocol", Kind::Choice(&["tcp", "udp", "unix"]), "What carries the requests")
         .default("tcp");
 
-const LARGEST_DATAGRAM: usize = 65_507;
-
-/// 20 bytes more than over IPv4, whose length counts its own header.
-const LARGEST_IPV6_DATAGRAM: usize = 65_527;
+/// What carries a point's streams, if it has any.
+pub(crate) fn stream_kind(point: &Params) -> StreamKind {
+    if point.text(&TRANSPORT) == Some("unix") { StreamKind::Unix } else { StreamKind::Tcp }
+}
 
 /// Whether the point is over UDP, which refuses the options that are `for_tcp`.
 fn is_udp(point: &Params, for_tcp: &[Param]) -> Result<bool> {
@@ -63,24 +64,19 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let is_udp = is_udp(trial.params, &[REQUESTS_PER_CONNECTION])?;
-        let tcp = Generator::<P>::new(trial)?;
+        let tcp = Generator::<P>::over(stream_kind(trial.params), trial)?;
         if !is_udp {
             return Ok(Self { tcp, udp: None });
         }
         let size = limits::largest(tcp.protocol.sizes());
-        let ip = tcp.dialer.addresses.first().map_or(trial.ip(), SocketAddr::ip).to_canonical();
-        let largest = if ip.is_ipv6() { LARGEST_IPV6_DATAGRAM } else { LARGEST_DATAGRAM };
-        if size > largest {
-            return Err(Error::Usage(format!(
-                "a datagram holds at most {largest} bytes; use {} {largest} or less, or --protocol tcp",
-                P::SIZE_FLAG
-            )));
-        }
+        let ip = tcp.dialer.addresses.first().map_or(trial.ip(), SocketAddr::ip);
+        let size_flag = tcp.protocol.size_flag();
+        check_size(ip, size, size_flag, ", or --protocol tcp")?;
         let may_leave_host = tcp.dialer.target.is_some() || trial.site.address.is_some();
         let udp = UdpClient {
             receive_buffer: limits::socket_buffer(tcp.plan.settings.depth(), size),
             size_on_network: may_leave_host.then_some(size),
-            size_flag: P::SIZE_FLAG,
+            size_flag,
             unreachable: Arc::default(),
         };
         Ok(Self { tcp, udp: Some(udp) })
@@ -89,8 +85,16 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
     fn limits(&self) -> Limits {
         let Generator { protocol, plan, .. } = &self.tcp;
         match self.udp {
-            Some(_) => limits::udp_client(&plan.settings, protocol.sizes(), plan.cores),
+            Some(_) => limits::udp_client(&plan.settings, protocol.sizes(), plan.split.cores),
             None => self.tcp.limits(),
+        }
+    }
+
+    fn start(&mut self, mailer: Mailer<Infallible>) -> Result<()> {
+        let Generator { protocol, dialer, .. } = &self.tcp;
+        match self.udp {
+            Some(_) => protocol.check_server(|question| dialer.ask_over_udp(question)),
+            None => self.tcp.start(mailer),
         }
     }
 
@@ -103,7 +107,7 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
         let Some(udp) = &self.udp else { return self.tcp.worker(setup).map(Either::Left) };
-        let Generator { protocol, plan, dialer } = &self.tcp;
+        let Generator { protocol, plan, dialer, .. } = &self.tcp;
         udp.open(protocol.requester(setup.core())?, (plan, dialer), setup).map(Either::Right)
     }
 
@@ -171,7 +175,7 @@ impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
     const EXAMPLES: &'static [&'static str] = P::SERVER_EXAMPLES;
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
-        let (tcp, cores) = (Server::<P>::new(trial)?, trial.cores);
+        let (tcp, cores) = (Server::<P>::over(stream_kind(trial.params), trial)?, trial.cores);
         if !is_udp(trial.params, server::PARAMS)? {
             return Ok(Self { tcp, udp: None });
         }
@@ -180,7 +184,7 @@ impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
         } else {
             let mut limits = Limits::default();
             (limits.sockets, limits.patience) = (cores, None);
-            (limits.datagram_size, limits.datagrams_per_turn) = (LARGEST_IPV6_DATAGRAM, 127);
+            (limits.datagram_size, limits.datagrams_per_turn) = (LARGEST_OVER_IPV6, 127);
             (limits, 4 << 20)
         };
         let own_ports = vec![OnceLock::new(); if tcp.is_trial { cores } else { 0 }].into();
@@ -193,14 +197,15 @@ impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
         let Some(udp) = &self.udp else { return self.tcp.worker(setup).map(Either::Left) };
-        let mut options = UdpOptions::new(self.tcp.port.address());
+        let port = self.tcp.listener.port().expect("only streams have Unix sockets");
+        let mut options = UdpOptions::new(port.address());
         (options.sources, options.receive_buffer) = (true, Some(udp.buffer));
         if let Some(port) = udp.own_ports.get(setup.core()) {
             let socket = setup.open_udp(&options)?;
             port.get_or_init(|| socket.address);
             udp.granted.get_or_init(|| socket.receive_buffer);
         } else {
-            setup.share_udp(&self.tcp.port, &options)?;
+            setup.share_udp(port, &options)?;
         }
         Ok(Either::Right(server::Datagrams::new(self.tcp.protocol.responder(setup.core())?)))
     }
@@ -210,6 +215,10 @@ impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
             Some(udp) => udp.own_ports.iter().filter_map(OnceLock::get).copied().collect(),
             None => self.tcp.addresses(),
         }
+    }
+
+    fn unix_address(&self) -> Option<&str> {
+        self.tcp.unix_address()
     }
 
     fn report(&self, workers: &[Self::Worker], outcome: &Outcome, report: &mut Report) {

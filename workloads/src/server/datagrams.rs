@@ -58,6 +58,10 @@ impl RequestCounter for ToSender<'_> {
     fn is_measuring(&self) -> bool {
         self.is_measuring
     }
+
+    fn spend_cpu(&mut self, time: Nanos) {
+        self.cx.spend_cpu(time);
+    }
 }
 
 impl<R: DatagramResponder> Worker for Datagrams<R> {

@@ -6,12 +6,15 @@
 mod closing;
 mod connections;
 pub(crate) mod datagrams;
+mod listener;
 
 use std::time::Duration;
 
 pub(crate) use connections::Connections;
 pub(crate) use datagrams::Datagrams;
+pub(crate) use listener::Listener;
 use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::options::LISTEN;
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Error, Limits, Nanos, Report, Result, WarningKind};
 
@@ -78,6 +81,11 @@ impl Settings {
         limits.drain += self.drain_timeout.unwrap_or_default();
         limits
     }
+}
+
+/// Whether a point is of a trial, and not of `ringlab serve`.
+pub(crate) fn is_trial(point: &Params) -> bool {
+    point.get(LISTEN.name).is_none()
 }
 
 pub(crate) fn most_connections(params: &Params, files_left: usize) -> usize {

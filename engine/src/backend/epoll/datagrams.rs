@@ -14,7 +14,7 @@ use crate::{Error, Result, SocketId, Worker};
 
 struct Watched {
     socket: Socket,
-    /// Whether it is on the list of sockets to read.
+    /// Whether it is on the list of sockets to read, or never will be.
     listed: bool,
     /// Whether its send buffer is full, so that it is watched for room.
     full: bool,
@@ -38,9 +38,11 @@ pub(super) struct Datagrams {
 impl Datagrams {
     pub fn new(config: &Config, sockets: Vec<Socket>, slots: usize, capacity: usize) -> Self {
         let &Config { batch: batch_size, scan, .. } = config;
+        let is_scanned = |id: &SocketId| scan && !sockets[id.index()].only_sends;
         let mut readable = Vec::with_capacity(sockets.len());
-        readable.extend((0..sockets.len() as u32).map(SocketId).filter(|_| scan));
-        let watched = |socket| Watched { socket, listed: scan, full: false };
+        readable.extend((0..sockets.len() as u32).map(SocketId).filter(is_scanned));
+        let watched =
+            |socket: Socket| Watched { listed: scan || socket.only_sends, socket, full: false };
         Self {
             batch_size,
             scan,
@@ -97,8 +99,8 @@ impl<W: Worker> EventLoop<'_, W> {
     fn receive_batch(&mut self, id: SocketId) -> Result<bool> {
         let socket = &self.udp.sockets[id.index()].socket;
         self.reactor.count(Count::Syscalls, 1);
-        let received = if socket.details == Details::SourceAndPacketInfo {
-            self.udp.receiver.receive_with_packet_info(socket.udp.as_fd())
+        let received = if socket.details == Details::Control {
+            self.udp.receiver.receive_with_control(socket.udp.as_fd())
         } else {
             self.udp.receiver.receive(socket.udp.as_fd(), socket.details == Details::Source)
         };
@@ -110,8 +112,8 @@ impl<W: Worker> EventLoop<'_, W> {
             }
             result => result.map_err(Error::os("receive a datagram"))?,
         };
-        if socket.details == Details::SourceAndPacketInfo {
-            self.deliver_with_packet_info(id, count);
+        if socket.details == Details::Control {
+            self.deliver_with_control(id, count);
         } else {
             for index in 0..count {
                 let (bytes, source) = self.udp.receiver.get(index);
@@ -122,11 +124,10 @@ impl<W: Worker> EventLoop<'_, W> {
     }
 
     #[inline(never)]
-    fn deliver_with_packet_info(&mut self, id: SocketId, count: usize) {
+    fn deliver_with_control(&mut self, id: SocketId, count: usize) {
         for index in 0..count {
             let (bytes, source) = self.udp.receiver.get(index);
-            let local = self.udp.receiver.packet_info(index);
-            self.reactor.deliver_with_packet_info(id, bytes, source, local);
+            self.reactor.deliver_with_control(id, bytes, source, self.udp.receiver.control(index));
         }
     }
 
@@ -151,10 +152,10 @@ impl<W: Worker> EventLoop<'_, W> {
             self.reactor.count(Count::Syscalls, 1);
             let (outbox, rest) = (&mut self.reactor.cx.outbox, &self.udp.batch[done..]);
             let socket = &self.udp.sockets[id.index()].socket;
-            let sent = if socket.details == Details::SourceAndPacketInfo {
+            let sent = if socket.sends_control {
                 let datagrams =
-                    rest.iter().map(|&slot| (outbox.datagram(slot), outbox.packet_info(slot)));
-                self.udp.sender.send_with_packet_info(socket.udp.as_fd(), datagrams)
+                    rest.iter().map(|&slot| (outbox.datagram(slot), outbox.control(slot)));
+                self.udp.sender.send_with_control(socket.udp.as_fd(), datagrams)
             } else {
                 let datagrams = rest.iter().map(|&slot| outbox.datagram(slot));
                 self.udp.sender.send(socket.udp.as_fd(), datagrams)
@@ -192,7 +193,7 @@ impl<W: Worker> EventLoop<'_, W> {
         watched.full = full;
         let (udp, token) = (&watched.socket.udp, Source::Socket.token(id.index()));
         self.reactor.count(Count::Syscalls, 1);
-        let changed = match (self.udp.scan, full) {
+        let changed = match (self.udp.scan || watched.socket.only_sends, full) {
             (false, true) => self.epoll.modify(udp, token, self.input_flags | EventFlags::OUT),
             (false, false) => self.epoll.modify(udp, token, self.input_flags),
             (true, true) => self.epoll.add(udp, token, EventFlags::OUT),

@@ -45,14 +45,16 @@ struct EventLoop<'a, W: Worker> {
 }
 
 fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resources) -> Result<()> {
-    let Resources { sockets, listeners, connections, stream_read, .. } = resources;
+    let Resources { sockets, listeners, connections, stream_read, stream_sockets, .. } = resources;
     let epoll = Epoll::new(config.precise_timers).map_err(Error::os("make an epoll instance"))?;
     let edges = EventFlags::IN | EventFlags::ET;
     let input_flags = if config.edge { edges } else { EventFlags::IN };
     // Each write to an eventfd is an edge, so the doorbell never needs reading.
     let watched = epoll.add(reactor.doorbell(), Source::Doorbell.token(0), edges);
     watched.map_err(Error::os("watch an eventfd"))?;
-    for (index, socket) in sockets.iter().enumerate().filter(|_| !config.scan) {
+    for (index, socket) in
+        sockets.iter().enumerate().filter(|own| !config.scan && !own.1.only_sends)
+    {
         let watched = epoll.add(&socket.udp, Source::Socket.token(index), input_flags);
         watched.map_err(Error::os("watch a socket"))?;
     }
@@ -63,7 +65,7 @@ fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resource
     }
     let udp =
         Datagrams::new(config, sockets, reactor.cx.outbox.slots(), reactor.receive_capacity());
-    let tcp = Streams::new(listeners, reactor.cx.streams.count(), stream_read);
+    let tcp = Streams::new(listeners, stream_sockets, reactor.cx.streams.count(), stream_read);
     EventLoop { reactor, epoll, edge: config.edge, input_flags, udp, tcp }.run(connections)
 }
 

@@ -1,4 +1,4 @@
-//! TCP listeners and streams.
+//! Listeners and streams.
 //!
 //! A short read or write is taken to mean that the socket is empty or full, which spares the call
 //! that would only fail. But a read also stops short before the end of the input, and before an
@@ -6,17 +6,17 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{SocketAddr, TcpListener};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::event::epoll::EventFlags;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketFlags, sockopt};
+use socket2::Socket;
 
 use super::{EventLoop, Source};
 use crate::reactor::{Connection, Count, Demand};
-use crate::sys::tcp;
-use crate::{Context, Error, Result, Worker};
+use crate::sys::stream::{StreamSockets, begin_connect, check_peer, reset_on_close};
+use crate::{Context, Error, Result, StreamKind, Worker};
 
 /// Bounds a turn's accepts, so that a flood of them can't starve open streams.
 const MOST_ACCEPTS: usize = 64;
@@ -26,9 +26,7 @@ const TROUBLE: EventFlags = EventFlags::ERR.union(EventFlags::HUP);
 /// The end of the input, and an urgent byte.
 const STOPS_READS: EventFlags = EventFlags::RDHUP.union(EventFlags::PRI);
 
-/// With edges there is no need ever to change what is watched.
-const EVERY_EDGE: EventFlags =
-    EventFlags::IN.union(EventFlags::OUT).union(STOPS_READS).union(EventFlags::ET);
+const INPUT_EDGES: EventFlags = EventFlags::IN.union(STOPS_READS).union(EventFlags::ET);
 
 struct Stream {
     fd: OwnedFd,
@@ -41,7 +39,8 @@ struct Stream {
 
 pub(super) struct Streams {
     /// Each with whether it may have connections.
-    pub listeners: Vec<(TcpListener, bool)>,
+    pub listeners: Vec<(Socket, bool)>,
+    sockets: StreamSockets,
     table: Vec<Option<Stream>>,
     /// The streams to serve, and whether each is among them.
     ready: VecDeque<u32>,
@@ -50,8 +49,14 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    pub fn new(listeners: Vec<TcpListener>, count: usize, read_size: usize) -> Self {
+    pub fn new(
+        listeners: Vec<Socket>,
+        sockets: StreamSockets,
+        count: usize,
+        read_size: usize,
+    ) -> Self {
         Self {
+            sockets,
             listeners: listeners.into_iter().map(|listener| (listener, false)).collect(),
             table: (0..count).map(|_| None).collect(),
             ready: VecDeque::with_capacity(count),
@@ -122,7 +127,17 @@ impl<W: Worker> EventLoop<'_, W> {
     }
 
     pub fn watch(&mut self, index: usize, fd: OwnedFd, connected: bool) -> Result<()> {
-        let interest = if self.edge { EVERY_EDGE } else { level_interest(connected, !connected) };
+        let interest = if !self.edge {
+            level_interest(connected, !connected)
+        } else if connected && self.tcp.sockets.kind == StreamKind::Unix {
+            // Each read by its peer is an edge, so room is watched for only once it has lacked.
+            INPUT_EDGES
+        } else {
+            INPUT_EDGES | EventFlags::OUT
+        };
+        if connected {
+            self.reactor.established(index, fd.as_fd()).map_err(Error::os("set up a stream"))?;
+        }
         self.reactor.count(Count::Syscalls, 1);
         let watched = self.epoll.add(&fd, Source::Stream.token(index), interest);
         watched.map_err(Error::os("watch a stream"))?;
@@ -137,9 +152,10 @@ impl<W: Worker> EventLoop<'_, W> {
         match self.reactor.cx.streams.demand(index) {
             Demand::Connect if stream.writable => {
                 self.reactor.count(Count::Syscalls, 2);
-                let peer = SocketAddr::from(*self.reactor.cx.streams.peer(index));
+                let peer = self.tcp.sockets.peer(self.reactor.cx.streams.peer(index));
                 let outcome = sockopt::socket_error(&stream.fd).flatten().map_err(io::Error::from);
-                match outcome.and_then(|()| tcp::check_peer(&stream.fd, peer)) {
+                let outcome = outcome.and_then(|()| check_peer(&stream.fd, &peer));
+                match outcome.and_then(|()| self.reactor.established(index, stream.fd.as_fd())) {
                     Ok(()) => self.reactor.connected(index),
                     Err(error) => self.reactor.stream_failed(index, error),
                 }
@@ -173,8 +189,9 @@ impl<W: Worker> EventLoop<'_, W> {
                 }
                 Demand::Close { reset } => {
                     if let Some(stream) = self.tcp.table[index].take() {
+                        self.reactor.closing(index);
                         self.reactor.count(Count::Syscalls, 1 + u64::from(reset));
-                        let lingers = if reset { tcp::reset_on_close(&stream.fd) } else { Ok(()) };
+                        let lingers = if reset { reset_on_close(&stream.fd) } else { Ok(()) };
                         lingers.map_err(Error::os("reset a connection"))?;
                     }
                     self.reactor.free(index);
@@ -185,10 +202,11 @@ impl<W: Worker> EventLoop<'_, W> {
     }
 
     fn connect(&mut self, index: usize) -> Result<()> {
-        let peer = SocketAddr::from(*self.reactor.cx.streams.peer(index));
-        self.reactor.count(Count::Syscalls, tcp::CALLS_TO_OPEN + 1);
-        let socket = tcp::open(peer, true).map_err(Error::os("open a TCP socket"))?;
-        match tcp::begin_connect(&socket, peer) {
+        let peer = self.tcp.sockets.peer(self.reactor.cx.streams.peer(index));
+        let (socket, calls) =
+            self.tcp.sockets.open(&peer, true).map_err(Error::os("open a socket"))?;
+        self.reactor.count(Count::Syscalls, calls + 1);
+        match begin_connect(&socket, &peer) {
             Ok(()) => return self.watch(index, socket.into(), false),
             Err(error) => self.reactor.stream_failed(index, error),
         }
@@ -213,7 +231,11 @@ impl<W: Worker> EventLoop<'_, W> {
             self.reactor.cx.streams.mark_changed(index);
             return Ok(());
         }
-        let interest = if self.edge { EVERY_EDGE } else { level_interest(read, write) };
+        let interest = match (self.edge, write) {
+            (true, true) => stream.interest | EventFlags::OUT,
+            (true, false) => stream.interest,
+            (false, _) => level_interest(read, write),
+        };
         if std::mem::replace(&mut stream.interest, interest) != interest {
             self.reactor.count(Count::Syscalls, 1);
             let changed = self.epoll.modify(&stream.fd, Source::Stream.token(index), interest);

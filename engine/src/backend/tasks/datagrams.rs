@@ -1,6 +1,5 @@
 //! The tasks of UDP sockets.
 
-use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
@@ -9,26 +8,41 @@ use std::rc::Rc;
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 
+use super::runtime::WithBuffer;
 use super::{AsyncUdp, Runtime, TaskCore};
 use crate::backend::Socket;
 use crate::reactor::{Reactor, Slot};
-use crate::sys::datagrams::{Receiver, Sender};
+use crate::sys::control::SendControl;
+use crate::sys::datagrams::Receiver;
 use crate::sys::socket::{Details, is_bounce};
 use crate::{Address, Error, SocketId, Worker};
 
 pub(super) enum Udp<R: Runtime> {
     Native(R::Udp),
-    /// It answers from the address that was asked. Neither crate can receive control messages, so
-    /// the engine makes the calls when tokio finds the socket ready.
-    Wildcard(UdpSocket, RefCell<Sender>),
+    /// Neither crate can receive control messages, so the engine makes the call when tokio finds the
+    /// socket ready.
+    WithControl(UdpSocket),
 }
 
 impl<R: Runtime> Udp<R> {
     pub fn adopt(socket: Socket) -> io::Result<Self> {
-        if socket.details == Details::SourceAndPacketInfo {
-            Ok(Self::Wildcard(UdpSocket::adopt(socket.udp)?, RefCell::new(Sender::new(1))))
+        if socket.details == Details::Control {
+            UdpSocket::adopt(socket.udp).map(Self::WithControl)
         } else {
             R::Udp::adopt(socket.udp).map(Self::Native)
+        }
+    }
+
+    async fn send_with_control(
+        &self,
+        buffer: Vec<u8>,
+        len: usize,
+        to: Option<SocketAddr>,
+        control: SendControl,
+    ) -> WithBuffer<usize> {
+        match self {
+            Self::Native(socket) => socket.send_with_control(buffer, len, to, control).await,
+            Self::WithControl(socket) => socket.send_with_control(buffer, len, to, control).await,
         }
     }
 }
@@ -37,7 +51,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     /// One socket's task: receive, and send the answer.
     pub async fn serve_socket(self: Rc<Self>, id: SocketId, wants_source: bool) {
         let capacity = self.reactor.borrow().receive_capacity();
-        let (mut buffer, mut wildcard) = (vec![0; capacity], None);
+        let (mut buffer, mut with_control) = (vec![0; capacity], None);
         loop {
             let answer = match &self.sockets[id.index()] {
                 Udp::Native(socket) => {
@@ -48,14 +62,14 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
                         reactor.deliver(id, &buffer[..len], source.as_ref());
                     })
                 }
-                Udp::Wildcard(socket, _) => {
-                    let batch = wildcard.get_or_insert_with(|| Receiver::new(1, capacity));
-                    let read = || batch.receive_with_packet_info(socket.as_fd());
+                Udp::WithControl(socket) => {
+                    let batch = with_control.get_or_insert_with(|| Receiver::new(1, capacity));
+                    let read = || batch.receive_with_control(socket.as_fd());
                     let received =
                         socket.async_io(Interest::READABLE | Interest::ERROR, read).await;
                     self.take_answer(id, received, |reactor, _| {
                         let (bytes, source) = batch.get(0);
-                        reactor.deliver_with_packet_info(id, bytes, source, batch.packet_info(0));
+                        reactor.deliver_with_control(id, bytes, source, batch.control(0));
                     })
                 }
             };
@@ -91,29 +105,27 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     pub fn spawn_sends(self: &Rc<Self>, reactor: &mut Reactor<W>) {
         while let Some(slot) = reactor.cx.outbox.take() {
             // tokio-uring can't take a slice of an empty buffer.
-            let (core, buffer) =
-                (Rc::clone(self), vec![0; reactor.cx.outbox.datagram(slot).0.len() + 1]);
-            self.spawn(async move { drop(core.send(slot, buffer).await) });
+            let buffer = vec![0; reactor.cx.outbox.datagram(slot).0.len() + 1];
+            self.spawn(move |core| async move { drop(core.send(slot, buffer).await) });
         }
     }
 
     async fn send(&self, slot: Slot, mut buffer: Vec<u8>) -> Vec<u8> {
-        let (socket, len, to) = {
+        let (socket, len, to, has_control) = {
             let outbox = &self.reactor.borrow().cx.outbox;
             let (bytes, &to) = outbox.datagram(slot);
+            buffer.resize(buffer.len().max(bytes.len()), 0);
             buffer[..bytes.len()].copy_from_slice(bytes);
-            (outbox.socket(slot), bytes.len(), to)
+            let to = (to != Address::PEER).then(|| SocketAddr::from(to));
+            (outbox.socket(slot), bytes.len(), to, outbox.control(slot).is_some())
         };
         let (sent, buffer) = match &self.sockets[socket.index()] {
-            Udp::Native(socket) => {
-                socket.send(buffer, len, (to != Address::PEER).then(|| SocketAddr::from(to))).await
-            }
-            Udp::Wildcard(socket, sender) => {
-                let from = self.reactor.borrow().cx.outbox.packet_info(slot).copied();
-                let datagram = || std::iter::once(((&buffer[..len], &to), from.as_ref()));
-                let send = || sender.borrow_mut().send_with_packet_info(socket.as_fd(), datagram());
+            Udp::Native(socket) if !has_control => socket.send(buffer, len, to).await,
+            socket => {
+                let control = self.reactor.borrow().cx.outbox.control(slot).copied();
+                let control = control.unwrap_or(SendControl::EMPTY);
                 // Boxed, so that the task of every other send stays small.
-                (Box::pin(socket.async_io(Interest::WRITABLE, send)).await, buffer)
+                Box::pin(socket.send_with_control(buffer, len, to, control)).await
             }
         };
         if let Err(error) = sent {

@@ -31,6 +31,7 @@ use crate::backend::Resources;
 use crate::reactor::{Pause, Reactor};
 use crate::sys::async_fd::watch_readable;
 use crate::sys::socket::Details;
+use crate::sys::stream::StreamSockets;
 use crate::{Error, Result, SocketId, Worker};
 
 /// What a core's tasks share.
@@ -39,6 +40,7 @@ struct TaskCore<W: Worker, R: Runtime> {
     sockets: Vec<Udp<R>>,
     /// For each stream that has a task, what wakes that when the demand changes.
     wakers: RefCell<Box<[Option<Waker>]>>,
+    stream_sockets: StreamSockets,
     read_size: usize,
     in_turn: Cell<bool>,
     failure: Cell<Option<Error>>,
@@ -50,15 +52,17 @@ async fn run<W: Worker, R: Runtime>(
     reactor: Reactor<W>,
     resources: Resources,
 ) -> Result<Rc<TaskCore<W, R>>> {
-    let Resources { sockets, listeners, connections, stream_read, .. } = resources;
+    let Resources { sockets, listeners, connections, stream_read, stream_sockets, .. } = resources;
     let details: Vec<_> = sockets.iter().map(|socket| socket.details).collect();
-    let has_wildcard = details.contains(&Details::SourceAndPacketInfo);
+    let has_wildcard = details.contains(&Details::Control);
     if let Some(alert) = R::WILDCARD_ALERT.filter(|_| has_wildcard) {
         reactor.cx.alert(alert);
     }
+    let is_read: Vec<_> = sockets.iter().map(|socket| !socket.only_sends).collect();
     let sockets: std::io::Result<_> = sockets.into_iter().map(Udp::adopt).collect();
     let core = Rc::new(TaskCore {
         wakers: RefCell::new(vec![None; reactor.cx.streams.count()].into()),
+        stream_sockets,
         read_size: stream_read,
         reactor: RefCell::new(reactor),
         sockets: sockets.map_err(Error::os("hand a socket to the runtime"))?,
@@ -66,8 +70,8 @@ async fn run<W: Worker, R: Runtime>(
         failure: Cell::new(None),
         main_task: Notify::new(),
     });
-    for (index, details) in details.into_iter().enumerate() {
-        core.spawn(Rc::clone(&core).serve_socket(SocketId(index as u32), details != Details::None));
+    for (index, details) in details.into_iter().enumerate().filter(|own| is_read[own.0]) {
+        core.spawn(move |core| core.serve_socket(SocketId(index as u32), details != Details::None));
     }
     core.start_streams(listeners, connections)
         .map_err(Error::os("hand a stream to the runtime"))?;
@@ -156,11 +160,12 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
         }
     }
 
-    fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) {
+    /// The task is made in place, as one that was moved in would be held twice.
+    fn spawn<F: Future<Output = ()>>(self: &Rc<Self>, task: impl FnOnce(Rc<Self>) -> F + 'static) {
         let guard = PanicGuard(Rc::clone(self));
         spawn_local(async move {
-            let _guard = guard;
-            task.await;
+            let guard = guard;
+            task(Rc::clone(&guard.0)).await;
         });
     }
 

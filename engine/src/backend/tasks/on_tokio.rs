@@ -2,13 +2,14 @@
 
 use std::cell::Ref;
 use std::future::poll_fn;
-use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, RecvFlags, SendFlags, SocketFlags, sockopt};
+use socket2::{MsgHdr, SockAddr, SockRef, Socket};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::net::UdpSocket;
@@ -19,7 +20,8 @@ use crate::backend::{BackendInfo, Driver, Resources};
 use crate::param::Params;
 use crate::reactor::Reactor;
 use crate::sys::async_fd::watch;
-use crate::sys::tcp;
+use crate::sys::control::SendControl;
+use crate::sys::stream::{StreamSockets, begin_connect};
 use crate::{Error, Limits, Report, Result, Worker};
 
 pub(crate) struct Tokio;
@@ -77,9 +79,25 @@ impl AsyncUdp for UdpSocket {
         };
         (sent, buffer)
     }
+
+    async fn send_with_control(
+        &self,
+        buffer: Vec<u8>,
+        len: usize,
+        to: Option<SocketAddr>,
+        control: SendControl,
+    ) -> WithBuffer<usize> {
+        let send = || {
+            let (bytes, to) = ([IoSlice::new(&buffer[..len])], to.map(SockAddr::from));
+            let message = MsgHdr::new().with_buffers(&bytes).with_control(control.as_bytes());
+            let message = to.iter().fold(message, MsgHdr::with_addr);
+            SockRef::from(self).sendmsg(&message, 0)
+        };
+        (self.async_io(Interest::WRITABLE, send).await, buffer)
+    }
 }
 
-/// A nonblocking TCP socket that makes the same calls as tokio's `TcpStream`.
+/// A nonblocking stream socket that makes the same calls as tokio's `TcpStream`.
 ///
 /// Both take a short read to mean that the socket is empty. But a read also stops before an urgent
 /// byte, for which tokio's own stream doesn't watch, and it then stalls.
@@ -127,7 +145,7 @@ impl TcpStream {
 impl AsyncTcp for TcpStream {
     type Listener = AsyncFd<OwnedFd>;
 
-    fn listen(listener: TcpListener) -> io::Result<Self::Listener> {
+    fn listen(listener: Socket) -> io::Result<Self::Listener> {
         listener.set_nonblocking(true)?;
         watch(listener.into(), Interest::READABLE)
     }
@@ -138,9 +156,9 @@ impl AsyncTcp for TcpStream {
         Self::new(listener.async_io(Interest::READABLE, accept).await?)
     }
 
-    async fn connect(to: SocketAddr) -> io::Result<Self> {
-        let socket = tcp::open(to, true)?;
-        tcp::begin_connect(&socket, to)?;
+    async fn connect(sockets: &StreamSockets, to: &SockAddr) -> io::Result<Self> {
+        let (socket, _) = sockets.open(to, true)?;
+        begin_connect(&socket, to)?;
         let stream = Self::new(socket.into())?;
         stream.0.writable().await?.retain_ready();
         sockopt::socket_error(&stream.0)??;
@@ -170,5 +188,9 @@ impl AsyncTcp for TcpStream {
         _: &mut Vec<u8>,
     ) -> io::Result<usize> {
         poll_fn(|task| self.poll_write(task, &unsent())).await
+    }
+
+    async fn write_constant(&self, bytes: &'static [u8]) -> io::Result<usize> {
+        poll_fn(|task| self.poll_write(task, bytes)).await
     }
 }

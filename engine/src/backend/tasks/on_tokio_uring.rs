@@ -5,15 +5,20 @@ use std::io;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
+use rustix::io::ioctl_fionbio;
+use socket2::{SockAddr, Socket};
 use tokio_uring::buf::BoundedBuf;
 use tokio_uring::net::{TcpListener, TcpStream, UdpSocket};
 
+use super::on_tokio::TcpStream as EpollStream;
 use super::runtime::{AsyncTcp, AsyncUdp, Received, Runtime, WithBuffer};
 use crate::backend::{BackendInfo, Driver, Resources, uring};
 use crate::param::Params;
 use crate::reactor::Reactor;
 use crate::sys::async_fd::borrow;
-use crate::{Limits, Report, Result, Worker};
+use crate::sys::control::SendControl;
+use crate::sys::stream::StreamSockets;
+use crate::{Error, Limits, Report, Result, Worker};
 
 /// The crate's own default.
 const SQ_ENTRIES: u32 = 256;
@@ -35,6 +40,13 @@ impl Driver for TokioUring {
     const COUNTS_SYSCALLS: bool = false;
 
     fn configure(_: &Params, load: &Limits, report: &mut Report) -> Result<Self> {
+        if load.offload.gro {
+            return Err(Error::Unavailable(
+                "--udp-gro doesn't work on tokio-uring, which can't receive the control message that \
+                 says where a datagram ends; use another --backend"
+                    .to_owned(),
+            ));
+        }
         uring::basics()?;
         // The crate doesn't look for an overflow, so there is room for every request at once.
         let requests = 2 * (load.sockets + load.streams) + load.datagrams_per_turn;
@@ -84,21 +96,55 @@ impl AsyncUdp for UdpSocket {
         };
         (sent, slice.into_inner())
     }
+
+    async fn send_with_control(
+        &self,
+        buffer: Vec<u8>,
+        len: usize,
+        to: Option<SocketAddr>,
+        control: SendControl,
+    ) -> WithBuffer<usize> {
+        let (bytes, control) = (vec![buffer.slice(..len)], control.as_bytes().to_vec());
+        let (sent, mut bytes, _) = self.sendmsg(bytes, to, Some(control)).await;
+        (sent, bytes.swap_remove(0).into_inner())
+    }
+}
+
+/// The crate can accept and connect only TCP sockets of its own making. Others go through epoll
+/// until they are connected.
+pub(crate) enum Listener {
+    Ring(TcpListener),
+    Epoll(<EpollStream as AsyncTcp>::Listener),
+}
+
+fn move_to_ring(stream: EpollStream) -> io::Result<TcpStream> {
+    let fd = stream.into_fd()?;
+    ioctl_fionbio(&fd, false)?;
+    TcpStream::adopt(fd)
 }
 
 impl AsyncTcp for TcpStream {
-    type Listener = TcpListener;
+    type Listener = Listener;
 
-    fn listen(listener: std::net::TcpListener) -> io::Result<TcpListener> {
-        Ok(TcpListener::from_std(listener))
+    fn listen(listener: Socket) -> io::Result<Listener> {
+        if listener.local_addr()?.is_unix() {
+            return EpollStream::listen(listener).map(Listener::Epoll);
+        }
+        Ok(Listener::Ring(TcpListener::from_std(listener.into())))
     }
 
-    async fn accept(listener: &TcpListener) -> io::Result<Self> {
-        Ok(listener.accept().await?.0)
+    async fn accept(listener: &Listener) -> io::Result<Self> {
+        match listener {
+            Listener::Ring(listener) => Ok(listener.accept().await?.0),
+            Listener::Epoll(listener) => move_to_ring(EpollStream::accept(listener).await?),
+        }
     }
 
-    async fn connect(to: SocketAddr) -> io::Result<Self> {
-        let stream = Self::connect(to).await?;
+    async fn connect(sockets: &StreamSockets, to: &SockAddr) -> io::Result<Self> {
+        let Some(address) = to.as_socket().filter(|_| sockets.options.settings.is_empty()) else {
+            return move_to_ring(EpollStream::connect(sockets, to).await?);
+        };
+        let stream = Self::connect(address).await?;
         stream.set_nodelay(true)?;
         Ok(stream)
     }
@@ -129,6 +175,10 @@ impl AsyncTcp for TcpStream {
         let written;
         (written, *copy) = self.write(std::mem::take(copy)).submit().await;
         written
+    }
+
+    async fn write_constant(&self, bytes: &'static [u8]) -> io::Result<usize> {
+        self.write(bytes).submit().await.0
     }
 
     /// The crate doesn't cancel a dropped operation, which then keeps the socket open.

@@ -1,4 +1,4 @@
-//! The tasks of TCP listeners and streams.
+//! The tasks of listeners and streams.
 //!
 //! A stream's task polls its reading and then its writing, so an answer leaves in the same poll as
 //! its request came, as in a plain loop of `read` and `write_all`.
@@ -6,29 +6,33 @@
 use std::cell::{Cell, Ref};
 use std::future::poll_fn;
 use std::io;
-use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use rustix::net::{Shutdown, shutdown};
+use socket2::Socket;
 use tokio::time::sleep;
 
 use super::{AsyncTcp, Runtime, TaskCore};
 use crate::reactor::{Assigned, Connection, Demand, Reactor};
-use crate::sys::tcp;
+use crate::sys::stream::{check_peer, reset_on_close};
 use crate::{Error, Worker};
+
+/// Each stream has a buffer of its own, which stays this small until a read fills it.
+const FIRST_READ: usize = 256;
 
 impl<W: Worker, R: Runtime> TaskCore<W, R> {
     pub fn start_streams(
         self: &Rc<Self>,
-        listeners: Vec<TcpListener>,
+        listeners: Vec<Socket>,
         connections: Vec<OwnedFd>,
     ) -> io::Result<()> {
         for listener in listeners {
-            self.spawn(Rc::clone(self).accept(R::Tcp::listen(listener)?));
+            let listener = R::Tcp::listen(listener)?;
+            self.spawn(|core| core.accept(listener));
         }
         for (index, connection) in connections.into_iter().enumerate() {
             self.spawn_stream(index, Some(R::Tcp::adopt(connection)?));
@@ -85,9 +89,10 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     fn spawn_stream(self: &Rc<Self>, index: usize, stream: Option<R::Tcp>) {
         // A new task will be polled, and needs no waking before that.
         self.wakers.borrow_mut()[index] = Some(Waker::noop().clone());
-        let core = Rc::clone(self);
-        self.spawn(async move {
-            let stream = if stream.is_some() { stream } else { core.connect(index).await };
+        self.spawn(move |core| async move {
+            // Boxed, so that the task of a stream that is connected stays small.
+            let stream =
+                if stream.is_some() { stream } else { Box::pin(core.connect(index)).await };
             if let Some(stream) = stream {
                 core.transfer(index, &stream).await;
             }
@@ -103,29 +108,32 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     }
 
     /// Runs `work`, unless the stream is to be closed first.
-    async fn until_closed<T>(&self, index: usize, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = pin!(work);
-        let is_closed = || matches!(self.demand(index), Demand::Close { .. });
-        let poll = poll_fn(|task| {
+    fn until_closed<T>(
+        &self,
+        index: usize,
+        mut work: impl Future<Output = T> + Unpin,
+    ) -> impl Future<Output = Option<T>> {
+        let is_closed = move || matches!(self.demand(index), Demand::Close { .. });
+        poll_fn(move |task| {
             self.wakers.borrow_mut()[index]
                 .as_mut()
                 .expect("it has a task")
                 .clone_from(task.waker());
             if !is_closed()
-                && let Poll::Ready(done) = work.as_mut().poll(task)
+                && let Poll::Ready(done) = Pin::new(&mut work).poll(task)
             {
                 return Poll::Ready(Some(done));
             }
             if is_closed() { Poll::Ready(None) } else { Poll::Pending }
-        });
-        poll.await
+        })
     }
 
     async fn connect(&self, index: usize) -> Option<R::Tcp> {
-        let peer = SocketAddr::from(*self.reactor.borrow().cx.streams.peer(index));
-        let connected = self.until_closed(index, R::Tcp::connect(peer)).await?;
+        let peer = self.stream_sockets.peer(self.reactor.borrow().cx.streams.peer(index));
+        let connect = pin!(R::Tcp::connect(&self.stream_sockets, &peer));
+        let connected = self.until_closed(index, connect).await?;
         let connected =
-            connected.and_then(|stream| tcp::check_peer(&stream.fd(), peer).map(|()| stream));
+            connected.and_then(|stream| check_peer(&stream.fd(), &peer).map(|()| stream));
         let mut reactor = self.join_turn();
         let stream = connected.map_err(|error| reactor.stream_failed(index, error)).ok()?;
         reactor.connected(index);
@@ -133,13 +141,21 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     }
 
     async fn transfer(self: &Rc<Self>, index: usize, stream: &R::Tcp) {
+        if let Err(error) = self.reactor.borrow_mut().established(index, stream.fd()) {
+            return self.fail(Error::os("set up a stream")(error));
+        }
         let is_writing = Cell::new(false);
-        let both = async {
-            tokio::join!(biased; self.read(index, stream), self.write(index, stream, &is_writing))
-        };
+        let mut read = pin!(self.read(index, stream));
+        let mut write = pin!(self.write(index, stream, &is_writing));
+        // Neither ends. `join!` would hold each twice, which an idle stream can't afford.
+        let both = poll_fn(|task| match read.as_mut().poll(task) {
+            Poll::Pending => write.as_mut().poll(task),
+            done @ Poll::Ready(()) => done,
+        });
         self.until_closed(index, both).await;
+        self.reactor.borrow_mut().closing(index);
         let reset = self.demand(index) == Demand::Close { reset: true };
-        if reset && let Err(error) = tcp::reset_on_close(&stream.fd()) {
+        if reset && let Err(error) = reset_on_close(&stream.fd()) {
             self.fail(Error::os("reset a connection")(error));
         }
         stream.interrupt(is_writing.get());
@@ -152,7 +168,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     }
 
     async fn read(self: &Rc<Self>, index: usize, stream: &R::Tcp) {
-        let mut buffer = vec![0; self.read_size];
+        let mut buffer = vec![0; self.read_size.min(FIRST_READ)];
         loop {
             self.wanted(index, |demand| matches!(demand, Demand::Transfer { read: true, .. }))
                 .await;
@@ -160,7 +176,12 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
             (read, buffer) = stream.read(buffer).await;
             let mut reactor = self.join_turn();
             match read {
-                Ok(len) => reactor.received(index, &buffer[..len]),
+                Ok(len) => {
+                    reactor.received(index, &buffer[..len]);
+                    if len == buffer.len() && len < self.read_size {
+                        buffer = vec![0; self.read_size];
+                    }
+                }
                 Err(error) => reactor.stream_failed(index, error),
             }
             self.dispatch(&mut reactor, Some(index));
@@ -180,7 +201,11 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
                 is_writing.set(true);
                 let unsent =
                     || Ref::map(self.reactor.borrow(), |reactor| reactor.cx.streams.unsent(index));
-                stream.write(unsent, &mut copy).await
+                let constant = self.reactor.borrow().cx.streams.unsent_pattern(index);
+                match constant {
+                    Some(bytes) => stream.write_constant(bytes).await,
+                    None => stream.write(unsent, &mut copy).await,
+                }
             };
             is_writing.set(false);
             match written {

@@ -6,7 +6,7 @@ use super::{LARGEST_CQ, memlock, options, probe, quirks};
 use crate::backend::{BackendInfo, Driver, Resources, Socket, warn_if_no_udp};
 use crate::param::Params;
 use crate::reactor::Reactor;
-use crate::{Limits, Report, Result, Worker};
+use crate::{Error, Limits, Report, Result, StreamKind, Worker};
 
 pub(crate) struct Config {
     pub(super) modes: Modes,
@@ -47,6 +47,13 @@ impl Driver for Config {
 
     fn configure(params: &Params, load: &Limits, report: &mut Report) -> Result<Self> {
         options::refuse_conflicts(params)?;
+        if load.stream_kind == StreamKind::Unix && params.switch(&options::ZERO_COPY) == Some(true)
+        {
+            return Err(Error::Unavailable(
+                "--uring-zero-copy doesn't work on Unix sockets; leave it out, or use --protocol tcp"
+                    .to_owned(),
+            ));
+        }
         let no_iowait = probe::basics()?.is_feature_no_iowait();
         let modes = options::resolve(params, load, &probe::THIS_KERNEL, report)?;
         let napi = Napi::resolve(params, || probe::missing(&options::NAPI), report)?;

@@ -11,9 +11,9 @@ use rustix::io::{Errno, ioctl_fionread};
 use rustix::net::{Shutdown, connect_unspec, shutdown};
 
 use super::ring::{Modes, Ring};
-use crate::SocketId;
 use crate::backend::Socket;
-use crate::sys::tcp;
+use crate::sys::stream::reset_on_close;
+use crate::{SocketId, StreamKind};
 
 const EMPTY: RawFd = -1;
 
@@ -23,10 +23,16 @@ pub(super) struct Files {
     /// What each request on a socket must carry.
     pub flags: squeue::Flags,
     closes_late: bool,
+    is_unix: bool,
 }
 
 impl Files {
-    pub fn new(ring: &Ring, sockets: &[Socket], streams: usize, modes: Modes) -> io::Result<Self> {
+    pub fn new(
+        ring: &Ring,
+        sockets: &[Socket],
+        (streams, kind): (usize, StreamKind),
+        modes: Modes,
+    ) -> io::Result<Self> {
         let descriptors = sockets.iter().map(|socket| socket.udp.as_raw_fd());
         let descriptors: Box<[RawFd]> = descriptors.chain(vec![EMPTY; streams]).collect();
         let mut flags = squeue::Flags::empty();
@@ -34,7 +40,8 @@ impl Files {
             ring.uring.submitter().register_files(&descriptors)?;
             flags = squeue::Flags::FIXED_FILE;
         }
-        Ok(Self { descriptors, first_stream: sockets.len(), flags, closes_late: modes.closes_late })
+        let (closes_late, is_unix) = (modes.closes_late, kind == StreamKind::Unix);
+        Ok(Self { descriptors, first_stream: sockets.len(), flags, closes_late, is_unix })
     }
 
     #[inline]
@@ -76,12 +83,14 @@ impl Files {
             // The kernel will keep the socket open, so this does what its close would.
             ring.counts.syscalls += 2 * u64::from(!reset);
             let resets = reset || ioctl_fionread(&fd)? > 0;
+            // Only TCP can be disconnected.
+            let resets = resets && !self.is_unix;
             match if resets { connect_unspec(&fd) } else { shutdown(&fd, Shutdown::Both) } {
                 Ok(()) | Err(Errno::NOTCONN) => {}
                 Err(error) => return Err(error.into()),
             }
         } else if reset {
-            tcp::reset_on_close(&fd)?;
+            reset_on_close(&fd)?;
         }
         self.set_stream(ring, index, EMPTY)?;
         drop(fd);

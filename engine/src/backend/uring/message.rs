@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Address;
-use crate::sys::packet_info::{self, PacketInfo};
+use crate::sys::control::{self, SendControl};
 
 /// A header with its one vector and room for a sender's address.
 pub(super) struct Message {
@@ -21,9 +21,9 @@ impl Message {
         &mut self,
         bytes: &[u8],
         to: &Address,
-        from: Option<&PacketInfo>,
+        messages: Option<&SendControl>,
     ) -> *const libc::msghdr {
-        packet_info::attach(&mut self.header, from);
+        control::attach(&mut self.header, messages);
         self.header.msg_name = to.as_ptr().cast_mut().cast();
         self.header.msg_namelen = to.len();
         self.point_at(bytes.as_ptr().cast_mut(), bytes.len())

@@ -61,7 +61,9 @@ struct EventLoop<'a, W: Worker> {
 }
 
 fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resources) -> Result<()> {
-    let Resources { sockets, listeners, connections, stream_read, poller_cpu } = resources;
+    let Resources { sockets, listeners, connections, stream_read, stream_sockets, poller_cpu } =
+        resources;
+    let (kind, has_control) = (stream_sockets.kind, sockets.iter().any(|own| own.sends_control));
     let (slots, streams) = (reactor.cx.outbox.slots(), reactor.cx.streams.count());
     let most_completions = 2 * (config.buffers + slots) + sockets.len() + 4 * streams + 64;
     let capacity = reactor.receive_capacity();
@@ -70,12 +72,14 @@ fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resource
         ring.completions.reserve(most_completions);
         let napi_search = config.napi.as_ref().map(|napi| napi.start(&ring.uring)).transpose()?;
         Ok(EventLoop {
-            files: Files::new(&ring, &sockets, streams, config.modes)?,
+            files: Files::new(&ring, &sockets, (streams, kind), config.modes)?,
             // SAFETY: nothing is armed before it lies in the loop.
             receives: unsafe { Receives::new(config, &ring, &sockets, capacity)? },
             // SAFETY: as above.
-            streams: unsafe { Streams::new(config, &ring, listeners, streams, stream_read)? },
-            sends: Sends::new(config.modes, slots),
+            streams: unsafe {
+                Streams::new(config, &ring, listeners, stream_sockets, streams, stream_read)?
+            },
+            sends: Sends::new(config.modes, slots, has_control),
             rings: Box::new(0),
             spare: Vec::with_capacity(most_completions),
             sockets: sockets.len() as u32,

@@ -17,7 +17,7 @@ use super::message::Message;
 use super::ring::{Completion, Op, Ring};
 use crate::backend::Socket;
 use crate::reactor::{Count, Reactor};
-use crate::sys::packet_info::{self, CONTROL_SIZE, Control, PacketInfo};
+use crate::sys::control::{self, CONTROL_SIZE, Control};
 use crate::sys::socket::{Details, is_bounce};
 use crate::{Address, SocketId, Worker};
 
@@ -35,7 +35,7 @@ pub(super) struct Receives {
     details: Box<[Details]>,
     /// One for each socket, if any of them wants sources.
     messages: Box<[Message]>,
-    /// One for each socket, if any of them wants packet info.
+    /// One for each socket, if any of them wants control messages.
     controls: Box<[Control]>,
     /// Whether each socket's request has brought a datagram.
     served: Box<[bool]>,
@@ -59,19 +59,20 @@ impl Receives {
     ) -> io::Result<Self> {
         let (count, multishot) = (sockets.len(), config.modes.multishot);
         let any_sources = sockets.iter().any(|socket| socket.details != Details::None);
-        let any_packet_info = sockets.iter().any(|own| own.details == Details::SourceAndPacketInfo);
-        let preamble = PREAMBLE + if any_packet_info { CONTROL_SIZE } else { 0 };
+        let any_control = sockets.iter().any(|own| own.details == Details::Control);
+        let preamble = PREAMBLE + if any_control { CONTROL_SIZE } else { 0 };
         let size = capacity + if any_sources && multishot { preamble } else { 0 };
+        let is_read = |id: &SocketId| !sockets[id.index()].only_sends;
         Ok(Self {
             // SAFETY: the caller's promise.
             buffers: unsafe {
                 Buffers::new(&ring.uring, GROUP, config.buffer_ring(), count, size)?
             },
             details: sockets.iter().map(|socket| socket.details).collect(),
-            controls: vec![[0; CONTROL_SIZE]; if any_packet_info { count } else { 0 }].into(),
+            controls: vec![[0; CONTROL_SIZE]; if any_control { count } else { 0 }].into(),
             messages: Message::many(if any_sources { count } else { 0 }),
             served: vec![false; count].into(),
-            unarmed: (0..count as u32).map(SocketId).collect(),
+            unarmed: (0..count as u32).map(SocketId).filter(is_read).collect(),
             starved: VecDeque::with_capacity(count),
             multishot,
             scan: config.scan,
@@ -86,8 +87,8 @@ impl Receives {
         let entry = if self.details[index] == Details::None {
             self.buffers.request(fd, index, self.multishot.then_some(0), how)
         } else {
-            if self.details[index] == Details::SourceAndPacketInfo {
-                packet_info::expect(&mut self.messages[index].header, &mut self.controls[index]);
+            if self.details[index] == Details::Control {
+                control::expect(&mut self.messages[index].header, &mut self.controls[index]);
             }
             let (buffer, flags) = self.buffers.target(index);
             let message = self.messages[index].for_receiving(buffer, self.buffers.size);
@@ -135,8 +136,8 @@ impl Receives {
                     if self.details[index] == Details::Source {
                         reactor.deliver(socket, bytes, Some(&source));
                     } else {
-                        let local = PacketInfo::for_answering(parts.control_data());
-                        reactor.deliver_with_packet_info(socket, bytes, Some(&source), local);
+                        let control = parts.control_data();
+                        reactor.deliver_with_control(socket, bytes, Some(&source), control);
                     }
                 }
                 Ok(bytes) => {
@@ -144,8 +145,7 @@ impl Receives {
                     if self.details[index] == Details::Source {
                         reactor.deliver(socket, bytes, source);
                     } else {
-                        let local = PacketInfo::for_answering(&self.controls[index]);
-                        reactor.deliver_with_packet_info(socket, bytes, source, local);
+                        reactor.deliver_with_control(socket, bytes, source, &self.controls[index]);
                     }
                 }
                 Err(_) if done.result == -libc::ENOBUFS => {

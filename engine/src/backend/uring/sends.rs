@@ -21,18 +21,18 @@ pub(super) struct Sends {
     first_try: Op,
     /// The slots of silent sends, which no completion will bring back.
     pub silent: Vec<Slot>,
-    /// One for each slot, once any send has used `sendmsg`.
+    /// One for each slot, if any send may use `sendmsg`.
     messages: Box<[Message]>,
     plain_send: bool,
     zero_copy: bool,
 }
 
 impl Sends {
-    pub fn new(modes: Modes, slots: usize) -> Self {
+    pub fn new(modes: Modes, slots: usize, has_control: bool) -> Self {
         Self {
             first_try: if modes.skip_success { Op::SilentSend } else { Op::Send },
             silent: Vec::with_capacity(slots),
-            messages: Message::many(if modes.plain_send { 0 } else { slots }),
+            messages: Message::many(if modes.plain_send && !has_control { 0 } else { slots }),
             plain_send: modes.plain_send,
             zero_copy: modes.zero_copy,
         }
@@ -58,14 +58,10 @@ impl<W: Worker> EventLoop<'_, W> {
         } else {
             (0, files.flags)
         };
-        // Only `sendmsg` can name the address to leave from.
-        let from = outbox.packet_info(slot);
-        let message = (from.is_some() || !sends.plain_send).then(|| {
-            if sends.messages.is_empty() {
-                sends.messages = Message::many(outbox.slots());
-            }
-            sends.messages[slot.0 as usize].for_sending(bytes, to, from)
-        });
+        // Only `sendmsg` has control messages.
+        let control = outbox.control(slot);
+        let message = (control.is_some() || !sends.plain_send)
+            .then(|| sends.messages[slot.0 as usize].for_sending(bytes, to, control));
         let (start, len) = (bytes.as_ptr(), bytes.len() as u32);
         let (name, name_len) = (to.as_ptr(), to.len());
         let entry = match (message, sends.zero_copy) {
@@ -100,7 +96,7 @@ impl<W: Worker> EventLoop<'_, W> {
                 // The kernel has a zero-copy send's bytes until a notice follows, even if it failed.
                 Ok(_) if cqueue::more(completion.flags) => {}
                 Err(error) if cqueue::more(completion.flags) => {
-                    self.reactor.bounced(self.reactor.cx.outbox.socket(slot), error);
+                    self.reactor.report_send_error(slot, error);
                 }
                 Ok(_) => self.reactor.cx.outbox.release(slot),
                 // This time the kernel may wait for room.

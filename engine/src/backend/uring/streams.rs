@@ -1,4 +1,4 @@
-//! TCP listeners and streams.
+//! Listeners and streams.
 //!
 //! A stream has at most one send under way, as two would interleave their bytes, and always asks
 //! for its completion, as a short send counts as a success. Its socket is closed only when no
@@ -6,13 +6,13 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::net::TcpListener;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::ptr::null_mut;
 
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use rustix::net::{self, Shutdown};
+use socket2::Socket;
 
 use super::buffers::Buffers;
 use super::refusal::check_zero_copy;
@@ -21,7 +21,7 @@ use super::zero_copy::ZeroCopyInFlight;
 use super::{Config, EventLoop};
 use crate::Worker;
 use crate::reactor::{Connection, Count, Demand, Reactor};
-use crate::sys::tcp;
+use crate::sys::stream::{StreamSockets, check_peer};
 
 const GROUP: u16 = 1;
 
@@ -41,7 +41,8 @@ struct Stream {
 }
 
 pub(super) struct Streams {
-    listeners: Vec<TcpListener>,
+    listeners: Vec<Socket>,
+    sockets: StreamSockets,
     /// Listeners without an accept request. After a shortage they wait here for a while.
     unarmed: Vec<usize>,
     table: Box<[Stream]>,
@@ -63,7 +64,8 @@ impl Streams {
     pub unsafe fn new(
         config: &Config,
         ring: &Ring,
-        listeners: Vec<TcpListener>,
+        listeners: Vec<Socket>,
+        sockets: StreamSockets,
         count: usize,
         read_size: usize,
     ) -> io::Result<Self> {
@@ -71,6 +73,7 @@ impl Streams {
         Ok(Self {
             unarmed: (0..listeners.len()).collect(),
             listeners,
+            sockets,
             table: (0..count).map(|_| Stream::default()).collect(),
             zero_copy: vec![ZeroCopyInFlight::default(); zero_copy_streams].into(),
             // SAFETY: the caller's promise.
@@ -96,7 +99,7 @@ impl Streams {
 impl<W: Worker> EventLoop<'_, W> {
     pub fn start_streams(&mut self, connections: Vec<OwnedFd>) -> io::Result<()> {
         for (index, fd) in connections.into_iter().enumerate() {
-            self.install(index, fd)?;
+            self.install_connected(index, fd)?;
             self.meet_demand(index)?;
         }
         self.arm_listeners()
@@ -118,6 +121,11 @@ impl<W: Worker> EventLoop<'_, W> {
         Ok(())
     }
 
+    fn install_connected(&mut self, index: usize, fd: OwnedFd) -> io::Result<()> {
+        self.reactor.established(index, fd.as_fd())?;
+        self.install(index, fd)
+    }
+
     fn install(&mut self, index: usize, fd: OwnedFd) -> io::Result<()> {
         let fd = self.streams.table[index].fd.insert(fd).as_raw_fd();
         self.files.set_stream(&mut self.ring, index, fd)
@@ -127,7 +135,7 @@ impl<W: Worker> EventLoop<'_, W> {
     #[inline]
     pub fn adopt_streams(&mut self) -> io::Result<()> {
         while let Some((index, connection)) = self.reactor.adopt(drop) {
-            self.install(index, connection.into_fd())?;
+            self.install_connected(index, connection.into_fd())?;
         }
         Ok(())
     }
@@ -140,7 +148,7 @@ impl<W: Worker> EventLoop<'_, W> {
         match fd {
             Ok(fd) => {
                 if let Some((index, connection)) = self.reactor.accepted(Connection::Real(fd)) {
-                    self.install(index, connection.into_fd())?;
+                    self.install_connected(index, connection.into_fd())?;
                 }
             }
             Err(error) => self.reactor.accept_failed(error)?,
@@ -210,11 +218,13 @@ impl<W: Worker> EventLoop<'_, W> {
 
     pub fn on_connect(&mut self, completion: &Completion) {
         let index = completion.index as usize;
-        let (stream, peer) = (&mut self.streams.table[index], *self.reactor.cx.streams.peer(index));
+        let peer = self.streams.sockets.peer(self.reactor.cx.streams.peer(index));
+        let stream = &mut self.streams.table[index];
         stream.connecting = false;
         let fd = stream.fd.as_ref().expect("a request keeps its socket open");
         self.reactor.count(Count::Syscalls, 1);
-        match completion.outcome().and_then(|_| tcp::check_peer(fd, peer.into())) {
+        let outcome = completion.outcome().and_then(|_| check_peer(fd, &peer));
+        match outcome.and_then(|()| self.reactor.established(index, fd.as_fd())) {
             Ok(()) => self.reactor.connected(index),
             Err(error) => fail(self.reactor, index, error),
         }
@@ -256,14 +266,18 @@ impl<W: Worker> EventLoop<'_, W> {
     }
 
     fn connect(&mut self, index: usize) -> io::Result<()> {
-        self.ring.counts.syscalls += tcp::CALLS_TO_OPEN;
-        let socket = tcp::open((*self.reactor.cx.streams.peer(index)).into(), false)?;
+        let peer = self.streams.sockets.peer(self.reactor.cx.streams.peer(index));
+        let (socket, calls) = self.streams.sockets.open(&peer, false)?;
+        self.ring.counts.syscalls += calls;
         self.install(index, socket.into())?;
         self.streams.table[index].connecting = true;
         let peer = self.reactor.cx.streams.peer(index);
-        let connect =
-            opcode::Connect::new(self.files.stream(index), peer.as_ptr(), peer.len()).build();
-        // SAFETY: the address stays as it is until the stream is freed.
+        let (address, len) = match &self.streams.sockets.unix_peer {
+            Some(path) => (path.as_ptr().cast(), path.len()),
+            None => (peer.as_ptr(), peer.len()),
+        };
+        let connect = opcode::Connect::new(self.files.stream(index), address, len).build();
+        // SAFETY: either address stays in place until the stream is freed, as the loop doesn't move.
         unsafe { self.ring.push(connect.flags(self.files.flags), Op::Connect, index as u32) }
     }
 
@@ -327,6 +341,7 @@ impl<W: Worker> EventLoop<'_, W> {
             return Ok(());
         }
         if let Some(fd) = self.streams.table[index].fd.take() {
+            self.reactor.closing(index);
             self.files.close_stream(&mut self.ring, index, fd, reset)?;
         }
         if self.streams.zero_copy.get(index).is_none_or(ZeroCopyInFlight::is_empty) {

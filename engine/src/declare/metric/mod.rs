@@ -21,6 +21,9 @@ pub enum Unit {
     PerS,
     /// Bytes a second.
     BytesPerS,
+    /// Bits a second.
+    #[doc(hidden)]
+    BitsPerS,
     /// A part of a whole, from 0 to 1.
     Share,
     /// A plain number.
@@ -96,6 +99,9 @@ pub struct Metric {
     /// The title of a table that has it whenever a trial has a figure above 0 for it.
     #[doc(hidden)]
     pub table: Option<&'static str>,
+    /// Of a headline, what one operation is. Of a CPU time, what it is for each of.
+    #[doc(hidden)]
+    pub operation: Option<&'static str>,
     /// How it merges over hosts. Without this it is null in a role that has several.
     #[doc(hidden)]
     pub merge: Option<Merge>,
@@ -115,6 +121,7 @@ impl Metric {
             ignores_rate: false,
             percentile: None,
             table: None,
+            operation: None,
             merge: None,
         }
     }
@@ -145,6 +152,12 @@ impl Metric {
     /// Says of a headline that it counts other work than the requests that `--rate` paces.
     pub const fn ignores_rate(self) -> Self {
         Self { ignores_rate: true, ..self }
+    }
+
+    /// Says of a headline that operations are one-way, and what one is called. Says of a CPU time
+    /// what it is for each of, which makes it the workload's cost.
+    pub const fn of_each(self, operation: &'static str) -> Self {
+        Self { operation: Some(operation), ..self }
     }
 
     /// Makes it a quantile of what [`Report::set_histogram`](crate::Report::set_histogram) stores.

@@ -131,6 +131,27 @@ pub const CLIENT_IDLE: Metric =
 /// What a client-and-server workload has as well.
 pub(crate) const OF_PAIR: [Metric; 3] = [CLIENT_CPU, BOTH_CPU, CLIENT_IDLE];
 
+const fn of_sockets(name: &'static str, label: &'static str, unit: Unit) -> Metric {
+    fact(name, label, unit).merged(Merge::Afterwards)
+}
+
+/// The smoothed round trip of the connections that send.
+pub const TCP_RTT: Metric = of_sockets("tcp_rtt_ns", "TCP round trip", Unit::Ns);
+/// Their congestion window.
+pub const TCP_WINDOW: Metric = of_sockets("tcp_window_bytes", "TCP window", Unit::Bytes);
+pub(crate) const TCP_RESENT: Metric =
+    of_sockets("tcp_retransmitted", "segments resent", Unit::Count).in_table("TCP");
+pub(crate) const TCP_RESENT_SHARE: Metric =
+    of_sockets("tcp_retransmit_share", "share resent", Unit::Share).in_table("TCP");
+pub(crate) const GSO_SEGMENTS: Metric =
+    of_sockets("datagrams_per_send", "datagrams/send", Unit::Count).in_table("UDP offload");
+pub(crate) const GRO_SEGMENTS: Metric =
+    of_sockets("datagrams_per_receive", "datagrams/receive", Unit::Count).in_table("UDP offload");
+
+/// What the sockets of all processes say. A workload's own metric of such a name holds.
+pub(crate) const OF_SOCKETS: [Metric; 6] =
+    [TCP_RTT, TCP_WINDOW, TCP_RESENT, TCP_RESENT_SHARE, GSO_SEGMENTS, GRO_SEGMENTS];
+
 /// The metrics that the engine reports for every workload.
 pub(crate) fn common() -> impl Iterator<Item = Metric> {
     let latencies = LATENCIES.map(|(metric, _)| metric);

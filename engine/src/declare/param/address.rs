@@ -11,6 +11,12 @@ type Parsed<T> = std::result::Result<T, String>;
 
 pub(super) const EXPECTED: &str = "a host and a port, such as 127.0.0.1:7, [::1]:7 or lab-2:7";
 
+/// What the only spelling of a Unix socket begins with.
+pub(super) const UNIX: &str = "unix:";
+
+/// What `sockaddr_un` has room for.
+const LONGEST_PATH: usize = 107;
+
 /// gRPC's prefixes, which say how a name is looked up and nothing of the protocol.
 const RESOLVERS: [&str; 5] = ["dns:///", "passthrough:///", "dns:", "ipv4:", "ipv6:"];
 
@@ -18,6 +24,12 @@ const RESOLVERS: [&str; 5] = ["dns:///", "passthrough:///", "dns:", "ipv4:", "ip
 /// that knows its protocol. `default_host` stands for a host that is left out.
 pub(super) fn parse(text: &str, default_host: Option<Ipv4Addr>) -> Parsed<String> {
     let refuse = |problem: &str| format!("'{text}' {problem}");
+    if let Some(path) = unix_path(text) {
+        if !(1..=LONGEST_PATH).contains(&path.len()) {
+            return Err(refuse(&format!("has no path of 1 to {LONGEST_PATH} bytes")));
+        }
+        return Ok(format!("{UNIX}{path}"));
+    }
     let (scheme, rest) = without_prefix(text).map_err(refuse)?;
     if rest.contains(',') {
         return Err(refuse("is several addresses; give one"));
@@ -51,13 +63,23 @@ pub(super) fn parse(text: &str, default_host: Option<Ipv4Addr>) -> Parsed<String
     Ok(format!("{scheme}{host}:{port}"))
 }
 
+/// Reads `unix:PATH`, `unix://PATH`, gRPC's `unix-abstract:NAME`, and what can only be a path.
+fn unix_path(text: &str) -> Option<String> {
+    if let Some(name) = text.strip_prefix("unix-abstract:") {
+        return Some(format!("@{name}"));
+    }
+    // `unix:53` is a host that is called unix.
+    let path = text.strip_prefix(UNIX).filter(|rest| !is_number(rest));
+    let path = path.map(|rest| rest.strip_prefix("//").unwrap_or(rest));
+    let is_path =
+        !text.contains(':') && ["/", "./", "../", "@"].iter().any(|own| text.starts_with(own));
+    path.or(is_path.then_some(text)).map(str::to_owned)
+}
+
 /// The scheme in lower case, and what follows it. An error is worded to follow the address.
 fn without_prefix(text: &str) -> std::result::Result<(Option<String>, &str), &'static str> {
     // `dns:53` is a host that is called dns.
     let after = |prefix: &str| text.strip_prefix(prefix).filter(|rest| !is_number(rest));
-    if after("unix:").or_else(|| after("unix-abstract:")).is_some() {
-        return Err("is a Unix socket, and ringlab measures IP; give a host and a port");
-    }
     if let Some(rest) = RESOLVERS.into_iter().find_map(after) {
         if rest.starts_with("//") {
             return Err(
@@ -182,6 +204,9 @@ mod tests {
             ("http://lab", None, "http://lab:80"),
             ("http://[fe80::1%25eth0]:7", None, "http://[fe80::1%eth0]:7"),
             ("dns:///lab:7", None, "lab:7"),
+            ("unix:///run/a.sock", None, "unix:/run/a.sock"),
+            ("./a,b.sock", None, "unix:./a,b.sock"),
+            ("unix-abstract:lab", None, "unix:@lab"),
             ("ipv6:[::1]:7", None, "[::1]:7"),
             ("10.0.0.1/24:7", None, "10.0.0.1:7"),
         ] {
@@ -205,7 +230,7 @@ mod tests {
             ("https://lab:443", "TLS"),
             ("grpcs://lab:443", "TLS"),
             ("http://lab:7/shop.Cart/Get", "has a path"),
-            ("unix:///run/a.sock", "Unix socket"),
+            ("unix:", "has no path"),
             ("dns://10.0.0.53/lab:7", "DNS server"),
             ("[fe80::1]:7", "[fe80::1%eth0]:7"),
             ("10.0.0.0/24:7", "is a network"),

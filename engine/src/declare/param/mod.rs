@@ -1,6 +1,7 @@
 //! Parameters. One declaration serves flags, help, sweeps and records.
 
 mod address;
+mod assignments;
 mod commas;
 mod quantity;
 mod values;
@@ -10,6 +11,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 pub use address::parse_ip;
+pub(crate) use assignments::read as read_assignments;
 use commas::{DecimalComma, decimal_commas, is_group_of_thousands};
 pub use values::{Fraction, Params, Value};
 
@@ -63,6 +65,10 @@ pub enum Kind {
     /// function reads one item, or says what is wrong with it. The word is the one for help.
     #[doc(hidden)]
     Repeated(fn(&str) -> Result<Vec<String>, String>, &'static str),
+    /// `NAME=VALUE`, as a flag that is repeated or a list. The values of each name sweep, and all
+    /// names hold together.
+    #[doc(hidden)]
+    Assignments(assignments::Parse),
     /// What a function reads into its only spelling, with words that follow "expected".
     #[doc(hidden)]
     Custom(fn(&str) -> Option<Value>, &'static str),
@@ -173,6 +179,16 @@ impl Param {
         Self { instead_of: Some(other.name), ..self }
     }
 
+    /// The same parameter in a workload that has other words for it.
+    pub const fn described(self, help: &'static str) -> Self {
+        Self { help, ..self }
+    }
+
+    /// Gives its choices other spellings.
+    pub const fn with_aliases(self, aliases: &'static [(&'static str, &'static str)]) -> Self {
+        Self { aliases, ..self }
+    }
+
     /// Gives it a second name.
     pub const fn also_called(self, name: &'static str) -> Self {
         Self { also_called: Some(name), ..self }
@@ -187,6 +203,9 @@ impl Param {
     pub fn parse_list(&self, text: &str) -> Result<Vec<Value>, String> {
         if !self.kind.sweeps() {
             return Ok(vec![self.parse(text)?]);
+        }
+        if let Kind::Assignments(parse) = self.kind {
+            return assignments::parse_list(text, parse);
         }
         let values = self.parse_items(text);
         let is_mistake = |comma: &DecimalComma<'_>| match values {
@@ -226,7 +245,8 @@ impl Param {
         text: &'a str,
         is_wanted: impl Fn(&DecimalComma<'a>) -> bool,
     ) -> Option<DecimalComma<'a>> {
-        let mut commas = decimal_commas(text).filter(|_| self.kind.sweeps());
+        let mut commas = decimal_commas(text)
+            .filter(|_| self.kind.sweeps() && !matches!(self.kind, Kind::Assignments(_)));
         commas.find(|comma| is_wanted(comma) && self.parse(&comma.with_point).is_ok())
     }
 
@@ -317,6 +337,10 @@ impl Param {
                 let items = text.split(ITEM_SEPARATOR).map(parse);
                 Some(Value::List(items.collect::<Result<Vec<_>, _>>()?.concat()))
             }
+            Kind::Assignments(parse) => {
+                let values = assignments::parse_list(text, parse)?;
+                <[Value; 1]>::try_from(values).ok().map(|[value]| value)
+            }
             Kind::Custom(parse, _) => parse(text),
         };
         value.ok_or_else(|| self.refusal(text))
@@ -359,6 +383,7 @@ impl Param {
             Kind::File => "the path of a file".to_owned(),
             Kind::Command => "a command".to_owned(),
             Kind::Pid => "the number of one process".to_owned(),
+            Kind::Assignments(_) => "NAME=VALUE".to_owned(),
             Kind::Custom(_, expected) => expected.to_owned(),
         };
         self.words().fold(values, |values, word| format!("{values}, or '{word}'"))

@@ -176,6 +176,12 @@ impl Params {
         self.get(param.name)?.as_f64()
     }
 
+    /// The path of an address that is a Unix socket.
+    pub fn unix_path(&self, param: &Param) -> Option<&str> {
+        let path = self.text(param)?.strip_prefix(address::UNIX)?;
+        Some(path).filter(|path| !super::is_number(path))
+    }
+
     /// The items of a parameter that can be repeated. There are none if it is absent.
     pub fn list(&self, param: &Param) -> &[String] {
         if let Some(Value::List(items)) = self.get(param.name) { items } else { &[] }
@@ -218,7 +224,8 @@ impl Params {
 
     /// What an address resolves to, IPv4 first. There is none if the parameter is absent.
     pub fn addresses(&self, param: &Param) -> crate::Result<Vec<SocketAddr>> {
-        let found = self.text(param).map_or(Ok(Vec::new()), address::resolve)?;
+        let text = self.text(param).filter(|_| self.unix_path(param).is_none());
+        let found = text.map_or(Ok(Vec::new()), address::resolve)?;
         if param.default_host.is_some_and(|host| host.is_loopback()) {
             return Ok(found.into_iter().map(address::destination).collect());
         }

@@ -1,6 +1,7 @@
 //! What a backend reports of streams, and the worker's events that follow from it.
 
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 use super::{Connection, End, State, Stream};
 use crate::Worker;
@@ -84,6 +85,28 @@ impl<W: Worker> Reactor<W> {
         Some(index)
     }
 
+    /// Call it for each socket once it is connected, before any of its bytes are moved.
+    pub fn established(&mut self, index: usize, fd: BorrowedFd<'_>) -> io::Result<()> {
+        let is_accepted = self.cx.streams.table[index].accepted;
+        let calls = self.hooks.on_established(index, fd.as_raw_fd(), is_accepted)?;
+        self.count(Count::Syscalls, calls);
+        Ok(())
+    }
+
+    /// Call it before a socket is closed.
+    pub fn closing(&mut self, index: usize) {
+        let calls = self.hooks.on_closing(index);
+        self.count(Count::Syscalls, calls);
+    }
+
+    #[cold]
+    fn follow_read(&mut self, index: usize) {
+        match self.hooks.on_read(index) {
+            Ok(calls) => self.count(Count::Syscalls, calls),
+            Err(error) => self.stream_failed(index, error),
+        }
+    }
+
     /// A connect has succeeded.
     pub fn connected(&mut self, index: usize) {
         let streams = &mut self.cx.streams;
@@ -101,6 +124,9 @@ impl<W: Worker> Reactor<W> {
     /// Reads that were under way when the demand for them ended may still come.
     #[inline]
     pub fn received(&mut self, index: usize, bytes: &[u8]) {
+        if self.follows_reads {
+            self.follow_read(index);
+        }
         let id = self.cx.streams.id(index);
         let Some(stream) = self.cx.streams.live(id) else { return };
         self.events += 1;
@@ -177,6 +203,7 @@ impl<W: Worker> Reactor<W> {
             let id = self.cx.streams.id(index);
             let stream = self.cx.streams.live(id);
             if stream.is_some_and(|stream| std::mem::take(&mut stream.has_new_room)) {
+                self.events += 1;
                 self.worker.on_writable(id, &mut self.cx);
             }
             self.cx.streams.table[index].noticed = false;

@@ -1,4 +1,4 @@
-//! A core's TCP streams, apart from their I/O.
+//! A core's streams, apart from their I/O.
 //!
 //! The worker changes what it wants of a stream, and the stream joins a list. The backend takes it
 //! from there, reads its [`Demand`], and does what it takes to meet that.
@@ -7,6 +7,7 @@ mod accept;
 mod balancer;
 mod events;
 mod output;
+mod pattern;
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,6 +16,8 @@ use std::os::fd::OwnedFd;
 pub(crate) use balancer::Balancer;
 pub(crate) use events::Assigned;
 use output::{Blocks, Output};
+pub use pattern::Pattern;
+use pattern::Span;
 
 use super::Context;
 use crate::Address;
@@ -100,6 +103,8 @@ struct Stream {
     generation: u32,
     state: State,
     output: Output,
+    /// It follows the output, to which nothing is added until this is empty.
+    span: Span,
     input_end: End,
     output_end: End,
     /// Bytes that the worker hasn't taken. Nothing more is read while there are any.
@@ -115,10 +120,18 @@ struct Stream {
     peer: Address,
 }
 
+impl Stream {
+    #[inline]
+    fn has_output(&self) -> bool {
+        !(self.output.is_empty() && self.span.is_empty())
+    }
+}
+
 pub(crate) struct Streams {
     table: Box<[Stream]>,
     free: Vec<u32>,
     blocks: Blocks,
+    pattern: Pattern,
     /// Streams for the backend to look at.
     pub(super) changed: VecDeque<u32>,
     /// Streams with something for the worker that no I/O will bring: new room, or their stash.
@@ -131,7 +144,12 @@ pub(crate) struct Streams {
 
 impl Streams {
     /// The first `connected` streams are open from the start.
-    pub fn new(count: usize, buffer: usize, connected: usize) -> io::Result<Self> {
+    pub fn new(
+        count: usize,
+        buffer: usize,
+        connected: usize,
+        pattern: Pattern,
+    ) -> io::Result<Self> {
         let stream = |index| {
             let state = if index < connected { State::Open } else { State::Free };
             Stream { state, ..Stream::default() }
@@ -142,6 +160,7 @@ impl Streams {
             table: (0..count).map(stream).collect(),
             free,
             blocks: Blocks::new(count, buffer)?,
+            pattern,
             changed: VecDeque::with_capacity(count),
             noticed: VecDeque::with_capacity(count),
             is_wanted: false,
@@ -213,7 +232,8 @@ impl<M> Context<M> {
             return 0;
         }
         let own = &mut self.streams.table[stream.index()];
-        let taken = self.streams.blocks.append(&mut own.output, bytes);
+        let room = if own.span.is_empty() { bytes } else { &[] };
+        let taken = self.streams.blocks.append(&mut own.output, room);
         own.wants_room |= taken < bytes.len();
         self.streams.mark_changed(stream.index());
         taken
@@ -222,7 +242,7 @@ impl<M> Context<M> {
     /// Whether the kernel has yet to take some of what was written. No event says when it has.
     pub fn has_output(&self, stream: StreamId) -> bool {
         let own = &self.streams.table[stream.index()];
-        own.generation == stream.generation && !own.output.is_empty()
+        own.generation == stream.generation && own.has_output()
     }
 
     /// Asks for the bytes that [`on_stream_data`](crate::Worker::on_stream_data) left, and for more.
@@ -252,6 +272,38 @@ impl<M> Context<M> {
     }
 }
 
+#[doc(hidden)]
+impl<M> Context<M> {
+    /// Queues `len` bytes of the core's [`Pattern`] from `offset` on, which the kernel gets
+    /// `write_size` at a time. [`on_writable`](crate::Worker::on_writable) follows once it has all.
+    ///
+    /// # Panics
+    ///
+    /// If some of the last such bytes are unsent.
+    #[inline]
+    pub fn write_pattern(&mut self, stream: StreamId, offset: u64, len: u32, write_size: u32) {
+        let at = (offset % self.streams.pattern.period as u64) as u32;
+        if let Some(own) = self.streams.live(stream).filter(|own| own.output_end == End::NotYet) {
+            assert_eq!(own.span.unsent, 0, "a stream has one span of the pattern at a time");
+            own.span = Span { at, write_size, held: own.span.held, unsent: len };
+            self.streams.mark_changed(stream.index());
+        }
+    }
+
+    /// How many of those bytes the kernel has yet to take.
+    #[inline]
+    pub fn unsent_pattern(&self, stream: StreamId) -> u32 {
+        let own = &self.streams.table[stream.index()];
+        if own.generation == stream.generation { own.span.unsent } else { 0 }
+    }
+
+    /// How many streams have a socket, among them those that the backend has yet to close. No event
+    /// says when it has.
+    pub fn open_streams(&self) -> usize {
+        self.streams.table.len() - self.streams.free.len()
+    }
+}
+
 /// What the backend asks, and reports.
 impl Streams {
     #[inline]
@@ -271,7 +323,7 @@ impl Streams {
     #[inline]
     pub fn demand(&self, index: usize) -> Demand {
         let stream = &self.table[index];
-        let write = stream.output.has_unsent();
+        let write = stream.output.has_unsent() || stream.span.unsent > 0;
         match stream.state {
             State::Free => Demand::Nothing,
             State::Connecting => Demand::Connect,
@@ -280,7 +332,7 @@ impl Streams {
                 write,
                 shut: !write && stream.output_end == End::Pending,
             },
-            State::Closing if stream.output.is_empty() => Demand::Close { reset: false },
+            State::Closing if !stream.has_output() => Demand::Close { reset: false },
             State::Closing => Demand::Transfer { read: false, write, shut: false },
             State::Resetting => Demand::Close { reset: true },
         }
@@ -294,20 +346,37 @@ impl Streams {
     /// The next bytes to write. They don't move or change until they are released.
     #[inline]
     pub fn unsent(&self, index: usize) -> &[u8] {
-        self.blocks.unsent(&self.table[index].output)
+        self.unsent_pattern(index).unwrap_or_else(|| self.blocks.unsent(&self.table[index].output))
+    }
+
+    /// The same, if they are of the pattern.
+    #[inline]
+    pub fn unsent_pattern(&self, index: usize) -> Option<&'static [u8]> {
+        let Stream { span, output, .. } = &self.table[index];
+        (span.unsent > 0 && !output.has_unsent()).then(|| span.next_write(self.pattern))
     }
 
     /// The kernel has taken `len` bytes, and may still read them.
     #[inline]
     pub fn mark_sent(&mut self, index: usize, len: usize) {
-        self.table[index].output.mark_sent(len);
+        let stream = &mut self.table[index];
+        if stream.output.has_unsent() || len == 0 {
+            return stream.output.mark_sent(len);
+        }
+        stream.span.mark_sent(len, self.pattern);
+        if stream.span.unsent == 0 {
+            stream.has_new_room = true;
+            self.notice(index);
+        }
     }
 
     /// The kernel is done with the oldest `len` bytes that it took.
     #[inline]
     pub fn release(&mut self, index: usize, len: usize) {
         let stream = &mut self.table[index];
-        self.blocks.release(&mut stream.output, len);
+        let of_block = len.min(stream.output.held());
+        self.blocks.release(&mut stream.output, of_block);
+        stream.span.held -= (len - of_block) as u32;
         if len > 0 && std::mem::take(&mut stream.wants_room) {
             stream.has_new_room = true;
             self.notice(index);

@@ -28,6 +28,11 @@ impl Output {
     }
 
     #[inline]
+    pub fn held(&self) -> usize {
+        self.held
+    }
+
+    #[inline]
     pub fn has_unsent(&self) -> bool {
         self.unsent > 0
     }

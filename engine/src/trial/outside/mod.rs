@@ -25,6 +25,7 @@ use crate::cpu::{CoreCpus, spell_list};
 use crate::host::{Listener, ProcessTree, Snapshot, Transport};
 use crate::options::{CORES, DURATION, HARDWARE_COUNTERS, TARGET, WARMUP};
 use crate::sys::process;
+use crate::workload::addresses_in;
 use crate::{Error, Nanos, Ready, Report, Result, ServerKind, WarningKind};
 
 /// How often it looks whether the server still runs.
@@ -99,9 +100,9 @@ impl OutsidePlan {
             cpus,
             cores,
             transport,
-            ip: job.site.ip(),
+            ip: job.site.ip_of(job.sockets.ip_version),
             // The generator tries them in this order.
-            target: point.addresses(&TARGET)?.into_iter().min(),
+            target: addresses_in(job.sockets.ip_version, point, &TARGET)?.into_iter().min(),
             is_oversubscribed,
             warmup: point.duration(&WARMUP).map_or(0, nanos),
             duration: point.duration(&DURATION).map(nanos),

@@ -91,6 +91,7 @@ impl TrialProcess {
             writer.send(&ToTrial::Identify);
         }
         let known_params = is_guard.then(|| binary::param_names(workload));
+        let assignment = Box::new(assignment);
         writer.send(&ToTrial::Run { assignment, node_pid: std::process::id(), known_params });
         let guarded = launch.zip(child.child.stderr.take());
         let guarded = guarded.map(|(launch, stderr)| launch.watch(stderr, notify)).transpose()?;

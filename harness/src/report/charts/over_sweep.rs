@@ -172,7 +172,9 @@ impl<'s> Steps<'s> {
             stats::median(rates).or(asked)
         };
         let loads = sweep.marks.iter().filter_map(offered);
-        let mut axis = Axis::linear("offered load, requests/s", loads, Unit::PerS);
+        let (unit, each) = (sweep.experiment.rate_unit(), sweep.experiment.operation());
+        let title = if unit == Unit::PerS { format!(", {each}s/s") } else { String::new() };
+        let mut axis = Axis::linear(&format!("offered load{title}"), loads, unit);
         axis.range.end *= 1.03;
         Self { axis, position: Box::new(offered), is_continuous: true, dodge }
     }

@@ -60,7 +60,7 @@ fn chart(
         topic: TOPIC,
         title: named.titled(title),
         caption: caption.to_owned(),
-        x: Axis::linear(named.quantity(), ends, Unit::Ns),
+        x: Axis::linear(&named.quantity(), ends, Unit::Ns),
         y: Axis::of_rows(0.5 - rows.len() as f64..0.5, labels.collect()),
         series,
     }

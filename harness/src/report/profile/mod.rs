@@ -74,15 +74,16 @@ impl<'r> Named<'r> {
     }
 
     /// Such as `server CPU for each request`.
-    pub fn quantity(&self) -> &'static str {
+    pub fn quantity(&self) -> String {
         let first = &self.breakdown.profiles[0];
         // A mode without a generator, such as encoding alone, has no server and no requests either.
         let is_served = CostOwner::of_point(first.experiment, first.point).is_some()
             && first.point.value(CLIENT_BACKEND.name).is_some();
+        let each = first.experiment.operation();
         match self.breakdown.subject {
-            Subject::Generator => "generator CPU for each request",
-            Subject::UnderTest if is_served => "server CPU for each request",
-            Subject::UnderTest => "CPU for each operation",
+            Subject::Generator => format!("generator CPU for each {each}"),
+            Subject::UnderTest if is_served => format!("server CPU for each {each}"),
+            Subject::UnderTest => "CPU for each operation".to_owned(),
         }
     }
 

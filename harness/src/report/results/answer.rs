@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use ringlab_engine::WarningKind;
-use ringlab_engine::metric::{Better, CPU_PER_OP, LATENCIES, Unit};
+use ringlab_engine::metric::{Better, LATENCIES, Unit};
 use ringlab_engine::options::{CLIENT_BACKEND, TARGET};
 
 use super::names::{self, Names};
@@ -188,16 +188,14 @@ fn side_effect(findings: &Findings<'_>, point: usize) -> Option<String> {
 
 /// The metric that a reader asks about next: the cost of a throughput, or the latency at a cost.
 fn companion(findings: &Findings<'_>) -> Option<usize> {
-    let metrics = &findings.experiment.metrics;
-    let judged = &metrics[findings.judged];
-    let name = if judged.name == CPU_PER_OP.name {
-        LATENCIES[0].0.name
+    let (experiment, judged) = (findings.experiment, &findings.experiment.metrics[findings.judged]);
+    if Some(findings.judged) == experiment.cost_metric() {
+        experiment.metrics.iter().position(|metric| metric.name == LATENCIES[0].0.name)
     } else if Quantity::of(judged, None).is_throughput() && !judged.ignores_rate {
-        CPU_PER_OP.name
+        experiment.cost_metric()
     } else {
-        return None;
-    };
-    metrics.iter().position(|metric| metric.name == name)
+        None
+    }
 }
 
 fn quantity(findings: &Findings<'_>, point: usize, metric: usize) -> Quantity {
@@ -222,9 +220,13 @@ fn load(findings: &Findings<'_>, point: usize) -> Option<String> {
     match (own.value(SLO), rate) {
         (Some(_), _) if experiment.swept.iter().any(|name| name == SLO) => None,
         (Some(slo), _) => Some(format!("Within the SLO {slo}")),
-        (None, Some(_)) if is_shared => {
-            Some(format!("At {} requests a second", units::figure(rate, Unit::PerS)))
-        }
+        (None, Some(_)) if is_shared => Some(match experiment.rate_unit() {
+            Unit::PerS => {
+                let (rate, each) = (units::figure(rate, Unit::PerS), experiment.operation());
+                format!("At {rate} {each}s a second")
+            }
+            unit => format!("At {}", units::figure(rate, unit)),
+        }),
         _ => None,
     }
 }
@@ -262,8 +264,10 @@ fn generator(findings: &Findings<'_>) -> Option<String> {
 
 fn set_rate(findings: &Findings<'_>) -> Option<String> {
     let is_measured = findings.summaries.iter().any(|own| own.ok > 0);
+    let is_one_way = findings.experiment.one_way_operation().is_some();
+    let next = if is_one_way { "" } else { ", so see the latencies" };
     (findings.judged == 0 && findings.is_throughput_set && is_measured)
-        .then(|| "That throughput was set by --rate, so see the latencies.".to_owned())
+        .then(|| format!("That throughput was set by --rate{next}."))
 }
 
 fn costs(findings: &Findings<'_>) -> Option<String> {
@@ -277,7 +281,9 @@ fn losses(findings: &Findings<'_>) -> Option<String> {
     let failures = findings.experiment.failure_metric();
     let failures = summaries.iter().filter_map(|own| own.figures[failures?]);
     if let Some(worst) = failures.reduce(f64::max).filter(|&share| share > 0.0) {
-        parts.push(format!("up to {} of a point's requests failed", units::percent(worst)));
+        let what = findings.experiment.one_way_operation();
+        let what = what.map_or("requests failed".to_owned(), |own| format!("{own}s never arrived"));
+        parts.push(format!("up to {} of a point's {what}", units::percent(worst)));
     }
     let refused = (0..summaries.len()).filter_map(|point| findings.refused_share(point));
     if let Some(most) = refused.reduce(f64::max).filter(|&share| share > 0.0) {

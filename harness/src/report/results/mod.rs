@@ -14,7 +14,6 @@ mod rows;
 mod tables;
 
 use indexmap::IndexSet;
-use ringlab_engine::metric::Unit;
 use ringlab_engine::options::DURATION;
 use ringlab_engine::param::AUTO;
 
@@ -87,8 +86,9 @@ impl Report {
 impl Section {
     fn of(manifest: &Manifest, findings: &Findings<'_>, footnotes: &Footnotes) -> Self {
         let hosts = manifest.host_names().map(|names| format!("hosts {names}"));
-        let rate = tables::shared_rate(findings)
-            .map(|rate| format!("settled rate {}/s", units::figure(Some(rate), Unit::PerS)));
+        let rate = tables::shared_rate(findings).map(|rate| {
+            format!("settled rate {}", units::rate(rate, findings.experiment.rate_unit()))
+        });
         let facts = hosts.into_iter().chain(rate).collect();
         let mut main =
             Vec::from(introduction(&manifest.plan, findings.experiment, &rounds(findings), facts));

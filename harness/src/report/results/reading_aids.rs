@@ -60,7 +60,9 @@ pub(super) fn of(findings: &Findings<'_>) -> Vec<String> {
     );
     let what = if has_generator_costs(findings) { "latency" } else { "latency or cost" };
     add(
-        of_metric.metric == 0 && findings.is_throughput_set,
+        of_metric.metric == 0
+            && findings.is_throughput_set
+            && findings.experiment.one_way_operation().is_none(),
         &format!("With --rate the throughput is set, so compare {what}: --metrics latency_p99_ns."),
     );
     let mut samples = summaries.iter().filter_map(|summary| summary.samples[of_metric.metric]);

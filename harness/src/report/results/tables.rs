@@ -34,6 +34,7 @@ pub(super) fn conclusions(findings: &Findings<'_>, rows: &Rows, footnotes: &Foot
         };
     }
     columns.push(first);
+    columns.extend(in_bits(findings).map(|own| figures(findings, rows, own)));
 
     if experiment.is_check {
         columns.extend(other_metrics(findings).map(|own| figures(findings, rows, own)));
@@ -56,8 +57,17 @@ pub(super) fn conclusions(findings: &Findings<'_>, rows: &Rows, footnotes: &Foot
     rows.table(columns).with_group(ratios(findings, of_metric, rows))
 }
 
+/// The headline in bits a second, which stands beside it.
+fn in_bits(findings: &Findings<'_>) -> Option<usize> {
+    let experiment = findings.experiment;
+    let is_in_bits = |&metric: &usize| experiment.metrics[metric].unit == Unit::BitsPerS;
+    experiment.shown_metrics().find(is_in_bits).filter(|_| findings.judged == 0)
+}
+
 fn other_metrics(findings: &Findings<'_>) -> impl Iterator<Item = usize> {
-    findings.experiment.shown_metrics().filter(|&metric| metric != findings.judged)
+    let beside = in_bits(findings);
+    let shown = findings.experiment.shown_metrics();
+    shown.filter(move |&metric| metric != findings.judged && Some(metric) != beside)
 }
 
 /// A metric's column. With `--target`, its heading or else each cell says whose a cost is.
@@ -93,7 +103,8 @@ pub(super) fn shared_rate(findings: &Findings<'_>) -> Option<f64> {
 }
 
 fn settled_rates(findings: &Findings<'_>, rows: &Rows) -> Option<Column> {
-    let rate = |point: usize| units::figure(findings.summaries[point].rate, Unit::PerS);
+    let unit = findings.experiment.rate_unit();
+    let rate = |point: usize| units::figure(findings.summaries[point].rate, unit);
     (has_settled_rates(findings) && shared_rate(findings).is_none())
         .then(|| rows.right("settled rate", rate))
 }

@@ -6,12 +6,14 @@ pub mod mocks;
 mod plans;
 mod roles;
 mod serving;
+mod shapes;
 mod targets;
 mod verdicts;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Finished, Lab, await_in_window, skip};
+use crate::support::{Finished, Lab, await_in_window, await_some, is_alive, signal, skip};
 
 pub const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
 const PROTOCOLS: [&str; 2] = ["tcp", "udp"];
@@ -30,6 +32,46 @@ fn trial(args: &str) -> Option<Value> {
     let record = lab.records().pop().unwrap();
     assert_books_balance(&record);
     Some(record)
+}
+
+/// The last record of a run of any workload that must go well, in the first of ever longer windows
+/// in which its headline is above 0. There is none if the machine has no io_uring.
+#[track_caller]
+pub fn record_of(args: &str, headline: &str) -> Option<Value> {
+    await_in_window(args, |duration| {
+        let lab = Lab::new();
+        let run =
+            format!("run {args} --oversubscribe --warmup 20ms --duration {duration} --out run");
+        let Some(run) = unless_refused(lab.run(&run)) else { return Some(None) };
+        run.exits(0);
+        lab.records().pop().filter(|record| figure(record, headline) > 0.0).map(Some)
+    })
+}
+
+/// Runs `test` with the address of a `ringlab serve`, which must then stop in good order.
+#[track_caller]
+pub fn with_server(args: &str, test: impl FnOnce(&str)) -> Option<Finished> {
+    let lab = Lab::new();
+    let server = lab.start(lab.command(&format!("serve {args}")));
+    let line =
+        await_some("the server's first line", || match lab.read("stdout").split_once('\n') {
+            Some((line, _)) => Some(line.strip_prefix("listening on ").map(str::to_owned)),
+            None => (!is_alive(server.pid())).then_some(None),
+        });
+    if let Some(address) = line {
+        test(&address);
+        signal(server.pid(), Signal::TERM);
+    }
+    Some(unless_refused(server.finish())?.exits(0))
+}
+
+#[track_caller]
+pub fn assert_warns(record: &Value, words: &str) {
+    assert!(
+        record["warnings"].to_string().contains(words),
+        "no '{words}' in {}",
+        record["warnings"]
+    );
 }
 
 /// The first of ever longer trials that has done enough, unless the machine has no io_uring.
@@ -59,8 +101,13 @@ pub fn figure(record: &Value, name: &str) -> f64 {
 }
 
 #[track_caller]
+pub fn count(record: &Value, name: &str) -> u64 {
+    record["metrics"][name].as_u64().unwrap_or_else(|| panic!("no {name} in {}", record["metrics"]))
+}
+
+#[track_caller]
 pub fn assert_books_balance(record: &Value) {
-    let count = |name| record["metrics"][name].as_u64().unwrap();
+    let count = |name| count(record, name);
     let ended: u64 = ["ok", "rejected", "failed", "timed_out"].map(count).iter().sum();
     assert_eq!(count("offered"), ended, "{}", record["metrics"]);
 }

@@ -4,6 +4,7 @@ mod doctor;
 mod failures;
 mod launchers;
 mod network;
+mod one_way;
 mod partitions;
 mod wire;
 mod workloads;

@@ -21,6 +21,7 @@ use ringlab_engine::{Address, Nanos, Phase, Result, Setup, StreamId, Worker};
 pub(crate) use state::QueueWaits;
 use state::State;
 
+use super::idle::Idle;
 use super::settings::USUAL_DEPTH;
 use super::{Cx, Dialer, Load, MOST_PER_TURN, Plan};
 use crate::connection::{Capacity, RequestId, RequestResult, Requester};
@@ -31,6 +32,7 @@ pub struct Pool<R: Requester> {
     /// The protocol's part of each of the state's connections.
     sessions: Vec<Option<R::Connection>>,
     state: State,
+    pub(crate) idle: Idle,
     server: Address,
     reply_size: usize,
 }
@@ -43,14 +45,15 @@ impl<R: Requester> Pool<R> {
         (plan, dialer): (&Plan, &Dialer),
         setup: &mut Setup<'_>,
     ) -> Result<Self> {
-        let channels = plan.connections_of(setup.core()).len();
+        let channels = plan.split.connections_of(setup.core()).len();
         let load = plan.load(setup.core(), channels * USUAL_DEPTH)?;
         let streams = dialer.connect_all(channels, setup)?;
         let mut pool = Self {
             requester,
             sessions: (0..setup.streams()).map(|_| None).collect(),
             state: State::new(load, channels, setup.streams()),
-            server: dialer.server().into(),
+            idle: Idle::default(),
+            server: dialer.peer(),
             reply_size,
         };
         for (channel, stream) in streams.into_iter().enumerate() {
@@ -135,6 +138,11 @@ impl<R: Requester> Pool<R> {
         }
     }
 
+    #[inline]
+    fn is_idle(&self, stream: StreamId) -> bool {
+        self.state.connections[stream.index()].is_none()
+    }
+
     /// Says how many of the bytes were taken.
     #[inline]
     fn receive(&mut self, index: usize, bytes: &[u8], cx: &mut Cx) -> usize {
@@ -174,6 +182,9 @@ impl<R: Requester> Worker for Pool<R> {
 
     #[inline]
     fn on_stream_data(&mut self, stream: StreamId, bytes: &[u8], cx: &mut Cx) -> usize {
+        if self.is_idle(stream) {
+            return bytes.len();
+        }
         let taken = self.receive(stream.index(), bytes, cx);
         if self.state.load.settings.is_open_loop {
             self.issue(cx.now(), cx);
@@ -193,11 +204,17 @@ impl<R: Requester> Worker for Pool<R> {
     }
 
     fn on_stream_end(&mut self, stream: StreamId, cx: &mut Cx) {
+        if self.is_idle(stream) {
+            return self.idle.on_lost(stream, cx);
+        }
         let cause = "the server closed a connection";
         self.lose(stream.index(), cause, true, RequestResult::Failed, cx);
     }
 
     fn on_stream_error(&mut self, stream: StreamId, error: Error, cx: &mut Cx) {
+        if self.is_idle(stream) {
+            return self.idle.on_lost(stream, cx);
+        }
         let mut cause = error.to_string();
         if error.kind() == ErrorKind::AddrNotAvailable {
             cause += ", as the generator's ports have run out; use --close reset, or towards \
@@ -219,10 +236,12 @@ impl<R: Requester> Worker for Pool<R> {
         self.issue(now, cx);
         self.settle(cx);
         let retry = self.state.retries.front().map(|&(due, _)| due);
-        self.state.load.end_turn(true, now, cx).into_iter().chain(retry).min()
+        let due = self.state.load.end_turn(true, now, cx);
+        let closing = if self.state.load.is_drained() { self.idle.close(cx) } else { None };
+        due.into_iter().chain(retry).chain(closing).min()
     }
 
     fn is_drained(&self) -> bool {
-        self.state.load.is_drained()
+        self.state.load.is_drained() && self.idle.is_closed()
     }
 }

@@ -4,12 +4,16 @@
 //! is the id under the core's key, a checksum by which any trial's request can be recognised, and
 //! the trial's nonce.
 
+use super::shape::{GREETING_SIZE, Replies, Shape};
 use crate::connection::{
     ClientIo, DatagramRequester, DatagramSink, ProtocolError, Request, RequestId, RequestResult,
     Requester,
 };
 
 const OTHER_BYTES: &str = "other bytes came back than were sent";
+
+pub(super) const NOT_OURS: &str = "--response-size and --service-time need a server that knows them, \
+    and this one doesn't; use `ringlab serve echo`, or leave them out";
 
 pub(super) const HEADER_SIZE: usize = 16;
 
@@ -22,6 +26,17 @@ pub struct Pattern {
     key: u64,
     nonce: u32,
     random: Box<[u8]>,
+    reply_size: usize,
+    shaped: Option<Shaped>,
+}
+
+/// Where a reply is not its request.
+#[derive(Clone, Copy)]
+struct Shaped {
+    shape: Shape,
+    replies: Replies,
+    /// Whether the server has to be told of the shape.
+    is_told: bool,
 }
 
 #[inline]
@@ -35,7 +50,32 @@ impl Pattern {
     pub(super) fn new(size: usize, nonce: u64, rng: &mut fastrand::Rng) -> Self {
         let mut random = vec![0; size + 64 * STRETCHES as usize];
         rng.fill(&mut random);
-        Self { size, key: nonce ^ rng.u64(..), nonce: nonce as u32, random: random.into() }
+        let (key, random) = (nonce ^ rng.u64(..), random.into());
+        Self { size, key, nonce: nonce as u32, random, reply_size: size, shaped: None }
+    }
+
+    pub(super) fn with_shape(self, shape: Shape, is_told: bool) -> Self {
+        let shaped =
+            (!shape.is_plain()).then(|| Shaped { shape, replies: Replies::new(), is_told });
+        Self { reply_size: shape.reply, shaped, ..self }
+    }
+
+    /// The shape, if the server has to be told of it.
+    #[inline]
+    fn told(&self) -> Option<Shape> {
+        self.shaped.as_ref().filter(|own| own.is_told).map(|own| own.shape)
+    }
+
+    /// Takes the answer to a greeting, or a part of that.
+    #[cold]
+    fn take_answer(&self, progress: &mut Progress, bytes: &[u8]) -> Result<usize, ProtocolError> {
+        let answer = self.told().expect("it has greeted").answer();
+        let part = &bytes[..bytes.len().min(progress.answer_left)];
+        if !answer[GREETING_SIZE - progress.answer_left..].starts_with(part) {
+            return Err(ProtocolError::WrongProtocol(NOT_OURS.to_owned()));
+        }
+        progress.answer_left -= part.len();
+        Ok(part.len())
     }
 
     #[inline]
@@ -57,9 +97,12 @@ impl Pattern {
         to(&name[offset.min(split)..split], &stretch[offset.max(split)..])
     }
 
-    /// Whether `bytes` are those of a request from `offset` on, as far as they go.
+    /// Whether `bytes` are those of a request's reply from `offset` on, as far as they go.
     #[inline]
     fn matches(&self, id: RequestId, offset: usize, bytes: &[u8]) -> bool {
+        if let Some(Shaped { shape, replies, .. }) = &self.shaped {
+            return replies.matches(*shape, &header(id.0 ^ self.key, self.nonce), offset, bytes);
+        }
         self.show(id, offset, |name, rest| {
             // With its length known, a whole header is compared without a call.
             if let Ok(name) = <&[u8; HEADER_SIZE]>::try_from(name)
@@ -91,10 +134,13 @@ impl Pattern {
 /// A reply is compared part by part as it comes, so it needs no buffer.
 #[derive(Default)]
 pub struct Progress {
-    /// The bytes that were sent and have yet to come back.
+    /// The bytes of replies that have yet to come.
     awaited: usize,
     /// How much of the next reply has come.
     offset: usize,
+    /// How much of the answer to its greeting has yet to come, and whether that was sent.
+    answer_left: usize,
+    has_greeted: bool,
 }
 
 impl Requester for Pattern {
@@ -106,7 +152,11 @@ impl Requester for Pattern {
 
     #[inline]
     fn start(&mut self, progress: &mut Progress, request: Request, io: &mut impl ClientIo) {
-        progress.awaited += self.size;
+        progress.awaited += self.reply_size;
+        if let Some(shape) = self.told().filter(|_| !progress.has_greeted) {
+            (progress.answer_left, progress.has_greeted) = (GREETING_SIZE, true);
+            io.write(&shape.greeting());
+        }
         // The header goes over the start of its stretch for a moment, which saves a second write.
         let start = Self::stretch_of(request.id);
         let covered = self.replace_at(start, header(request.id.0 ^ self.key, self.nonce));
@@ -121,6 +171,9 @@ impl Requester for Pattern {
         bytes: &[u8],
         io: &mut impl ClientIo,
     ) -> Result<usize, ProtocolError> {
+        if progress.answer_left > 0 {
+            return self.take_answer(progress, bytes);
+        }
         // Checked first, so that the beginning of a reply that is too long doesn't count as good.
         if bytes.len() > progress.awaited {
             return Err(ProtocolError::Invalid("more bytes came back than were sent".to_owned()));
@@ -130,12 +183,12 @@ impl Requester for Pattern {
         let mut rest = bytes;
         while !rest.is_empty() {
             let part;
-            (part, rest) = rest.split_at(rest.len().min(self.size - progress.offset));
+            (part, rest) = rest.split_at(rest.len().min(self.reply_size - progress.offset));
             if io.next_in_order().is_some_and(|id| !self.matches(id, progress.offset, part)) {
                 return Err(ProtocolError::Invalid(OTHER_BYTES.to_owned()));
             }
             progress.offset += part.len();
-            if progress.offset == self.size {
+            if progress.offset == self.reply_size {
                 progress.offset = 0;
                 io.end_next(RequestResult::Good);
             }
@@ -151,6 +204,7 @@ impl DatagramRequester for Pattern {
             sink.send(self.size, |request| {
                 request[..name.len()].copy_from_slice(name);
                 request[name.len()..].copy_from_slice(rest);
+                self.told().into_iter().for_each(|shape| shape.write_into(request));
             });
         });
     }
@@ -158,14 +212,16 @@ impl DatagramRequester for Pattern {
     #[inline]
     fn parse(&mut self, datagram: &[u8]) -> (RequestId, Result<RequestResult, &'static str>) {
         let id = self.id_in(datagram).unwrap_or_default();
-        if datagram.len() != self.size {
-            return (id, Err("it had another size than its request"));
+        if datagram.len() != self.reply_size {
+            return (id, Err("it had another size than was asked for"));
         }
         (id, if self.matches(id, 0, datagram) { Ok(RequestResult::Good) } else { Err(OTHER_BYTES) })
     }
 
     #[cold]
     fn is_stale(&self, datagram: &[u8], is_under_way: impl Fn(RequestId) -> bool) -> bool {
+        let name_size = self.shaped.map_or(usize::MAX, |own| own.shape.name_size());
+        let datagram = &datagram[..datagram.len().min(name_size)];
         // A stale id is random, so one that is a byte away from a request's has been garbled.
         let id = self.id_in(datagram).unwrap_or_default();
         let mut flips = (0..8).flat_map(|byte| (1..=255_u64).map(move |bits| bits << (8 * byte)));

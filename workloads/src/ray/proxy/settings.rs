@@ -68,10 +68,8 @@ impl Settings {
     }
 
     /// For the point of `ringlab serve`, or of a generator, which has none of the server's own.
-    pub fn new(
-        &Trial { params, files_left, seed, site, .. }: &Trial<'_>,
-        source: Source,
-    ) -> Result<Self> {
+    pub fn new(trial: &Trial<'_>, source: Source) -> Result<Self> {
+        let &Trial { params, files_left, seed, .. } = trial;
         let own = server::with_defaults(params, &[CALL_MEMORY, IDLE_TIMEOUT])?;
         let is_steered = params.get("scenario") == Some(&"backpressure".into());
         // The scenario has a connection for each call and one to steer, whatever the limit on files.
@@ -80,9 +78,9 @@ impl Settings {
         let most = server::most_connections(params, files_left).max(least);
         // A core that falls behind still holds connections that were replaced.
         let of_generator = |count| (5 * count as usize + 64).min(most).max(count as usize);
-        let listen = params.addresses(&LISTEN)?.first().copied();
+        let listen = trial.addresses(&LISTEN)?.first().copied();
         Ok(Self {
-            listen: listen.unwrap_or((site.ip(), 0).into()),
+            listen: listen.unwrap_or((trial.ip(), 0).into()),
             source,
             connections: params
                 .number(&CONNECTIONS)

@@ -60,7 +60,8 @@ impl GrpcClient {
 
     pub fn limits(&self) -> Limits {
         let largest = self.calls.iter().map(|call| call.request.len()).max().unwrap_or(0);
-        let (Plan { settings, cores, .. }, size) = (&self.plan, HEADERS + largest);
+        let (settings, cores, size) =
+            (&self.plan.settings, &self.plan.split.cores, HEADERS + largest);
         let mut limits = limits::tcp_client(settings, Sizes { request: size, reply: size }, *cores);
         let wanted = cores * (settings.connections.div_ceil(*cores) + MOST_RETIRING);
         limits.streams = limits.streams.max(wanted.min(self.files_left / 2));

@@ -1,5 +1,7 @@
 //! The parameters that every workload has.
 
+pub mod socket;
+
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 use std::time::Duration;

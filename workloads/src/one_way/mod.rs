@@ -1,0 +1,26 @@
+//! What the workloads that send one way have in common.
+
+pub(crate) mod words;
+
+use ringlab_engine::options::socket::{OF_CLIENT, OF_SERVER, SOCKET_BUFFER, SOCKOPT};
+use ringlab_engine::param::Params;
+use ringlab_engine::{Report, Role, WarningKind};
+
+/// An option of the sender does next to nothing on the side that only receives, and the reverse.
+pub(crate) fn warn_of_wrong_side(point: &Params, sender: Role, report: &mut Report) {
+    for (of_server, of_client) in OF_SERVER.iter().zip(OF_CLIENT) {
+        let is_of_sender = of_server.name != SOCKET_BUFFER.name;
+        let (right, wrong) = if is_of_sender == (sender == Role::Client) {
+            (of_client, of_server)
+        } else {
+            (of_server, of_client)
+        };
+        let is_only_wrong = point.get(wrong.name).is_some() && point.get(right.name).is_none();
+        if is_only_wrong && of_server.name != SOCKOPT.name {
+            let (wrong, right) = (wrong.flag(), right.flag());
+            let does = if is_of_sender { "receives" } else { "sends" };
+            let message = format!("--{wrong} is set on the side that only {does}; use --{right}");
+            report.warn_as(WarningKind::OptionIneffective, message);
+        }
+    }
+}
