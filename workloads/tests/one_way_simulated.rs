@@ -58,7 +58,7 @@ fn a_flood_places_each_loss_where_the_network_made_it() {
 
 #[test]
 fn duplicates_are_not_received_twice_and_only_overtaken_datagrams_are_reordered() {
-    let load = "rate 100k connections 2 warmup 1ms duration 100ms";
+    let load = "rate 100k connections 2 warmup 0 duration 101ms";
     let (report, traffic) = run::<Flood>(load, 1, Faults { duplication: 0.1, ..Faults::default() });
     let counts = ["received", "duplicates", "lost", "reordered"].map(|name| count(&report, name));
     assert_eq!(counts, [10_100, traffic.delivered - 10_100, 0, 0]);
@@ -83,6 +83,22 @@ fn the_headline_is_what_arrived_and_a_steady_delay_is_neither_loss_nor_jitter() 
         report.intervals.iter().map(|own| own.count).sum::<u64>() * 2,
         count_of_rate(&report)
     );
+}
+
+#[test]
+fn the_wait_for_a_distant_server_is_no_loss() {
+    let faults = Faults { delay: 75 * MS, ..Faults::default() };
+    let (report, _) = run::<Flood>("rate 2k warmup 500ms duration 1s", 2, faults);
+    assert_eq!([count(&report, "unsent"), count(&report, "lost")], [0, 0]);
+    assert_near(&report, "sent_per_s", 2000.0, 0.001);
+    assert_eq!(report.warnings, []);
+}
+
+#[test]
+fn fairness_is_unknown_where_a_rate_leaves_each_connection_few_writes() {
+    let load = "connections 50 write_size 4k rate 1MiB warmup 10ms duration 200ms";
+    let (report, _) = run::<Stream>(load, 1, Faults::default());
+    assert!(count(&report, "bytes") > 0 && report.metrics["fairness"].is_null());
 }
 
 fn count_of_rate(report: &Report) -> u64 {

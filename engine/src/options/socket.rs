@@ -61,16 +61,18 @@ pub const OF_CLIENT: &[Param] = &[
 const WITH_FLAG: [&Sockopt; 4] =
     [&sockopt::NODELAY, &sockopt::CONGESTION, &sockopt::RCVBUF, &sockopt::SNDBUF];
 
-pub(crate) const UDP_GSO: Param = Param::new(
+/// Segmentation offload.
+pub const UDP_GSO: Param = Param::new(
     "udp_gso",
     Kind::Switch,
-    "On both sides, send datagrams to one address as one, for the kernel to cut [default: off]",
+    "On each side that runs, send datagrams to one address as one, for the kernel to cut [default: off]",
 );
 
-pub(crate) const UDP_GRO: Param = Param::new(
+/// Receive offload.
+pub const UDP_GRO: Param = Param::new(
     "udp_gro",
     Kind::Switch,
-    "On both sides, let the kernel join the datagrams of one sender [default: off]",
+    "On each side that runs, let the kernel join the datagrams of one sender [default: off]",
 );
 
 pub(crate) const IP_VERSION: Param = Param::new(

@@ -38,10 +38,20 @@ fn every_backend_accounts_for_each_datagram() {
 
 #[test]
 fn a_rate_sends_exactly_its_datagrams() {
-    let record = flood("--backend epoll --rate 5k --client-cores 3").unwrap();
-    let due = 5000.0 * (0.02 + figure(&record, "elapsed_ns") / 1e9);
-    assert_eq!(count(&record, "sent") + count(&record, "unsent"), due.round() as u64);
-    assert_lost_only_in_sockets(&record);
+    let lab = Lab::new();
+    let load = "--rate 5k --client-cores 3 --warmup 0 --duration 500ms";
+    lab.run(&format!("run flood --backend epoll {load} --oversubscribe --out run")).exits(0);
+    let record = &lab.records()[0];
+    assert_eq!(count(record, "sent") + count(record, "unsent"), 2500);
+    assert_lost_only_in_sockets(record);
+}
+
+#[test]
+fn offload_on_the_side_that_has_no_use_for_it_is_refused() {
+    let target = ClosedPort::new();
+    let run = Lab::new().run(&format!("run flood --udp-gro --target {}", target.address));
+    run.exits(2).says("give it to `ringlab serve flood`");
+    Lab::new().run("serve flood --udp-gso").exits(2).says("sends no datagram");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! Rates and jitter are of the window. Counts are of the whole trial, as only those can balance:
 //! `sent` = `received` + `lost`.
 
-use ringlab_engine::metric::{Better, Merge, Metric, Metrics, Unit};
+use ringlab_engine::metric::{Better, ELAPSED, Merge, Metric, Metrics, Unit};
 use ringlab_engine::{ANSWERED, Outcome, Report, WarningKind};
 
 use super::sender::Counts;
@@ -12,9 +12,14 @@ use super::settings::Settings;
 use super::tally::Tally;
 use crate::client::warnings::FEWEST_REQUESTS;
 use crate::client::{bottleneck, plan};
+use crate::one_way;
 
-/// The share of a rate that must have been sent inside the window, for a search to accept it.
+/// The share of a rate that must have been sent inside the window, and have arrived in it unless it
+/// was lost, for a search to accept it.
 const KEPT: f64 = 0.99;
+
+/// With a smaller share arriving, it is no matter of the window's edges.
+const BACKED_UP: f64 = 0.95;
 
 const LOSS: &str = "Loss and order, warm-up included";
 
@@ -133,14 +138,7 @@ pub(super) fn report(
              count as received; use more --connections, or a lower --rate"
         ));
     }
-    if let Some(late) =
-        cores.iter().map(|core| core.late_start).max().filter(|&late| late > outcome.elapsed / 100)
-    {
-        report.warn_as(WarningKind::ShortWarmup, format!(
-            "the server agreed to the flood only {:.1} ms into the window; use a longer --warmup",
-            late as f64 / 1e6
-        ));
-    }
+    one_way::warn_of_late_start(cores.iter().map(|core| core.late_start), outcome, report);
 }
 
 /// Divides what was lost after the sender, if it is known how much the server's sockets `dropped`.
@@ -158,6 +156,15 @@ fn place_loss(dropped: Option<u64>, report: &mut Report) {
 pub(super) fn meets(limit: f64, metrics: &Metrics) -> bool {
     FAILURES.among(metrics).is_some_and(|missing| missing <= limit)
         && ON_TIME.among(metrics).is_some_and(|share| share >= KEPT)
+        && in_time(metrics).is_none_or(|share| share >= KEPT)
+}
+
+/// What arrived in the window, as a share of what was sent in it and not lost. A queue on the way
+/// takes up the rest. There is none where a few datagrams at the window's edges would explain it.
+fn in_time(metrics: &Metrics) -> Option<f64> {
+    let due = SENT_RATE.among(metrics)? * (1.0 - LOSS_SHARE.among(metrics)?);
+    let (arrived, seconds) = (RATE.among(metrics)?, ELAPSED.among(metrics)? / 1e9);
+    ((due - arrived) * seconds >= FEWEST_REQUESTS as f64).then(|| arrived / due)
 }
 
 /// Adds what takes both sides to see.
@@ -192,5 +199,16 @@ pub(super) fn judge(report: &mut Report, client: &Report, server: Option<&Report
             "some of the --cores got no datagram; raise --connections",
         );
     }
-    bottleneck::warn(report, client, server, "datagram");
+    let is_paced = report.get(&FAILURES).is_some();
+    if let Some(share) = in_time(&report.metrics).filter(|&share| is_paced && share < BACKED_UP) {
+        report.warn_as(WarningKind::ServerOverloaded, format!(
+            "overloaded: only {:.0}% of what was sent in the window arrived in it, as a queue was \
+             filling; lower --rate, or use a longer --warmup and --duration to see the loss",
+            100.0 * share
+        ));
+    }
+    // A generator that sends more than arrives doesn't set the rate.
+    if report.get(&LOSS_SHARE).is_none_or(|lost| 1.0 - lost >= KEPT) {
+        bottleneck::warn(report, client, server, "datagram");
+    }
 }

@@ -42,7 +42,7 @@ pub(super) struct Counts {
     pub refusal: Option<io::Error>,
     /// Those of them that left only after the window.
     pub after_window: u64,
-    /// Those that were due and never sent.
+    /// Those that were due in the window and never sent.
     pub unsent: u64,
     /// How far into the window it began to send.
     pub late_start: Nanos,
@@ -139,6 +139,9 @@ impl Sender {
     fn send(&mut self, key: u32, cx: &mut Cx) -> Option<Nanos> {
         let (now, end) = (cx.now(), cx.window().end);
         if let Some(pacer) = &mut self.pacer {
+            // What the warm-up is behind by must not add to the window's rate.
+            let opens = cx.window().start;
+            pacer.skip_to(if now < opens { now.saturating_sub(LONGEST_LAG) } else { opens });
             self.counts.unsent += pacer.skip_to(now.saturating_sub(LONGEST_LAG).min(end));
         }
         let due = |pacer: &Option<Pacer>| pacer.as_ref().map_or(now, Pacer::due);
@@ -222,6 +225,10 @@ impl Worker for Sender {
         match (mail, &mut self.session) {
             (Mail::Start(key), _) => {
                 self.key = Some(key);
+                // Else each trial would begin with a round trip's worth in one burst.
+                if let Some(pacer) = &mut self.pacer {
+                    pacer.skip_to(cx.now().min(cx.window().start));
+                }
                 self.counts.late_start = cx.now().saturating_sub(cx.window().start);
             }
             (Mail::Done(sent), Some(session)) => {

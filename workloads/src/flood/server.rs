@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::sync::OnceLock;
 
 use ringlab_engine::metric::{Better, Metric, Unit};
+use ringlab_engine::options::socket::UDP_GSO;
 use ringlab_engine::{
-    Info, Limits, Outcome, Report, Result, Setup, SharedPort, StreamKind, Trial, UdpOptions,
+    Error, Info, Limits, Outcome, Report, Result, Setup, SharedPort, StreamKind, Trial, UdpOptions,
     WarningKind, Workload,
 };
 
@@ -50,6 +51,10 @@ impl Workload for FloodServer {
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let (is_trial, cores) = (server::is_trial(trial.params), trial.cores);
+        if !is_trial && trial.params.switch(&UDP_GSO) == Some(true) {
+            let problem = "this server sends no datagram; give --udp-gso to `ringlab run flood`";
+            return Err(Error::Usage(problem.to_owned()));
+        }
         let size = if is_trial { Settings::read(trial.params)?.size } else { LARGEST_OVER_IPV6 };
         // Half of the files, as connections also take some between their accept and their refusal.
         let sessions = MOST_SESSIONS.min(trial.files_left / 2).max(1);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ringlab_engine::options::socket::UDP_GRO;
 use ringlab_engine::options::{SERVER, TARGET, WARMUP};
 use ringlab_engine::param::{Kind, Param, Params, Value};
 use ringlab_engine::{Nanos, ParamRule, Result};
@@ -51,7 +52,7 @@ pub(super) fn coalesce(point: &Params) -> Duration {
 }
 
 pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
-    if param.name == COALESCE.name
+    if [COALESCE.name, UDP_GRO.name].contains(&param.name)
         && [TARGET, SERVER].iter().any(|own| given.get(own.name).is_some())
     {
         return ParamRule::Refused("is the server's, so give it to `ringlab serve flood`");

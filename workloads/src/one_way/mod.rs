@@ -4,7 +4,22 @@ pub(crate) mod words;
 
 use ringlab_engine::options::socket::{OF_CLIENT, OF_SERVER, SOCKET_BUFFER, SOCKOPT};
 use ringlab_engine::param::Params;
-use ringlab_engine::{Report, Role, WarningKind};
+use ringlab_engine::{Nanos, Outcome, Report, Role, WarningKind};
+
+/// A generator sends only once the server has answered. Each core says how far into the window that was.
+pub(crate) fn warn_of_late_start(
+    cores: impl Iterator<Item = Nanos>,
+    outcome: &Outcome,
+    report: &mut Report,
+) {
+    if let Some(late) = cores.max().filter(|&late| late > outcome.elapsed / 100) {
+        report.warn_as(WarningKind::ShortWarmup, format!(
+            "the server's last answer to a greeting came {:.1} ms into the window, and the load began \
+             only then; use a longer --warmup",
+            late as f64 / 1e6
+        ));
+    }
+}
 
 /// An option of the sender does next to nothing on the side that only receives, and the reverse.
 pub(crate) fn warn_of_wrong_side(point: &Params, sender: Role, report: &mut Report) {

@@ -1,5 +1,6 @@
 //! One core of `stream`'s generator.
 //!
+//! A core sends once all its connections are welcomed, so that no greeting waits behind bulk bytes.
 //! All connections go on until every one has its figure. A target opens each window when it reads
 //! that connection's greeting, and the last windows would else end with the others' load gone.
 
@@ -66,6 +67,11 @@ pub struct ClientWorker {
     /// At each stream's index.
     pub(super) connections: Vec<Connection>,
     progress: Arc<Progress>,
+    /// When it greeted, and how many connections have had no answer.
+    began: Nanos,
+    unwelcomed: usize,
+    /// How far into the window the last answer came.
+    pub(super) late_start: Nanos,
     is_draining: bool,
     is_closing: bool,
     is_closed: bool,
@@ -75,6 +81,9 @@ impl ClientWorker {
     pub(super) fn new(flows: Flows, connections: Vec<Connection>, progress: Arc<Progress>) -> Self {
         Self {
             flows,
+            began: 0,
+            unwelcomed: connections.len(),
+            late_start: 0,
             connections,
             progress,
             is_draining: false,
@@ -94,6 +103,7 @@ impl ClientWorker {
     fn receive(&mut self, index: usize, mut bytes: &[u8], cx: &mut Cx) -> Result<(), &'static str> {
         let Connection { hello, reader, state, .. } = &mut self.connections[index];
         while !bytes.is_empty() {
+            let was_greeted = matches!(state, State::Greeted);
             *state = match state {
                 State::Receiving(receiver) => {
                     self.flows.receive(receiver, &cx.window(), bytes, cx);
@@ -113,11 +123,22 @@ impl ClientWorker {
                 },
                 State::Counted(_) => return Err(NOT_OURS),
             };
+            self.unwelcomed -= usize::from(was_greeted);
             if !matches!(state, State::Sending) {
                 self.progress.awaited.fetch_sub(1, Ordering::AcqRel);
             }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn start_sending(&mut self, cx: &mut Cx) {
+        self.late_start = cx.now().saturating_sub(cx.window().start);
+        for Connection { stream, hello, .. } in &self.connections {
+            if hello.direction == Direction::ToServer {
+                self.flows.start_sending(*stream, *hello, self.began);
+            }
+        }
     }
 
     #[cold]
@@ -153,16 +174,17 @@ impl Worker for ClientWorker {
         {
             hello.window = words::window_from(now, cx);
             words::write(*stream, &hello.to_words(), cx);
-            if hello.direction == Direction::ToServer {
-                self.flows.start_sending(*stream, *hello, now);
-            }
+            self.began = now;
         }
     }
 
     #[inline]
     fn on_stream_data(&mut self, stream: StreamId, bytes: &[u8], cx: &mut Cx) -> usize {
+        let was_waiting = self.unwelcomed > 0;
         if let Err(cause) = self.receive(stream.index(), bytes, cx) {
             self.fail(|| cause.to_owned(), cx);
+        } else if was_waiting && self.unwelcomed == 0 {
+            self.start_sending(cx);
         }
         bytes.len()
     }

@@ -13,7 +13,8 @@ use crate::constant::{self, PERIOD};
 /// An operation, in bytes.
 pub(super) const KIB: u64 = 1024;
 
-/// What all of a core's streams queue at a time, which bounds a turn. Each queues at least one write.
+/// What a core's streams queue in a turn, unless more has arrived in it. A backend may bound the reads
+/// of a turn, and many senders would then starve them. Each that has its turn queues one write or more.
 const BYTES_PER_TURN: u64 = 1 << 20;
 const MOST_WRITES: u64 = 64;
 
@@ -47,6 +48,10 @@ pub(super) struct Flows {
     senders: Vec<Option<Sender>>,
     sending: u64,
     timers: BinaryHeap<Reverse<(Nanos, u32)>>,
+    /// The bytes that were queued and that arrived in this turn.
+    queued: u64,
+    arrived: u64,
+    allowance: u64,
     is_measuring: bool,
     /// All that it received and sent between the two readings of its CPU time.
     pub received: u64,
@@ -62,6 +67,9 @@ impl Flows {
             senders: Vec::with_capacity(setup.streams()),
             sending: 0,
             timers: BinaryHeap::with_capacity(2 * setup.streams()),
+            queued: 0,
+            arrived: 0,
+            allowance: BYTES_PER_TURN,
             is_measuring: false,
             received: 0,
             sent: 0,
@@ -82,6 +90,7 @@ impl Flows {
         cx: &mut Cx,
     ) {
         let (now, len) = (cx.now(), bytes.len() as u64);
+        self.arrived += len;
         own.receipt.bytes += if window.contains(&now) { len } else { 0 };
         if let Some(offset) = &mut own.offset {
             own.receipt.has_mismatch |= !constant::matches(self.pattern, *offset, bytes);
@@ -131,6 +140,9 @@ impl Flows {
             return;
         }
         self.count_sent(index, cx);
+        if self.queued >= self.allowance {
+            return self.set_timer(index, cx.now());
+        }
         let sender = self.senders[index].as_mut().expect("it was there");
         let Hello { write_size, offset, interval, .. } = sender.hello;
         let size = u64::from(write_size);
@@ -143,6 +155,7 @@ impl Flows {
         let from = u64::from(offset) + sender.writes * size;
         cx.write_pattern(sender.stream, from, (writes * size) as u32, write_size);
         sender.writes += writes;
+        self.queued += writes * size;
     }
 
     fn set_timer(&mut self, index: usize, time: Nanos) {
@@ -160,10 +173,11 @@ impl Flows {
     /// Makes the writes whose time has come, and says when the next one's does.
     #[inline]
     pub fn end_turn(&mut self, cx: &mut Cx) -> Option<Nanos> {
+        (self.queued, self.allowance) = (0, std::mem::take(&mut self.arrived).max(BYTES_PER_TURN));
         let now = if self.timers.is_empty() { return None } else { cx.now() };
         loop {
             let &Reverse((time, index)) = self.timers.peek()?;
-            if time > now {
+            if time > now || self.queued >= self.allowance {
                 return Some(time);
             }
             self.timers.pop();

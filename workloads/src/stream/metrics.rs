@@ -94,12 +94,18 @@ pub(super) fn conclude(point: &Params, least: f64, report: &mut Report) {
     else {
         return;
     };
-    // Jain's index.
-    report.set(&FAIRNESS, bytes * bytes / (flows * squares));
-    report.set(&SLOWEST, least * flows / bytes);
     let seconds = report.get(&ELAPSED).unwrap_or(0.0) / 1e9;
     let due = settings.rate().ok().flatten().map(|rate| rate * seconds);
-    if due.unwrap_or(bytes) < (FEWEST_REQUESTS * u64::from(settings.write_size)) as f64 {
+    let enough = (FEWEST_REQUESTS * u64::from(settings.write_size)) as f64;
+    // With few writes for each connection, they would only show whose were due.
+    let can_tell = due.is_none_or(|due| due >= flows * enough);
+    // Jain's index.
+    report.set(&FAIRNESS, can_tell.then(|| bytes * bytes / (flows * squares)));
+    report.set(&SLOWEST, can_tell.then(|| least * flows / bytes));
+    if report.failure.is_some() {
+        return;
+    }
+    if due.unwrap_or(bytes) < enough {
         report.warn_as(WarningKind::ShortWindow, format!(
             "the window holds under {FEWEST_REQUESTS} writes, so the rate may be far off; use a \
              longer --duration, or a smaller --write-size"
@@ -146,7 +152,8 @@ pub(super) fn judge(report: &mut Report, client: &Report, server: Option<&Report
     if gap > TOLERANCE * arrived + KIB as f64 * 64.0 {
         report.warn_as(WarningKind::ShortWindow, format!(
             "what one side moved in the window is {:.0}% off what arrived, as the sockets' buffers \
-             were filling or emptying; use a longer --duration and --warmup",
+             were filling or emptying; use a longer --duration and --warmup, or with many \
+             connections a smaller --send-buffer and --client-send-buffer",
             100.0 * gap / arrived.max(gap)
         ));
     }

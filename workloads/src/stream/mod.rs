@@ -23,7 +23,7 @@ use wire::Hello;
 
 use crate::client::calibration::Capacity;
 use crate::client::{Dialer, HOOKS, Split, plan, split};
-use crate::one_way::words;
+use crate::one_way::{self, words};
 
 pub(crate) const ENTRY: Entry = Entry::of_pair::<Stream>()
     .with_rules(PointRules { rule_for: |_, _| ParamRule::AsDeclared, shows: metrics::shows });
@@ -121,6 +121,7 @@ impl Workload for Stream {
         self.progress.failure.get().into_iter().for_each(|cause| report.fail(cause));
         let results = cores.iter().flat_map(|core| &core.connections).map(Connection::result);
         metrics::report(&results.collect::<Vec<_>>(), outcome, report);
+        one_way::warn_of_late_start(cores.iter().map(|core| core.late_start), outcome, report);
         plan::report_rate(self.settings.rate().ok().flatten(), report);
         self.dialer.report(report);
         if self.split.generators == 1 {

@@ -45,7 +45,8 @@ const RATE: Param = Param::new(
     "rate",
     Kind::Custom(
         parse_rate,
-        "a rate that says bits or bytes, such as 1Gbit or 100MiB, or a share such as 50%",
+        "a rate of up to 10000Gbit that says bits or bytes, such as 1Gbit or 100MiB, or a share such \
+         as 50%",
     ),
     "How much to send a second in all, as in 1Gbit or 100MiB, or a share of the baseline's \
      capacity [default: all that fits]",
