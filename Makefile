@@ -42,7 +42,7 @@ quick: ## Build an optimised binary that rebuilds fast, in target/quick
 bench: build ## Print epoll against io_uring over up to three core counts, in a minute (or CORES=1,2,4)
 	$(BINARY) run exchange --backend epoll,io_uring --cores $(CORES) --precision 2% --budget 1m
 
-bench-peers: build ## Measure beside sockperf, iperf3, Python and tonic, which it installs (or PARTS=grpc)
+bench-peers: build ## Measure beside iperf3, wrk, nginx, tonic and others, which it installs (or PARTS=grpc)
 	scripts/bench-peers $(BINARY) $(PARTS)
 
 results: build ## Run the shipped experiments and rewrite results/reference; takes half an hour
@@ -82,7 +82,8 @@ soak: build ## Run every workload on every backend under injected faults for 8 m
 
 interop: ## Test against programs that others wrote, which it installs; needs root
 	scripts/need socat chromium openssl h2load=nghttp2-client ip=iproute2 nft=nftables ethtool \
-		ssh=openssh-client sshd=openssh-server munged=munge slurmctld slurmd srun=slurm-client
+		ssh=openssh-client sshd=openssh-server munged=munge slurmctld slurmd srun=slurm-client \
+		curl nginx wrk redis-server redis-cli=redis-tools etcd=etcd-server
 	scripts/need-conda $(TOOLS)/peers $(CONDA_PEERS)
 	scripts/need-python $(TOOLS)/python $(HDRH) $(GRPCIO)
 	scripts/need-ray $(TOOLS)/ray

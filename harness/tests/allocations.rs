@@ -7,11 +7,15 @@
 #[path = "cli/support.rs"]
 mod support;
 
+#[allow(dead_code, reason = "the other tests use the rest")]
+#[path = "cli/echo/mocks.rs"]
+mod mocks;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ringlab_engine::{Entry, Error};
-use ringlab_workloads::{Echo, Exchange, Flood, Stream};
+use ringlab_workloads::{ALL, Echo, Exchange, Flood, Stream};
 
 static ON_CORES: AtomicU64 = AtomicU64::new(0);
 
@@ -47,7 +51,9 @@ type Given<'a> = &'a [(&'a str, &'a str)];
 /// How many more allocations the longer of two trials takes, unless this machine can't run them.
 fn growth(entry: Entry, lengths: [(&str, &str); 2], given: &[Given<'_>]) -> Option<u64> {
     let [few, many] = lengths.map(|length| {
-        let common = [length, ("cores", "2"), ("oversubscribe", "on")];
+        let has_server = given.concat().iter().all(|own| own.0 != "target");
+        let cores = if has_server { "cores" } else { "client_cores" };
+        let common = [length, (cores, "2"), ("oversubscribe", "on")];
         let point = entry.parse_point(&[&common, &given.concat()[..]].concat()).unwrap();
         let before = ON_CORES.load(Ordering::Relaxed);
         match entry.run(&point, 1) {
@@ -100,9 +106,27 @@ fn more_messages_take_no_more_allocations() {
     ];
     let floods: [Given<'_>; 2] =
         [&[("rate", "20k")], &[("rate", "1M"), ("udp_gso", "on"), ("udp_gro", "on")]];
+    let requests: [Given<'_>; 2] =
+        [&[("rate", "5k"), ("payload_size", "1k")], &[("pipeline", "4")]];
+    let named = |name| *ALL.iter().find(|entry| entry.info().name == name).unwrap();
+    let redis = mocks::empty_redis().to_string();
+    for backend in ["epoll", "io_uring"] {
+        let given = [
+            ("client_backend", backend),
+            ("target", &redis),
+            ("warmup", "0"),
+            ("connections", "2"),
+        ];
+        let load = [("fill", "off"), ("distribution", "zipf")];
+        let growth =
+            growth(named("resp"), [("duration", "20ms"), ("duration", "300ms")], &[&given, &load]);
+        // The server is a thread, which may not have run within the shorter trial.
+        assert!(growth.unwrap_or(0) < 10, "{backend}: {growth:?}");
+    }
     let loads = (loads.map(|load| (Entry::of_pair::<Echo>(), load)).into_iter())
         .chain(streams.map(|load| (Entry::of_pair::<Stream>(), load)))
-        .chain(floods.map(|load| (Entry::of_pair::<Flood>(), load)));
+        .chain(floods.map(|load| (Entry::of_pair::<Flood>(), load)))
+        .chain(requests.map(|load| (named("http"), load)));
     for (backend, (entry, load)) in loads.flat_map(|load| [("epoll", load), ("io_uring", load)]) {
         let both = [("backend", backend), ("client_backend", backend), ("warmup", "0")];
         let growth = growth(entry, [("duration", "1ms"), ("duration", "300ms")], &[&both, load]);

@@ -43,6 +43,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("workloads/src/exchange", ""),
     ("workloads/src/stream", "protocol client server constant one_way"),
     ("workloads/src/flood", "client server one_way"),
+    ("workloads/src/grpc", "ray protocol client connection lists"),
     ("workloads/src/one_way", ""),
     ("workloads/src/ray", "protocol client server connection either lists"),
 ];

@@ -52,6 +52,13 @@ impl<L: Worker, R: Worker<Mail = L::Mail>> Worker for Either<L, R> {
         end_turn() -> Option<Nanos>;
     }
 
+    fn is_prepared(&self) -> bool {
+        match self {
+            Self::Left(worker) => worker.is_prepared(),
+            Self::Right(worker) => worker.is_prepared(),
+        }
+    }
+
     fn is_drained(&self) -> bool {
         match self {
             Self::Left(worker) => worker.is_drained(),

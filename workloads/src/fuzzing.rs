@@ -2,6 +2,8 @@
 //! if any bytes break a rule.
 
 pub use crate::protocol::grpc::wire::fuzzing as grpc;
+pub use crate::protocol::http::fuzzing as http;
+pub use crate::protocol::resp::fuzzing as resp;
 pub use crate::ray::codec::fuzzing::{Formats, PICKLE, RAY};
 pub use crate::ray::endpoints::admin::fuzzing as admin;
 
@@ -16,5 +18,7 @@ fn the_checks_hold_for_every_seed_and_its_first_half() {
     run(PICKLE.seeds(), |data| PICKLE.check(data));
     run(RAY.seeds(), |data| RAY.check(data));
     run(grpc::seeds(), grpc::check);
+    run(http::seeds(), http::check);
+    run(resp::seeds(), resp::check);
     run(admin::seeds(), admin::check);
 }

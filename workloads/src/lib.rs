@@ -12,6 +12,7 @@ mod exchange;
 mod flood;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod grpc;
 mod lists;
 mod one_way;
 mod protocol;
@@ -22,17 +23,17 @@ mod stream;
 // What `ringlab::protocol` exports.
 pub use connection::{
     Capacity, ClientIo, Clock, DatagramRequester, DatagramResponder, DatagramSink, Drain, Loss,
-    ProtocolError, Request, RequestCounter, RequestId, RequestResult, Requester, Responder,
-    ServerIo, Sink, Sizes,
+    NoServer, ProtocolError, Request, RequestCounter, RequestId, RequestResult, Requester,
+    Responder, ServerIo, Sink, Sizes,
 };
-pub use protocol::{Protocol, entry, entry_with_udp};
+pub use protocol::{Protocol, entry, entry_with_udp, entry_without_server};
 use ringlab_engine::Entry;
-// For tests in the simulator.
+// For the harness, and for tests in the simulator.
 #[doc(hidden)]
 pub use {
     exchange::Exchange,
     flood::{Flood, FloodServer},
-    protocol::{Generator, Server},
+    protocol::{Generator, Server, tls::verifier},
     ray::{admission::Admission, codec, proxy::GrpcServer},
     stream::{Stream, StreamServer},
 };
@@ -42,7 +43,9 @@ pub type Echo = protocol::UdpGenerator<protocol::echo::Echo>;
 #[doc(hidden)]
 pub type EchoServer = protocol::UdpServer<protocol::echo::Echo>;
 
-/// How other tools write the address of a gRPC server without TLS.
+/// How other tools write the address of a server without TLS.
+const HTTP_SCHEMES: &[&str] = &["http", "tcp"];
+const RESP_SCHEMES: &[&str] = &["redis", "tcp"];
 const GRPC_SCHEMES: &[&str] = &["grpc", "http", "h2c", "tcp"];
 
 /// Every workload that ships with ringlab.
@@ -54,6 +57,12 @@ pub const ALL: &[Entry] = &[
     ray::routes::ENTRY,
     stream::ENTRY.yielding(),
     flood::ENTRY.yielding(),
+    entry::<protocol::http::Http>().with_schemes(&HTTP_SCHEMES).yielding(),
+    entry_without_server::<protocol::resp::Resp>()
+        .with_schemes(&RESP_SCHEMES)
+        .with_rules(protocol::resp::RULES)
+        .yielding(),
+    grpc::ENTRY.with_schemes(&GRPC_SCHEMES).yielding(),
 ];
 
 #[cfg(test)]

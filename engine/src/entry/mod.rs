@@ -11,7 +11,9 @@ use crate::metric::{self, Metric};
 use crate::options::LISTEN;
 use crate::param::{Param, Params};
 use crate::trial::{self, Job};
-use crate::{Client, Command, GeneratorHooks, Info, PointRules, Ready, Report, Result, Workload};
+use crate::{
+    Client, Command, Error, GeneratorHooks, Info, PointRules, Ready, Report, Result, Workload,
+};
 
 type OnReady<'a> = Box<dyn FnOnce(Ready) + 'a>;
 
@@ -36,6 +38,25 @@ impl ErasedWorkload {
             check: trial::check::<W>,
             run: trial::run::<W>,
             conclude: W::conclude,
+        }
+    }
+
+    /// Stands for a server that only others have written.
+    const fn absent<W: Workload>() -> Self {
+        fn refuse<T>() -> Result<T> {
+            Err(Error::Usage(
+                "ringlab has no server of this protocol; give --target the address of one, or \
+                 --server NAME=COMMAND to start one for each trial"
+                    .to_owned(),
+            ))
+        }
+        Self {
+            info: &W::INFO,
+            examples: &W::EXAMPLES,
+            spans_hosts: false,
+            check: |_| refuse(),
+            run: |_, _| refuse(),
+            conclude: |_, _, _| {},
         }
     }
 }
@@ -71,6 +92,7 @@ pub struct Entry {
     /// A thin pointer, as entries are copied.
     schemes: &'static &'static [&'static str],
     is_yielding: bool,
+    has_server: bool,
 }
 
 impl Entry {
@@ -85,6 +107,7 @@ impl Entry {
             rules: None,
             schemes: &(&[] as &[&str]),
             is_yielding: false,
+            has_server: true,
         }
     }
 
@@ -98,6 +121,21 @@ impl Entry {
 
 #[doc(hidden)]
 impl Entry {
+    /// The entry for a load generator that needs `--target` or `--server`.
+    pub const fn of_generator<C: Client>() -> Self {
+        let pair = Pair {
+            server: ErasedWorkload::absent::<C::Server>(),
+            judge: C::judge,
+            hooks: &C::HOOKS,
+        };
+        Self { pair: Some(pair), has_server: false, ..Self::of::<C>() }
+    }
+
+    /// Whether `ringlab serve` offers its server.
+    pub fn serves(&self) -> bool {
+        self.has_server && self.server_info().is_some()
+    }
+
     /// Lets `W` run in place of the pair unless `mode` is `paired`. It opens no socket, and so has
     /// no backend. Its parameters and metrics must be among the pair's.
     pub const fn or_alone<W: Workload>(self, mode: &'static Param, paired: &'static str) -> Self {

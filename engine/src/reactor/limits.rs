@@ -39,6 +39,10 @@ pub struct Limits {
     /// How long a core that has run out of events waits for more to gather, before it sleeps.
     #[doc(hidden)]
     pub coalesce: Duration,
+    /// Whether the cores run before the window is known, and are ready only once their workers are
+    /// [prepared](crate::Worker::is_prepared).
+    #[doc(hidden)]
+    pub prepares: bool,
     /// The user chooses this, and no workload knows of it.
     pub(crate) offload: Offload,
 }
@@ -59,6 +63,7 @@ impl Default for Limits {
             stream_kind: StreamKind::Tcp,
             is_one_way: false,
             coalesce: Duration::ZERO,
+            prepares: false,
             offload: Offload::default(),
         }
     }

@@ -96,6 +96,8 @@ pub(crate) struct Reactor<W: Worker> {
     /// See [`Limits::coalesce`]. The wait is owed once a turn has had events.
     coalesce: Duration,
     owes_wait: bool,
+    /// See [`Limits::prepares`].
+    is_preparing: bool,
 }
 
 impl<W: Worker> Reactor<W> {
@@ -147,6 +149,7 @@ impl<W: Worker> Reactor<W> {
             empty_since: None,
             coalesce: limits.coalesce,
             owes_wait: false,
+            is_preparing: limits.prepares,
         })
     }
 
@@ -162,6 +165,9 @@ impl<W: Worker> Reactor<W> {
 
     /// Says that this core is ready, and returns when all are and the trial starts.
     pub fn wait_for_start(&mut self) -> Result<()> {
+        if self.is_preparing {
+            return Ok(());
+        }
         self.hooks.on_ready()?;
         let started = self.cx.shared.wait_for_start();
         started.ok_or_else(|| Error::Failed("another core failed".to_owned()))
@@ -234,6 +240,10 @@ impl<W: Worker> Reactor<W> {
         }
         self.serve_notices();
         self.deadline = self.worker.end_turn(&mut self.cx).unwrap_or(Nanos::MAX);
+        if self.is_preparing && self.worker.is_prepared() {
+            self.is_preparing = false;
+            self.hooks.on_ready()?;
+        }
         if self.spins {
             self.count_idle_time();
         }

@@ -95,6 +95,13 @@ pub trait Worker: Send + 'static {
     /// Ends a turn: does whatever is due, and names the earliest time that needs another turn.
     fn end_turn(&mut self, cx: &mut Context<Self::Mail>) -> Option<Nanos>;
 
+    /// Whether the trial may start. With [`Limits::prepares`](crate::Limits), it is asked after each
+    /// turn until it says so.
+    #[doc(hidden)]
+    fn is_prepared(&self) -> bool {
+        true
+    }
+
     /// Whether nothing more can arrive. Asked after each turn of the drain.
     fn is_drained(&self) -> bool;
 }

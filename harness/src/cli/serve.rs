@@ -43,7 +43,8 @@ pub(super) fn command(workloads: &[Entry]) -> Command {
 
 /// By name, as several workloads may load one server.
 fn servers(workloads: &[Entry]) -> IndexMap<&str, (&Info, &Entry)> {
-    let served = workloads.iter().filter_map(|entry| Some((entry.server_info()?, entry)));
+    let served = workloads.iter().filter(|entry| entry.serves());
+    let served = served.filter_map(|entry| Some((entry.server_info()?, entry)));
     served.map(|server| (server.0.name, server)).collect()
 }
 

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
+use crate::echo::mocks;
 use crate::s3::{KEYS, Mock};
 use crate::support::{BINARY, Lab, Running, await_in_window, await_some, finish, signal, skip};
 
@@ -130,8 +131,15 @@ fn keep_to_loopback<'a>(
         "127.0.0.1:0".clone_into(&mut words[listen]);
     }
     if let Some(target) = value_of(words, "--target") {
-        let serve = if words[2] == "echo" { "serve echo" } else { "serve grpc" };
-        let server = beside.start(beside.command(serve));
+        let name = match words[2].as_str() {
+            "resp" => {
+                words[target] = mocks::empty_redis().to_string();
+                return None;
+            }
+            "admission" => "grpc",
+            own => own,
+        };
+        let server = beside.start(beside.command(&format!("serve {name}")));
         words[target] = server.address().unwrap().to_string();
         return Some(server);
     }

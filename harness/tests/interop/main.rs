@@ -1,9 +1,12 @@
 //! ringlab against programs that others wrote. `make interop` installs them.
 
 mod chromium;
+mod daemons;
 mod grpc;
 mod hdrhistogram;
 mod hosts;
+mod http;
+mod redis;
 mod s3_servers;
 mod servers;
 mod socat;

@@ -6,6 +6,7 @@ mod faulty;
 mod late_names;
 mod pair;
 mod promise;
+mod promised_protocol;
 
 use std::process::{Command, ExitCode};
 use std::{env, fs};
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
                 Entry::of::<late_names::Early>(),
                 Entry::of::<command_names::Shell>(),
                 Entry::of_pair::<pair::Source>(),
+                promised_protocol::ENTRY,
             ],
         };
         return ringlab::main(&[&own, ringlab::BUILT_IN].concat());
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
     each_fault_costs_only_its_trial();
     one_file_holds_two_workloads();
     late_names::its_parameters_keep_their_names();
+    promised_protocol::its_parameters_keep_their_names();
     command_names::its_parameters_are_no_commands();
     a_pair_runs_on_one_host_or_two();
     println!("test own_workload ... ok");

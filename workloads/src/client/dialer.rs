@@ -124,24 +124,37 @@ impl Dialer {
         }
     }
 
-    /// Sends `question` on a connection of its own, and gives as many bytes of the answer. There is
-    /// none from a server that can't be reached or is silent, which the load then finds too.
-    pub fn ask(&self, question: &[u8]) -> Option<Vec<u8>> {
+    /// A connection that blocks, and gives up on a server that is silent for `patience`.
+    pub fn open(&self, patience: Duration) -> Result<Blocking> {
         let connect = |address: SockAddr| {
             let socket = Socket::new(address.domain(), Type::STREAM, None)?;
             socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
-            socket.set_read_timeout(Some(ASKS * PROBE_TIMEOUT))?;
-            socket.connect(&address).map(|()| socket)
+            socket.set_read_timeout(Some(patience))?;
+            if address.is_unix() {
+                socket.connect(&address)?;
+            } else {
+                socket.set_tcp_nodelay(true)?;
+                socket.connect_timeout(&address, CONNECT_TIMEOUT)?;
+            }
+            Ok(Blocking(socket))
         };
-        let of_unix = self.unix.iter().flat_map(UnixPath::address);
-        let mut addresses = of_unix.chain(self.addresses.iter().map(|&own| own.into()));
-        let mut socket = addresses.find_map(|address| connect(address).ok())?;
-        let mut answer = vec![0; question.len()];
-        socket.write_all(question).and_then(|()| socket.read_exact(&mut answer)).ok()?;
-        Some(answer)
+        if let Some(path) = &self.unix {
+            return path
+                .address()
+                .and_then(connect)
+                .map_err(|error| Error::Failed(explain(path.name(), &error)));
+        }
+        let mut cause = None;
+        for &address in &self.addresses {
+            match connect(address.into()) {
+                Ok(socket) => return Ok(socket),
+                Err(error) => cause = cause.or_else(|| Some(explain(address, &error))),
+            }
+        }
+        Err(Error::Failed(cause.unwrap_or_else(|| "there is no server".to_owned())))
     }
 
-    /// The same over UDP, where the answer is a datagram.
+    /// Sends a datagram, and gives the answer. There is none from a server that is silent.
     pub fn ask_over_udp(&self, question: &[u8]) -> Option<Vec<u8>> {
         let address = self.choose_for_udp(question);
         (0..ASKS).find_map(|_| exchange(address, question).ok())
@@ -167,6 +180,35 @@ impl Dialer {
     }
 }
 
+/// With a timeout on a socket the kernel restarts no call, and closing a ring interrupts one.
+fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
+/// A connection with timeouts.
+pub(crate) struct Blocking(Socket);
+
+impl Read for Blocking {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        uninterrupted(|| self.0.read(bytes))
+    }
+}
+
+impl Write for Blocking {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        uninterrupted(|| self.0.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Sends a datagram from a new socket, and gives the one that comes back.
 fn exchange(address: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
     let socket = UdpSocket::bind(any_port(address))?;
@@ -174,7 +216,7 @@ fn exchange(address: SocketAddr, datagram: &[u8]) -> io::Result<Vec<u8>> {
     socket.set_read_timeout(Some(PROBE_TIMEOUT))?;
     socket.send(datagram)?;
     let mut answer = vec![0; 1 << 16];
-    let len = socket.recv(&mut answer)?;
+    let len = uninterrupted(|| socket.recv(&mut answer))?;
     answer.truncate(len);
     Ok(answer)
 }

@@ -32,7 +32,7 @@ pub(crate) fn over_udp(mut requester: impl DatagramRequester) -> FirstRequest {
 }
 
 /// A connection that keeps what is written, and on which nothing arrives.
-struct Recording(Vec<u8>);
+pub(crate) struct Recording(pub Vec<u8>);
 
 impl Clock for Recording {
     fn now(&self) -> Nanos {

@@ -7,13 +7,15 @@ mod buffers;
 mod datagram;
 mod requester;
 mod responder;
+pub(crate) mod stranger;
 
+use std::io::{Read, Write};
 use std::ops::Range;
 
 pub(crate) use buffers::{Output, Reassembly};
 pub use datagram::{DatagramRequester, DatagramResponder, DatagramSink};
 pub use requester::{Capacity, ClientIo, Loss, Request, RequestId, RequestResult, Requester};
-pub use responder::{Drain, RequestCounter, Responder, ServerIo};
+pub use responder::{Drain, NoServer, RequestCounter, Responder, ServerIo};
 use ringlab_engine::{Context, Nanos};
 
 /// Why a parser took no message. All but the first end the connection.
@@ -61,6 +63,11 @@ impl<M> Clock for Context<M> {
         Context::window(self)
     }
 }
+
+/// A connection that blocks, for what a generator does before its load.
+pub trait Link: Read + Write {}
+
+impl<T: Read + Write> Link for T {}
 
 /// The sending half of a connection.
 pub trait Sink: Clock {

@@ -104,6 +104,13 @@ pub trait ClientIo: Sink {
     /// several is quickest from the newest to the oldest.
     fn resend(&mut self, id: RequestId);
 
+    /// The same for all that are in flight on this connection.
+    fn resend_all(&mut self) {
+        while let Some(id) = self.next_in_order() {
+            self.resend(id);
+        }
+    }
+
     /// Explains why requests fail. The first explanation becomes a warning.
     fn note_error(&mut self, explain: impl FnOnce() -> String);
 
@@ -119,6 +126,12 @@ pub trait Requester: Send + 'static {
 
     /// A connection is being opened. Requests may start on it at once.
     fn connect(&mut self) -> Self::Connection;
+
+    /// Whether its handshake is complete.
+    #[doc(hidden)]
+    fn is_established(&self, connection: &Self::Connection) -> bool {
+        true
+    }
 
     /// Asked before each request, with the number of replies that are still to come, late ones
     /// included. `--pipeline` is kept without this.

@@ -83,3 +83,21 @@ pub trait Responder: Send + 'static {
     /// The drain has taken a step.
     fn on_drain(&mut self, step: Drain, now: Nanos) {}
 }
+
+/// The [`Responder`] of a protocol that has no server of its own. There is no value of it.
+pub enum NoServer {}
+
+impl Responder for NoServer {
+    type Connection = ();
+
+    fn accept(&mut self, _: usize) {}
+
+    fn on_data(
+        &mut self,
+        (): &mut (),
+        _: &[u8],
+        _: &mut impl ServerIo,
+    ) -> Result<usize, ProtocolError> {
+        match *self {}
+    }
+}

@@ -1,14 +1,17 @@
 //! A protocol's load generator over TCP, as a workload.
 
 use std::convert::Infallible;
+use std::io::{Read, Write};
+use std::time::Duration;
 
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::{Param, Params};
 use ringlab_engine::{
-    Client, FirstRequest, GeneratorHooks, Info, Limits, Mailer, Outcome, Report, Result, Setup,
-    StreamKind, Trial, Workload,
+    Client, Error, FirstRequest, GeneratorHooks, Info, Limits, Mailer, Outcome, Report, Result,
+    Setup, StreamKind, Trial, Workload,
 };
 
+use super::tls::{self, ClientTls, TlsRequester};
 use super::{Protocol, Server, limits};
 use crate::client::settings::{CONNECTIONS, PACING, Settings};
 use crate::client::{self, Dialer, IdlePlan, Load, Plan, Pool, first_request, plan, stats};
@@ -24,11 +27,16 @@ const METRICS: &[Metric] = joined![
     stats::STEADINESS,
 ];
 
+/// How long a server gets to answer a question, and each step of its preparation.
+const TO_ANSWER: Duration = Duration::from_secs(2);
+const TO_PREPARE: Duration = Duration::from_secs(10);
+
 /// The load generator of a protocol.
 pub struct Generator<P> {
     pub(super) protocol: P,
     pub(super) plan: Plan,
     pub(super) dialer: Dialer,
+    pub(super) tls: Option<ClientTls>,
     idle: IdlePlan,
 }
 
@@ -38,13 +46,38 @@ pub(super) fn load_of<P: Protocol>(point: &Params) -> Result<Settings> {
 }
 
 impl<P: Protocol> Generator<P> {
-    const PARAMS: &Joined<Param> = &Joined::of(P::INFO.params, PARAMS);
-    const METRICS: &Joined<Metric> = &Joined::of(METRICS, P::INFO.metrics);
+    const PARAMS: &Joined<Param> =
+        &Joined::of(P::INFO.params, if P::LISTS_ALL { &[] } else { PARAMS })
+            .unless_taken(tls::PARAMS, &[P::INFO.params, P::SERVER_INFO.params]);
+    const METRICS: &Joined<Metric> =
+        &Joined::of(if P::LISTS_ALL { &[] } else { METRICS }, P::INFO.metrics)
+            .unless_taken(tls::METRICS, &[P::INFO.metrics]);
 
     pub(super) fn over(kind: StreamKind, trial: &Trial<'_>) -> Result<Self> {
         let (plan, protocol) = (Plan::new(load_of::<P>(trial.params)?, trial), P::new(trial)?);
         let idle = IdlePlan::new(protocol.idle_connections());
-        Ok(Self { protocol, plan, dialer: Dialer::over(kind, trial)?, idle })
+        let dialer = Dialer::over(kind, trial)?;
+        let point = tls::without_own::<P>(trial.params);
+        let tls = ClientTls::read(&point, trial, P::ALPN, P::NAMES_SERVER)?;
+        if tls.is_some() && idle.total > 0 {
+            let problem = "--idle-connections make no TLS handshake; leave them out, or --tls";
+            return Err(Error::Usage(problem.to_owned()));
+        }
+        Ok(Self { protocol, plan, dialer, tls, idle })
+    }
+
+    fn requester(&self, core: usize) -> Result<TlsRequester<P::Requester>> {
+        let reply_size = self.protocol.sizes().reply;
+        Ok(TlsRequester::new(self.protocol.requester(core)?, self.tls.as_ref(), reply_size))
+    }
+
+    /// Sends `question` on a connection of its own, and gives as many bytes of the answer. There is
+    /// none from a server that can't be reached or is silent, which the load then finds too.
+    fn ask(&self, question: &[u8]) -> Option<Vec<u8>> {
+        let mut link = tls::link(&self.dialer, self.tls.as_ref(), TO_ANSWER).ok()?;
+        let mut answer = vec![0; question.len()];
+        link.write_all(question).and_then(|()| link.read_exact(&mut answer)).ok()?;
+        Some(answer)
     }
 
     pub(super) fn report_load<'a>(
@@ -59,25 +92,24 @@ impl<P: Protocol> Generator<P> {
 
     pub(super) fn report_pools(
         &self,
-        pools: &[&Pool<P::Requester>],
+        pools: &[&Pool<TlsRequester<P::Requester>>],
         outcome: &Outcome,
         report: &mut Report,
     ) {
+        if let Some(tls) = &self.tls {
+            tls.report(pools.iter().map(|pool| &pool.requester), P::INFO.metrics, report);
+        }
         self.report_load(pools.iter().map(|pool| pool.load()), outcome, report);
         self.idle.report(pools.iter().map(|pool| &pool.idle), report);
-        let requesters: Vec<_> = pools.iter().map(|pool| &pool.requester).collect();
+        let requesters: Vec<_> = pools.iter().map(|pool| &pool.requester.inner).collect();
         self.protocol.report(&requesters, outcome, report);
     }
 }
 
 impl<P: Protocol> Workload for Generator<P> {
-    type Worker = Pool<P::Requester>;
+    type Worker = Pool<TlsRequester<P::Requester>>;
 
-    const INFO: Info = if P::LISTS_ALL {
-        P::INFO
-    } else {
-        P::INFO.params(Self::PARAMS.as_slice()).metrics(Self::METRICS.as_slice())
-    };
+    const INFO: Info = P::INFO.params(Self::PARAMS.as_slice()).metrics(Self::METRICS.as_slice());
 
     const EXAMPLES: &'static [&'static str] = P::EXAMPLES;
 
@@ -90,19 +122,23 @@ impl<P: Protocol> Workload for Generator<P> {
         let mut limits = limits::tcp_client(settings, self.protocol.sizes(), split.cores);
         limits.streams += split.cores * split.part_of(self.idle.total, 0);
         limits.stream_kind = self.dialer.stream_kind();
+        if self.tls.is_some() {
+            ClientTls::widen(&mut limits);
+        }
         limits
     }
 
     fn start(&mut self, _: Mailer<Infallible>) -> Result<()> {
-        self.protocol.check_server(|question| self.dialer.ask(question))
+        self.protocol.check_server(|question| self.ask(question))?;
+        self.protocol.prepare(|| tls::link(&self.dialer, self.tls.as_ref(), TO_PREPARE))
     }
 
     fn first_request(&self) -> Result<Option<FirstRequest>> {
-        first_request::over_tcp(self.protocol.requester(0)?).map(Some)
+        first_request::over_tcp(self.requester(0)?).map(Some)
     }
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
-        let (requester, sizes) = (self.protocol.requester(setup.core())?, self.protocol.sizes());
+        let (requester, sizes) = (self.requester(setup.core())?, self.protocol.sizes());
         let mut pool = Pool::connect(requester, sizes.reply, (&self.plan, &self.dialer), setup)?;
         pool.idle = self.idle.connect(&self.plan.split, &self.dialer, setup)?;
         Ok(pool)

@@ -1,10 +1,18 @@
 //! Protocols, which turn bytes into messages and back, and what makes a workload of one.
 
+mod breakdown;
 pub(crate) mod echo;
+mod faults;
 mod generator;
 pub(crate) mod grpc;
+pub(crate) mod http;
+pub(crate) mod inputs;
 mod limits;
+#[cfg(any(test, fuzzing))]
+mod mock;
+pub(crate) mod resp;
 mod server;
+pub(crate) mod tls;
 mod udp;
 
 pub use generator::Generator;
@@ -14,7 +22,9 @@ pub use server::Server;
 pub(crate) use udp::stream_kind;
 pub use udp::{UdpGenerator, UdpServer};
 
-use crate::connection::{DatagramRequester, DatagramResponder, Requester, Responder, Sizes};
+use crate::connection::{
+    DatagramRequester, DatagramResponder, Link, NoServer, Requester, Responder, Sizes,
+};
 
 /// A protocol of requests and replies: its flags, its metrics and its two ends.
 ///
@@ -42,6 +52,13 @@ pub trait Protocol: Sized + Send + Sync + 'static {
 
     /// The flag that sets the size of its messages, for errors and warnings to name.
     const SIZE_FLAG: &'static str = "a size of";
+
+    /// Its name in TLS's negotiation of a protocol, if it has one.
+    const ALPN: Option<&'static str> = None;
+
+    /// Whether its requests name their server, so that `--authority` has a use without TLS.
+    #[doc(hidden)]
+    const NAMES_SERVER: bool = false;
 
     /// Whether both `Info`s list ringlab's own parameters and metrics too, in an order of their own.
     #[doc(hidden)]
@@ -72,6 +89,12 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         Ok(())
     }
 
+    /// Readies a server for the load, on connections that `connect` opens. Each generator does so.
+    #[doc(hidden)]
+    fn prepare(&self, connect: impl Fn() -> Result<Box<dyn Link>>) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes the generator's end for one core, on that core's thread.
     fn requester(&self, core: usize) -> Result<Self::Requester>;
 
@@ -97,7 +120,12 @@ pub const fn entry<P: Protocol>() -> Entry {
     Entry::of_pair::<Generator<P>>()
 }
 
-/// The same, with `--protocol tcp`, `udp` and `unix`.
+/// The same for a protocol that loads only other people's servers, through `--target` or `--server`.
+pub const fn entry_without_server<P: Protocol<Responder = NoServer>>() -> Entry {
+    Entry::of_generator::<Generator<P>>()
+}
+
+/// The same as [`entry`], with `--protocol tcp`, `udp` and `unix`.
 pub const fn entry_with_udp<P>() -> Entry
 where
     P: Protocol<Requester: DatagramRequester, Responder: DatagramResponder>,

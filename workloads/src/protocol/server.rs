@@ -7,6 +7,7 @@ use ringlab_engine::param::Param;
 use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, StreamKind, Trial, Workload};
 
 use super::generator::load_of;
+use super::tls::{self, ServerTls, TlsResponder};
 use super::{Protocol, limits};
 use crate::lists::Joined;
 use crate::server::{self, Connections, Listener, Settings};
@@ -16,12 +17,14 @@ pub struct Server<P> {
     pub(super) protocol: P,
     pub(super) listener: Listener,
     pub(super) is_trial: bool,
+    pub(super) tls: Option<ServerTls>,
     limits: Limits,
     settings: Settings,
 }
 
 impl<P: Protocol> Server<P> {
-    const PARAMS: &Joined<Param> = &Joined::of(P::SERVER_INFO.params, server::PARAMS);
+    const PARAMS: &Joined<Param> = &Joined::of(P::SERVER_INFO.params, server::PARAMS)
+        .unless_taken(tls::SERVER_PARAMS, &[P::INFO.params, P::SERVER_INFO.params]);
     const METRICS: &Joined<Metric> = &Joined::of(&[server::REQUESTS], P::SERVER_INFO.metrics);
 
     pub(super) fn over(kind: StreamKind, trial: &Trial<'_>) -> Result<Self> {
@@ -44,11 +47,19 @@ impl<P: Protocol> Server<P> {
             limits = settings.limits(server::most_connections(params, files_left), 256 << 10);
         }
         limits.stream_kind = kind;
-        Ok(Self { protocol, listener, is_trial, limits, settings })
+        let tls = ServerTls::read(&tls::without_own::<P>(params), P::ALPN)?;
+        if tls.is_some() {
+            tls::widen(&mut limits);
+        }
+        Ok(Self { protocol, listener, is_trial, tls, limits, settings })
     }
 
-    pub(super) fn report_cores(&self, cores: &[&Connections<P::Responder>], report: &mut Report) {
-        let responders: Vec<_> = cores.iter().map(|core| &core.responder).collect();
+    pub(super) fn report_cores(
+        &self,
+        cores: &[&Connections<TlsResponder<P::Responder>>],
+        report: &mut Report,
+    ) {
+        let responders: Vec<_> = cores.iter().map(|core| &core.responder.inner).collect();
         self.protocol.report_server(&responders, report);
         report.set_effective("stream_read_bytes", self.limits.stream_read);
         report.set_effective("stream_buffer_bytes", self.limits.stream_buffer);
@@ -58,7 +69,7 @@ impl<P: Protocol> Server<P> {
 }
 
 impl<P: Protocol> Workload for Server<P> {
-    type Worker = Connections<P::Responder>;
+    type Worker = Connections<TlsResponder<P::Responder>>;
 
     const INFO: Info = P::SERVER_INFO.params(Self::PARAMS.as_slice()).metrics(if P::LISTS_ALL {
         P::SERVER_INFO.metrics
@@ -78,7 +89,12 @@ impl<P: Protocol> Workload for Server<P> {
 
     fn worker(&self, setup: &mut Setup<'_>) -> Result<Self::Worker> {
         self.listener.open(setup)?;
-        Ok(Connections::new(self.protocol.responder(setup.core())?, self.settings, setup))
+        let (inner, size) = (self.protocol.responder(setup.core())?, self.settings.request_size);
+        Ok(Connections::new(
+            TlsResponder::new(inner, self.tls.as_ref(), size),
+            self.settings,
+            setup,
+        ))
     }
 
     fn addresses(&self) -> Vec<SocketAddr> {

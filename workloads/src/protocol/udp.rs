@@ -13,6 +13,7 @@ use ringlab_engine::{
 };
 
 use super::generator::load_of;
+use super::tls::{TlsRequester, TlsResponder};
 use super::{Generator, Protocol, Server, limits};
 use crate::client::datagrams::{LARGEST_OVER_IPV6, STALE, UdpClient, check_size};
 use crate::client::settings::REQUESTS_PER_CONNECTION;
@@ -25,6 +26,8 @@ use crate::server::{self, Connections};
 pub(super) const TRANSPORT: Param =
     Param::new("protocol", Kind::Choice(&["tcp", "udp", "unix"]), "What carries the requests")
         .default("tcp");
+
+const NO_TLS: &str = "TLS needs a stream; leave out --tls, or use --protocol tcp";
 
 /// What carries a point's streams, if it has any.
 pub(crate) fn stream_kind(point: &Params) -> StreamKind {
@@ -56,7 +59,7 @@ impl<P: Protocol> UdpGenerator<P> {
 }
 
 impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
-    type Worker = Either<Pool<P::Requester>, client::Datagrams<P::Requester>>;
+    type Worker = Either<Pool<TlsRequester<P::Requester>>, client::Datagrams<P::Requester>>;
 
     const INFO: Info = P::INFO.params(Self::PARAMS.as_slice()).metrics(Self::METRICS.as_slice());
 
@@ -67,6 +70,9 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
         let tcp = Generator::<P>::over(stream_kind(trial.params), trial)?;
         if !is_udp {
             return Ok(Self { tcp, udp: None });
+        }
+        if tcp.tls.is_some() {
+            return Err(Error::Usage(NO_TLS.to_owned()));
         }
         let size = limits::largest(tcp.protocol.sizes());
         let ip = tcp.dialer.addresses.first().map_or(trial.ip(), SocketAddr::ip);
@@ -168,7 +174,7 @@ impl<P: Protocol> UdpServer<P> {
 }
 
 impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
-    type Worker = Either<Connections<P::Responder>, server::Datagrams<P::Responder>>;
+    type Worker = Either<Connections<TlsResponder<P::Responder>>, server::Datagrams<P::Responder>>;
 
     const INFO: Info = Server::<P>::INFO.params(Self::PARAMS.as_slice());
 
@@ -178,6 +184,9 @@ impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
         let (tcp, cores) = (Server::<P>::over(stream_kind(trial.params), trial)?, trial.cores);
         if !is_udp(trial.params, server::PARAMS)? {
             return Ok(Self { tcp, udp: None });
+        }
+        if tcp.tls.is_some() {
+            return Err(Error::Usage(NO_TLS.to_owned()));
         }
         let (limits, buffer) = if tcp.is_trial {
             limits::udp_server(&load_of::<P>(trial.params)?, tcp.protocol.sizes(), cores)

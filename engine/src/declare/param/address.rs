@@ -20,8 +20,8 @@ const LONGEST_PATH: usize = 107;
 /// gRPC's prefixes, which say how a name is looked up and nothing of the protocol.
 const RESOLVERS: [&str; 5] = ["dns:///", "passthrough:///", "dns:", "ipv4:", "ipv6:"];
 
-/// Reads `[SCHEME://]HOST:PORT` into that form. A scheme stays for the point to check, as only
-/// that knows its protocol. `default_host` stands for a host that is left out.
+/// Reads `HOST:PORT` or `SCHEME://HOST:PORT[/PATH]` into that form. A scheme and a path stay for the
+/// point to check, as only that knows its protocol. `default_host` stands for a host that is left out.
 pub(super) fn parse(text: &str, default_host: Option<Ipv4Addr>) -> Parsed<String> {
     let refuse = |problem: &str| format!("'{text}' {problem}");
     if let Some(path) = unix_path(text) {
@@ -31,14 +31,15 @@ pub(super) fn parse(text: &str, default_host: Option<Ipv4Addr>) -> Parsed<String
         return Ok(format!("{UNIX}{path}"));
     }
     let (scheme, rest) = without_prefix(text).map_err(refuse)?;
-    if rest.contains(',') {
+    let (rest, path) = if scheme.is_some() { without_path(rest) } else { (rest, String::new()) };
+    if rest.contains(',') || path.split('?').next().is_some_and(|own| own.contains(",http")) {
         return Err(refuse("is several addresses; give one"));
     }
-    let rest = match rest.split_once('/').filter(|_| scheme.is_some()) {
-        Some((authority, "")) => authority,
-        Some(_) => return Err(refuse("has a path; give only the host and the port")),
-        None => rest,
-    };
+    if scheme.is_some() && rest.contains('@') {
+        return Err("the URL has a user's name or password, which would be stored with the run; \
+                    leave that out, and give a secret through the environment"
+            .to_owned());
+    }
     if rest.parse::<Ipv6Addr>().is_ok() {
         return Err(refuse("has no port, or lacks brackets; write IPv6 as in [::1]:7"));
     }
@@ -46,8 +47,13 @@ pub(super) fn parse(text: &str, default_host: Option<Ipv4Addr>) -> Parsed<String
         Some(parts) => parts,
         None if is_number(rest) => ("", rest),
         None if scheme.as_deref() == Some("http") => (rest, "80"),
+        None if scheme.as_deref() == Some("https") => (rest, "443"),
+        None if matches!(scheme.as_deref(), Some("redis" | "rediss")) => (rest, "6379"),
         None => return Err(refuse(&format!("has no port; write {EXPECTED}"))),
     };
+    if port.contains('/') {
+        return Err(refuse("has a path; write a URL with its scheme, as in http://lab-2:80/a"));
+    }
     if port.parse::<u16>().is_err() {
         return Err(refuse(&format!("has no port from 0 to 65535; write {EXPECTED}")));
     }
@@ -60,7 +66,16 @@ pub(super) fn parse(text: &str, default_host: Option<Ipv4Addr>) -> Parsed<String
         _ => parse_host(host)?,
     };
     let scheme = scheme.map(|scheme| scheme + "://").unwrap_or_default();
-    Ok(format!("{scheme}{host}:{port}"))
+    Ok(format!("{scheme}{host}:{port}{path}"))
+}
+
+/// A URL's host and port, and its path and query unless that is `/`. A fragment is never sent.
+fn without_path(url: &str) -> (&str, String) {
+    let url = url.split_once('#').map_or(url, |(url, _)| url);
+    match url.split_at(url.find(['/', '?']).unwrap_or(url.len())) {
+        (authority, "" | "/") => (authority, String::new()),
+        (authority, path) => (authority, format!("/{}", path.strip_prefix('/').unwrap_or(path))),
+    }
 }
 
 /// Reads `unix:PATH`, `unix://PATH`, gRPC's `unix-abstract:NAME`, and what can only be a path.
@@ -89,11 +104,7 @@ fn without_prefix(text: &str) -> std::result::Result<(Option<String>, &str), &'s
         return Ok((None, rest));
     }
     let Some((scheme, rest)) = text.split_once("://") else { return Ok((None, text)) };
-    let scheme = scheme.to_ascii_lowercase();
-    if ["https", "grpcs", "tls", "ssl", "wss", "dtls"].contains(&scheme.as_str()) {
-        return Err("asks for TLS, and ringlab speaks only plain text; use a port without TLS");
-    }
-    Ok((Some(scheme), rest))
+    Ok((Some(scheme.to_ascii_lowercase()), rest))
 }
 
 fn parse_host(host: &str) -> Parsed<String> {
@@ -202,6 +213,8 @@ mod tests {
             (":9000", TARGET, "127.0.0.1:9000"),
             ("TCP://lab:7/", None, "tcp://lab:7"),
             ("http://lab", None, "http://lab:80"),
+            ("https://lab?a=1,2#top", None, "https://lab:443/?a=1,2"),
+            ("http://lab:7/a/@b", None, "http://lab:7/a/@b"),
             ("http://[fe80::1%25eth0]:7", None, "http://[fe80::1%eth0]:7"),
             ("dns:///lab:7", None, "lab:7"),
             ("unix:///run/a.sock", None, "unix:/run/a.sock"),
@@ -227,9 +240,9 @@ mod tests {
             ("ipv4:10.0.0.1:1,10.0.0.2:2", "several addresses"),
             ("a b:7", "not a name"),
             ("me@lab:7", "not a name"),
-            ("https://lab:443", "TLS"),
-            ("grpcs://lab:443", "TLS"),
-            ("http://lab:7/shop.Cart/Get", "has a path"),
+            ("http://lab/,https://lab/", "several addresses"),
+            ("lab:80/a", "with its scheme"),
+            ("https://me:secret@lab", "through the environment"),
             ("unix:", "has no path"),
             ("dns://10.0.0.53/lab:7", "DNS server"),
             ("[fe80::1]:7", "[fe80::1%eth0]:7"),

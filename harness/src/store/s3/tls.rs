@@ -1,32 +1,19 @@
 //! TLS that trusts `AWS_CA_BUNDLE`.
 //!
-//! `openssl req -x509` marks its certificate as an authority's, and webpki refuses such a one as a
-//! server's own. OpenSSL's clients accept it if it is in the bundle, and so does this. ureq takes
-//! no verifier, hence the connector.
+//! ureq takes no verifier, hence the connector.
 
 use std::fmt;
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{
-    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore,
-    SignatureScheme, StreamOwned,
-};
+use ringlab_workloads::verifier::{Verifier, crypto_provider};
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{CertificateError, ClientConfig, ClientConnection, StreamOwned};
 use ureq::tls::TlsConfig;
 use ureq::unversioned::transport::{
     Buffers, ConnectProxyConnector, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout,
     TcpConnector, Transport, TransportAdapter,
 };
-
-fn crypto_provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "its successor takes minutes to build")]
-    Arc::new(rustls::crypto::ring::default_provider())
-}
 
 /// Trusts Mozilla's certificates.
 pub(super) fn default_config() -> TlsConfig {
@@ -36,11 +23,13 @@ pub(super) fn default_config() -> TlsConfig {
 pub(super) fn connector_trusting(
     bundle: Vec<CertificateDer<'static>>,
 ) -> Result<impl Connector, String> {
+    let verifier = Verifier::trusting(bundle)
+        .ok_or("AWS_CA_BUNDLE has no certificate that can be read; name a PEM file")?;
     let config = ClientConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()
         .expect("the provider has TLS 1.2 and 1.3")
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(BundleVerifier::new(bundle)?))
+        .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
     let plain = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default());
     Ok(plain.chain(TlsConnector(Arc::new(config))))
@@ -70,68 +59,6 @@ pub(super) fn remedy(error: &ureq::Error) -> Option<&'static str> {
         }
         _ => "check that it speaks TLS 1.2 or later, or begin AWS_ENDPOINT_URL with http://",
     })
-}
-
-#[derive(Debug)]
-struct BundleVerifier {
-    bundle: Vec<CertificateDer<'static>>,
-    standard: Arc<WebPkiServerVerifier>,
-}
-
-impl BundleVerifier {
-    fn new(bundle: Vec<CertificateDer<'static>>) -> Result<Self, String> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(bundle.iter().cloned());
-        let standard = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider())
-            .build()
-            .map_err(|_| "AWS_CA_BUNDLE has no certificate that can be read; name a PEM file")?;
-        Ok(Self { bundle, standard })
-    }
-}
-
-impl ServerCertVerifier for BundleVerifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        match self.standard.verify_server_cert(own, intermediates, name, ocsp, now) {
-            // webpki checks the dates before it gives this error. A test pins that order.
-            Err(rustls::Error::InvalidCertificate(CertificateError::Other(error)))
-                if matches!(error.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
-                    && self.bundle.iter().any(|trusted| trusted == own) =>
-            {
-                verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            result => result,
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.standard.verify_tls12_signature(message, certificate, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.standard.verify_tls13_signature(message, certificate, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.standard.supported_verify_schemes()
-    }
 }
 
 #[derive(Debug)]
@@ -204,6 +131,8 @@ impl fmt::Debug for TlsTransport {
 mod tests {
     use std::time::Duration;
 
+    use rustls::client::danger::ServerCertVerifier;
+    use rustls::pki_types::UnixTime;
     use rustls::pki_types::pem::PemObject;
 
     use super::*;
@@ -217,7 +146,7 @@ mod tests {
     fn a_self_signed_certificate_needs_its_name_its_dates_and_a_place_in_the_bundle() {
         let all: Vec<_> =
             CertificateDer::pem_slice_iter(SELF_SIGNED.as_bytes()).map(Result::unwrap).collect();
-        let verifier = BundleVerifier::new(all[..1].to_vec()).unwrap();
+        let verifier = Verifier::trusting(all[..1].to_vec()).unwrap();
         let accepts = |index: usize, name: &'static str, day: u64| {
             let now = UnixTime::since_unix_epoch(Duration::from_secs(day * 86_400));
             verifier

@@ -68,7 +68,7 @@ fn a_target_has_one_spelling_whatever_its_prefix() {
         assert_eq!(plan["experiments"][0]["points"][0]["params"]["target"], "127.0.0.1:1");
     }
     plan("udp://127.0.0.1:1").exits(2).says("doesn't speak udp://");
-    plan("grpcs://127.0.0.1:1").exits(2).says("asks for TLS");
+    plan("grpcs://127.0.0.1:1").exits(0);
 }
 
 #[test]

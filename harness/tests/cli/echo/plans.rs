@@ -62,7 +62,7 @@ fn a_scheme_chooses_the_protocol_and_never_contradicts_it() {
         ("--target udp://127.0.0.1:7 --protocol tcp", "udp:// contradicts --protocol tcp"),
         ("--target tcp://127.0.0.1:7 --protocol tcp,udp", "tcp:// contradicts --protocol udp"),
         ("--target http://127.0.0.1:7", "write 127.0.0.1:7, or use one of tcp://, udp://"),
-        ("--target https://127.0.0.1:7", "asks for TLS"),
+        ("--target https://127.0.0.1:7", "doesn't speak https://"),
     ] {
         plan(args).exits(2).says(cause);
     }

@@ -1,9 +1,11 @@
 //! gRPC and HTTP/2 as others implement them, on both sides of the wire.
 
+mod etcd;
 mod generator;
 mod grpcio;
 mod grpcurl;
 mod nghttp;
+mod streams;
 
 use std::net::SocketAddr;
 

@@ -5,6 +5,7 @@ use ringlab_engine::{Nanos, StreamId};
 use super::Pool;
 use super::io::{Ended, Io};
 use super::lists::List;
+use super::start::Stage;
 use super::state::Connection;
 use crate::client::Cx;
 use crate::connection::{
@@ -203,6 +204,9 @@ impl<R: Requester> Pool<R> {
     /// Opens the connections that are missing, and says whether there were any.
     #[inline]
     pub(super) fn reconnect(&mut self, now: Nanos, cx: &mut Cx) -> bool {
+        if self.stage != Stage::Loading {
+            return false;
+        }
         while let Some(&(_, channel)) = self.state.retries.front().filter(|own| own.0 <= now) {
             self.state.retries.pop_front();
             self.state.vacant.push_back(channel);

@@ -101,6 +101,12 @@ impl ClientIo for Io<'_> {
         }
     }
 
+    fn resend_all(&mut self) {
+        while let Some(last) = self.state.slots.last(&self.state.connection(self.index).in_flight) {
+            self.resend(last.id);
+        }
+    }
+
     fn note_error(&mut self, explain: impl FnOnce() -> String) {
         self.state.load.stats.first_error.get_or_insert_with(explain);
     }

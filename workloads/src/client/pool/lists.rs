@@ -55,6 +55,10 @@ impl Slots {
         (list.first != NONE).then(|| &self.0[list.first as usize])
     }
 
+    pub fn last(&self, list: &List) -> Option<&Slot> {
+        (list.last != NONE).then(|| &self.0[list.last as usize])
+    }
+
     #[inline]
     pub fn push(&mut self, list: &mut List, id: RequestId) {
         self.link(list, id, NONE);

@@ -11,6 +11,7 @@
 mod connections;
 mod io;
 mod lists;
+mod start;
 mod state;
 
 use std::convert::Infallible;
@@ -18,6 +19,7 @@ use std::io::{Error, ErrorKind};
 
 use io::{Ended, Io};
 use ringlab_engine::{Address, Nanos, Phase, Result, Setup, StreamId, Worker};
+use start::Stage;
 pub(crate) use state::QueueWaits;
 use state::State;
 
@@ -35,6 +37,7 @@ pub struct Pool<R: Requester> {
     pub(crate) idle: Idle,
     server: Address,
     reply_size: usize,
+    stage: Stage,
 }
 
 impl<R: Requester> Pool<R> {
@@ -55,6 +58,7 @@ impl<R: Requester> Pool<R> {
             idle: Idle::default(),
             server: dialer.peer(),
             reply_size,
+            stage: Stage::Preparing { next: 0, since: None },
         };
         for (channel, stream) in streams.into_iter().enumerate() {
             pool.attach(channel, stream);
@@ -96,6 +100,9 @@ impl<R: Requester> Pool<R> {
     /// Starts or queues the requests that are due.
     #[inline]
     fn issue(&mut self, now: Nanos, cx: &mut Cx) {
+        if self.stage != Stage::Loading {
+            return;
+        }
         for _ in 0..MOST_PER_TURN {
             let Some((id, channel, now)) = self.state.load.issue(now, cx) else { break };
             self.state.slots.insert(id);
@@ -175,8 +182,8 @@ impl<R: Requester> Worker for Pool<R> {
     type Mail = Infallible;
 
     fn on_phase(&mut self, phase: Phase, cx: &mut Cx) {
-        if phase == Phase::Warmup {
-            self.state.load.start(cx);
+        if phase == Phase::Warmup && cx.window().start != Nanos::MAX {
+            self.begin_load(cx);
         }
     }
 
@@ -229,6 +236,11 @@ impl<R: Requester> Worker for Pool<R> {
 
     #[inline]
     fn end_turn(&mut self, cx: &mut Cx) -> Option<Nanos> {
+        if self.stage != Stage::Loading
+            && let Some(due) = self.prepare(cx)
+        {
+            return Some(due);
+        }
         let now = cx.now();
         self.expire(now, cx);
         // A new connection gets requests before it is known to work, so a dead server shows as failures.
@@ -239,6 +251,10 @@ impl<R: Requester> Worker for Pool<R> {
         let due = self.state.load.end_turn(true, now, cx);
         let closing = if self.state.load.is_drained() { self.idle.close(cx) } else { None };
         due.into_iter().chain(retry).chain(closing).min()
+    }
+
+    fn is_prepared(&self) -> bool {
+        !matches!(self.stage, Stage::Preparing { .. })
     }
 
     fn is_drained(&self) -> bool {

@@ -13,8 +13,8 @@ use super::wire::{Pipe, Transport, unwatched};
 use crate::connection::{ProtocolError, Sink};
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-const NOT_HTTP2: &str = "This port speaks gRPC and HTTP/2, without TLS and without an upgrade. \
-                         Try grpcurl -plaintext, or curl --http2-prior-knowledge.\n";
+const NOT_HTTP2: &str = "This port speaks gRPC and HTTP/2, without an upgrade. \
+                         Try grpcurl, which without TLS needs -plaintext, or curl --http2-prior-knowledge.\n";
 
 const MOST_STREAMS: u32 = 4096;
 

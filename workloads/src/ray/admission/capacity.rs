@@ -11,6 +11,7 @@ use ringlab_engine::{Calibrate, Calibration, Decision, Result};
 use crate::client::calibration;
 use crate::client::settings::{CONNECTIONS, PIPELINE, RATE, REQUEST_TIMEOUT};
 use crate::client::stats::{REJECTED, REPLY_RATE};
+use crate::protocol::inputs::is_foreign;
 use crate::ray::endpoints::DeploymentConfig;
 use crate::ray::endpoints::deployment::{MAX_QUEUED, QUEUE_POLICY, Work};
 
@@ -30,7 +31,7 @@ pub(super) fn calibrate(
         let mut run_as = |point: &Params| run(&Calibration { point: point.clone(), ..*wanted });
         if let Some(point) = &found {
             run_as(point)
-        } else if super::settings::is_foreign(&wanted.point) {
+        } else if is_foreign(&wanted.point) {
             let (point, metrics) = ease_off(&wanted.point, run_as)?;
             found = Some(point);
             Ok(metrics)

@@ -15,17 +15,15 @@ use ringlab_engine::{
 use scenario::{Backpressure, Script};
 use target::Request;
 
-use super::proxy::{GrpcServer, greeting};
+use super::proxy::{GrpcServer, greetings};
 use crate::client::{self, plan, stats};
 use crate::either::Either;
 use crate::lists::joined;
 use crate::protocol::grpc::client::{GrpcClient, GrpcPool, metrics};
 use crate::protocol::grpc::wire::Code;
+use crate::protocol::{inputs, tls};
 
-/// Our own server gets this many different calls in turn, so that a reply to the wrong one shows.
-const DIFFERENT_CALLS: i64 = 251;
-
-const METRICS: &[Metric] = joined![metrics::ALL, &[scenario::STEPS]];
+const METRICS: &[Metric] = joined![metrics::ALL, &[scenario::STEPS], tls::METRICS];
 
 pub(crate) const ENTRY: Entry =
     Entry::of_pair::<Admission>().with_rules(PointRules { rule_for: settings::rule_for, shows });
@@ -68,12 +66,11 @@ impl Workload for Admission {
             return Ok(Self(Scenario::Backpressure(Backpressure::new(trial)?)));
         }
         let request =
-            settings::is_foreign(trial.params).then(|| Request::read(trial.params)).transpose()?;
+            inputs::is_foreign(trial.params).then(|| Request::read(trial.params)).transpose()?;
         let (calls, refusals) = if let Some(Request { call, refusals, .. }) = &request {
             (vec![call.clone()], refusals.clone())
         } else {
-            let calls = (1..=DIFFERENT_CALLS).map(|num| greeting("ringlab", num));
-            (calls.collect(), vec![Code::ResourceExhausted])
+            (greetings(), vec![Code::ResourceExhausted])
         };
         Ok(Self(Scenario::Load(Box::new(GrpcClient::new(trial, calls, refusals)?), request)))
     }

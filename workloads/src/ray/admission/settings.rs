@@ -4,11 +4,13 @@ use ringlab_engine::ParamRule;
 use ringlab_engine::options::{CLIENT_CORES, DURATION, SERVER, TARGET, WARMUP};
 use ringlab_engine::param::{Kind, Param, Params};
 
-use super::target::{METADATA, METHOD, REJECTED_STATUS, REQUEST_BODY, SECRET_METADATA};
+use super::target::PARAMS as OF_TARGET;
 use crate::client::settings::{
     ARRIVALS, CLOSE, CONNECTIONS, PACING, PIPELINE, RATE, REQUESTS_PER_CONNECTION, SLO,
 };
 use crate::lists::joined;
+use crate::protocol::inputs::is_foreign;
+use crate::protocol::tls;
 use crate::ray::endpoints::deployment::{self, MAX_ONGOING, MAX_QUEUED};
 
 const SCENARIO: Param = Param::new(
@@ -24,18 +26,12 @@ pub(super) const BURST: Param =
 
 const OF_LOAD: &[Param] =
     &[CONNECTIONS, PIPELINE, REQUESTS_PER_CONNECTION, RATE, ARRIVALS, SLO, DURATION];
-const OF_TARGET: [Param; 5] = [METHOD, REQUEST_BODY, METADATA, SECRET_METADATA, REJECTED_STATUS];
 
 pub(super) const PARAMS: &[Param] =
-    joined![&[SCENARIO, BURST], deployment::PARAMS, &[CONNECTIONS], PACING, &OF_TARGET,];
+    joined![&[SCENARIO, BURST], deployment::PARAMS, &[CONNECTIONS], PACING, OF_TARGET, tls::PARAMS];
 
 pub(super) fn is_backpressure(point: &Params) -> bool {
     point.text(&SCENARIO) == Some("backpressure")
-}
-
-/// Whether the server is somebody else's.
-pub(super) fn is_foreign(point: &Params) -> bool {
-    [TARGET, SERVER].iter().any(|param| point.get(param.name).is_some())
 }
 
 pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
@@ -45,7 +41,7 @@ pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
         (true, _) if is(&[TARGET, SERVER]) => ParamRule::Refused(
             "can't serve --scenario backpressure, which holds calls in a server of its own",
         ),
-        (_, false) if is(&OF_TARGET) => ParamRule::Refused(
+        (_, false) if is(OF_TARGET) => ParamRule::Refused(
             "needs --target or --server, as ringlab's own server gets calls whose replies it checks",
         ),
         (false, true) if is(deployment::PARAMS) && given.get(SERVER.name).is_some() => {
@@ -59,7 +55,7 @@ pub(super) fn rule_for(param: &Param, given: &Params) -> ParamRule {
             ParamRule::Refused("needs --requests-per-connection")
         }
         (false, _) if is(&[BURST]) => ParamRule::Refused("needs --scenario backpressure"),
-        (true, _) if is(OF_LOAD) => ParamRule::Refused(ONLY_LOAD),
+        (true, _) if is(OF_LOAD) || is(tls::PARAMS) => ParamRule::Refused(ONLY_LOAD),
         (true, _) if is(&[WARMUP]) => ParamRule::Fixed("0", ONLY_LOAD),
         (true, _) if is(&[CLIENT_CORES]) => ParamRule::Fixed("1", ONLY_LOAD),
         (true, _) if is(&[MAX_ONGOING, MAX_QUEUED]) => ParamRule::Default("1"),

@@ -49,8 +49,14 @@ pub(crate) fn greeting(name: &str, num: i64) -> Call {
         method: messages::CALL.to_owned(),
         metadata: Vec::new(),
         request: wire::encode(&request),
+        streaming: None,
         expected: Some(reply.encode_to_vec().into()),
     }
+}
+
+/// Different calls to make in turn, so that a reply to the wrong one shows.
+pub(crate) fn greetings() -> Vec<Call> {
+    (1..=251).map(|num| greeting("ringlab", num)).collect()
 }
 
 /// The gRPC server.
@@ -135,7 +141,8 @@ impl Workload for GrpcServer {
 
     fn report(&self, proxies: &[Proxy], _: &Outcome, report: &mut Report) {
         let cores: Vec<_> = proxies.iter().map(|proxy| &proxy.connections).collect();
-        let stats: Vec<_> = cores.iter().map(|core| core.responder.dispatcher.stats).collect();
+        let stats: Vec<_> =
+            cores.iter().map(|core| core.responder.inner.dispatcher.stats).collect();
         stats::report(&stats, &self.peaks, report);
         server::report(&cores, false, report);
     }

@@ -5,14 +5,14 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use prost::{DecodeError, Message, Oneof};
+use prost::{DecodeError, Message};
 use prost_types::{DescriptorProto, FileDescriptorProto};
 
 use super::schema;
-
-/// The two versions have the same messages.
-pub(crate) const V1: &str = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
-pub(crate) const V1_ALPHA: &str = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
+use crate::protocol::grpc::wire::reflection::{
+    Answer, Failure, Files, NoExtensions, Question, Request, Response, Service, Services,
+};
+pub(crate) use crate::protocol::grpc::wire::reflection::{V1, V1_ALPHA};
 
 const INVALID_ARGUMENT: i32 = 3;
 const NOT_FOUND: i32 = 5;
@@ -110,81 +110,4 @@ impl Index {
 
 fn error(code: i32, message: String) -> Answer {
     Answer::Error(Failure { code, message })
-}
-
-#[derive(Message)]
-struct Request {
-    #[prost(string, tag = "1")]
-    host: String,
-    #[prost(oneof = "Question", tags = "3, 4, 5, 6, 7")]
-    question: Option<Question>,
-}
-
-#[derive(Oneof)]
-enum Question {
-    #[prost(string, tag = "3")]
-    FileByName(String),
-    #[prost(string, tag = "4")]
-    FileWithSymbol(String),
-    /// A message, which is only ever sent back.
-    #[prost(bytes, tag = "5")]
-    FileWithExtension(Vec<u8>),
-    #[prost(string, tag = "6")]
-    ExtensionsOf(String),
-    #[prost(string, tag = "7")]
-    Services(String),
-}
-
-#[derive(Message)]
-struct Response {
-    #[prost(string, tag = "1")]
-    valid_host: String,
-    #[prost(message, optional, tag = "2")]
-    request: Option<Request>,
-    #[prost(oneof = "Answer", tags = "4, 5, 6, 7")]
-    answer: Option<Answer>,
-}
-
-#[derive(Oneof)]
-enum Answer {
-    #[prost(message, tag = "4")]
-    Files(Files),
-    #[prost(message, tag = "5")]
-    Extensions(NoExtensions),
-    #[prost(message, tag = "6")]
-    Services(Services),
-    #[prost(message, tag = "7")]
-    Error(Failure),
-}
-
-#[derive(Message)]
-struct Files {
-    #[prost(bytes, repeated, tag = "1")]
-    encoded: Vec<Vec<u8>>,
-}
-
-#[derive(Message)]
-struct NoExtensions {
-    #[prost(string, tag = "1")]
-    base_type_name: String,
-}
-
-#[derive(Message)]
-struct Services {
-    #[prost(message, repeated, tag = "1")]
-    all: Vec<Service>,
-}
-
-#[derive(Clone, Message)]
-struct Service {
-    #[prost(string, tag = "1")]
-    name: String,
-}
-
-#[derive(Message)]
-struct Failure {
-    #[prost(int32, tag = "1")]
-    code: i32,
-    #[prost(string, tag = "2")]
-    message: String,
 }

@@ -8,6 +8,9 @@ use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Limits, Result, Trial};
 
 use crate::client::settings::CONNECTIONS;
+use crate::lists::joined;
+use crate::protocol::grpc::ALPN;
+use crate::protocol::tls::{self, ServerTls};
 use crate::ray::endpoints::{DeploymentConfig, STATE, deployment};
 use crate::server::{self, DRAIN_TIMEOUT, MAX_CONNECTIONS};
 
@@ -21,18 +24,21 @@ const CALL_MEMORY: Param = Param::new(
 /// A client that is silent for half of this gets a ping.
 const IDLE_TIMEOUT: Param = server::IDLE_TIMEOUT.default("2m");
 
-pub(super) const PARAMS: &[Param] = &[
-    deployment::MAX_ONGOING.instead_of(&STATE),
-    deployment::MAX_QUEUED.instead_of(&STATE),
-    deployment::QUEUE_POLICY.instead_of(&STATE),
-    deployment::SERVICE_TIME.instead_of(&STATE),
-    deployment::SERVICE_DISTRIBUTION.instead_of(&STATE),
-    deployment::SERVICE_WORK.instead_of(&STATE),
-    STATE,
-    MAX_CONNECTIONS,
-    CALL_MEMORY,
-    IDLE_TIMEOUT,
-    DRAIN_TIMEOUT,
+pub(super) const PARAMS: &[Param] = joined![
+    &[
+        deployment::MAX_ONGOING.instead_of(&STATE),
+        deployment::MAX_QUEUED.instead_of(&STATE),
+        deployment::QUEUE_POLICY.instead_of(&STATE),
+        deployment::SERVICE_TIME.instead_of(&STATE),
+        deployment::SERVICE_DISTRIBUTION.instead_of(&STATE),
+        deployment::SERVICE_WORK.instead_of(&STATE),
+        STATE,
+        MAX_CONNECTIONS,
+        CALL_MEMORY,
+        IDLE_TIMEOUT,
+        DRAIN_TIMEOUT,
+    ],
+    tls::SERVER_PARAMS
 ];
 
 /// Where the endpoints come from.
@@ -55,6 +61,7 @@ pub(crate) struct Settings {
     pub server: server::Settings,
     /// Whether clients may hold and release the one endpoint, as the backpressure scenario does.
     pub is_steered: bool,
+    pub tls: Option<ServerTls>,
     pub seed: u64,
 }
 
@@ -89,6 +96,7 @@ impl Settings {
             call_memory: own.required(&CALL_MEMORY, Params::number)? as usize,
             server: server::Settings::read(&own, 0),
             is_steered,
+            tls: ServerTls::read(params, ALPN)?,
             seed,
         })
     }

@@ -14,6 +14,7 @@ use super::settings::Settings;
 use super::table::Table;
 use crate::connection::{Drain, ProtocolError, Responder, ServerIo};
 use crate::protocol::grpc::server::{NewCall, ServerSession};
+use crate::protocol::tls::TlsResponder;
 use crate::server::Connections;
 
 type Cx = Context<Mail>;
@@ -110,7 +111,7 @@ impl Responder for GrpcResponder {
 
 /// The worker of the gRPC server.
 pub struct Proxy {
-    pub(super) connections: Connections<GrpcResponder, Mail>,
+    pub(super) connections: Connections<TlsResponder<GrpcResponder>, Mail>,
     /// The calls that had ended as of the last turn.
     ended: u64,
     has_alerted: bool,
@@ -123,13 +124,14 @@ impl Proxy {
             budget: Budget::new(settings.call_memory),
             new_calls: VecDeque::new(),
         };
+        let responder = TlsResponder::new(responder, settings.tls.as_ref(), 0);
         let connections = Connections::new(responder, settings.server, setup);
         Self { connections, ended: 0, has_alerted: false }
     }
 
     #[inline]
     fn dispatcher(&mut self) -> &mut Dispatcher {
-        &mut self.connections.responder.dispatcher
+        &mut self.connections.responder.inner.dispatcher
     }
 }
 
@@ -198,6 +200,6 @@ impl Worker for Proxy {
     }
 
     fn is_drained(&self) -> bool {
-        self.connections.is_drained() && !self.connections.responder.dispatcher.has_notices()
+        self.connections.is_drained() && !self.connections.responder.inner.dispatcher.has_notices()
     }
 }

@@ -5,12 +5,13 @@ use http::header::{CONTENT_TYPE, TE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 use ringlab_engine::{Error, Result};
 
+use super::streaming::Streaming;
 use crate::protocol::grpc::wire::header;
 
 /// Up to this size each core has its own copy of a request, so that none share a reference count.
 const LARGEST_COPY: usize = 64 << 10;
 
-/// A unary call.
+/// A call.
 #[derive(Debug, Clone)]
 pub(crate) struct Call {
     /// As in `/package.Service/Method`.
@@ -20,6 +21,8 @@ pub(crate) struct Call {
     pub request: Bytes,
     /// The message of a good reply, without its prefix, where that is known.
     pub expected: Option<Bytes>,
+    /// `None` for a unary one.
+    pub streaming: Option<Streaming>,
 }
 
 /// A call as one core makes it.
@@ -27,12 +30,14 @@ pub(crate) struct Template {
     uri: Uri,
     headers: HeaderMap,
     pub body: Bytes,
+    pub streaming: Option<Streaming>,
     pub expected: Option<Bytes>,
 }
 
 impl Call {
-    pub fn template(&self, authority: &str) -> Result<Template> {
-        let address = format!("http://{authority}{}", self.method);
+    /// `origin` is the scheme and the authority, as in `http://lab:9000`.
+    pub fn template(&self, origin: &str) -> Result<Template> {
+        let address = format!("{origin}{}", self.method);
         let uri = address.parse().map_err(|error| {
             Error::Usage(format!("{address} is no URI ({error}); check --target and --method"))
         })?;
@@ -50,7 +55,13 @@ impl Call {
             small if small.len() <= LARGEST_COPY => Bytes::copy_from_slice(small),
             large => large.clone(),
         };
-        Ok(Template { uri, headers, body, expected: self.expected.clone() })
+        Ok(Template {
+            uri,
+            headers,
+            body,
+            streaming: self.streaming,
+            expected: self.expected.clone(),
+        })
     }
 }
 

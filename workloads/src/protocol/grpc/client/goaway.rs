@@ -2,7 +2,7 @@
 
 use h2::Reason;
 
-use super::reply::LONGEST_TEXT;
+use crate::connection::stranger;
 
 /// The code and the text of the server's GOAWAY, if that is what `error` is.
 #[cold]
@@ -11,6 +11,7 @@ pub(super) fn describe(error: &h2::Error) -> Option<String> {
     // `h2` shows the text only here, already escaped.
     let shown = error.to_string();
     let text = shown.split_once(" (b\"").and_then(|(_, text)| text.strip_suffix("\")"));
-    let text = text.map(|text| format!(" \"{text:.LONGEST_TEXT$}\"")).unwrap_or_default();
+    let text =
+        text.map(|text| format!(" {}", stranger::quote(text.as_bytes()))).unwrap_or_default();
     Some(format!("the server sent GOAWAY {reason:?}{text}"))
 }

@@ -1,4 +1,4 @@
-//! A load generator of unary gRPC calls, built from a plain description of them.
+//! A load generator of gRPC calls, built from a plain description of them.
 
 mod call;
 mod goaway;
@@ -7,6 +7,8 @@ mod reply;
 mod requester;
 mod session;
 mod stats;
+pub(crate) mod streaming;
+mod unary;
 
 pub(crate) use call::{Call, Template};
 pub(crate) use reply::{CallEnd, Reply, Source};
@@ -15,15 +17,19 @@ use ringlab_engine::param::Params;
 use ringlab_engine::{FirstRequest, Limits, Outcome, Report, Result, Setup, Trial};
 pub(crate) use session::ClientSession;
 use stats::CallStats;
+use streaming::MessageTimes;
+pub(crate) use unary::Caller;
 
-use super::wire::Code;
+use super::ALPN;
+use super::wire::{Code, LARGEST_MESSAGE};
 use crate::client::settings::Settings;
 use crate::client::{self, Dialer, Plan, Pool};
 use crate::connection::Sizes;
-use crate::protocol::limits;
+use crate::protocol::tls::{self, ClientTls, TlsRequester};
+use crate::protocol::{inputs, limits};
 
 /// One core of the generator.
-pub(crate) type GrpcPool = Pool<GrpcRequester>;
+pub(crate) type GrpcPool = Pool<TlsRequester<GrpcRequester>>;
 
 /// About what a call's headers take, once they are compressed.
 const HEADERS: usize = 128;
@@ -37,7 +43,9 @@ pub(crate) struct GrpcClient {
     dialer: Dialer,
     /// The server's name in calls.
     authority: String,
-    calls: Vec<Call>,
+    tls: Option<ClientTls>,
+    pub calls: Vec<Call>,
+    pub largest_reply: usize,
     refusals: Vec<Code>,
     files_left: usize,
 }
@@ -50,12 +58,35 @@ impl GrpcClient {
     /// Each core makes `calls` in turn, of which there must be one or more. A server that ends one
     /// with a status among `refusals` has turned it away. The point has the load's parameters.
     pub fn new(trial: &Trial<'_>, calls: Vec<Call>, refusals: Vec<Code>) -> Result<Self> {
-        let settings = settings_of(trial.params)?;
-        let elsewhere = trial.site.address.and(trial.peers.first()).map(ToString::to_string);
-        let (plan, dialer) = (Plan::new(settings, trial), Dialer::of(trial)?);
-        let authority =
-            dialer.target.clone().or(elsewhere).unwrap_or_else(|| "localhost".to_owned());
-        Ok(Self { plan, dialer, authority, calls, refusals, files_left: trial.files_left })
+        Self::with_load(settings_of(trial.params)?, trial, calls, refusals)
+    }
+
+    /// The same for a load that need not expect overload.
+    pub fn with_load(
+        load: Settings,
+        trial: &Trial<'_>,
+        calls: Vec<Call>,
+        refusals: Vec<Code>,
+    ) -> Result<Self> {
+        Ok(Self {
+            plan: Plan::new(load, trial),
+            dialer: Dialer::of(trial)?,
+            authority: inputs::authority(trial.params, trial)?,
+            tls: ClientTls::read(trial.params, trial, ALPN, true)?,
+            calls,
+            largest_reply: LARGEST_MESSAGE,
+            refusals,
+            files_left: trial.files_left,
+        })
+    }
+
+    fn origin(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.authority)
+    }
+
+    /// A connection for calls before the load.
+    pub fn caller(&self) -> Result<Caller> {
+        Ok(Caller::new(tls::link(&self.dialer, self.tls.as_ref(), unary::PATIENCE)?, self.origin()))
     }
 
     pub fn limits(&self) -> Limits {
@@ -68,6 +99,9 @@ impl GrpcClient {
         // A reply's size is unknown, and may be far more than its request's.
         limits.stream_read = limits.stream_read.max(16 << 10);
         limits.reads_per_turn = limits.reads_per_turn.min(1023);
+        if self.tls.is_some() {
+            ClientTls::widen(&mut limits);
+        }
         limits
     }
 
@@ -80,9 +114,13 @@ impl GrpcClient {
         client::first_request::over_tcp(self.requester()?)
     }
 
-    fn requester(&self) -> Result<GrpcRequester> {
-        let templates = self.calls.iter().map(|call| call.template(&self.authority));
-        Ok(GrpcRequester::new(templates.collect::<Result<_>>()?, self.stats()))
+    fn requester(&self) -> Result<TlsRequester<GrpcRequester>> {
+        let templates = self.calls.iter().map(|call| call.template(&self.origin()));
+        let inner =
+            GrpcRequester::new(templates.collect::<Result<_>>()?, self.stats(), self.largest_reply);
+        let mut requester = TlsRequester::new(inner, self.tls.as_ref(), 0);
+        requester.looks_for_tls = false;
+        Ok(requester)
     }
 
     fn stats(&self) -> CallStats {
@@ -91,17 +129,30 @@ impl GrpcClient {
 
     /// Sets [`metrics::ALL`], apart from those of [`judge`](crate::client::plan::judge).
     pub fn report(&self, pools: &[&GrpcPool], outcome: &Outcome, report: &mut Report) {
+        if let Some(tls) = &self.tls {
+            tls.report(pools.iter().map(|pool| &pool.requester), &[], report);
+        }
         let mut stats = self.stats();
         for pool in pools {
-            stats.add(&pool.requester.stats, pool.waits());
+            stats.add(&pool.requester.inner.stats, pool.waits());
         }
-        if let Some(cause) =
-            stats.failure(&self.authority).filter(|_| self.plan.settings.connections > 0)
+        let has_failed = report.failure.is_some()
+            || pools.iter().any(|pool| self.tls.is_some() && pool.load().stats.fatal.is_some());
+        if let Some(cause) = stats
+            .failure(&self.authority)
+            .filter(|_| self.plan.settings.connections > 0 && !has_failed)
         {
             report.fail(cause);
         }
         self.plan.report(pools.iter().map(|pool| pool.load()), outcome, report);
         stats.report(report);
+        if self.calls.iter().any(|call| call.streaming.is_some()) {
+            MessageTimes::report(
+                pools.iter().map(|pool| &pool.requester.inner.times),
+                outcome,
+                report,
+            );
+        }
         self.dialer.report(report);
     }
 

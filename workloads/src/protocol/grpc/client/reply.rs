@@ -1,4 +1,4 @@
-//! Reading the reply to a unary call, whatever a server makes of it.
+//! Reading the reply to a call, whatever a server makes of it.
 
 use std::fmt;
 use std::pin::Pin;
@@ -11,17 +11,15 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::goaway;
-use crate::protocol::grpc::wire::{BadMessage, Code, Deframer, LARGEST_MESSAGE, header, text};
-
-/// So much of a server's text goes into a message.
-pub(super) const LONGEST_TEXT: usize = 200;
+use crate::connection::stranger;
+use crate::protocol::grpc::wire::{BadMessage, Code, Deframer, header, text};
 
 /// How a call ended.
 #[derive(Debug)]
 pub(crate) struct CallEnd {
     pub code: Code,
     pub source: Source,
-    /// Without its prefix. A call has one if it is `Ok`.
+    /// Without its prefix. A unary call has one if it is `Ok`.
     pub message: Option<Bytes>,
 }
 
@@ -50,9 +48,11 @@ impl Source {
     }
 }
 
+type OnMessage<'a> = &'a mut dyn FnMut(&mut SendStream<Bytes>) -> bool;
+
 /// A call that has begun.
 pub(crate) struct Reply {
-    request: SendStream<Bytes>,
+    pub request: SendStream<Bytes>,
     stage: Stage,
     deframer: Deframer,
     message: Option<Bytes>,
@@ -69,6 +69,13 @@ impl Reply {
         Self { request, stage: Stage::Head(response), deframer: Deframer::default(), message: None }
     }
 
+    /// Takes messages of up to this size.
+    #[inline]
+    pub fn up_to(mut self, largest: usize) -> Self {
+        self.deframer.largest = largest;
+        self
+    }
+
     pub fn cancel(mut self) {
         self.request.send_reset(Reason::CANCEL);
     }
@@ -76,20 +83,35 @@ impl Reply {
     /// Reads what has come. Unless that ends the call, `waker` is woken when there is more.
     #[inline]
     pub fn read(&mut self, waker: &Waker) -> Option<CallEnd> {
-        match self.poll(&mut task::Context::from_waker(waker)) {
+        self.read_stream(waker, None)
+    }
+
+    /// The same for a call that streams, if there is `on_message`. That is called for each message,
+    /// and says whether the call goes on.
+    #[inline]
+    pub fn read_stream(
+        &mut self,
+        waker: &Waker,
+        on_message: Option<OnMessage<'_>>,
+    ) -> Option<CallEnd> {
+        match self.poll(&mut task::Context::from_waker(waker), on_message) {
             Poll::Ready(end) => Some(end.unwrap_or_else(|error| CallEnd::of_error(&error))),
             Poll::Pending => None,
         }
     }
 
-    fn poll(&mut self, task: &mut task::Context<'_>) -> Poll<Result<CallEnd, h2::Error>> {
+    fn poll(
+        &mut self,
+        task: &mut task::Context<'_>,
+        mut on_message: Option<OnMessage<'_>>,
+    ) -> Poll<Result<CallEnd, h2::Error>> {
         let ends = |end| Poll::Ready(Ok(end));
         let body = match &mut self.stage {
             Stage::Body(body) => body,
             Stage::Head(response) => {
                 let (head, body) = ready!(Pin::new(response).poll(task))?.into_parts();
                 if head.headers.contains_key(&header::STATUS) {
-                    return ends(self.conclude(Some(head.headers)));
+                    return ends(self.conclude(Some(head.headers), on_message.is_some()));
                 }
                 let is_grpc = head.headers.get(CONTENT_TYPE).is_some_and(header::is_grpc);
                 if head.status != StatusCode::OK || !is_grpc {
@@ -101,30 +123,40 @@ impl Reply {
                     });
                 }
                 self.stage = Stage::Body(body);
-                return self.poll(task);
+                return self.poll(task, on_message);
             }
         };
         while let Some(mut chunk) = ready!(body.poll_data(task)).transpose()? {
             body.flow_control().release_capacity(chunk.len())?;
             while !chunk.is_empty() {
-                match self.deframer.next(&mut chunk) {
-                    Ok(None) => {}
-                    Ok(message) if self.message.is_none() => self.message = message,
-                    Ok(_) => return ends(CallEnd::local(Code::Internal, SEVERAL)),
-                    Err(bad) => return ends(CallEnd::of_message(bad)),
+                match (self.deframer.next(&mut chunk), &mut on_message) {
+                    (Ok(None), _) => {}
+                    (Ok(_), Some(goes_on)) => {
+                        if !goes_on(&mut self.request) {
+                            self.request.send_reset(Reason::CANCEL);
+                            return ends(CallEnd {
+                                code: Code::Ok,
+                                source: Source::Status(None),
+                                message: None,
+                            });
+                        }
+                    }
+                    (Ok(message), None) if self.message.is_none() => self.message = message,
+                    (Ok(_), None) => return ends(CallEnd::local(Code::Internal, SEVERAL)),
+                    (Err(bad), _) => return ends(CallEnd::of_message(bad, self.deframer.largest)),
                 }
             }
         }
         let trailers = ready!(body.poll_trailers(task))?;
-        ends(self.conclude(trailers))
+        ends(self.conclude(trailers, on_message.is_some()))
     }
 
-    fn conclude(&mut self, trailers: Option<HeaderMap>) -> CallEnd {
+    fn conclude(&mut self, trailers: Option<HeaderMap>, streams: bool) -> CallEnd {
         let mut trailers = trailers.unwrap_or_default();
         let status = trailers.get(&header::STATUS).map(|code| Code::from_header(code.as_bytes()));
         match status {
             None => CallEnd::local(Code::Unknown, "the reply had no grpc-status"),
-            Some(Code::Ok) if self.message.is_none() || self.deframer.held() > 0 => {
+            Some(Code::Ok) if (self.message.is_none() && !streams) || self.deframer.held() > 0 => {
                 CallEnd::local(Code::Internal, "the reply said OK, and was not one whole message")
             }
             Some(code) => {
@@ -135,7 +167,7 @@ impl Reply {
     }
 }
 
-const SEVERAL: &str = "the reply had several messages, and only unary methods can be called";
+const SEVERAL: &str = "the reply had several messages, and the call is unary; for a stream, use `ringlab run grpc` with reflection or --proto";
 
 impl CallEnd {
     #[cold]
@@ -162,11 +194,13 @@ impl CallEnd {
     }
 
     #[cold]
-    fn of_message(bad: BadMessage) -> Self {
+    fn of_message(bad: BadMessage, largest: usize) -> Self {
         match bad {
             BadMessage::TooLarge(len) => Self::local(
                 bad.code(),
-                format!("a reply had {len} bytes, and the generator takes {LARGEST_MESSAGE}"),
+                format!(
+                    "a reply had {len} bytes, and the generator takes {largest}; raise --max-response-size of `ringlab run grpc`"
+                ),
             ),
             BadMessage::Compressed => Self::local(Code::Internal, "a reply was compressed unasked"),
             BadMessage::UnknownFlag(_) => {
@@ -178,8 +212,7 @@ impl CallEnd {
     /// The server's `grpc-message`, cut short and fit to print.
     pub fn text(&self) -> String {
         let Source::Status(Some(value)) = &self.source else { return String::new() };
-        let printable = |c: char| if c.is_control() { ' ' } else { c };
-        text::parse(value.as_bytes()).chars().take(LONGEST_TEXT).map(printable).collect()
+        stranger::printable(&text::parse(value.as_bytes()))
     }
 }
 

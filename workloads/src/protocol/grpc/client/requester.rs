@@ -1,4 +1,4 @@
-//! One core's unary calls: starting them, and reading how they ended.
+//! One core's calls: starting them, and reading how they ended.
 
 use std::cmp::Reverse;
 use std::task::Waker;
@@ -7,6 +7,7 @@ use h2::Reason;
 use http::HeaderValue;
 use ringlab_engine::Nanos;
 
+use super::streaming::{MessageTimes, Progress};
 use super::{CallEnd, CallStats, ClientSession, Reply, Source, Template};
 use crate::connection::{
     Capacity, ClientIo, Loss, ProtocolError, Request, RequestId, RequestResult, Requester,
@@ -20,6 +21,8 @@ struct Slot {
     waker: Waker,
     /// While the call is in flight.
     call: Option<(Request, Reply)>,
+    /// If that streams.
+    progress: Option<Progress>,
 }
 
 /// One connection of the generator.
@@ -34,6 +37,8 @@ pub struct Connection {
 /// One core of a gRPC load generator.
 pub struct GrpcRequester {
     pub(super) stats: CallStats,
+    pub(super) times: MessageTimes,
+    largest_reply: usize,
     /// They are called in turn.
     templates: Vec<Template>,
     /// The last `grpc-timeout` that went out, and its time.
@@ -44,9 +49,18 @@ pub struct GrpcRequester {
 }
 
 impl GrpcRequester {
-    pub(super) fn new(templates: Vec<Template>, stats: CallStats) -> Self {
+    pub(super) fn new(templates: Vec<Template>, stats: CallStats, largest_reply: usize) -> Self {
         let (slots, wakeups, woken) = Default::default();
-        Self { stats, templates, last_timeout: None, slots, wakeups, woken }
+        Self {
+            stats,
+            times: MessageTimes::new(),
+            largest_reply,
+            templates,
+            last_timeout: None,
+            slots,
+            wakeups,
+            woken,
+        }
     }
 
     #[inline]
@@ -93,10 +107,31 @@ impl GrpcRequester {
 
     #[inline]
     fn read(&mut self, slot: usize, connection: &mut Connection, io: &mut impl ClientIo) {
-        let Slot { waker, call } = &mut self.slots[slot];
+        let Slot { waker, call, progress } = &mut self.slots[slot];
         let Some((request, reply)) = call else { return };
-        let (request, Some(mut end)) = (*request, reply.read(waker)) else { return };
+        let end = match progress {
+            None => reply.read(waker),
+            Some(progress) => {
+                let message =
+                    &self.templates[request.id.serial() as usize % self.templates.len()].body;
+                progress.send(&mut reply.request, message);
+                reply.read_stream(
+                    waker,
+                    Some(&mut |stream| {
+                        let goes_on = progress.receive(&mut self.times, io);
+                        progress.send(stream, message);
+                        goes_on
+                    }),
+                )
+            }
+        };
+        let (request, Some(mut end)) = (*request, end) else { return };
         *call = None;
+        if let Some(finding) =
+            progress.filter(|_| end.code == Code::Ok).and_then(|own| own.shortfall())
+        {
+            end = CallEnd::local(Code::OutOfRange, finding);
+        }
         match &mut end.source {
             Source::AboveGoAway(reason, goaway) => {
                 if *reason != Reason::NO_ERROR {
@@ -145,14 +180,28 @@ impl Requester for GrpcRequester {
     fn start(&mut self, connection: &mut Connection, request: Request, io: &mut impl ClientIo) {
         let slot = request.id.slot();
         while self.slots.len() <= slot {
-            self.slots.push(Slot { waker: self.wakeups.waker(self.slots.len()), call: None });
+            self.slots.push(Slot {
+                waker: self.wakeups.waker(self.slots.len()),
+                call: None,
+                progress: None,
+            });
         }
         connection.taken += 1;
         let timeout = self.timeout_header(request.time_left);
         let template = self.template(request.id);
-        match connection.session.send(template.head(Some(timeout)), template.body.clone()) {
+        let (head, session) = (template.head(Some(timeout)), &mut connection.session);
+        let progress = template.streaming.map(|streaming| {
+            let deadline = io.now() + request.time_left;
+            Progress::new(streaming, [deadline.saturating_sub(self.stats.timeout), deadline], io)
+        });
+        match if progress.is_some() {
+            session.open(head)
+        } else {
+            session.send(head, template.body.clone())
+        } {
             Ok(sent) => {
-                self.slots[slot].call = Some((request, Reply::new(sent)));
+                self.slots[slot].call = Some((request, Reply::new(sent).up_to(self.largest_reply)));
+                self.slots[slot].progress = progress;
                 self.read(slot, connection, io);
             }
             Err(error) => self.end(request.id, CallEnd::of_error(&error), io),
@@ -186,12 +235,20 @@ impl Requester for GrpcRequester {
     ) -> Result<(), ProtocolError> {
         connection.session.drive(io).map_err(ProtocolError::Closed)?;
         self.collect(connection, io);
+        if self.templates.first().is_some_and(|own| own.streaming.is_some()) {
+            // Reading has sent the next messages, and opened windows.
+            connection.session.drive(io).map_err(ProtocolError::Closed)?;
+            self.collect(connection, io);
+        }
         Ok(())
     }
 
     fn cancel(&mut self, _: &mut Connection, id: RequestId) -> bool {
         if let Some((_, reply)) = self.slots[id.slot()].call.take() {
             reply.cancel();
+            if let Some(progress) = &self.slots[id.slot()].progress {
+                progress.time_out(&mut self.times);
+            }
         }
         true
     }

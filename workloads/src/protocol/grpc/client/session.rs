@@ -107,6 +107,14 @@ impl ClientSession {
         }
     }
 
+    /// Begins a request whose body is yet to be sent.
+    pub fn open(
+        &mut self,
+        head: Request<()>,
+    ) -> Result<(ResponseFuture, SendStream<Bytes>), h2::Error> {
+        self.sender.send_request(head, false)
+    }
+
     /// Begins a request, where there is [capacity](Self::capacity). Flow control meters its body out.
     #[inline]
     pub fn send(

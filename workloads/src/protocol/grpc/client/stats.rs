@@ -118,8 +118,8 @@ impl CallStats {
         if !self.is_greeted {
             let sign = self.handshake_error.as_deref().unwrap_or("it sent no SETTINGS in time");
             return Some(format!(
-                "{server} did not answer in HTTP/2: {sign}; ringlab speaks gRPC without TLS, so \
-                 name a plaintext gRPC port"
+                "{server} did not answer in HTTP/2: {sign}; name a gRPC port, and if it speaks \
+                 TLS add --tls"
             ));
         }
         let is_seen =
@@ -127,7 +127,7 @@ impl CallStats {
         let mut seen = Code::all().zip(&self.by_status).filter(is_seen);
         let end = self.unimplemented.as_ref()?;
         seen.all(|(code, _)| code == Code::Unimplemented).then(|| {
-            format!("every reply was {end}; check that --method names a unary method of {server}")
+            format!("every reply was {end}; check that --method names a method of {server}")
         })
     }
 

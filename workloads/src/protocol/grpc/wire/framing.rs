@@ -44,10 +44,17 @@ impl fmt::Display for BadMessage {
 }
 
 /// Puts one stream's messages together. Its memory follows what has arrived, not what is announced.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Deframer {
     /// The start of a message, with its prefix.
     partial: Vec<u8>,
+    pub largest: usize,
+}
+
+impl Default for Deframer {
+    fn default() -> Self {
+        Self { partial: Vec::new(), largest: LARGEST_MESSAGE }
+    }
 }
 
 impl Deframer {
@@ -57,14 +64,14 @@ impl Deframer {
     #[inline]
     pub fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, BadMessage> {
         if self.partial.is_empty()
-            && let Some(len) = announced(chunk)?
+            && let Some(len) = announced(chunk, self.largest)?
             && PREFIX + len <= chunk.len()
         {
             chunk.advance(PREFIX);
             return Ok(Some(chunk.split_to(len)));
         }
         self.fill_up_to(PREFIX, chunk);
-        let Some(len) = announced(&self.partial)? else { return Ok(None) };
+        let Some(len) = announced(&self.partial, self.largest)? else { return Ok(None) };
         self.fill_up_to(PREFIX + len, chunk);
         let is_whole = self.partial.len() == PREFIX + len;
         Ok(is_whole.then(|| Bytes::from(std::mem::take(&mut self.partial)).slice(PREFIX..)))
@@ -88,10 +95,10 @@ impl Deframer {
 
 /// The length in the prefix that `bytes` start with, if it is all there.
 #[inline]
-fn announced(bytes: &[u8]) -> Result<Option<usize>, BadMessage> {
+fn announced(bytes: &[u8], largest: usize) -> Result<Option<usize>, BadMessage> {
     let Some(&[flag, ref len @ ..]) = bytes.first_chunk::<PREFIX>() else { return Ok(None) };
     match (flag, u32::from_be_bytes(*len) as usize) {
-        (0, len @ ..=LARGEST_MESSAGE) => Ok(Some(len)),
+        (0, len) if len <= largest => Ok(Some(len)),
         (0, len) => Err(BadMessage::TooLarge(len)),
         (1, _) => Err(BadMessage::Compressed),
         _ => Err(BadMessage::UnknownFlag(flag)),

@@ -8,6 +8,7 @@ mod framing;
 pub mod fuzzing;
 pub(crate) mod header;
 mod pipe;
+pub(crate) mod reflection;
 mod status;
 pub(crate) mod text;
 pub(crate) mod timeout;

@@ -26,7 +26,7 @@ pub(super) struct ScriptedCall {
 
 impl ScriptedCall {
     pub fn new(name: &str, num: usize) -> Result<Self> {
-        let template = greeting(name, num as i64).template("localhost")?;
+        let template = greeting(name, num as i64).template("http://localhost")?;
         Ok(Self { template, state: State::Idle })
     }
 
