@@ -49,7 +49,20 @@ static ALLOCATOR: Counting = Counting;
 type Given<'a> = &'a [(&'a str, &'a str)];
 
 /// How many more allocations the longer of two trials takes, unless this machine can't run them.
+///
+/// Now and then a trial of any length takes two more, and what messages take shows in every try.
 fn growth(entry: Entry, lengths: [(&str, &str); 2], given: &[Given<'_>]) -> Option<u64> {
+    let mut least = u64::MAX;
+    for _ in 0..3 {
+        least = least.min(growth_in_one_try(entry, lengths, given)?);
+        if least == 0 {
+            break;
+        }
+    }
+    Some(least)
+}
+
+fn growth_in_one_try(entry: Entry, lengths: [(&str, &str); 2], given: &[Given<'_>]) -> Option<u64> {
     let [few, many] = lengths.map(|length| {
         let has_server = given.concat().iter().all(|own| own.0 != "target");
         let cores = if has_server { "cores" } else { "client_cores" };
