@@ -28,7 +28,7 @@ FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))
 FUZZ_BUILD := --sanitizer none --codegen-units 16 --target-dir $(dir $(TOOLS))fuzz
 
 .PHONY: help build bench bench-peers test test-namespaces test-asan soak interop lint install results
-.PHONY: quick check reports check-binary dist check-install check-portable fuzz test-kernels
+.PHONY: interop-peers quick check reports check-binary dist check-install check-portable fuzz test-kernels
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -80,7 +80,7 @@ soak: build ## Run every workload on every backend under injected faults for 8 m
 	SOAK_BINARY=$(abspath $(BINARY)) $(CARGO) test --locked -p ringlab --test soak -- \
 		--test-threads 1 --nocapture $(PARTS)
 
-interop: ## Test against programs that others wrote, which it installs; needs root
+interop-peers:
 	scripts/need socat chromium openssl h2load=nghttp2-client ip=iproute2 nft=nftables ethtool \
 		ssh=openssh-client sshd=openssh-server munged=munge slurmctld slurmd srun=slurm-client \
 		curl nginx wrk redis-server redis-cli=redis-tools etcd=etcd-server
@@ -88,6 +88,8 @@ interop: ## Test against programs that others wrote, which it installs; needs ro
 	scripts/need-python $(TOOLS)/python $(HDRH) $(GRPCIO)
 	scripts/need-ray $(TOOLS)/ray
 	$(CARGO) build $(TONIC_PEER) --locked --target-dir $(TOOLS)/tonic
+
+interop: interop-peers ## Test against programs that others wrote, which it installs; needs root
 	RAY_PYTHON=$(TOOLS)/ray/bin/python3 TONIC_SERVER=$(TOOLS)/tonic/debug/tonic-peer \
 		$(CARGO) test --workspace --locked --test interop
 
