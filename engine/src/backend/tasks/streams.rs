@@ -22,7 +22,7 @@ use crate::sys::stream::{check_peer, reset_on_close};
 use crate::{Error, Worker};
 
 /// Each stream has a buffer of its own, which stays this small until a read fills it.
-const FIRST_READ: usize = 256;
+const FIRST_READ: usize = 128;
 
 impl<W: Worker, R: Runtime> TaskCore<W, R> {
     pub fn start_streams(

@@ -49,7 +49,7 @@ fn unix_connections_are_replaced_and_shared_out_as_those_of_tcp_are() {
 
 #[test]
 fn an_idle_connection_costs_the_server_under_2_kib() {
-    const IDLE: f64 = 4000.0;
+    const IDLE: f64 = 10_000.0;
     for backend in BACKENDS {
         let with = |idle: f64| {
             echo(&format!("--backend {backend} --connections 2 --idle-connections {idle}"))
