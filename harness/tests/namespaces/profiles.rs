@@ -15,6 +15,8 @@ const DEEP: &str = "run echo --connections 2 --pipeline 16 --payload-size 64";
 /// Of so many samples, a fifth of the time gets some, and nine tenths are known to 3%.
 const FEW: u64 = 60;
 const MANY: u64 = 150;
+/// Of so many, eight tenths are known to 2%, which leaves a bound of 15% no chance failures.
+const PRECISE: u64 = 600;
 
 /// Those of a run with enough samples, however little CPU time this machine gives it.
 #[track_caller]
@@ -52,7 +54,7 @@ fn assert_spins_30_microseconds(profile: &Value) {
 
 #[test]
 fn a_known_30_microseconds_are_found_in_children_and_in_threads() {
-    let all = profiles_of(MANY, |lab, flags| {
+    let all = profiles_of(PRECISE, |lab, flags| {
         let mut command = lab.command(&format!("{DEEP} --profile {flags}"));
         let servers = ["spin=30", "spin=30 threads"].map(server);
         command.args(
@@ -207,7 +209,8 @@ fn without_root_user_space_is_found_or_the_run_is_refused() {
     if paranoid > 2 && first.status == Some(1) {
         return drop(first.says("perf_event_paranoid is"));
     }
-    let all = profiles_of(MANY, |lab, flags| as_nobody(lab, &format!("{DEEP} --profile {flags}")));
+    let all =
+        profiles_of(PRECISE, |lab, flags| as_nobody(lab, &format!("{DEEP} --profile {flags}")));
     assert_spins_30_microseconds(&all[0]);
     if paranoid > 1 {
         first.says("the kernel as one row");

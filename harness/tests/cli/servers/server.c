@@ -52,11 +52,11 @@ static int64_t cpu_time(void) {
 }
 
 __attribute__((noinline)) static void spin(void) {
-    for (int turn = 0; turn < 50000; turn++) __asm__ volatile("");
+    for (int turn = 0; turn < 400000; turn++) __asm__ volatile("");
 }
 
 static void work(ssize_t bytes) {
-    // What one request overpays, the next one saves.
+    // What one request overpays, the next ones save. Each spin is long, so that the clock takes little.
     static _Thread_local int64_t owed;
     for (owed += spin_us * 1000 * bytes / 64; owed > 0; owed -= cpu_time()) {
         owed += cpu_time();
