@@ -1,5 +1,6 @@
 //! Why a trial has no result.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,18 @@ impl Error {
         let (Self::Usage(message) | Self::Unavailable(message) | Self::Failed(message)) = &mut self;
         *message = reword(message);
         self
+    }
+
+    /// Runs `work`, and makes an error of its panic. `who` names the thread.
+    pub(crate) fn catch_panic<T>(
+        who: impl fmt::Display,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|cause| {
+            let text = cause.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(cause.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            Err(Self::Failed(format!("{who} panicked, which is a bug: {text}")))
+        })
     }
 
     /// For `map_err` on a system call, with `action` worded to follow "could not".

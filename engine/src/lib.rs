@@ -61,7 +61,7 @@ pub use {
     },
     entry::PointCommands,
     peers::{Announcement, PeerCounters, PeerGroup},
-    reactor::{Interval, Mailer, Pattern},
+    reactor::{Interval, Mailer, Pattern, Threading},
     report::{CoreFigures, CpuFigures, PinnedThread, Span, ThreadKind},
     site::{Role, ServerKind, Site},
     sys::{CountingAllocator, IpVersion, StreamKind, UnixPath, allocations},

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::param::{Param, Params};
 use crate::{
     Error, FirstRequest, Info, IpVersion, Limits, Mailer, Nanos, PeerGroup, Report, Result, Setup,
-    Site, Worker,
+    Site, Threading, Worker,
 };
 
 /// What a workload is asked to do.
@@ -108,6 +108,12 @@ pub trait Workload: Sized + Send + Sync + 'static {
     /// Whether a workload of one role can run as a process on each of several hosts.
     #[doc(hidden)]
     const SPANS_HOSTS: bool = false;
+
+    /// How `--backend threads` runs it. It is asked only for that backend, and before [`Self::new`].
+    #[doc(hidden)]
+    fn threading(_: &Trial<'_>) -> Result<Threading> {
+        Ok(Threading::SHARED_STATE)
+    }
 
     /// Reads and checks the parameters. This also runs when a plan is checked, so keep it cheap.
     fn new(trial: &Trial<'_>) -> Result<Self>;

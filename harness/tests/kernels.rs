@@ -14,7 +14,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 use serde_json::Value;
 use support::{BINARY, Finished, Lab, Running, await_some, signal, skip, status_field};
 
-const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+const BACKENDS: [&str; 5] = ["epoll", "io_uring", "tokio", "tokio-uring", "compio"];
 const PAIR: &str = "--oversubscribe --warmup 0 --duration 1s --request-timeout 30s";
 
 fn unless_refused(finished: Finished) -> Option<Finished> {
@@ -72,6 +72,7 @@ fn the_exchange_runs_on_each_backend() {
 fn echo_runs_on_each_backend() {
     assert_all_answered_on_each_backend("echo --connections 4 --protocol tcp");
     assert_all_answered_on_each_backend("echo --connections 4 --protocol udp");
+    assert_all_answered("echo --connections 4 --backend threads --client-backend threads");
 }
 
 #[test]
@@ -255,5 +256,30 @@ fn a_profile_has_what_doctor_says() {
         assert!(share("unexplained") < Some(0.05) && share("ip") > Some(0.0), "{profile}");
         let is_uring = profile["params"]["backend"] == "io_uring";
         assert_eq!(share("io_uring") > Some(0.0), is_uring, "{profile}");
+    }
+}
+
+#[test]
+fn each_newer_option_is_in_effect_where_doctor_finds_it_and_else_is_refused() {
+    for (feature, others) in [
+        ("uring_registered_ring", ""),
+        ("uring_coop_taskrun", ""),
+        ("uring_direct_close", ""),
+        ("uring_bundles", ""),
+        ("uring_incremental_buffers", ""),
+        ("uring_fixed_buffers", "--uring-zero-copy"),
+        ("epoll_zero_copy", "--backend epoll"),
+    ] {
+        let Some(is_there) = works(feature) else { return };
+        let flag = format!("--{}", feature.replace('_', "-"));
+        let args = format!("echo {PAIR} --connections 2 {flag} on {others}");
+        if is_there {
+            assert_eq!(trial(&args).unwrap()["effective"][feature], true);
+        } else {
+            Lab::new()
+                .run(&format!("run {args}"))
+                .exits(1)
+                .says(&format!("{flag} doesn't work here"));
+        }
     }
 }

@@ -16,7 +16,7 @@ mod variants;
 use serde_json::Value;
 use support::{BINARY, Finished, Lab, finish};
 
-const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+const BACKENDS: [&str; 5] = ["epoll", "io_uring", "tokio", "tokio-uring", "compio"];
 const TWO_CORES: &str = "--cores 2 --oversubscribe";
 
 /// Runs the exchange after `prefix`, and leaves the namespace's counters in the file `snmp`.
@@ -63,6 +63,7 @@ fn sends_wait_for_room_and_none_is_lost() {
         "epoll --epoll-scan",
         "io_uring --uring-skip-success off",
         "io_uring --uring-scan",
+        "epoll --epoll-zero-copy",
     ];
     for backend in BACKENDS.into_iter().chain(modes) {
         let lab = Lab::new();
@@ -86,8 +87,8 @@ fn a_link_that_loses_everything_fails_the_trial_and_does_not_hang_it() {
 
 #[test]
 fn the_count_of_system_calls_agrees_with_strace() {
-    let calls =
-        "io_uring_enter,epoll_wait,epoll_pwait,epoll_pwait2,recvmmsg,sendmmsg,sendto,getsockopt";
+    let calls = "io_uring_enter,epoll_wait,epoll_pwait,epoll_pwait2,recvmmsg,sendmmsg,sendto,getsockopt,\
+         timerfd_settime";
     for backend in ["epoll", "io_uring", "io_uring --uring-batch-submit off"] {
         let lab = Lab::new();
         let strace = format!("strace -f -c -U calls,name -o calls -e trace={calls}");

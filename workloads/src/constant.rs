@@ -1,5 +1,7 @@
 //! Bytes that look random and that both ends know, whichever builds they are.
 
+use std::cell::Cell;
+
 use ringlab_engine::Pattern;
 
 /// A prime number of cache lines. Copies stay aligned, two periods fit the smallest cache, and a
@@ -8,7 +10,16 @@ pub(crate) const PERIOD: usize = 127 * 64;
 
 /// The pattern from its start, for writes and comparisons of up to `longest` bytes from any offset.
 /// It lasts as long as the process, so that a backend can send it from where it lies.
+/// The workers that one core builds share it.
 pub(crate) fn pattern(longest: usize) -> Pattern {
+    thread_local!(static LAST: Cell<Pattern> = Cell::default());
+    if LAST.get().bytes.len() < PERIOD + longest {
+        LAST.set(make(longest));
+    }
+    LAST.get()
+}
+
+fn make(longest: usize) -> Pattern {
     // SplitMix64.
     let word = |nth: u64| {
         let mixed = (nth + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);

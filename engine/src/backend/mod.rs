@@ -1,15 +1,22 @@
 //! The ways of doing I/O. Each owns its loop, and drives the same [`Reactor`].
 
+mod alarm;
+mod batches;
 mod epoll;
+mod napi;
 mod tasks;
+mod threads;
 mod uring;
+mod zero_copy;
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use crate::param::{Param, Params};
+pub(crate) use threads::{THREADS, count_workers, limit_threads};
+
+use crate::param::{AUTO, Param, Params};
 use crate::reactor::{Network, Reactor};
 use crate::sys::socket::{self, Details, Sharing};
 use crate::sys::stream::StreamSockets;
@@ -69,7 +76,37 @@ pub(crate) struct Resources {
     pub stream_read: usize,
     /// The CPU for the core's kernel thread, if the backend asked for one.
     pub poller_cpu: Option<usize>,
+    /// Whether the core has its listeners already, so that this worker opens none.
+    pub is_listening: bool,
 }
+
+/// What a reactor is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// All sockets of a core.
+    Core,
+    /// The thread of one of [`Threading::Workers`](crate::Threading), by its number.
+    Worker(usize),
+    /// A thread for accepted connections. The first of a core opens that core's listeners.
+    Connection { listens: bool },
+}
+
+/// Builds what one core runs. Use it on that core's thread.
+pub(crate) trait CoreBuilder {
+    type Worker: Worker;
+
+    /// Opens a worker's sockets, and builds it.
+    fn build(&self, scope: Scope) -> Result<(Reactor<Self::Worker>, Resources)>;
+
+    /// A reactor that only keeps the core's phases and inbox. The core is ready once `worker` is
+    /// [prepared](Worker::is_prepared).
+    fn build_bare<V>(&self, worker: V) -> Result<Reactor<V>>
+    where
+        V: Worker<Mail = <Self::Worker as Worker>::Mail>;
+}
+
+/// The reactors of a core that has stopped.
+type Stopped<B> = Result<Vec<Reactor<<B as CoreBuilder>::Worker>>>;
 
 impl Network for Resources {
     fn bind_udp(&mut self, options: &UdpOptions, sharing: Sharing) -> Result<(SocketAddr, usize)> {
@@ -82,6 +119,9 @@ impl Network for Resources {
     }
 
     fn listen(&mut self, address: SocketAddr, sharing: Sharing) -> Result<SocketAddr> {
+        if self.is_listening {
+            return Ok(address);
+        }
         let (listener, address) = self.stream_sockets.listen(address, sharing)?;
         self.listeners.push(listener);
         Ok(address)
@@ -99,7 +139,9 @@ impl Network for Resources {
     }
 
     fn listen_unix(&mut self, path: &UnixPath) -> Result<()> {
-        self.listeners.push(self.stream_sockets.listen_unix(path)?);
+        if !self.is_listening {
+            self.listeners.push(self.stream_sockets.listen_unix(path)?);
+        }
         Ok(())
     }
 
@@ -110,12 +152,24 @@ impl Network for Resources {
 }
 
 /// Warns that options which only UDP uses had no effect, if there is no UDP.
-fn warn_if_no_udp(load: &Limits, udp_options: &[Param], params: &Params, report: &mut Report) {
-    for option in udp_options.iter().filter(|_| load.sockets == 0) {
+fn warn_if_no_udp(load: &Limits, options: &[Param], params: &Params, report: &mut Report) {
+    warn_unless(load.sockets > 0, "only UDP uses it", options, params, report);
+}
+
+/// For a side that only connects.
+pub(crate) fn warn_of_accepts(params: &Params, report: &mut Report) {
+    let why = "a load generator accepts no connections";
+    warn_unless(false, why, &[uring::DIRECT_ACCEPT], params, report);
+}
+
+/// Unless `applies`, leaves `options` out of what is in effect, and warns of those that were given.
+fn warn_unless(applies: bool, why: &str, options: &[Param], params: &Params, report: &mut Report) {
+    for option in options.iter().filter(|_| !applies) {
         report.effective.shift_remove(option.name);
         let default = option.default.and_then(|text| option.parse(text).ok());
-        if params.get(option.name) != default.as_ref() {
-            let message = format!("--{} has no effect here, as only UDP uses it", option.flag());
+        let given = params.get(option.name).filter(|&own| *own != AUTO.into());
+        if given.is_some() && given != default.as_ref() {
+            let message = format!("--{} has no effect here, as {why}", option.flag());
             report.warn_as(WarningKind::OptionIneffective, message);
         }
     }
@@ -145,7 +199,7 @@ trait Driver: Sized + Send + Sync {
     fn report(&self, _report: &mut Report) {}
 
     /// Runs one core, on its pinned thread, until the reactor says to stop.
-    fn run<W: Worker>(&self, reactor: Reactor<W>, resources: Resources) -> Result<Reactor<W>>;
+    fn run<B: CoreBuilder>(&self, core: &B) -> Stopped<B>;
 }
 
 /// Makes the tables and the dispatch for a list of drivers.
@@ -184,8 +238,8 @@ macro_rules! backends {
                 match self { $(Self::$variant(driver) => driver.report(report)),* }
             }
 
-            pub fn run<W: Worker>(&self, reactor: Reactor<W>, own: Resources) -> Result<Reactor<W>> {
-                match self { $(Self::$variant(driver) => driver.run(reactor, own)),* }
+            pub fn run<B: CoreBuilder>(&self, core: &B) -> Stopped<B> {
+                match self { $(Self::$variant(driver) => driver.run(core)),* }
             }
         }
     };
@@ -196,6 +250,8 @@ backends! {
     Uring(uring::Config),
     Tokio(tasks::Tokio),
     TokioUring(tasks::TokioUring),
+    Compio(tasks::Compio),
+    Threads(threads::Threads),
 }
 
 pub(crate) fn info(name: &str) -> Result<&'static BackendInfo> {

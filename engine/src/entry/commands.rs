@@ -60,8 +60,8 @@ impl Entry {
         socket::OF_SERVER.iter().any(|param| param.name == name && self.offers(param))
     }
 
-    /// Whether one of [`COMMANDS`], [`OUTSIDE`] or the parameters of sockets has its usual meaning
-    /// for this workload.
+    /// Whether one of [`COMMANDS`], [`OUTSIDE`] or the parameters of sockets and backends has its
+    /// usual meaning for this workload.
     pub(crate) fn offers(&self, param: &Param) -> bool {
         let applies = match param.name {
             name if name == CLIENT_WRAPPER.name => self.pair.is_some(),

@@ -8,18 +8,54 @@ use crate::options::{
     WRAPPER,
 };
 use crate::param::{Param, Params, Value};
-use crate::{BACKENDS, Error, ParamRule, Result, ServerKind, backend, cpu};
+use crate::{BACKENDS, Error, ParamRule, Result, Role, ServerKind, backend, cpu};
 
 fn all_backends_options() -> impl Iterator<Item = &'static Param> {
     BACKENDS.iter().flat_map(|info| info.params)
 }
 
-fn options_of(chooser: &Param, given: &Params) -> Result<&'static [Param]> {
-    Ok(backend::info(given.text(chooser).or(chooser.default).unwrap_or_default())?.params)
-}
-
 #[doc(hidden)]
 impl Entry {
+    /// One role's form of these options of backends, without any whose name is the workload's own.
+    fn backend_options<I: IntoIterator<Item = &'static Param>>(
+        &self,
+        options: I,
+        role: Role,
+    ) -> impl Iterator<Item = &'static Param> + use<I> {
+        let (entry, is_client) = (*self, role == Role::Client);
+        let of_role = move |own| if is_client { options::client_option(own) } else { Some(own) };
+        options.into_iter().filter_map(of_role).filter(move |param| entry.offers(param))
+    }
+
+    /// The same for the backend that `given` chooses.
+    fn options_of(&self, role: Role, given: &Params) -> Result<Vec<&'static Param>> {
+        let chooser = if role == Role::Client { &CLIENT_BACKEND } else { &BACKEND };
+        let info = backend::info(given.text(chooser).or(chooser.default).unwrap_or_default())?;
+        Ok(self.backend_options(info.params, role).collect())
+    }
+
+    /// The values that a point has for one role's backend, under the names of the server's.
+    pub(super) fn backend_values(&self, point: &Params, role: Role) -> Params {
+        let mut values = Params::default();
+        for param in self.backend_options(all_backends_options(), role) {
+            if let Some(value) = point.get(param.name) {
+                values.set(param.name.trim_start_matches(options::CLIENT_PREFIX), value.clone());
+            }
+        }
+        values
+    }
+
+    /// Whether a parameter of that name is an option of a backend, of either side.
+    pub fn is_backend_option(&self, name: &str) -> bool {
+        let of_role = |role| self.backend_options(all_backends_options(), role);
+        of_role(Role::Server).chain(of_role(Role::Client)).any(|param| param.name == name)
+    }
+
+    /// The generator's form of a parameter that describes the server.
+    fn client_option(&self, param: &Param) -> Option<&'static Param> {
+        options::client_option(param).filter(|_| self.offers(param))
+    }
+
     /// Every parameter that it takes: the common ones, its own, those of all backends, and if it
     /// has a client, their `--client-` forms.
     pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
@@ -27,17 +63,19 @@ impl Entry {
         let client = CLIENT.iter().filter(move |param| {
             is_pair && (has_target || ![TARGET.name, SETTLE.name].contains(&param.name))
         });
-        let of_client = all_backends_options().filter_map(options::client_option);
+        let [of_server, of_client] = [Role::Server, Role::Client]
+            .map(|role| self.backend_options(all_backends_options(), role));
         let own = COMMON.iter().chain(client).chain(self.info().params);
         let own = own.chain(self.command_params()).chain(self.outside_params());
         let own = own.chain(self.socket_params()).chain(self.client_socket_params());
-        own.chain(all_backends_options()).chain(of_client.filter(move |_| is_pair))
+        own.chain(of_server).chain(of_client.filter(move |_| is_pair))
     }
 
     /// Every parameter of `ringlab serve`, if it has a server.
     pub fn serve_params(&self) -> impl Iterator<Item = &'static Param> + use<> {
         let of_sockets = self.socket_params();
-        let params = |own| SERVE.iter().chain(own).chain(of_sockets).chain(all_backends_options());
+        let of_backends = self.backend_options(all_backends_options(), Role::Server);
+        let params = |own| SERVE.iter().chain(own).chain(of_sockets).chain(of_backends);
         self.server_info().map(|info| params(info.params)).into_iter().flatten()
     }
 
@@ -50,7 +88,8 @@ impl Entry {
                 && (all.any(is) || [WRAPPER, SETUP, TEARDOWN, BINARY].iter().any(is));
         }
         if self.commands_of(given).server.is_some() {
-            return !all_backends_options().any(is) && !self.is_server_socket_option(name);
+            let mut of_backends = self.backend_options(all_backends_options(), Role::Server);
+            return !of_backends.any(is) && !self.is_server_socket_option(name);
         }
         ![KEEP_SERVER, SERVER_TIMEOUT].iter().any(|param| is(param) && self.offers(param))
     }
@@ -67,10 +106,9 @@ impl Entry {
     pub fn point(&self, given: &Params) -> Result<Params> {
         let mut params: Vec<&Param> = COMMON.iter().collect();
         params.extend(CLIENT.iter().filter(|_| self.pair.is_some()));
-        params.extend(self.info().params.iter().chain(options_of(&BACKEND, given)?));
+        params.extend(self.info().params.iter().chain(self.options_of(Role::Server, given)?));
         if self.pair.is_some() {
-            let of_backend = options_of(&CLIENT_BACKEND, given)?;
-            params.extend(of_backend.iter().filter_map(options::client_option));
+            params.extend(self.options_of(Role::Client, given)?);
         }
         params.extend(self.command_params().chain(self.outside_params()));
         params.extend(self.socket_params().chain(self.client_socket_params()));
@@ -78,7 +116,7 @@ impl Entry {
         if matches!(self.server_kind(given), Some(ServerKind::Process(_) | ServerKind::Target)) {
             let mut asked = self.params().filter(|param| given.get(param.name).is_some());
             if let Some((param, of_client)) =
-                asked.find_map(|param| Some((param, options::client_option(param)?)))
+                asked.find_map(|param| Some((param, self.client_option(param)?)))
             {
                 return Err(Error::Usage(format!(
                     "--{} describes the server, and with --target only the generator runs; use --{}",
@@ -86,7 +124,7 @@ impl Entry {
                     of_client.flag()
                 )));
             }
-            params.retain(|param| options::client_option(param).is_none());
+            params.retain(|param| self.client_option(param).is_none());
         }
         let mut with_defaults = given.clone();
         for param in &params {
@@ -109,7 +147,7 @@ impl Entry {
         let name = self.info().name;
         let own =
             self.server_info().ok_or_else(|| Error::Usage(format!("{name} has no server")))?;
-        let params = SERVE.iter().chain(own.params).chain(options_of(&BACKEND, given)?);
+        let params = SERVE.iter().chain(own.params).chain(self.options_of(Role::Server, given)?);
         let mut point =
             self.complete(&params.chain(self.socket_params()).collect::<Vec<_>>(), given)?;
         // The default address, and a port alone, are in the version that was asked for.

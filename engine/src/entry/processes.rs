@@ -52,7 +52,8 @@ impl Entry {
     fn job<'a>(&self, point: &'a Params, site: Site) -> Job<'a> {
         let (server_kind, server_timeout) = (self.server_kind(point), self.server_timeout(point));
         let sockets = socket::read(point, site.role, |param| self.offers(param));
-        Job { point, site, seed: 0, server: None, server_kind, server_timeout, sockets }
+        let backend = self.backend_values(point, site.role);
+        Job { point, site, seed: 0, server: None, server_kind, server_timeout, sockets, backend }
     }
 
     /// Whether a site is that of an outside server, which has a [plan](Self::outside_plan) and no

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::backend;
 use crate::param::{Kind, Param};
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+const WEEK: Duration = Duration::from_hours(168);
 
 /// Which backend drives the workers.
 pub const BACKEND: Param = Param {
@@ -172,7 +172,7 @@ pub const KEEP_SERVER: Param = Param {
 /// How long an outside server may take to start.
 pub const SERVER_TIMEOUT: Param = Param::new(
     "server_timeout",
-    Kind::Duration(Duration::from_millis(1), Duration::from_secs(3600)),
+    Kind::Duration(Duration::from_millis(1), Duration::from_hours(1)),
     "With --server, how long it may take to answer [default: 10s]",
 );
 

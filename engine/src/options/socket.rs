@@ -10,7 +10,7 @@ use crate::{IpVersion, Role};
 const BUFFER: Kind = Kind::Size(1, (1 << 30) - 1);
 
 const fn or_auto(name: &'static str, kind: Kind, help: &'static str) -> Param {
-    Param { word: Some(AUTO), ..Param::new(name, kind, help) }
+    Param::new(name, kind, help).or_word(AUTO)
 }
 
 /// `TCP_NODELAY`.
@@ -45,8 +45,26 @@ pub const SOCKOPT: Param = Param::new(
     "Any other option, as in TCP_QUICKACK=1 or SO_BUSY_POLL=auto,50; it may be repeated",
 );
 
+/// In place of the workload's [`stream_read`](crate::Limits::stream_read).
+pub const READ_SIZE: Param = or_auto(
+    "read_size",
+    Kind::Size(64, 4 << 20),
+    "The most bytes that one read takes from a stream; auto follows the workload",
+);
+
+/// In place of the workload's [`stream_buffer`](crate::Limits::stream_buffer).
+pub(crate) const WRITE_BUFFER: Param = or_auto(
+    "write_buffer",
+    Kind::Size(4 << 10, 16 << 20),
+    "Each stream's send buffer in user space, and so the most in one send; auto follows the workload",
+);
+
+/// The generator's.
+pub const CLIENT_WRITE_BUFFER: Param = Param { name: "client_write_buffer", ..WRITE_BUFFER };
+
 /// Those of the side under test.
-pub const OF_SERVER: &[Param] = &[NODELAY, CONGESTION, SOCKET_BUFFER, SEND_BUFFER, SOCKOPT];
+pub const OF_SERVER: &[Param] =
+    &[NODELAY, CONGESTION, SOCKET_BUFFER, SEND_BUFFER, SOCKOPT, READ_SIZE, WRITE_BUFFER];
 
 /// The same of the load generator, in the same order.
 pub const OF_CLIENT: &[Param] = &[
@@ -55,6 +73,8 @@ pub const OF_CLIENT: &[Param] = &[
     Param { name: "client_socket_buffer", ..SOCKET_BUFFER },
     Param { name: "client_send_buffer", ..SEND_BUFFER },
     Param { name: "client_sockopt", ..SOCKOPT },
+    Param { name: "client_read_size", ..READ_SIZE },
+    CLIENT_WRITE_BUFFER,
 ];
 
 /// The options behind the first of those.
@@ -129,6 +149,12 @@ pub(crate) fn flag_of(option: &Sockopt, role: Role) -> String {
     }
 }
 
+/// The form that a role has of one of [`OF_SERVER`].
+pub(crate) fn for_role(param: &Param, role: Role) -> &'static Param {
+    let at = OF_SERVER.iter().position(|own| own.name == param.name);
+    &of_role(role)[at.expect("it is one of the server's")]
+}
+
 fn of_role(role: Role) -> &'static [Param] {
     if role == Role::Client { OF_CLIENT } else { OF_SERVER }
 }
@@ -155,8 +181,11 @@ pub(crate) fn read(point: &Params, role: Role, offered: impl Fn(&Param) -> bool)
     }
     let is_on = |param| given(param) == Some(&Value::Switch(true));
     let version = |own: &Value| if *own == "6".into() { IpVersion::V6 } else { IpVersion::V4 };
+    let size = |param| point.number(param).filter(|_| offered(param)).map(|size| size as usize);
     SocketOptions {
         settings,
+        read_size: size(for_role(&READ_SIZE, role)),
+        write_buffer: size(for_role(&WRITE_BUFFER, role)),
         offload: Offload { gso: is_on(&UDP_GSO), gro: is_on(&UDP_GRO) },
         ip_version: given(&IP_VERSION).map(version),
     }

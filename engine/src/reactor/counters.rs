@@ -19,6 +19,9 @@ pub(crate) enum Count {
     ReadsPaused,
     ConnectionsRefused,
     AcceptErrors,
+    /// Zero-copy sends that the kernel has given an account of, and those that it copied.
+    ZeroCopySends,
+    ZeroCopyCopied,
     /// Turns in which the kernel may have polled, for a time that it keeps to itself.
     BusyPolls,
     /// Nanoseconds in turns of a spinning loop that found nothing.
@@ -32,6 +35,17 @@ impl Counters {
     #[inline]
     pub fn add(&mut self, count: Count, more: u64) {
         self.0[count as usize] += more;
+    }
+
+    /// Notes what became of zero-copy sends.
+    #[inline]
+    pub fn add_zero_copy(&mut self, sends: u64, were_copied: bool) {
+        self.add(Count::ZeroCopySends, sends);
+        self.add(Count::ZeroCopyCopied, if were_copied { sends } else { 0 });
+    }
+
+    pub fn plus(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|count| self.0[count] + other.0[count]))
     }
 
     pub fn since(&self, earlier: &Self) -> Self {

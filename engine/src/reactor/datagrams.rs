@@ -3,23 +3,27 @@
 use std::io;
 
 use super::segments::LONGEST_RECEIVE;
-use super::{Count, Datagram, Reactor, Slot, SocketId, Worker};
+use super::{Count, Datagram, Limits, Reactor, Slot, SocketId, Worker};
 use crate::Address;
 use crate::sys::control::{self, SendControl};
 
+/// At least one byte more than any datagram should have, so that a longer one shows.
+pub(crate) fn receive_capacity(limits: &Limits) -> usize {
+    if limits.offload.gro { LONGEST_RECEIVE } else { limits.datagram_size + 1 }
+}
+
 impl<W: Worker> Reactor<W> {
-    /// At least one byte more than any datagram should have, so that a longer one shows.
     pub fn receive_capacity(&self) -> usize {
-        if self.has_gro { LONGEST_RECEIVE } else { self.datagram_size + 1 }
+        self.state.receive_capacity
     }
 
     /// Hands over a datagram that was read into [`Self::receive_capacity`] bytes or more.
     #[inline]
     pub fn deliver(&mut self, socket: SocketId, bytes: &[u8], source: Option<&Address>) {
-        self.events += 1;
-        self.drops.note_arrival(socket);
-        let truncated = bytes.len() > self.datagram_size;
-        let bytes = &bytes[..bytes.len().min(self.datagram_size)];
+        self.state.events += 1;
+        self.state.drops.note_arrival(socket);
+        let truncated = bytes.len() > self.state.datagram_size;
+        let bytes = &bytes[..bytes.len().min(self.state.datagram_size)];
         self.worker.on_datagram(Datagram { socket, bytes, truncated, source }, &mut self.cx);
     }
 

@@ -25,6 +25,11 @@ pub(crate) trait Hooks: Send {
         Ok(0)
     }
 
+    /// Whether a new connection must be told of through [`Self::on_established`].
+    fn needs_descriptor(&mut self) -> bool {
+        true
+    }
+
     /// Whether [`Self::on_read`] is to be called.
     fn follows_reads(&self) -> bool {
         false

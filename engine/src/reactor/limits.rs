@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use crate::sys::socket_options::Offload;
+use crate::sys::socket_options::{Offload, SocketOptions};
 use crate::{Error, Result, StreamKind};
+
+/// The most that a core's buffers for one turn get through `--read-size`.
+const BYTES_PER_TURN: usize = 16 << 20;
+const MOST_READS: usize = 4096;
 
 /// The bounds from which the engine sizes its memory, before the clock starts.
 ///
@@ -45,6 +49,30 @@ pub struct Limits {
     pub prepares: bool,
     /// The user chooses this, and no workload knows of it.
     pub(crate) offload: Offload,
+    /// As the workload has [said](crate::Workload::threading).
+    pub(crate) threading: Threading,
+}
+
+/// How `--backend threads` gives each connection a thread, and a worker of its own. Those workers
+/// get no mail, and may hear of a phase only with their next event or deadline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Threading {
+    /// It can't, for this reason, which follows "as".
+    Refused(&'static str),
+    /// The workload is set up as if for so many cores, each of which opens one socket.
+    Workers(usize),
+    /// Each connection that a core accepts gets a worker, which may have served others before.
+    Accepted {
+        /// Whether fewer than [`Limits::streams`] will do, if there can't be as many threads.
+        may_limit: bool,
+    },
+}
+
+impl Threading {
+    /// What holds unless a workload says otherwise.
+    pub const SHARED_STATE: Self = Self::Refused(
+        "this workload counts over all sockets of a core, so its threads would share a lock",
+    );
 }
 
 impl Default for Limits {
@@ -59,12 +87,13 @@ impl Default for Limits {
             stream_read: 16 << 10,
             reads_per_turn: 0,
             patience: Some(Duration::from_secs(5)),
-            drain: Duration::from_secs(60),
+            drain: Duration::from_mins(1),
             stream_kind: StreamKind::Tcp,
             is_one_way: false,
             coalesce: Duration::ZERO,
             prepares: false,
             offload: Offload::default(),
+            threading: Threading::SHARED_STATE,
         }
     }
 }
@@ -80,6 +109,18 @@ impl Limits {
             datagrams_per_turn: self.datagrams_per_turn.min(most),
             streams: self.streams.div_ceil(cores),
             ..self
+        }
+    }
+
+    /// Takes what the user has asked of the sockets.
+    pub(crate) fn apply(&mut self, asked: &SocketOptions) {
+        self.offload = asked.offload;
+        self.stream_buffer = asked.write_buffer.unwrap_or(self.stream_buffer);
+        if let Some(size) = asked.read_size {
+            // A turn still takes as many bytes, and no more memory than any workload's.
+            let reads = ((self.reads_per_turn + 1) * self.stream_read / size).min(MOST_READS);
+            self.reads_per_turn = reads.max(self.reads_per_turn + 1).min(BYTES_PER_TURN / size) - 1;
+            self.stream_read = size;
         }
     }
 

@@ -11,6 +11,7 @@ mod context;
 mod counters;
 mod datagrams;
 mod drop_watch;
+mod erased;
 mod hooks;
 mod limits;
 mod mail;
@@ -20,6 +21,7 @@ mod segments;
 mod setup;
 mod shared;
 mod streams;
+mod thread;
 mod worker;
 
 use std::collections::VecDeque;
@@ -29,9 +31,11 @@ use std::time::Duration;
 
 pub use context::Context;
 pub(crate) use counters::{Count, Counters};
+pub(crate) use datagrams::receive_capacity;
 use drop_watch::DropWatch;
+pub(crate) use erased::Erased;
 pub(crate) use hooks::Hooks;
-pub use limits::Limits;
+pub use limits::{Limits, Threading};
 pub use mail::Mailer;
 pub(crate) use outbox::{Outbox, Slot};
 pub use recorder::Interval;
@@ -39,7 +43,7 @@ pub(crate) use recorder::Recorder;
 pub(crate) use segments::{Batching, MOST_RECEIVED};
 pub(crate) use setup::{Network, Opened};
 pub use setup::{Setup, SharedPort, SocketId, UdpSocketInfo};
-pub(crate) use shared::Shared;
+pub(crate) use shared::{Shared, Snapshot};
 pub(crate) use streams::{Assigned, Balancer, Connection, Demand, Streams};
 pub use streams::{Pattern, StreamId};
 pub use worker::{Datagram, Worker};
@@ -73,16 +77,23 @@ pub(crate) enum Pause {
 pub(crate) struct Reactor<W: Worker> {
     pub worker: W,
     pub cx: Context<W::Mail>,
+    state: TurnState,
+}
+
+/// What a reactor keeps from turn to turn.
+struct TurnState {
     /// Whether the backend polls in place of sleeping.
-    pub spins: bool,
+    spins: bool,
     hooks: Box<dyn Hooks>,
     drops: DropWatch,
     datagram_size: usize,
-    has_gro: bool,
+    receive_capacity: usize,
     follows_reads: bool,
     phase: Option<Phase>,
     drained: bool,
     deadline: Nanos,
+    /// When the sleep that was last allowed has to end.
+    wakes_at: Nanos,
     /// When `accept` may be tried again, after a shortage.
     accepts_resume: Nanos,
     /// What the worker has been given so far, and as of the start of this turn.
@@ -129,18 +140,17 @@ impl<W: Worker> Reactor<W> {
             waiting_mail: VecDeque::with_capacity(mail::MOST_WAITING),
             known: shared.snapshot(),
         };
-        Ok(Self {
-            worker,
-            cx,
+        let state = TurnState {
             spins: false,
             follows_reads: hooks.follows_reads(),
             hooks,
             drops: DropWatch::new(&sockets, limits.datagram_size),
             datagram_size: limits.datagram_size,
-            has_gro: limits.offload.gro,
+            receive_capacity: receive_capacity(limits),
             phase: None,
             drained: false,
             deadline: 0,
+            wakes_at: 0,
             accepts_resume: 0,
             events: 0,
             events_before: 0,
@@ -150,7 +160,23 @@ impl<W: Worker> Reactor<W> {
             coalesce: limits.coalesce,
             owes_wait: false,
             is_preparing: limits.prepares,
-        })
+        };
+        Ok(Self { worker, cx, state })
+    }
+
+    /// Says whether the backend polls in place of sleeping.
+    pub fn set_spinning(&mut self, spins: bool) {
+        self.state.spins = spins;
+    }
+
+    pub fn spins(&self) -> bool {
+        self.state.spins
+    }
+
+    /// The time at which the last [`Pause::AtMost`] ends, if that was not zero.
+    #[inline]
+    pub fn wakes_at(&self) -> Nanos {
+        self.state.wakes_at
     }
 
     #[inline]
@@ -165,10 +191,10 @@ impl<W: Worker> Reactor<W> {
 
     /// Says that this core is ready, and returns when all are and the trial starts.
     pub fn wait_for_start(&mut self) -> Result<()> {
-        if self.is_preparing {
+        if self.state.is_preparing {
             return Ok(());
         }
-        self.hooks.on_ready()?;
+        self.state.hooks.on_ready()?;
         let started = self.cx.shared.wait_for_start();
         started.ok_or_else(|| Error::Failed("another core failed".to_owned()))
     }
@@ -176,27 +202,33 @@ impl<W: Worker> Reactor<W> {
     /// Announces new phases and hands over the mail.
     #[inline]
     pub fn begin_turn(&mut self) {
+        self.cx.shared.set_awake(self.cx.core);
+        self.begin_own_turn();
+        // Bounded, so that a busy sender can't keep this core from its sockets.
+        for _ in 0..shared::MAILBOX {
+            let Some(mail) = self.cx.shared.take_mail(self.cx.core()) else { break };
+            self.state.events += 1;
+            self.worker.on_mail(mail, &mut self.cx);
+        }
+    }
+
+    /// The part of [`Self::begin_turn`] that needs no inbox, which a connection's thread lacks.
+    #[inline]
+    pub fn begin_own_turn(&mut self) {
         let now = self.cx.now();
         self.cx.counters.add(Count::Turns, 1);
-        (self.turn_start, self.events_before) = (now, self.events);
-        self.cx.shared.set_awake(self.cx.core);
+        (self.state.turn_start, self.state.events_before) = (now, self.state.events);
         self.cx.known = self.cx.shared.snapshot();
         (self.cx.streams.is_wanted, self.cx.outbox.is_wanted) = (false, false);
         if now >= self.end_of_phase() {
             self.announce_phases(now);
-        }
-        // Bounded, so that a busy sender can't keep this core from its sockets.
-        for _ in 0..shared::MAILBOX {
-            let Some(mail) = self.cx.shared.take_mail(self.cx.core()) else { break };
-            self.events += 1;
-            self.worker.on_mail(mail, &mut self.cx);
         }
     }
 
     /// A window that was closed before it opened ends the warm-up too.
     #[inline]
     fn end_of_phase(&self) -> Nanos {
-        match self.phase {
+        match self.state.phase {
             None => 0,
             Some(Phase::Warmup) => self.cx.known.window_start.min(self.cx.known.window_end),
             Some(Phase::Measure) => self.cx.known.window_end,
@@ -207,11 +239,11 @@ impl<W: Worker> Reactor<W> {
     #[cold]
     fn announce_phases(&mut self, now: Nanos) {
         for phase in [Phase::Warmup, Phase::Measure, Phase::Drain] {
-            if Some(phase) > self.phase && now >= self.end_of_phase() {
-                self.phase = Some(phase);
-                self.hooks.on_phase(phase, &self.cx.counters);
+            if Some(phase) > self.state.phase && now >= self.end_of_phase() {
+                self.state.phase = Some(phase);
+                self.state.hooks.on_phase(phase, &self.cx.counters);
                 if phase == Phase::Drain {
-                    self.drops.watch_all();
+                    self.state.drops.watch_all();
                 }
                 self.worker.on_phase(phase, &mut self.cx);
             }
@@ -220,79 +252,101 @@ impl<W: Worker> Reactor<W> {
 
     /// For an event that may reach the worker after its turn has ended.
     fn needs_turn(&mut self) {
-        (self.deadline, self.drained) = (0, false);
+        (self.state.deadline, self.state.drained) = (0, false);
     }
 
     /// Reports drops, and lets the worker do what is due.
     #[inline]
     pub fn end_turn(&mut self) -> Result<()> {
-        if self.turn_start >= self.drops.due {
+        self.end_own_turn()?;
+        self.cx.retry_mail();
+        self.cx.shared.report_progress(self.cx.core(), self.state.events - self.state.failures);
+        Ok(())
+    }
+
+    /// The part of that which needs no inbox.
+    #[inline]
+    pub fn end_own_turn(&mut self) -> Result<()> {
+        if self.state.turn_start >= self.state.drops.due {
             let began = self.cx.now();
             let (worker, cx) = (&mut self.worker, &mut self.cx);
             let report = |socket, count| {
                 cx.counters.add(Count::SocketDrops, count);
                 worker.on_dropped(socket, count, cx);
             };
-            let probes = self.drops.check(&*self.hooks, report);
-            self.drops.rest(began, self.cx.now());
+            let probes = self.state.drops.check(&*self.state.hooks, report);
+            self.state.drops.rest(began, self.cx.now());
             let probes = probes.map_err(Error::os("read a socket's count of drops"))?;
             self.cx.counters.add(Count::Syscalls, probes);
         }
         self.serve_notices();
-        self.deadline = self.worker.end_turn(&mut self.cx).unwrap_or(Nanos::MAX);
-        if self.is_preparing && self.worker.is_prepared() {
-            self.is_preparing = false;
-            self.hooks.on_ready()?;
+        self.state.deadline = self.worker.end_turn(&mut self.cx).unwrap_or(Nanos::MAX);
+        if self.state.is_preparing && self.worker.is_prepared() {
+            self.state.is_preparing = false;
+            self.state.hooks.on_ready()?;
         }
-        if self.spins {
+        if self.state.spins {
             self.count_idle_time();
         }
-        self.cx.retry_mail();
-        self.drained =
-            self.phase == Some(Phase::Drain) && !self.cx.is_held() && self.worker.is_drained();
-        self.cx.shared.report_progress(self.cx.core(), self.events - self.failures);
+        self.state.drained = self.state.phase == Some(Phase::Drain)
+            && !self.cx.is_held()
+            && self.worker.is_drained();
         Ok(())
     }
 
     /// Only the time between two empty turns is idle, as any other poll has sent or received.
     fn count_idle_time(&mut self) {
         let has_output = !self.cx.outbox.queue.is_empty() || !self.cx.streams.changed.is_empty();
-        let is_empty = self.events == self.events_before && !has_output;
-        let empty_since =
-            std::mem::replace(&mut self.empty_since, is_empty.then_some(self.turn_start));
+        let is_empty = self.state.events == self.state.events_before && !has_output;
+        let empty_since = std::mem::replace(
+            &mut self.state.empty_since,
+            is_empty.then_some(self.state.turn_start),
+        );
         if let Some(since) = empty_since.filter(|_| is_empty) {
-            self.cx.counters.add(Count::SpinIdle, self.turn_start - since);
+            self.cx.counters.add(Count::SpinIdle, self.state.turn_start - since);
         }
     }
 
     /// Whether the end of a send is all that the next turn, or the stop, waits for.
     pub fn waits_for_sends(&self) -> bool {
-        self.drained || self.cx.outbox.is_wanted
+        self.state.drained || self.cx.outbox.is_wanted
+    }
+
+    #[inline]
+    fn is_done(&self) -> bool {
+        let cx = &self.cx;
+        cx.shared.is_aborted()
+            || (self.state.drained && cx.outbox.is_idle() && cx.waiting_mail.is_empty())
+    }
+
+    /// Whether the worker has something to hear that no I/O will bring.
+    #[inline]
+    fn is_owed_a_turn(&self) -> bool {
+        self.cx.streams.needs_turn() || (self.cx.outbox.is_wanted && self.cx.outbox.has_spare())
     }
 
     /// Decides how long the backend may sleep. If at all, other cores will ring from now on.
     #[inline]
     pub fn pause(&mut self) -> Pause {
-        let accepts = if self.may_accept() { Nanos::MAX } else { self.accepts_resume };
-        let cx = &self.cx;
-        let settled = self.drained && cx.outbox.is_idle();
-        if cx.shared.is_aborted() || (settled && cx.waiting_mail.is_empty()) {
-            cx.shared.mark_stopped(cx.core());
-            self.hooks.on_stop();
+        let accepts = if self.may_accept() { Nanos::MAX } else { self.state.accepts_resume };
+        if self.is_done() {
+            self.cx.shared.mark_stopped(self.cx.core());
+            self.state.hooks.on_stop();
             return Pause::Stop;
         }
-        if self.spins || cx.streams.needs_turn() || (cx.outbox.is_wanted && cx.outbox.has_spare()) {
+        if self.state.spins || self.is_owed_a_turn() {
             return Pause::AtMost(0);
         }
-        if !self.coalesce.is_zero() && self.gathers() {
+        if !self.state.coalesce.is_zero() && self.gathers() {
             return Pause::AtMost(0);
         }
         let cx = &self.cx;
-        let deadline = self.deadline.min(accepts).min(self.drops.due).min(self.end_of_phase());
-        let mut timeout = deadline.saturating_sub(cx.now()).min(LONGEST_SLEEP);
-        if !cx.waiting_mail.is_empty() {
-            timeout = timeout.min(mail::RETRY);
-        }
+        let deadline =
+            self.state.deadline.min(accepts).min(self.state.drops.due).min(self.end_of_phase());
+        let (now, longest) =
+            (cx.now(), if cx.waiting_mail.is_empty() { LONGEST_SLEEP } else { mail::RETRY });
+        self.state.wakes_at = deadline.min(now + longest);
+        let timeout = self.state.wakes_at.saturating_sub(now);
         Pause::AtMost(if timeout > 0 && cx.shared.may_sleep(cx.core, cx.known) {
             timeout
         } else {
@@ -307,11 +361,11 @@ impl<W: Worker> Reactor<W> {
         if self.cx.virtual_time.is_some() {
             return false;
         }
-        let had_events = self.events != self.events_before;
-        let was_owed = std::mem::replace(&mut self.owes_wait, had_events);
+        let had_events = self.state.events != self.state.events_before;
+        let was_owed = std::mem::replace(&mut self.state.owes_wait, had_events);
         if was_owed && !had_events {
             self.count(Count::Syscalls, 1);
-            std::thread::sleep(self.coalesce);
+            std::thread::sleep(self.state.coalesce);
         }
         had_events || was_owed
     }

@@ -69,6 +69,11 @@ impl Outbox {
         self.envelopes.len()
     }
 
+    /// Where the bytes of all slots lie.
+    pub fn memory(&self) -> *const [u8] {
+        self.memory.span()
+    }
+
     pub fn slots_in_use(&self) -> impl Iterator<Item = Slot> {
         (0..self.slots() as u32).map(Slot).filter(|slot| self.envelopes[slot.0 as usize].in_use)
     }
@@ -158,11 +163,15 @@ impl Outbox {
         self.segments.as_ref().map(|segments| segments.sent)
     }
 
-    /// Takes the oldest queued datagram if it is to leave from `socket`.
+    /// Adds the oldest queued datagram to `batch`, with those behind it that are to leave from the
+    /// same socket, and gives that socket.
     #[inline]
-    pub fn take_from(&mut self, socket: SocketId) -> Option<Slot> {
-        let next = *self.queue.front()?;
-        (self.socket(next) == socket).then(|| self.take())?
+    pub fn take_batch(&mut self, batch: &mut Vec<Slot>) -> Option<SocketId> {
+        let socket = self.socket(*self.queue.front()?);
+        while self.queue.front().is_some_and(|&next| self.socket(next) == socket) {
+            batch.extend(self.take());
+        }
+        Some(socket)
     }
 
     #[inline]
@@ -198,6 +207,11 @@ impl Outbox {
         };
         self.free.len() > self.reserve
             || (self.free.len() == self.reserve && self.queue.back().is_some_and(is_open))
+    }
+
+    /// Whether some of the slots that are kept for answers are in use.
+    pub fn is_in_reserve(&self) -> bool {
+        self.free.len() + usize::from(self.segments.is_some()) < self.reserve
     }
 
     /// Whether nothing is queued or with the kernel.

@@ -31,27 +31,42 @@ pub struct Interval {
     pub latency: Option<String>,
 }
 
-struct Bucket {
-    count: u64,
-    completed: u64,
-    latency: Histogram,
-}
+/// A histogram to so many significant digits. It takes its memory at its first use, as a server may
+/// have thousands of threads, and no latencies.
+#[derive(Default)]
+pub(crate) struct Latencies<const DIGITS: u8>(Option<Histogram>);
 
-impl Bucket {
-    fn new() -> Self {
-        Self { count: 0, completed: 0, latency: histogram::empty(1) }
+impl<const DIGITS: u8> Latencies<DIGITS> {
+    #[inline]
+    pub fn get(&mut self) -> &mut Histogram {
+        self.0.get_or_insert_with(|| histogram::empty(DIGITS))
     }
 
     fn add(&mut self, other: &Self) {
+        if let Some(other) = &other.0 {
+            self.get().add(other).expect("all histograms have the same bounds");
+        }
+    }
+}
+
+#[derive(Default)]
+struct Bucket {
+    count: u64,
+    completed: u64,
+    latency: Latencies<1>,
+}
+
+impl Bucket {
+    fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.completed += other.completed;
-        self.latency.add(&other.latency).expect("all histograms have the same bounds");
+        self.latency.add(&other.latency);
     }
 }
 
 pub(crate) struct Recorder {
     pub operations: u64,
-    pub latency: Histogram,
+    pub latency: Latencies<3>,
     /// Latencies beyond the histogram's range, which it holds as its highest value.
     pub clamped: u64,
     buckets: Vec<Bucket>,
@@ -64,9 +79,9 @@ impl Recorder {
     pub fn new() -> Self {
         Self {
             operations: 0,
-            latency: histogram::empty(3),
+            latency: Latencies::default(),
             clamped: 0,
-            buckets: vec![Bucket::new()],
+            buckets: vec![Bucket::default()],
             width: NARROWEST,
             current: (0, 0),
         }
@@ -75,15 +90,21 @@ impl Recorder {
     /// Takes all the memory that a window needs, which may be of any length if none is given. Call
     /// it before anything is recorded, and alike on all cores.
     pub fn prepare(&mut self, narrowest: Option<Duration>, window: Option<Duration>) {
-        self.width = narrowest.map_or(NARROWEST, |width| width.as_nanos() as Nanos);
+        self.set_narrowest(narrowest);
         let last = window.map_or(Nanos::MAX, |window| window.as_nanos() as Nanos) / self.width;
         self.extend_to(last.clamp(FEWEST_BUCKETS as Nanos - 1, MOST_BUCKETS as Nanos - 1) as usize);
         // This faults its pages in, which the first latencies of the window would otherwise do.
-        self.latency.reset();
+        self.latency.get().reset();
+        self.buckets.iter_mut().for_each(|bucket| bucket.latency.get().reset());
+    }
+
+    /// The part of [`Self::prepare`] that takes no memory.
+    pub fn set_narrowest(&mut self, narrowest: Option<Duration>) {
+        self.width = narrowest.map_or(NARROWEST, |width| width.as_nanos() as Nanos);
     }
 
     fn extend_to(&mut self, index: usize) {
-        self.buckets.resize_with(self.buckets.len().max(index + 1), Bucket::new);
+        self.buckets.resize_with(self.buckets.len().max(index + 1), Bucket::default);
     }
 
     /// `offset` counts from the start of the window.
@@ -97,8 +118,8 @@ impl Recorder {
         bucket.count += 1;
         if let Some(latency) = latency {
             self.clamped += u64::from(latency > LONGEST);
-            self.latency.saturating_record(latency.min(LONGEST));
-            bucket.latency.saturating_record(latency.min(LONGEST));
+            self.latency.get().saturating_record(latency.min(LONGEST));
+            bucket.latency.get().saturating_record(latency.min(LONGEST));
         }
     }
 
@@ -147,7 +168,7 @@ impl Recorder {
         let [from, to] = self.buckets.get_disjoint_mut([from, to]).expect("the buckets differ");
         to.add(from);
         (from.count, from.completed) = (0, 0);
-        from.latency.reset();
+        from.latency.0.iter_mut().for_each(Histogram::reset);
     }
 
     pub fn merge(&mut self, mut other: Self) {
@@ -155,7 +176,7 @@ impl Recorder {
         other.make_room_for(self.width * MOST_BUCKETS as Nanos);
         self.operations += other.operations;
         self.clamped += other.clamped;
-        self.latency.add(&other.latency).expect("all histograms have the same bounds");
+        self.latency.add(&other.latency);
         self.extend_to(other.buckets.len() - 1);
         for (bucket, other) in self.buckets.iter_mut().zip(&other.buckets) {
             bucket.add(other);
@@ -179,7 +200,12 @@ impl Recorder {
                 elapsed_ns: self.width.min(elapsed - start_ns),
                 count: bucket.count,
                 completed: completes.then_some(bucket.completed),
-                latency: (!bucket.latency.is_empty()).then(|| histogram::encode(&bucket.latency)),
+                latency: bucket
+                    .latency
+                    .0
+                    .as_ref()
+                    .filter(|own| !own.is_empty())
+                    .map(histogram::encode),
             }
         };
         self.buckets[..used].iter().enumerate().map(interval).collect()

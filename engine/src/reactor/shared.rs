@@ -133,7 +133,7 @@ impl<M> Shared<M> {
 
     /// Whether the window has ended by `now`, and nobody waits for the cores any more.
     #[inline]
-    pub(super) fn is_stopping(&self, now: Nanos) -> bool {
+    pub fn is_stopping(&self, now: Nanos) -> bool {
         (now >= self.window_end() && !self.held.load(Relaxed)) || self.is_aborted()
     }
 

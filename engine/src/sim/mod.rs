@@ -153,7 +153,7 @@ impl<W: Workload> Side<W> {
 
     fn into_report(mut self) -> Report {
         let elapsed = self.shared.window_end().saturating_sub(self.shared.snapshot().window_start);
-        let cores = self.cores.into_iter().map(|core| core.reactor).collect();
+        let cores = self.cores.into_iter().map(|core| vec![core.reactor]).collect();
         trial::report_cores(&self.workload, cores, elapsed, &mut self.report);
         self.report
     }

@@ -42,7 +42,7 @@ pub(super) fn enable_packet_info(socket: RawFd, is_ipv6: bool) -> io::Result<()>
 }
 
 /// A receive's control messages, which need no alignment and may be followed by zeros.
-fn messages(mut control: &[u8]) -> impl Iterator<Item = (Key, &[u8])> {
+pub(super) fn messages(mut control: &[u8]) -> impl Iterator<Item = (Key, &[u8])> {
     std::iter::from_fn(move || {
         let len = usize::from_ne_bytes(field(control, 0)?);
         let [level, kind] = [WORD, WORD + 4].map(|at| field(control, at).map(i32::from_ne_bytes));
@@ -126,7 +126,7 @@ pub(crate) fn expect(header: &mut libc::msghdr, control: &mut Control) {
     (header.msg_control, header.msg_controllen) = (control.as_mut_ptr().cast(), CONTROL_SIZE as _);
 }
 
-fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+pub(super) fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
     bytes.get(at..)?.first_chunk().copied()
 }
 

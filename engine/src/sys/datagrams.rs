@@ -1,4 +1,4 @@
-//! Sending and receiving datagrams in batches, without blocking.
+//! Sending and receiving datagrams in batches. No call blocks unless it is told to.
 //!
 //! The kernel uses a header's pointers only during a call, and each call sets those that it needs.
 //! The calls are made directly, as libc's wrappers spend two atomic operations on cancellation.
@@ -43,6 +43,8 @@ pub(crate) struct Receiver {
     stride: usize,
     /// How many headers have room for the source, from an earlier call.
     named: usize,
+    /// Those of each call.
+    pub flags: i32,
 }
 
 impl Receiver {
@@ -57,7 +59,16 @@ impl Receiver {
         let headers = headers_for(&mut vectors);
         let sources = vec![Address::default(); batch];
         let controls = vec![[0; CONTROL_SIZE]; batch];
-        Self { headers, vectors, memory, sources, controls, stride, named: 0 }
+        Self {
+            headers,
+            vectors,
+            memory,
+            sources,
+            controls,
+            stride,
+            named: 0,
+            flags: libc::MSG_DONTWAIT,
+        }
     }
 
     /// Reads up to a batch with one system call, and says how many datagrams there were.
@@ -70,7 +81,7 @@ impl Receiver {
             let header = &mut self.headers[0];
             let name = header.msg_hdr.msg_name;
             let name_len = if sources { &raw mut header.msg_hdr.msg_namelen } else { null_mut() };
-            let flags = libc::MSG_DONTWAIT;
+            let flags = self.flags;
             // SAFETY: `bytes` lie in `memory`; `name` is null, or is an `Address` of `name_len`.
             let len = unsafe {
                 libc::syscall(libc::SYS_recvfrom, fd, bytes, room, flags, name, name_len)
@@ -110,9 +121,8 @@ impl Receiver {
         let (fd, headers, most) =
             (socket.as_raw_fd(), self.headers.as_mut_ptr(), self.headers.len());
         // SAFETY: there are `most` headers, which point only into `self`.
-        let count = unsafe {
-            libc::syscall(libc::SYS_recvmmsg, fd, headers, most, libc::MSG_DONTWAIT, 0_usize)
-        };
+        let count =
+            unsafe { libc::syscall(libc::SYS_recvmmsg, fd, headers, most, self.flags, 0_usize) };
         checked(count as isize)
     }
 
@@ -133,12 +143,14 @@ impl Receiver {
 pub(crate) struct Sender {
     headers: Vec<libc::mmsghdr>,
     vectors: Vec<libc::iovec>,
+    /// Those of each call.
+    pub flags: i32,
 }
 
 impl Sender {
     pub fn new(batch: usize) -> Self {
         let mut vectors = vec![NO_BYTES; batch];
-        Self { headers: headers_for(&mut vectors), vectors }
+        Self { headers: headers_for(&mut vectors), vectors, flags: libc::MSG_DONTWAIT }
     }
 
     /// Sends up to a batch with one system call, and says how many went. An error is that of the
@@ -155,7 +167,7 @@ impl Sender {
             return unsafe { self.sendmmsg(socket, count) };
         }
         // A lone datagram spares the kernel copying a header and a vector.
-        let (fd, flags) = (socket.as_raw_fd(), libc::MSG_DONTWAIT);
+        let (fd, flags) = (socket.as_raw_fd(), self.flags);
         let libc::iovec { iov_base: bytes, iov_len: len } = self.vectors[0];
         let libc::msghdr { msg_name: to, msg_namelen: to_len, .. } = self.headers[0].msg_hdr;
         // SAFETY: the bytes and the address are borrowed for `'a`, and are only read.
@@ -170,8 +182,7 @@ impl Sender {
     unsafe fn sendmmsg(&mut self, socket: BorrowedFd<'_>, count: usize) -> io::Result<usize> {
         let (fd, headers) = (socket.as_raw_fd(), self.headers.as_mut_ptr());
         // SAFETY: the caller's promise.
-        let sent =
-            unsafe { libc::syscall(libc::SYS_sendmmsg, fd, headers, count, libc::MSG_DONTWAIT) };
+        let sent = unsafe { libc::syscall(libc::SYS_sendmmsg, fd, headers, count, self.flags) };
         checked(sent as isize)
     }
 

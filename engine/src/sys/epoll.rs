@@ -3,8 +3,10 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 use rustix::process::getpriority_process;
 use rustix::time::Timespec;
 
@@ -23,11 +25,11 @@ pub(crate) struct Epoll {
 
 /// What to ask for, so that a wait ends after `timeout`.
 ///
-/// Whatever the thread's timer slack, the kernel lets a wait on epoll run over by a thousandth, or
+/// Whatever the thread's timer slack, the kernel lets a wait on epoll or poll run over by a thousandth, or
 /// by five if the thread is niced, up to 100 ms. It ends sooner only if another timer fires within
 /// that margin, and the loop then waits for the rest.
 #[inline]
-fn without_slack(timeout: Nanos, is_niced: bool) -> Nanos {
+pub(crate) fn without_slack(timeout: Nanos, is_niced: bool) -> Nanos {
     let slack = if is_niced { timeout / 201 } else { timeout / 1001 };
     timeout - slack.min(100_000_000)
 }
@@ -52,11 +54,28 @@ impl Epoll {
         Ok(epoll::delete(&self.fd, source)?)
     }
 
-    /// Makes one system call. An interrupted wait is one without events.
+    /// Makes each wait poll the receive queue of the last socket that had one, before it sleeps.
+    pub fn set_busy_polling(&self, time: Duration, prefer: bool) -> io::Result<()> {
+        /// `epoll_params`. A budget of 0 is the kernel's own.
+        #[repr(C)]
+        struct Params {
+            micros: u32,
+            budget: u16,
+            prefer: u8,
+            padding: u8,
+        }
+        const SET: Opcode = opcode::write::<Params>(0x8a, 1);
+        let (micros, prefer) = (time.as_micros() as u32, prefer.into());
+        let params = Params { micros, budget: 0, prefer, padding: 0 };
+        // SAFETY: `EPIOCSPARAMS` reads that structure.
+        Ok(unsafe { ioctl(&self.fd, Setter::<SET, _>::new(params)) }?)
+    }
+
+    /// Makes one system call. `Nanos::MAX` is no timeout, and an interrupted wait has no events.
     pub fn wait(&mut self, timeout: Nanos) -> io::Result<()> {
-        let timeout = without_slack(timeout, self.is_niced);
+        let timeout = (timeout < Nanos::MAX).then(|| without_slack(timeout, self.is_niced));
         let (fd, events) = (self.fd.as_raw_fd(), self.events.as_mut_ptr());
-        let result = if self.precise && timeout > 0 {
+        let result = if let Some(timeout @ 1..) = timeout.filter(|_| self.precise) {
             let timeout = Timespec {
                 tv_sec: (timeout / 1_000_000_000) as i64,
                 tv_nsec: (timeout % 1_000_000_000) as _,
@@ -69,7 +88,8 @@ impl Epoll {
                     as isize
             }
         } else {
-            let millis = timeout.div_ceil(1_000_000).try_into().unwrap_or(i32::MAX);
+            let millis = |time: Nanos| time.div_ceil(1_000_000).try_into().unwrap_or(i32::MAX);
+            let millis = timeout.map_or(-1, millis);
             // SAFETY: `events` has room for `MOST_EVENTS`.
             unsafe { libc::epoll_wait(fd, events, MOST_EVENTS as i32, millis) as isize }
         };

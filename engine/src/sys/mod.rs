@@ -1,4 +1,4 @@
-//! System calls, behind a safe surface. With the io_uring backend, the only home of `unsafe`.
+//! System calls, behind a safe surface. With the backends that use a ring, the only home of `unsafe`.
 
 mod address;
 mod allocator;
@@ -7,12 +7,16 @@ pub(crate) mod children;
 pub(crate) mod control;
 pub(crate) mod datagrams;
 pub(crate) mod epoll;
+pub(crate) mod error_queue;
 pub(crate) mod files;
 pub(crate) mod interfaces;
+pub(crate) mod interrupt;
+pub(crate) mod lent;
 pub(crate) mod names;
 pub(crate) mod pages;
 pub(crate) mod perf;
 pub(crate) mod process;
+pub(crate) mod ring;
 pub(crate) mod sampling;
 pub(crate) mod socket;
 pub(crate) mod socket_options;

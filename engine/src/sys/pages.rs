@@ -18,7 +18,10 @@ unsafe impl Send for Pages {}
 
 impl Pages {
     pub fn new(len: usize) -> io::Result<Self> {
-        let (len, access) = (len.max(1), ProtFlags::READ | ProtFlags::WRITE);
+        if len == 0 {
+            return Ok(Self { start: NonNull::dangling(), len });
+        }
+        let access = ProtFlags::READ | ProtFlags::WRITE;
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing, and the
         // advice changes none of its contents.
@@ -29,6 +32,10 @@ impl Pages {
             start
         };
         Ok(Self { start: NonNull::new(start.cast()).expect("mmap gave an address"), len })
+    }
+
+    pub fn span(&self) -> *const [u8] {
+        std::ptr::slice_from_raw_parts(self.start.as_ptr(), self.len)
     }
 
     #[inline]
@@ -75,6 +82,9 @@ impl SharedPages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        if self.len == 0 {
+            return;
+        }
         // SAFETY: this is the mapping made in `new`, and nothing borrows it.
         let unmapped = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
         unmapped.expect("a whole mapping can be unmapped");

@@ -47,7 +47,7 @@ pub(crate) fn sleep_until(time: Nanos) {
 }
 
 /// What a process or a thread has used so far.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Usage {
     pub user: Nanos,
     pub system: Nanos,
@@ -56,6 +56,15 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            user: self.user + other.user,
+            system: self.system + other.system,
+            sleeps: self.sleeps + other.sleeps,
+            preemptions: self.preemptions + other.preemptions,
+        }
+    }
+
     pub fn since(self, earlier: Self) -> Self {
         Self {
             user: self.user - earlier.user,

@@ -122,6 +122,8 @@ pub(crate) fn read_back(option: &Sockopt, socket: RawFd, is_ipv6: bool) -> io::R
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SocketOptions {
     pub settings: Vec<Setting>,
+    pub read_size: Option<usize>,
+    pub write_buffer: Option<usize>,
     pub offload: Offload,
     pub ip_version: Option<IpVersion>,
 }

@@ -200,7 +200,7 @@ pub(crate) fn check_peer(socket: &impl AsFd, peer: &SockAddr) -> io::Result<()> 
 mod tests {
     use super::*;
 
-    const LONG: Duration = Duration::from_secs(60);
+    const LONG: Duration = Duration::from_mins(1);
 
     fn open(address: SocketAddr) -> Socket {
         StreamSockets::default().open(&address.into(), false).unwrap().0

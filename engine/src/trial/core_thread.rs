@@ -1,28 +1,27 @@
 //! The life of one core's thread.
 
-use std::os::fd::{AsRawFd, RawFd};
-use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
-use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
-use std::{io, thread};
+use std::sync::{Arc, Mutex};
+use std::thread;
 
-use super::meter::{CoreReading, Edge, Meter};
+use super::hooks::CoreHooks;
+use super::meter::{CoreReading, Meter};
 use super::plan::Plan;
 use super::ready::Control;
-use super::sockets::Connections;
-use crate::backend::Resources;
-use crate::host::{self, TaskClock};
-use crate::reactor::{Counters, Hooks, MOST_RECEIVED, Reactor, Shared};
+use crate::backend::{CoreBuilder, Resources, Scope};
+use crate::reactor::{MOST_RECEIVED, Reactor, Shared};
 use crate::sys::socket;
-use crate::{Error, Phase, Result, Role, Setup, SocketId, Worker, Workload, cpu};
+use crate::{Error, Limits, Result, Role, Setup, Threading, Worker, Workload, cpu};
+
+type Mail<W> = <<W as Workload>::Worker as Worker>::Mail;
 
 /// What a core tells the supervisor. It sends each at most once.
+#[allow(clippy::large_enum_variant, reason = "a core allocates nothing as its window ends")]
 pub(super) enum Event<W: Worker> {
     Ready,
     /// With what the core used during the window.
     Draining(usize, CoreReading),
-    Ended(usize, Result<Box<Reactor<W>>>),
+    Ended(usize, Result<Vec<Reactor<W>>>),
     /// From the harness.
     Control(Control),
 }
@@ -30,9 +29,12 @@ pub(super) enum Event<W: Worker> {
 /// What the cores' threads have in common with the supervisor.
 pub(super) struct Common<W: Workload> {
     pub plan: Arc<Plan<W>>,
-    pub shared: Arc<Shared<<W::Worker as Worker>::Mail>>,
+    pub shared: Arc<Shared<Mail<W>>>,
     pub meter: Meter,
     pub events: SyncSender<Event<W::Worker>>,
+    /// For each core, what the threads of its connections used in the window. Each adds its own as
+    /// it stops.
+    pub of_threads: Box<[Mutex<Option<CoreReading>>]>,
 }
 
 /// The thread is not joined, as a stuck one must not keep the trial from ending.
@@ -44,16 +46,11 @@ pub(super) fn spawn<W: Workload>(common: Arc<Common<W>>, core: usize) -> Result<
         Role::Client => "gen",
     };
     let spawned = thread::Builder::new().name(format!("ringlab-{role}{core}")).spawn(move || {
-        let ended = panic::catch_unwind(AssertUnwindSafe(|| run(&common, core)));
-        let ended = ended.unwrap_or_else(|cause| {
-            let text = cause.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(cause.downcast_ref::<&str>().copied()).unwrap_or("no message");
-            Err(Error::Failed(format!("core {core} panicked, which is a bug: {text}")))
-        });
+        let ended = Error::catch_panic(format_args!("core {core}"), || run(&common, core));
         // Were this thread the last to hold the workload, its drop would race the process's exit.
         let events = common.events.clone();
         drop(common);
-        tell(&events, Event::Ended(core, ended.map(Box::new)));
+        tell(&events, Event::Ended(core, ended));
     });
     spawned.map(drop).map_err(|error| {
         Error::Unavailable(format!(
@@ -64,107 +61,78 @@ pub(super) fn spawn<W: Workload>(common: Arc<Common<W>>, core: usize) -> Result<
 }
 
 /// Pins first, so that all memory is taken from this core's own NUMA node.
-fn run<W: Workload>(common: &Arc<Common<W>>, core: usize) -> Result<Reactor<W::Worker>> {
-    let (plan, cpus) = (&common.plan, common.plan.core_cpus[core]);
-    cpu::pin(cpus.worker.id)?;
+fn run<W: Workload>(common: &Arc<Common<W>>, core: usize) -> Result<Vec<Reactor<W::Worker>>> {
+    let cpu = common.plan.core_cpus[core].worker.id;
+    cpu::pin(cpu)?;
     // The default lets epoll's timed waits run 50 µs over.
     rustix::thread::set_current_timer_slack(1.try_into().ok())
         .map_err(Error::os("remove the timer slack"))?;
+    let builder = Builder { common, core };
+    let reactors = match &common.plan.backend {
+        Some(backend) => backend.run(&builder)?,
+        None => vec![builder.build(Scope::Core)?.0.run_without_io()?],
+    };
+    cpu::check_pinned(cpu).map(|()| reactors)
+}
 
-    let (poller_cpu, stream_read) = (cpus.poller.map(|cpu| cpu.id), plan.limits.stream_read);
-    let stream_sockets = plan.sockets.for_streams();
-    let mut resources =
-        Resources { stream_sockets, stream_read, poller_cpu, ..Resources::default() };
-    let mut setup = Setup::new(core, plan.core_cpus.len(), &plan.limits, &mut resources);
-    let worker = plan.workload.worker(&mut setup)?;
-    let (opened, sockets) = (setup.opened, &resources.sockets);
-    let bound = sockets.iter().zip(&opened.sockets).map(|(own, info)| (&own.udp, info.address));
-    socket::forbid_needless_fragments(bound, plan.limits.datagram_size)
-        .map_err(Error::os("forbid fragments on a socket"))?;
-    if let Some(first) = sockets.first() {
-        plan.sockets.note_udp(&first.udp).map_err(Error::os("read a socket's options"))?;
+struct Builder<'a, W: Workload> {
+    common: &'a Arc<Common<W>>,
+    core: usize,
+}
+
+impl<W: Workload> CoreBuilder for Builder<'_, W> {
+    type Worker = W::Worker;
+
+    fn build(&self, scope: Scope) -> Result<(Reactor<W::Worker>, Resources)> {
+        let Common { plan, shared, .. } = &**self.common;
+        let (number, workers) = match (scope, plan.limits.threading) {
+            (Scope::Worker(number), Threading::Workers(workers)) => (number, workers),
+            _ => (self.core, plan.core_cpus.len()),
+        };
+        let mut resources = Resources {
+            stream_sockets: plan.sockets.for_streams(),
+            stream_read: plan.limits.stream_read,
+            poller_cpu: plan.core_cpus[self.core].poller.map(|cpu| cpu.id),
+            is_listening: scope == Scope::Connection { listens: false },
+            ..Resources::default()
+        };
+        let mut setup = Setup::new(number, workers, &plan.limits, &mut resources);
+        let is_connection = matches!(scope, Scope::Connection { .. });
+        if is_connection {
+            setup.opened.streams = 1;
+        }
+        let worker = plan.workload.worker(&mut setup)?;
+        let (opened, sockets) = (setup.opened, &resources.sockets);
+        let bound = sockets.iter().zip(&opened.sockets).map(|(own, info)| (&own.udp, info.address));
+        socket::forbid_needless_fragments(bound, plan.limits.datagram_size)
+            .map_err(Error::os("forbid fragments on a socket"))?;
+        if let Some(first) = sockets.first() {
+            plan.sockets.note_udp(&first.udp).map_err(Error::os("read a socket's options"))?;
+        }
+
+        let hooks = CoreHooks::new(self.common, self.core, scope, sockets, opened.streams);
+        let reserve = plan.backend.as_ref().map_or(0, |own| own.most_unanswered(sockets.len()));
+        let reserve = reserve * if plan.limits.offload.gro { MOST_RECEIVED } else { 1 };
+        let reserve = if sockets.is_empty() { 0 } else { reserve };
+        let mut reactor =
+            Reactor::new(worker, opened, shared, &plan.limits, reserve, Box::new(hooks))?;
+        if is_connection {
+            reactor.cx.recorder.set_narrowest(plan.pilot_interval);
+        } else {
+            reactor.cx.recorder.prepare(plan.pilot_interval, plan.duration);
+        }
+        Ok((reactor, resources))
     }
 
-    let hooks = Box::new(CoreHooks {
-        common: Arc::clone(common),
-        core,
-        sockets: sockets.iter().map(|socket| socket.udp.as_raw_fd()).collect(),
-        connections: Connections::new(&plan.sockets, opened.streams),
-        worker: TaskClock::of(Path::new("/proc/thread-self")),
-        poller: None,
-        at_start: CoreReading::default(),
-    });
-    let reserve = plan.backend.as_ref().map_or(0, |backend| backend.most_unanswered(sockets.len()));
-    let reserve = reserve * if plan.limits.offload.gro { MOST_RECEIVED } else { 1 };
-    let mut reactor = Reactor::new(worker, opened, &common.shared, &plan.limits, reserve, hooks)?;
-    reactor.cx.recorder.prepare(plan.pilot_interval, plan.duration);
-    let reactor = match &plan.backend {
-        Some(backend) => backend.run(reactor, resources)?,
-        None => reactor.run_without_io()?,
-    };
-    cpu::check_pinned(cpus.worker.id).map(|()| reactor)
+    fn build_bare<V: Worker<Mail = Mail<W>>>(&self, worker: V) -> Result<Reactor<V>> {
+        let limits = Limits { prepares: true, ..Limits::default() };
+        let opened = Setup::new(self.core, 1, &limits, &mut Resources::default()).opened;
+        let hooks = CoreHooks::new(self.common, self.core, Scope::Core, &[], 0);
+        Reactor::new(worker, opened, &self.common.shared, &limits, 0, Box::new(hooks))
+    }
 }
 
 pub(super) fn tell<W: Worker>(events: &SyncSender<Event<W>>, event: Event<W>) {
     // A supervisor that is gone has ended the trial already.
     drop(events.send(event));
-}
-
-struct CoreHooks<W: Workload> {
-    common: Arc<Common<W>>,
-    core: usize,
-    /// Backends keep their sockets open for as long as they run turns.
-    sockets: Vec<RawFd>,
-    connections: Connections,
-    worker: TaskClock,
-    poller: Option<TaskClock>,
-    at_start: CoreReading,
-}
-
-impl<W: Workload> Hooks for CoreHooks<W> {
-    fn socket_drops(&self, socket: SocketId) -> io::Result<u32> {
-        socket::drops(self.sockets[socket.index()])
-    }
-
-    fn on_ready(&mut self) -> Result<()> {
-        let cpu = self.common.plan.core_cpus[self.core].poller;
-        self.poller = cpu.map(|cpu| host::find_poller(cpu.id)).transpose()?;
-        // The first reading is slow, and would take its time from the window.
-        Meter::read_core(&self.worker, self.poller.as_ref(), &Counters::default());
-        tell(&self.common.events, Event::Ready);
-        Ok(())
-    }
-
-    fn on_phase(&mut self, phase: Phase, counters: &Counters) {
-        let Common { meter, events, .. } = &*self.common;
-        let read = |edge| meter.read(edge, &self.worker, self.poller.as_ref(), counters);
-        match phase {
-            Phase::Warmup => {}
-            Phase::Measure => self.at_start = read(Edge::Start),
-            Phase::Drain => {
-                tell(events, Event::Draining(self.core, read(Edge::End).since(&self.at_start)));
-                self.connections.end_window();
-            }
-        }
-    }
-
-    fn on_established(&mut self, index: usize, fd: RawFd, is_accepted: bool) -> io::Result<u64> {
-        self.connections.add(index, fd, is_accepted)
-    }
-
-    fn follows_reads(&self) -> bool {
-        self.connections.follows_reads()
-    }
-
-    fn on_read(&mut self, index: usize) -> io::Result<u64> {
-        self.connections.after_read(index)
-    }
-
-    fn on_closing(&mut self, index: usize) -> u64 {
-        self.connections.remove(index)
-    }
-
-    fn on_stop(&mut self) {
-        self.connections.finish();
-    }
 }

@@ -1,6 +1,6 @@
 //! Whether something other than the backend shaped a trial's figures.
 
-use super::meter::Window;
+use super::meter::{WAKE_UP, Window};
 use crate::cpu::{CoreCpus, spell_list};
 use crate::host::{self, CpuTime, TaskTime};
 use crate::reactor::Count;
@@ -12,9 +12,6 @@ const TOLERANCE: f64 = 0.02;
 /// A short window may lose this share, and any window this time, to the kernel's own chores.
 const SHORT_TOLERANCE: f64 = 0.1;
 const CHORES: Nanos = 2_000_000;
-
-/// How long a thread may wait for an idle CPU to wake.
-const WAKE_UP: Nanos = 10_000;
 
 const OVERFLOWS: [(Count, &str, &str); 6] = [
     (Count::CqOverflows, "the completion queue overflowed", "; raise --uring-entries"),
@@ -79,11 +76,12 @@ pub(super) fn report(
 ) {
     let host = &window.host;
     let times = window.cores.iter().zip(core_cpus);
+    let irq_time_accounting = window.irq_time_accounting;
     // A poller hardly ever sleeps.
     let threads = times.flat_map(|(core, cpus)| {
-        [(core.worker, core.sleeps), (core.poller, 0)].into_iter().zip(cpus.all())
+        let worker = core.worker_time(cpus.worker.id, host, irq_time_accounting);
+        [(worker, core.usage.sleeps), (core.poller, 0)].into_iter().zip(cpus.all())
     });
-    let irq_time_accounting = window.irq_time_accounting;
     let threads = threads.filter_map(|((time, sleeps), cpu)| {
         Some(Thread { time: time?, sleeps, cpu: *host.cpu(cpu.id)?, irq_time_accounting })
     });
@@ -97,12 +95,39 @@ pub(super) fn report(
 
 /// Warns of each bounded queue or pool that was full.
 pub(super) fn report_overflows(window: &Window, limits: &Limits, report: &mut Report) {
+    // A runtime's pool of buffers has no option.
+    let has_remedy = |remedy: &str| {
+        !remedy.contains("--uring-buffers") || report.effective.contains_key("uring_buffers")
+    };
+    let overflows = OVERFLOWS.map(|(count, what, remedy)| {
+        (
+            count,
+            what,
+            if has_remedy(remedy) { remedy } else { ", which cost a new receive each time" },
+        )
+    });
     let is_news = |count| !(limits.is_one_way && matches!(count, Count::BufferExhaustions));
-    for (count, what, remedy) in OVERFLOWS.into_iter().filter(|own| is_news(own.0)) {
+    for (count, what, remedy) in overflows.into_iter().filter(|own| is_news(own.0)) {
         if let times @ 1.. = window.total(count) {
             report
                 .warn_as(WarningKind::Overflow, format!("overflow: {what} {times} times{remedy}"));
         }
+    }
+}
+
+/// Says whether zero-copy sends were that, if the kernel has given an account of any.
+pub(super) fn report_zero_copy(window: &Window, report: &mut Report) {
+    let [sends, copied] =
+        [Count::ZeroCopySends, Count::ZeroCopyCopied].map(|own| window.total(own));
+    if sends > 0 {
+        report.set_effective("zero_copy_copied", copied > 0);
+    }
+    if copied > 0 {
+        let share = (100.0 * copied as f64 / sends as f64).ceil();
+        report.warn_as(WarningKind::OptionIneffective, format!(
+            "zero copy fell back to copying for {share}% of the sends, as it does on loopback, on veth \
+             and on a card without scatter-gather; to gain from it, use --hosts or --target with a card"
+        ));
     }
 }
 

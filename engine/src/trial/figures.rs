@@ -8,16 +8,18 @@ use crate::metric;
 use crate::reactor::{Count, Reactor, Recorder};
 use crate::{CoreFigures, CpuFigures, Nanos, Outcome, Report, WarningKind, Workload, histogram};
 
-/// Reports what the stopped cores recorded, and lets the workload add its own figures.
+/// Reports what the stopped cores recorded, and lets the workload add its own figures. A core has
+/// one reactor, or one for each of its threads.
 pub(crate) fn report_cores<W: Workload>(
     workload: &W,
-    cores: Vec<Reactor<W::Worker>>,
+    cores: Vec<Vec<Reactor<W::Worker>>>,
     elapsed: Nanos,
     report: &mut Report,
 ) -> Outcome {
-    let all = cores.iter().map(|core| core.cx.recorder.operations).sum();
-    for (core, Reactor { cx, .. }) in cores.iter().enumerate() {
-        let (operations, connections) = (cx.recorder.operations, cx.streams.opened);
+    let all = cores.iter().flatten().map(|own| own.cx.recorder.operations).sum();
+    for (core, reactors) in cores.iter().enumerate() {
+        let operations = reactors.iter().map(|own| own.cx.recorder.operations).sum();
+        let connections = reactors.iter().map(|own| own.cx.streams.opened).sum();
         let work_share = ratio(operations, all);
         report.cores.push(CoreFigures {
             core,
@@ -28,7 +30,7 @@ pub(crate) fn report_cores<W: Workload>(
         });
     }
     let (workers, recorders): (Vec<_>, Vec<_>) =
-        cores.into_iter().map(|core| (core.worker, core.cx.recorder)).unzip();
+        cores.into_iter().flatten().map(|own| (own.worker, own.cx.recorder)).unzip();
     let outcome = report_operations(recorders.into_iter(), elapsed, report);
     workload.report(&workers, &outcome, report);
     outcome
@@ -42,11 +44,12 @@ pub(super) fn report_operations(
     let mut all = recorders.next().expect("a trial has a core");
     recorders.for_each(|core| all.merge(core));
     report.set(&metric::ELAPSED, elapsed);
+    let latency = all.latency.get();
     for (metric, quantile) in &metric::LATENCIES {
-        report.set(metric, histogram::quantile(&all.latency, *quantile));
+        report.set(metric, histogram::quantile(latency, *quantile));
     }
-    if !all.latency.is_empty() {
-        report.histograms.insert("latency".to_owned(), histogram::encode(&all.latency));
+    if !latency.is_empty() {
+        report.histograms.insert("latency".to_owned(), histogram::encode(latency));
     }
     if all.clamped > 0 {
         let message = format!("{} latencies were above 60 s, and count as 60 s", all.clamped);
@@ -76,7 +79,7 @@ pub(super) fn report_costs(window: &Window, operations: u64, syscalls: bool, rep
         (metric::CPU_SYSTEM, (!window.is_brief).then_some(usage.system)),
         (metric::SYSCALLS, counted(Count::Syscalls)),
         (metric::CONTEXT_SWITCHES, Some(usage.sleeps + usage.preemptions)),
-        (metric::WAKEUPS, Some(window.cores.iter().map(|core| core.sleeps).sum())),
+        (metric::WAKEUPS, Some(window.cores.iter().map(|core| core.usage.sleeps).sum())),
         (metric::CYCLES, window.cycles),
         (metric::INSTRUCTIONS, window.instructions),
         (metric::HOST_BUSY, on_host(CpuTime::busy)),

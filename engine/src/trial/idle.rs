@@ -15,8 +15,9 @@ pub(super) fn idle_time(
     irq_time_accounting: bool,
 ) -> Option<Nanos> {
     let mut asleep = 0;
-    if core.sleeps > 0 {
-        let waiting = core.worker.map_or(0, |time| time.waiting);
+    if core.usage.sleeps > 0 {
+        let waiting = core.worker_time(cpu, host, irq_time_accounting).map(|time| time.waiting);
+        let waiting = waiting.or((!core.is_threaded).then_some(0))?;
         // One step of the counter would be much of a short window, and may stand for no time at all.
         let doubt = if host.is_resolved() { 0 } else { tick() };
         let stolen = host.cpu(cpu).map_or(0, |time| time.steal.saturating_sub(doubt));
@@ -42,6 +43,7 @@ mod tests {
     use super::*;
     use crate::host::{CpuTime, TaskTime};
     use crate::reactor::Counters;
+    use crate::sys::process::Usage;
 
     const MS: Nanos = 1_000_000;
 
@@ -57,6 +59,7 @@ mod tests {
         softirq: u64,
         ksoftirqd: u64,
         steal: u64,
+        is_threaded: bool,
     }
 
     impl Case {
@@ -64,10 +67,11 @@ mod tests {
             let core = CoreReading {
                 time: self.window * MS,
                 cpu_time: self.ran * MS,
-                sleeps: self.sleeps,
+                usage: Usage { sleeps: self.sleeps, ..Usage::default() },
                 counters: Counters::default(),
                 worker: Some(TaskTime { running: self.ran * MS, waiting: self.waited * MS }),
                 poller: None,
+                is_threaded: self.is_threaded,
             };
             let [elapsed, idle, irq, softirq] =
                 [self.window, self.cpu_idle, self.irq, self.softirq].map(|time| time * MS);
@@ -102,6 +106,14 @@ mod tests {
         // Another thread runs as much, and half of that while this one sleeps.
         let shared = Case { ran: 300, waited: 200, cpu_idle: 200, softirq: 200, ..saturated() };
         assert_eq!(shared.idle(true), Some(400));
+    }
+
+    #[test]
+    fn what_a_rival_takes_from_many_threads_is_not_idleness() {
+        let threads = Case { is_threaded: true, ran: 420, sleeps: 9000, ..saturated() };
+        assert_eq!(Case { cpu_idle: 0, ..threads }.idle(false), Some(0));
+        assert_eq!(Case { cpu_idle: 550, ..threads }.idle(false), Some(580));
+        assert_eq!(Case { window: 10, ran: 4, ..threads }.idle(false), None);
     }
 
     #[test]

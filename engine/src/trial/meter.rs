@@ -12,6 +12,9 @@ use crate::sys::perf::{self, Counter, Reading};
 use crate::sys::process::{self, Usage};
 use crate::{Error, Nanos, Result};
 
+/// How long a thread may wait for an idle CPU to wake.
+pub(super) const WAKE_UP: Nanos = 10_000;
+
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Edge {
     Start,
@@ -23,21 +26,52 @@ pub(super) enum Edge {
 pub(super) struct CoreReading {
     pub time: Nanos,
     pub cpu_time: Nanos,
-    pub sleeps: u64,
+    pub usage: Usage,
     pub counters: Counters,
     pub worker: Option<TaskTime>,
     pub poller: Option<TaskTime>,
+    /// Whether it is the sum of several threads.
+    pub is_threaded: bool,
 }
 
 impl CoreReading {
+    /// Adds what another thread of the core has used.
+    pub fn add_thread(&mut self, thread: &Self) {
+        self.cpu_time += thread.cpu_time;
+        self.usage = self.usage.plus(thread.usage);
+        self.counters = self.counters.plus(&thread.counters);
+        self.is_threaded = true;
+    }
+
+    /// How long the core ran on `cpu`, and how long it waited for it.
+    ///
+    /// Several threads wait for each other, so for them it is all else that the CPU did, less waking
+    /// from idle. A short window can't tell that.
+    pub fn worker_time(
+        &self,
+        cpu: usize,
+        host: &host::Sample,
+        irq_time_accounting: bool,
+    ) -> Option<TaskTime> {
+        if !self.is_threaded {
+            return self.worker;
+        }
+        let cpu = host.cpu(cpu).filter(|_| host.is_resolved())?;
+        let interrupts = if irq_time_accounting { cpu.interrupts() } else { 0 };
+        let waking = cpu.idle.min(self.usage.sleeps * WAKE_UP);
+        let waiting = cpu.busy().saturating_sub(self.cpu_time + interrupts + waking);
+        Some(TaskTime { running: self.cpu_time, waiting })
+    }
+
     pub fn since(&self, start: &Self) -> Self {
         Self {
             time: self.time - start.time,
             cpu_time: self.cpu_time - start.cpu_time,
-            sleeps: self.sleeps - start.sleeps,
+            usage: self.usage.since(start.usage),
             counters: self.counters.since(&start.counters),
             worker: self.worker.zip(start.worker).map(|(end, start)| end.since(start)),
             poller: self.poller.zip(start.poller).map(|(end, start)| end.since(start)),
+            is_threaded: false,
         }
     }
 }
@@ -75,13 +109,14 @@ impl Window {
 pub(super) struct Meter {
     process: [OnceLock<ProcessReading>; 2],
     has_process_reader: [AtomicBool; 2],
-    threads: Threads,
+    /// `None` where each connection has a thread. Those are too many to ask, and read themselves.
+    threads: Option<Threads>,
     hardware: [Option<Counter>; 2],
 }
 
 impl Meter {
     /// Hardware counters cover only threads that the caller starts after this.
-    pub fn new(hardware_counters: bool) -> Result<Self> {
+    pub fn new(hardware_counters: bool, is_threaded: bool) -> Result<Self> {
         let open = |event| {
             let counter = hardware_counters.then(|| Counter::open(event)).transpose();
             counter.map_err(Error::os("open a hardware counter"))
@@ -89,7 +124,7 @@ impl Meter {
         Ok(Self {
             process: Default::default(),
             has_process_reader: Default::default(),
-            threads: Threads::open(),
+            threads: (!is_threaded).then(Threads::open),
             hardware: [open(perf::CYCLES)?, open(perf::INSTRUCTIONS)?],
         })
     }
@@ -102,7 +137,7 @@ impl Meter {
 
     fn read_process(&self) -> ProcessReading {
         ProcessReading {
-            is_usage_exact: self.threads.update_cpu_times(),
+            is_usage_exact: self.threads.as_ref().is_none_or(Threads::update_cpu_times),
             usage: process::usage(),
             hardware: self.hardware.each_ref().map(|counter| counter.as_ref()?.read()),
         }
@@ -112,28 +147,32 @@ impl Meter {
     pub fn read(
         &self,
         edge: Edge,
-        worker: &TaskClock,
+        worker: Option<&TaskClock>,
         poller: Option<&TaskClock>,
         counters: &Counters,
     ) -> CoreReading {
         if !self.has_process_reader[edge as usize].swap(true, Ordering::Relaxed) {
-            self.process[edge as usize].get_or_init(|| self.read_process());
+            // The end of a very short window may come while another core has yet to read its start.
+            for reading in &self.process[..=edge as usize] {
+                reading.get_or_init(|| self.read_process());
+            }
         }
         Self::read_core(worker, poller, counters)
     }
 
     pub fn read_core(
-        worker: &TaskClock,
+        worker: Option<&TaskClock>,
         poller: Option<&TaskClock>,
         counters: &Counters,
     ) -> CoreReading {
         CoreReading {
             time: process::now(),
             cpu_time: process::thread_cpu_time(),
-            sleeps: process::thread_usage().sleeps,
+            usage: process::thread_usage(),
             counters: *counters,
-            worker: worker.read(),
+            worker: worker.and_then(TaskClock::read),
             poller: poller.and_then(TaskClock::read),
+            is_threaded: false,
         }
     }
 
@@ -142,9 +181,13 @@ impl Meter {
         let [start, end] =
             self.process.each_ref().map(|edge| edge.get().expect("a core passed it"));
         let [cycles, instructions] = [0, 1].map(|at| end.hardware[at]?.since(start.hardware[at]?));
+        let usage = match self.threads {
+            Some(_) => end.usage.since(start.usage),
+            None => cores.iter().map(|core| core.usage).fold(Usage::default(), Usage::plus),
+        };
         Window {
             cores,
-            usage: end.usage.since(start.usage),
+            usage,
             is_usage_exact: start.is_usage_exact && end.is_usage_exact,
             irq_time_accounting: host::irq_time_accounting() == Some(true),
             is_brief,

@@ -3,6 +3,7 @@
 mod core_thread;
 mod disturbance;
 mod figures;
+mod hooks;
 mod host_edges;
 mod idle;
 mod merge;
@@ -50,6 +51,8 @@ pub(crate) struct Job<'a> {
     /// How long an outside server may take to answer.
     pub server_timeout: Duration,
     pub sockets: SocketOptions,
+    /// The options of this role's backend.
+    pub backend: Params,
 }
 
 pub(crate) fn check<W: Workload>(job: &Job<'_>) -> Result<()> {
@@ -90,13 +93,14 @@ pub(crate) fn run<W: Workload>(
         return Ok(unmeasured);
     }
     let (cores, elapsed, window) = ended?;
+    let reactors: Vec<_> = cores.iter().flatten().collect();
     if !plan.limits.coalesce.is_zero() {
         // A core that spins never waits.
-        let wait = plan.limits.coalesce.as_nanos() as u64 * u64::from(!cores[0].spins);
+        let wait = plan.limits.coalesce.as_nanos() as u64 * u64::from(!reactors[0].spins());
         report.set_effective("coalesce_ns", wait);
     }
-    plan.sockets.report(&cores, &mut report);
-    let has_inexact_drops = sockets::has_inexact_drops(&cores);
+    plan.sockets.report(&reactors, &mut report);
+    let has_inexact_drops = sockets::has_inexact_drops(&reactors);
     let outcome = figures::report_cores(&plan.workload, cores, elapsed, &mut report);
     if let Some(cause) = report.failure.as_mut().filter(|_| has_inexact_drops) {
         cause.push_str(
@@ -110,6 +114,7 @@ pub(crate) fn run<W: Workload>(
     figures::report_idle_time(&window, &plan.core_cpus, &mut report);
     disturbance::report(&window, &plan.core_cpus, plan.oversubscribed, &mut report);
     disturbance::report_overflows(&window, &plan.limits, &mut report);
+    disturbance::report_zero_copy(&window, &mut report);
     if let Some(backend) = &plan.backend {
         backend.report(&mut report);
     }

@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use super::sockets::Sockets;
 use super::{Job, role};
-use crate::backend::Backend;
+use crate::backend::{self, Backend};
 use crate::cpu::CoreCpus;
 use crate::options::{BACKEND, CORES, DURATION, HARDWARE_COUNTERS, PILOT_INTERVAL, TARGET, WARMUP};
 use crate::param::Params;
 use crate::report::{PinnedThread, ThreadKind};
 use crate::sys::files;
 use crate::{
-    Error, Limits, PeerGroup, Report, Result, Role, ServerKind, Site, Trial, Warning, WarningKind,
-    Workload, host,
+    Error, Limits, PeerGroup, Report, Result, Role, ServerKind, Site, StreamKind, Threading, Trial,
+    Warning, WarningKind, Workload, host,
 };
 
-/// Besides sockets, a core opens a doorbell, a listener, a ring or epoll, a runtime's files and clocks.
+/// Besides sockets, a core opens a doorbell, a listener, a ring or epoll, a timer, a runtime's files and clocks.
 const FILES_PER_CORE: usize = 10;
 
 pub(super) struct Plan<W> {
@@ -28,6 +28,8 @@ pub(super) struct Plan<W> {
     pub sockets: Arc<Sockets>,
     /// A workload that opens no socket has none.
     pub backend: Option<Backend>,
+    /// Whether each connection has a thread.
+    pub is_threaded: bool,
     pub core_cpus: Vec<CoreCpus>,
     pub oversubscribed: bool,
     pub warmup: Duration,
@@ -47,7 +49,7 @@ impl<W: Workload> Plan<W> {
         let files_left = files::files_left().saturating_sub(FILES_PER_CORE * cores);
         let peers = server.map_or(&[][..], |server| &server.addresses);
         let peer_group = Arc::default();
-        let workload = W::new(&Trial {
+        let mut trial = Trial {
             params: point,
             cores,
             seed,
@@ -57,17 +59,33 @@ impl<W: Workload> Plan<W> {
             files_left,
             ip_version: job.sockets.ip_version,
             unix_peer: server.and_then(|server| server.unix_address.as_deref()),
-        })?;
-        let mut limits = workload.limits();
+        };
+        let params = &role::view(point, role);
+        let reworded = |error: Error| error.reworded(|why| role::reword(why, role));
+        let is_threaded = params.text(&BACKEND) == Some(backend::THREADS);
+        let threading = if is_threaded { W::threading(&trial)? } else { Threading::SHARED_STATE };
+        if is_threaded {
+            trial.cores =
+                backend::count_workers(threading, cores, W::INFO.name).map_err(reworded)?;
+        }
+        let workload = W::new(&trial)?;
+        let mut limits = Limits { threading, ..workload.limits() };
         limits.check()?;
-        limits.offload = job.sockets.offload;
+        limits.apply(&job.sockets);
+        backend::limit_threads(&mut limits, report).map_err(reworded)?;
         let (sockets, mut of_sockets) = Sockets::new(job, &limits)?;
         let load = &limits.per_core(cores);
         report.set_effective(CORES.name, cores);
-        let params = &role::view(point, role);
-        let backend = params.text(&BACKEND).map(|name| Backend::new(name, params, load, report));
-        let backend =
-            backend.transpose().map_err(|error| error.reworded(|why| role::reword(why, role)))?;
+        if limits.streams > 0 && limits.stream_kind != StreamKind::Control {
+            report.set_effective("stream_read_bytes", limits.stream_read);
+            report.set_effective("stream_buffer_bytes", limits.stream_buffer);
+            report.set_effective("reads_per_turn", limits.reads_per_turn);
+        }
+        let configure = |name| Backend::new(name, &job.backend, load, report);
+        let backend = params.text(&BACKEND).map(configure).transpose().map_err(reworded)?;
+        if role == Role::Client && limits.streams > 0 {
+            backend::warn_of_accepts(&job.backend, report);
+        }
         for warning in &mut report.warnings {
             warning.message = role::reword(&warning.message, role);
         }
@@ -86,6 +104,7 @@ impl<W: Workload> Plan<W> {
             limits,
             sockets: Arc::new(sockets),
             backend,
+            is_threaded,
             core_cpus: assignment.core_cpus,
             oversubscribed: assignment.shortage.is_some(),
             warmup: params.duration(&WARMUP).unwrap_or_default(),

@@ -4,7 +4,7 @@
 //! stopped for a while is not taken for one that is stuck.
 
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::core_thread::{self, Common, Event};
@@ -18,13 +18,13 @@ use crate::sys::process;
 use crate::{Error, Nanos, Ready, Report, Result, Role, WarningKind, Worker, Workload};
 
 const TICK: Duration = Duration::from_millis(100);
-const LONGEST_SETUP: Duration = Duration::from_secs(60);
+const LONGEST_SETUP: Duration = Duration::from_mins(1);
 
 /// A tick that is later than this was not merely waiting for a CPU.
 const STANDSTILL: Nanos = 250_000_000;
 
 /// The stopped cores, the length of the window, and what was used in it.
-type Ended<W> = (Vec<Reactor<W>>, Nanos, Window);
+type Ended<W> = (Vec<Vec<Reactor<W>>>, Nanos, Window);
 
 #[derive(Clone, Copy)]
 enum Start {
@@ -42,7 +42,7 @@ struct Supervisor<'a, W: Workload> {
     start: Option<Start>,
     stopped: bool,
     readings: Vec<CoreReading>,
-    ended: Vec<Option<Reactor<W::Worker>>>,
+    ended: Vec<Option<Vec<Reactor<W::Worker>>>>,
     running: usize,
     /// Who wants the alerts, and how many they have had.
     listener: Option<(Sender<&'static str>, usize)>,
@@ -56,13 +56,14 @@ pub(super) fn supervise<W: Workload>(
     report: &mut Report,
 ) -> Result<Ended<W::Worker>> {
     let cores = plan.core_cpus.len();
-    let meter = Meter::new(plan.hardware_counters)?;
+    let meter = Meter::new(plan.hardware_counters, plan.is_threaded)?;
     let (sender, events) = mpsc::sync_channel(3 * cores + 16);
     let common = Arc::new(Common {
         plan: Arc::clone(plan),
         shared: Arc::clone(&shared),
         meter,
         events: sender.clone(),
+        of_threads: (0..cores).map(|_| Mutex::default()).collect(),
     });
     let mut supervisor = Supervisor::<W> {
         shared,
@@ -98,6 +99,11 @@ pub(super) fn supervise<W: Workload>(
         return Err(Error::Failed("the trial was given up".to_owned()));
     }
 
+    for (core, threads) in supervisor.readings.iter_mut().zip(&common.of_threads) {
+        if let Some(threads) = &*threads.lock().unwrap_or_else(PoisonError::into_inner) {
+            core.add_thread(threads);
+        }
+    }
     let host = supervisor.host.growth();
     let window = common.meter.window(supervisor.readings.clone(), host, plan.is_brief());
     Ok((supervisor.ended.drain(..).flatten().collect(), elapsed, window))
@@ -210,7 +216,7 @@ impl<W: Workload> Supervisor<'_, W> {
             }
             Event::Ended(core, ended) => {
                 self.running -= 1;
-                self.ended[core] = Some(*ended?);
+                self.ended[core] = Some(ended?);
             }
         }
         Ok(true)

@@ -8,7 +8,7 @@ use std::time::Duration;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Address, Client, Context, Entry, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
-    SharedPort, StreamId, Trial, Worker, Workload, sim,
+    SharedPort, StreamId, Threading, Trial, Worker, Workload, sim,
 };
 
 use crate::backend::Backend;
@@ -66,6 +66,11 @@ struct Actor<S> {
 impl<C: Script, S: Script> Workload for Side<C, S> {
     type Worker = Actor<C>;
     const INFO: Info = Info::new("conversation", "");
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        let is_client = !trial.peers.is_empty();
+        Ok(if is_client { Threading::Workers(1) } else { Threading::Accepted { may_limit: false } })
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let address = trial.peers.first().copied().unwrap_or(SocketAddr::new(C::IP, 0));

@@ -275,7 +275,7 @@ fn a_wildcard_socket_answers_from_the_address_that_was_asked() {
             self.0 == 6
         }
     }
-    for backend in REAL_BACKENDS {
+    for backend in REAL_BACKENDS.into_iter().chain([crate::THREADS]) {
         println!("{backend:?}");
         run::<Wildcard<false>>(backend);
         run::<Wildcard<true>>(backend);
@@ -314,7 +314,7 @@ fn the_largest_ipv6_datagram_arrives_whole() {
             self.0
         }
     }
-    for backend in REAL_BACKENDS.into_iter().chain([Backend::Simulated]) {
+    for backend in REAL_BACKENDS.into_iter().chain([crate::THREADS, Backend::Simulated]) {
         println!("{backend:?}");
         run::<Largest>(backend);
     }

@@ -40,7 +40,7 @@ macro_rules! of_datagrams {
     };
 }
 
-macro_rules! of_streams {
+macro_rules! of_single_streams {
     () => {
         tests![
             streams::many_bytes_cross_both_ways_and_each_side_sees_the_end,
@@ -50,8 +50,14 @@ macro_rules! of_streams {
             streams::a_refused_connect_is_reported,
             streams::connections_are_spread_evenly_and_the_excess_is_closed,
             streams::places_are_used_again_under_churn,
-            streams::an_idle_stream_holds_back_no_close,
         ];
+    };
+}
+
+macro_rules! of_streams {
+    () => {
+        of_single_streams!();
+        tests![streams::an_idle_stream_holds_back_no_close];
     };
 }
 
@@ -97,6 +103,18 @@ macro_rules! spinning {
     };
 }
 
+/// Where each connection has a worker of its own, and no worker has mail.
+macro_rules! of_single_connections {
+    () => {
+        of_single_streams!();
+        tests![
+            turns::all_cores_share_one_window,
+            turns::a_turn_follows_a_deadline,
+            turns::a_core_without_work_is_idle,
+        ];
+    };
+}
+
 const fn real(params: &'static [(&'static str, &'static str)]) -> Backend {
     Backend::Real(params)
 }
@@ -117,13 +135,27 @@ const PLAIN: Backend = real(&[
     ("uring_skip_success", "off"),
     ("uring_plain_send", "off"),
     ("uring_batch_submit", "off"),
+    ("uring_registered_ring", "off"),
+    ("uring_coop_taskrun", "off"),
+    ("uring_direct_close", "off"),
 ]);
+const COOPERATIVE: Backend = real(&[URING, ("uring_coop_taskrun", "on")]);
+const DIRECT: Backend = real(&[URING, ("uring_direct_accept", "on")]);
+const BUNDLES: (&str, &str) = ("uring_bundles", "on");
+const INCREMENTAL: (&str, &str) = ("uring_incremental_buffers", "on");
+const SHARED_BUFFERS: Backend = real(&[URING, BUNDLES, INCREMENTAL]);
+const FIXED: Backend = real(&[URING, ("uring_zero_copy", "on"), ("uring_fixed_buffers", "on")]);
+const EPOLL_ZERO_COPY: Backend = real(&[EPOLL, ("epoll_zero_copy", "on")]);
+const COMPIO: Backend = real(&[("backend", "compio")]);
+const THREADS: Backend = real(&[("backend", "threads")]);
 
 suite!(sim, Backend::Simulated, everywhere, precise);
 suite!(epoll, real(&[EPOLL]), everywhere, on_real_sockets, sleeping, precise);
 suite!(epoll_level, LEVEL, everywhere, on_real_sockets, sleeping);
 suite!(epoll_spin, real(&[EPOLL, ("epoll_spin", "on")]), everywhere, spinning);
 suite!(epoll_scan, real(&[EPOLL, ("epoll_scan", "on")]), everywhere, on_real_sockets, spinning);
+suite!(epoll_zero_copy, EPOLL_ZERO_COPY, of_datagrams, of_streams, on_real_sockets);
+suite!(epoll_napi, real(&[EPOLL, ("epoll_napi", "50us")]), of_datagrams, of_streams);
 suite!(io_uring, real(&[URING]), everywhere, on_real_sockets, sleeping, precise);
 suite!(io_uring_plain, PLAIN, everywhere, on_real_sockets, sleeping);
 // It differs from the default only where registered sockets close late.
@@ -132,6 +164,19 @@ suite!(io_uring_single_shot, SINGLE_SHOT, everywhere, on_real_sockets);
 suite!(io_uring_tiny, TINY, everywhere, on_real_sockets);
 suite!(io_uring_sqpoll, SQPOLL, everywhere, on_real_sockets);
 suite!(io_uring_zero_copy, ZERO_COPY, everywhere, on_real_sockets);
+suite!(io_uring_fixed_buffers, FIXED, of_datagrams, of_streams);
+suite!(io_uring_cooperative, COOPERATIVE, everywhere, sleeping);
+suite!(io_uring_direct, DIRECT, of_streams);
+suite!(io_uring_bundles, real(&[URING, BUNDLES, ("read_size", "4k")]), of_streams);
+suite!(io_uring_incremental, real(&[URING, INCREMENTAL]), of_streams);
+suite!(io_uring_shared_buffers, SHARED_BUFFERS, of_streams);
+suite!(
+    io_uring_min_wait,
+    real(&[URING, ("uring_min_wait", "200us")]),
+    everywhere,
+    sleeping,
+    precise
+);
 suite!(io_uring_napi, real(&[URING, ("uring_napi", "50us")]), everywhere);
 suite!(io_uring_spin, real(&[URING, ("uring_spin", "on")]), everywhere, spinning);
 suite!(io_uring_scan, real(&[URING, SCAN]), everywhere, on_real_sockets, spinning);
@@ -139,3 +184,5 @@ suite!(io_uring_scan_tiny, real(&[URING, SCAN, ("uring_buffers", "2")]), of_data
 suite!(io_uring_scan_plain, real(&[URING, SCAN, ("uring_buffer_ring", "off")]), of_datagrams);
 suite!(tokio, real(&[("backend", "tokio")]), everywhere, on_real_sockets, sleeping);
 suite!(tokio_uring, real(&[("backend", "tokio-uring")]), everywhere, on_real_sockets, sleeping);
+suite!(compio, COMPIO, everywhere, on_real_sockets, sleeping, precise);
+suite!(threads, THREADS, of_datagrams, of_single_connections, on_real_sockets, precise);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ringlab_engine::{
     Address, Context, Datagram, Entry, Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup,
-    SocketId, Trial, UdpOptions, UdpSocketInfo, Worker, Workload, sim,
+    SocketId, Threading, Trial, UdpOptions, UdpSocketInfo, Worker, Workload, sim,
 };
 
 use crate::backend::Backend;
@@ -17,8 +17,8 @@ use crate::{EPOLL, URING, real};
 
 pub const DATAGRAM_SIZE: usize = 300;
 
-/// Every way in which a real backend reads and writes.
-pub const REAL_BACKENDS: [Backend; 12] = [
+/// Every way in which a real backend reads and writes all sockets of a core.
+pub const REAL_BACKENDS: [Backend; 15] = [
     real(&[EPOLL]),
     crate::LEVEL,
     real(&[EPOLL, ("epoll_scan", "on")]),
@@ -31,6 +31,9 @@ pub const REAL_BACKENDS: [Backend; 12] = [
     crate::ZERO_COPY,
     real(&[("backend", "tokio")]),
     real(&[("backend", "tokio-uring")]),
+    crate::COMPIO,
+    crate::EPOLL_ZERO_COPY,
+    crate::COOPERATIVE,
 ];
 
 pub type Cx = Context<u64>;
@@ -119,6 +122,10 @@ struct Actor<S> {
 impl<S: Script> Workload for Scripted<S> {
     type Worker = Actor<S>;
     const INFO: Info = Info::new("script", "");
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        Ok(Threading::Workers(trial.cores))
+    }
 
     fn new(_: &Trial<'_>) -> Result<Self> {
         Ok(Self { sockets: Arc::default(), done: Arc::default(), script: PhantomData })

@@ -13,7 +13,7 @@ use crate::report::Format;
 
 const TIMEOUT: Param = Param::new(
     "launch-timeout",
-    Kind::Duration(Duration::from_secs(1), Duration::from_secs(7 * 24 * 3600)),
+    Kind::Duration(Duration::from_secs(1), Duration::from_hours(168)),
     "How long a launcher may take to start its node [default: 30s]",
 );
 

@@ -18,7 +18,7 @@ pub(crate) const MOST_TEXT: usize = 64 << 20;
 pub(crate) const PRECISIONS: RangeInclusive<f64> = 0.000_001..=1.0;
 pub(crate) const MARGINS: RangeInclusive<f64> = 0.0..=1.0;
 /// For each point.
-pub(crate) const LONGEST_PROFILE: Duration = Duration::from_secs(600);
+pub(crate) const LONGEST_PROFILE: Duration = Duration::from_mins(10);
 /// Of one experiment's metrics, and of its parameters.
 const MOST_NAMES: usize = 1000;
 

@@ -8,7 +8,7 @@ use super::{Experiment, Plan, Point, Timing, Trials};
 
 /// The share within which two points count as the same, without `--margin` or `--precision`.
 pub(crate) const DEFAULT_MARGIN: f64 = 0.05;
-const BUDGET_PER_POINT: Duration = Duration::from_secs(60);
+const BUDGET_PER_POINT: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Stop {

@@ -175,7 +175,8 @@ impl Grid {
         let mut axes = Vec::new();
         for setting in settings.iter().filter(|own| !own.is_empty_command(workload)) {
             let param = setting.param(workload).expect("an overlay keeps only parameters");
-            let (values, owner) = (setting.values(param)?, Owner::of(param.name));
+            let values = setting.values(param)?;
+            let owner = Owner::of(param.name).filter(|_| workload.is_backend_option(param.name));
             axes.push(Axis { setting: setting.clone(), values, owner, workload: *workload });
         }
         // The mode decides which of the others apply, so it is chosen first.

@@ -51,7 +51,7 @@ impl Runner<'_> {
                     continue;
                 }
                 let (began, size) = (Instant::now(), group.points().count());
-                let share = budget.share(index, size, all).min(Duration::from_secs(3600));
+                let share = budget.share(index, size, all).min(Duration::from_hours(1));
                 let deadline = began + share.mul_f64(MOST_OF_BUDGET);
                 let mut pilot = Pilot { runner: self, progress, window, deadline };
                 let mut values = Params::default();

@@ -11,6 +11,7 @@ fn the_doctor_tries_each_backend_and_only_advises() {
     let diagnosis = run_without_io_uring(&lab, libc::ENOMEM, "doctor").exits(0);
     assert!(diagnosis.stdout.lines().skip(1).all(|line| line.len() <= 100), "{}", diagnosis.stdout);
     let diagnosis = diagnosis.prints("works epoll").prints("works tokio");
+    let diagnosis = diagnosis.prints("works threads").prints("missing compio");
     diagnosis.prints("missing io_uring io_uring is refused").prints("missing tokio-uring");
     let diagnosis = lab.run_after("ulimit -n 256", "doctor").exits(0);
     diagnosis.prints("advice open files hard limit 256").prints("ulimit -Hn");

@@ -65,6 +65,8 @@ fn try_out(example: &str, duration: &str) -> Option<()> {
         let shorter =
             [&format!("--duration {duration}"), "--warmup 0", "--repeat 1", "--oversubscribe"];
         words.extend(shorter.into_iter().filter(is_open).map(str::to_owned));
+        // On a noisy machine it would take all of the default budget.
+        words.extend(example.contains("--precision").then(|| "--budget 5s".to_owned()));
     }
     if example.contains("| man ") && Command::new("man").arg("--version").output().is_err() {
         skip("there is no man command");

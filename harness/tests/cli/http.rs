@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use crate::echo::{
-    BACKENDS, PATIENT, assert_all_ok, assert_books_balance, assert_warns, count, figure, mocks,
+    PATIENT, WITH_THREADS, assert_all_ok, assert_books_balance, assert_warns, count, figure, mocks,
     record_of, with_server,
 };
 use crate::support::{Lab, finish};
@@ -38,7 +38,8 @@ fn in_turn(replies: &'static [&'static str]) -> SocketAddr {
 fn every_backend_serves_and_loads_bodies_of_any_size() {
     let loads =
         ["--response-size 0 --pipeline 8", "--response-size 3m --payload-size 1m --pipeline 2"];
-    for (backend, load) in BACKENDS.iter().flat_map(|backend| loads.map(|load| (backend, load))) {
+    for (backend, load) in WITH_THREADS.iter().flat_map(|backend| loads.map(|load| (backend, load)))
+    {
         let args = format!(
             "http --backend {backend} --client-backend {backend} --connections 3 {PATIENT} {load}"
         );

@@ -1,6 +1,7 @@
 //! ringlab as its users meet it: every test runs the real binary.
 
 mod admission;
+mod backends;
 mod compare;
 mod confinement;
 mod doctor;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::echo::{
-    BACKENDS, PATIENT, assert_all_ok, assert_warns, count, figure, record_of, with_server,
+    PATIENT, WITH_THREADS, assert_all_ok, assert_warns, count, figure, record_of, with_server,
 };
 use crate::support::{Lab, list};
 
@@ -13,7 +13,7 @@ fn echo(args: &str) -> Option<Value> {
 
 #[test]
 fn each_side_reads_back_its_own_options_from_a_real_connection() {
-    for backend in BACKENDS {
+    for backend in WITH_THREADS {
         let both =
             format!("--backend {backend} --client-backend {backend} --requests-per-connection 50");
         let server = "--nodelay off --congestion reno --socket-buffer 64k --sockopt SO_PRIORITY=3,TCP_QUICKACK=0";

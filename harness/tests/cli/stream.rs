@@ -6,7 +6,7 @@ use std::thread;
 
 use serde_json::Value;
 
-use crate::echo::{BACKENDS, assert_warns, figure, mocks, record_of, with_server};
+use crate::echo::{WITH_THREADS, assert_warns, figure, mocks, record_of, with_server};
 use crate::support::{BINARY, Lab, assert_close, await_in_window, finish, list};
 
 fn stream(args: &str) -> Option<Value> {
@@ -16,7 +16,7 @@ fn stream(args: &str) -> Option<Value> {
 #[test]
 fn every_backend_sends_and_receives_and_its_figures_agree() {
     let modes = ["epoll --epoll-trigger level", "io_uring --uring-buffer-ring off"];
-    for backend in BACKENDS.into_iter().chain(modes) {
+    for backend in WITH_THREADS.into_iter().chain(modes) {
         let client = backend.split(' ').next().unwrap();
         for protocol in ["tcp", "unix --write-size 999"] {
             let both =

@@ -21,7 +21,7 @@ pub const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/f
 /// A count, since a busy machine may do nothing at all in a short window.
 pub const BRIEF: &str = "run exchange --receives 2000 --out run";
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
 pub struct Lab(Arc<TempDir>);

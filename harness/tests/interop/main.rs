@@ -14,4 +14,4 @@ mod socat;
 #[path = "../cli/support.rs"]
 mod support;
 
-const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+const BACKENDS: [&str; 5] = ["epoll", "io_uring", "tokio", "tokio-uring", "compio"];

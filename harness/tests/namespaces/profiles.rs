@@ -23,7 +23,9 @@ const PRECISE: u64 = 600;
 fn profiles_of(least: u64, run: impl Fn(&Lab, &str) -> Command) -> Vec<Value> {
     let mut millis = 500;
     while millis < 120_000 {
-        let (lab, flags) = (Lab::new(), format!("{BRIEF} --profile-time {millis}ms"));
+        // Starting a profiled trial takes longer than sampling a brief one.
+        let brief = if least > FEW { BRIEF.replace("50ms", "500ms") } else { BRIEF.to_owned() };
+        let (lab, flags) = (Lab::new(), format!("{brief} --profile-time {millis}ms"));
         let all = list(&finish(&mut run(&lab, &flags)).json()["profiles"]).to_vec();
         let fewest = all.iter().map(|own| own["samples"].as_u64().unwrap()).min().unwrap();
         if fewest >= least {

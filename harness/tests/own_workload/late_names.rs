@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::faulty::Idler;
 
-const NAMES: [Param; 7] = [
+const NAMES: [Param; 9] = [
     Param::new("precision", Kind::Count(1, 9), "Digits").default("1"),
     Param::new("budget", Kind::Count(1, 9), "Packets for each turn").default("1"),
     Param::new("margin", Kind::Count(1, 9), "Spare bytes").default("1"),
@@ -17,6 +17,8 @@ const NAMES: [Param; 7] = [
     Param::new("nodelay", Kind::Count(1, 9), "Packets that skip the queue").default("1"),
     Param::new("udp_gso", Kind::Count(1, 9), "Segments").default("1"),
     Param::new("ip_version", Kind::Count(1, 9), "What its headers claim").default("1"),
+    Param::new("uring_bundles", Kind::Count(1, 9), "Batches of its own").default("1"),
+    Param::new("read_size", Kind::Count(1, 9), "Rows for each query").default("1"),
 ];
 const RTT: Metric = Metric::new("tcp_rtt_ns", "modelled round trip", Unit::Ns, Better::Lower);
 const PRODUCT: Metric = Metric::new("product", "product", Unit::Count, Better::Higher);
@@ -52,6 +54,7 @@ pub fn its_parameters_keep_their_names() {
     std::fs::write(folder.path().join("own.toml"), file).unwrap();
     for args in [
         "stream --precision 2 --budget 3,5 --margin 7 --nodelay 2 --udp-gso 1 --repeat 1 --out a",
+        "stream --uring-bundles 2 --budget 3,5 --read-size 7 --margin 2 --repeat 1",
         "own.toml --margin 7",
     ] {
         let results = crate::run(&folder, args, 0);

@@ -23,7 +23,7 @@ mod trials;
 
 use soak::Soak;
 
-const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+const BACKENDS: [&str; 5] = ["epoll", "io_uring", "tokio", "tokio-uring", "compio"];
 /// The tests of each backend, which share the time evenly.
 const PARTS: usize = 4;
 
@@ -47,3 +47,4 @@ on!(epoll, crate::BACKENDS[0]);
 on!(io_uring, crate::BACKENDS[1]);
 on!(tokio, crate::BACKENDS[2]);
 on!(tokio_uring, crate::BACKENDS[3]);
+on!(compio, crate::BACKENDS[4]);

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::param::{Param, Params, Value};
-use ringlab_engine::{Error, Outcome, Report, Result, Trial};
+use ringlab_engine::{Error, Outcome, Report, Result, Threading, Trial};
 use serde_json::json;
 
 use super::settings::{CONNECTIONS, Settings};
@@ -59,6 +59,11 @@ impl Plan {
             report,
         );
     }
+}
+
+/// Each of a generator's connections can have a thread, with its share of the rate.
+pub(crate) fn threading(settings: &Settings, trial: &Trial<'_>) -> Threading {
+    Threading::Workers(Split::new(settings.connections, trial).connections.max(1))
 }
 
 /// Refuses totals that would leave a generator with nothing to do.

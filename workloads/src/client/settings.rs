@@ -16,7 +16,7 @@ pub(super) const MOST_REQUESTS: u64 = 1 << 22;
 /// How deep a pipeline without a limit is taken to be, for sizing buffers.
 pub(crate) const USUAL_DEPTH: usize = 256;
 
-const TIME: Kind = Kind::Duration(Duration::from_micros(1), Duration::from_secs(3600));
+const TIME: Kind = Kind::Duration(Duration::from_micros(1), Duration::from_hours(1));
 
 pub(crate) const CONNECTIONS: Param =
     Param::new("connections", Kind::Count(1, 60_000), "Connections, over all cores and hosts")

@@ -128,7 +128,7 @@ impl Evidence<'_> {
         } else if filled < (1.0 - TOLERANCE) * demanded {
             format!(
                 "no request was under way in {:.0}% of its slots, as connections were down or the \
-                 generator was busy; check the server, or use --rate",
+                 generator was busy; check the server, or use a longer --warmup or --rate",
                 100.0 * (1.0 - filled / demanded)
             )
         } else if self.settings.count.is_some() {

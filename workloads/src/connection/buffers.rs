@@ -69,11 +69,13 @@ pub(crate) struct Output {
     /// All that was ever written.
     pub written: u64,
     overflow: VecDeque<u8>,
+    /// Whether constant bytes have yet to leave. They come before the overflow.
+    awaits_constant: bool,
 }
 
 impl Output {
     pub fn new(stream: StreamId) -> Self {
-        Self { stream, written: 0, overflow: VecDeque::new() }
+        Self { stream, written: 0, overflow: VecDeque::new(), awaits_constant: false }
     }
 
     #[inline]
@@ -85,9 +87,17 @@ impl Output {
         }
     }
 
+    pub fn write_constant<M>(&mut self, bytes: &'static [u8], cx: &mut Context<M>) {
+        if self.is_full() || !cx.write_constant(self.stream, bytes) {
+            return self.write(bytes, cx);
+        }
+        self.written += bytes.len() as u64;
+        self.awaits_constant = true;
+    }
+
     #[inline]
     pub fn is_full(&self) -> bool {
-        !self.overflow.is_empty()
+        !self.overflow.is_empty() || self.awaits_constant
     }
 
     #[inline]
@@ -97,6 +107,7 @@ impl Output {
 
     /// Call it when the stream is writable. Says whether all has left.
     pub fn flush<M>(&mut self, cx: &mut Context<M>) -> bool {
+        self.awaits_constant = self.awaits_constant && cx.unsent_pattern(self.stream) > 0;
         let (first, second) = self.overflow.as_slices();
         // If the first part doesn't fit, none of the second does.
         let taken = cx.write(self.stream, first) + cx.write(self.stream, second);

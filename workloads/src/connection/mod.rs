@@ -74,6 +74,12 @@ pub trait Sink: Clock {
     /// Sends all of `bytes`. What the connection has no room for waits in memory.
     fn write(&mut self, bytes: &[u8]);
 
+    /// The same, but with no copy if they lie in the requester's [constant](Requester::constant).
+    #[doc(hidden)]
+    fn write_constant(&mut self, bytes: &'static [u8]) {
+        self.write(bytes);
+    }
+
     /// Whether bytes wait for room. No request starts and no request is read until they have left,
     /// so only a protocol that writes of its own accord needs to ask.
     fn is_full(&self) -> bool;

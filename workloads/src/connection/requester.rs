@@ -127,6 +127,12 @@ pub trait Requester: Send + 'static {
     /// A connection is being opened. Requests may start on it at once.
     fn connect(&mut self) -> Self::Connection;
 
+    /// Bytes that the kernel may read for as long as the core runs.
+    #[doc(hidden)]
+    fn constant(&self) -> Option<&'static [u8]> {
+        None
+    }
+
     /// Whether its handshake is complete.
     #[doc(hidden)]
     fn is_established(&self, connection: &Self::Connection) -> bool {

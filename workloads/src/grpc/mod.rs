@@ -11,7 +11,7 @@ use reflection::Reflection;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Client, Entry, Error, FirstRequest, GeneratorHooks, Info, Limits, Mailer, Outcome, PointRules,
-    Report, Result, Setup, Trial, Workload,
+    Report, Result, Setup, Threading, Trial, Workload,
 };
 use settings::{MAX_RESPONSE_SIZE, PROTO, REQUEST_JSON};
 
@@ -90,6 +90,10 @@ impl Workload for Grpc {
         "ringlab run grpc --method grpc.health.v1.Health/Check --request-json '{\"service\": \"\"}'",
         "ringlab run grpc --target 127.0.0.1:9000 --method grpc.health.v1.Health/Watch --stop-after 1",
     ];
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        GrpcClient::threading(trial)
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let point = trial.params;

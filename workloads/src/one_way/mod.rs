@@ -2,7 +2,7 @@
 
 pub(crate) mod words;
 
-use ringlab_engine::options::socket::{OF_CLIENT, OF_SERVER, SOCKET_BUFFER, SOCKOPT};
+use ringlab_engine::options::socket::{OF_CLIENT, OF_SERVER, READ_SIZE, SOCKET_BUFFER, SOCKOPT};
 use ringlab_engine::param::Params;
 use ringlab_engine::{Nanos, Outcome, Report, Role, WarningKind};
 
@@ -24,7 +24,7 @@ pub(crate) fn warn_of_late_start(
 /// An option of the sender does next to nothing on the side that only receives, and the reverse.
 pub(crate) fn warn_of_wrong_side(point: &Params, sender: Role, report: &mut Report) {
     for (of_server, of_client) in OF_SERVER.iter().zip(OF_CLIENT) {
-        let is_of_sender = of_server.name != SOCKET_BUFFER.name;
+        let is_of_sender = ![SOCKET_BUFFER.name, READ_SIZE.name].contains(&of_server.name);
         let (right, wrong) = if is_of_sender == (sender == Role::Client) {
             (of_client, of_server)
         } else {

@@ -8,7 +8,7 @@ use ringlab_engine::metric::Metric;
 use ringlab_engine::param::{Param, Params};
 use ringlab_engine::{
     Client, Error, FirstRequest, GeneratorHooks, Info, Limits, Mailer, Outcome, Report, Result,
-    Setup, StreamKind, Trial, Workload,
+    Setup, StreamKind, Threading, Trial, Workload,
 };
 
 use super::tls::{self, ClientTls, TlsRequester};
@@ -112,6 +112,15 @@ impl<P: Protocol> Workload for Generator<P> {
     const INFO: Info = P::INFO.params(Self::PARAMS.as_slice()).metrics(Self::METRICS.as_slice());
 
     const EXAMPLES: &'static [&'static str] = P::EXAMPLES;
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        if P::new(trial)?.idle_connections() > 0 {
+            return Ok(Threading::Refused(
+                "a generator's thread has only one connection, and no idle ones",
+            ));
+        }
+        Ok(plan::threading(&load_of::<P>(trial.params)?, trial))
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         Self::over(StreamKind::Tcp, trial)

@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 
 use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Param;
-use ringlab_engine::{Info, Limits, Outcome, Report, Result, Setup, StreamKind, Trial, Workload};
+use ringlab_engine::{
+    Info, Limits, Outcome, Report, Result, Setup, StreamKind, Threading, Trial, Workload,
+};
 
 use super::generator::load_of;
 use super::tls::{self, ServerTls, TlsResponder};
@@ -61,9 +63,6 @@ impl<P: Protocol> Server<P> {
     ) {
         let responders: Vec<_> = cores.iter().map(|core| &core.responder.inner).collect();
         self.protocol.report_server(&responders, report);
-        report.set_effective("stream_read_bytes", self.limits.stream_read);
-        report.set_effective("stream_buffer_bytes", self.limits.stream_buffer);
-        report.set_effective("reads_per_turn", self.limits.reads_per_turn);
         server::report(cores, self.is_trial, report);
     }
 }
@@ -78,6 +77,10 @@ impl<P: Protocol> Workload for Server<P> {
     });
 
     const EXAMPLES: &'static [&'static str] = P::SERVER_EXAMPLES;
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        Ok(server::threading(trial.params))
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         Self::over(StreamKind::Tcp, trial)

@@ -9,7 +9,7 @@ use ringlab_engine::metric::Metric;
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{
     Client, Error, FirstRequest, GeneratorHooks, Info, Limits, Mailer, Outcome, Report, Result,
-    Setup, StreamKind, Trial, UdpOptions, Workload,
+    Setup, StreamKind, Threading, Trial, UdpOptions, Workload,
 };
 
 use super::generator::load_of;
@@ -64,6 +64,10 @@ impl<P: Protocol<Requester: DatagramRequester>> Workload for UdpGenerator<P> {
     const INFO: Info = P::INFO.params(Self::PARAMS.as_slice()).metrics(Self::METRICS.as_slice());
 
     const EXAMPLES: &'static [&'static str] = P::EXAMPLES;
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        Generator::<P>::threading(trial)
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let is_udp = is_udp(trial.params, &[REQUESTS_PER_CONNECTION])?;
@@ -179,6 +183,11 @@ impl<P: Protocol<Responder: DatagramResponder>> Workload for UdpServer<P> {
     const INFO: Info = Server::<P>::INFO.params(Self::PARAMS.as_slice());
 
     const EXAMPLES: &'static [&'static str] = P::SERVER_EXAMPLES;
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        let is_udp = is_udp(trial.params, &[])?;
+        Ok(if is_udp { Threading::Workers(trial.cores) } else { server::threading(trial.params) })
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let (tcp, cores) = (Server::<P>::over(stream_kind(trial.params), trial)?, trial.cores);

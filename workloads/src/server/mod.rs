@@ -16,7 +16,7 @@ pub(crate) use listener::Listener;
 use ringlab_engine::metric::{Better, Metric, Unit};
 use ringlab_engine::options::LISTEN;
 use ringlab_engine::param::{Kind, Param, Params};
-use ringlab_engine::{Error, Limits, Nanos, Report, Result, WarningKind};
+use ringlab_engine::{Error, Limits, Nanos, Report, Result, Threading, WarningKind};
 
 use crate::connection::Responder;
 
@@ -33,14 +33,14 @@ pub(crate) const MAX_CONNECTIONS: Param = Param::new(
 
 pub(crate) const IDLE_TIMEOUT: Param = Param::new(
     "idle_timeout",
-    Kind::Duration(Duration::from_millis(1), Duration::from_secs(7 * 86_400)),
+    Kind::Duration(Duration::from_millis(1), Duration::from_hours(168)),
     "Close a connection on which the server could neither read nor write for this long",
 );
 
 /// It has no declared default, so that UDP can refuse it when it is given.
 pub(crate) const DRAIN_TIMEOUT: Param = Param::new(
     "drain_timeout",
-    Kind::Duration(Duration::ZERO, Duration::from_secs(3600)),
+    Kind::Duration(Duration::ZERO, Duration::from_hours(1)),
     "How long requests may go on after SIGINT or SIGTERM [default: 10s]",
 );
 
@@ -86,6 +86,11 @@ impl Settings {
 /// Whether a point is of a trial, and not of `ringlab serve`.
 pub(crate) fn is_trial(point: &Params) -> bool {
     point.get(LISTEN.name).is_none()
+}
+
+/// Each accepted connection can have a thread.
+pub(crate) fn threading(point: &Params) -> Threading {
+    Threading::Accepted { may_limit: !is_trial(point) && point.number(&MAX_CONNECTIONS).is_none() }
 }
 
 pub(crate) fn most_connections(params: &Params, files_left: usize) -> usize {

@@ -15,7 +15,7 @@ use ringlab_engine::host::Transport;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Client, Entry, FirstRequest, GeneratorHooks, Info, Limits, Nanos, Outcome, ParamRule,
-    PointRules, Report, Result, Setup, Trial, Workload,
+    PointRules, Report, Result, Setup, Threading, Trial, Workload,
 };
 pub use server::StreamServer;
 use settings::{CONNECTIONS, Direction, HIGHEST_RATE, Settings};
@@ -80,6 +80,13 @@ impl Workload for Stream {
         "ringlab run stream --rate 1Gbit --write-size 1k,128k",
         "ringlab run stream --hosts server,client",
     ];
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        let Settings { connections, directions, .. } = Settings::read(trial.params)?;
+        Ok(Threading::Workers(
+            (Split::new(connections, trial).connections * directions.len()).max(1),
+        ))
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let settings = Settings::read(trial.params)?;

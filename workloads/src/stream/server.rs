@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use ringlab_engine::metric::{Better, Metric, Unit};
 use ringlab_engine::{
-    Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup, StreamId, Trial, WarningKind,
-    Worker, Workload,
+    Info, Limits, Nanos, Outcome, Phase, Report, Result, Setup, StreamId, Threading, Trial,
+    WarningKind, Worker, Workload,
 };
 
 use super::flows::{Flows, Receiver};
@@ -21,6 +21,7 @@ use crate::protocol::stream_kind;
 use crate::server::{self, Listener, MAX_CONNECTIONS};
 
 /// A generator greets only once all of its trial's connections are made.
+const LATEST_RECEIPT: Nanos = 100_000_000;
 const GREETING_TIMEOUT: Nanos = 120_000_000_000;
 
 const RECEIVED: Metric = Metric::new("received_bytes", "received", Unit::Bytes, Better::Neither);
@@ -43,6 +44,10 @@ impl Workload for StreamServer {
             .metrics(&[RECEIVED, SENT]);
 
     const EXAMPLES: &'static [&'static str] = &["ringlab serve stream --listen 127.0.0.1:5201"];
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        Ok(server::threading(trial.params))
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         let &Trial { params, cores, files_left, .. } = trial;
@@ -245,7 +250,11 @@ impl Worker for ServerWorker {
                 self.remove(index, cx);
             }
         }
-        self.flows.end_turn(cx).into_iter().chain(self.timers.first().map(|own| own.0)).min()
+        // A connection's thread may hear of the drain only with its next bytes or deadline.
+        let receipts = (self.is_trial && !self.is_draining)
+            .then(|| cx.window().end.saturating_add(LATEST_RECEIPT));
+        let timers = self.timers.first().map(|own| own.0).into_iter().chain(receipts);
+        self.flows.end_turn(cx).into_iter().chain(timers).min()
     }
 
     fn is_drained(&self) -> bool {

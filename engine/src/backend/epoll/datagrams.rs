@@ -1,19 +1,22 @@
 //! UDP sockets, read and written in batches.
 
 use std::io::ErrorKind;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use rustix::event::epoll::EventFlags;
 
+use super::zero_copy::HeldSlots;
 use super::{Config, EventLoop, Source};
 use crate::backend::Socket;
+use crate::backend::batches::Batches;
 use crate::reactor::{Count, Slot};
-use crate::sys::datagrams::{Receiver, Sender};
-use crate::sys::socket::{Details, is_bounce};
+use crate::sys::socket::is_bounce;
 use crate::{Error, Result, SocketId, Worker};
 
-struct Watched {
-    socket: Socket,
+pub(super) struct Watched {
+    pub socket: Socket,
+    /// What epoll reports of it while it has room.
+    interest: Option<EventFlags>,
     /// Whether it is on the list of sockets to read, or never will be.
     listed: bool,
     /// Whether its send buffer is full, so that it is watched for room.
@@ -21,38 +24,58 @@ struct Watched {
 }
 
 pub(super) struct Datagrams {
-    sockets: Vec<Watched>,
-    batch_size: usize,
+    pub sockets: Vec<Watched>,
     /// Whether every socket stays listed, and epoll hears of one only while it is full.
     scan: bool,
     readable: Vec<SocketId>,
     writable: Vec<SocketId>,
-    receiver: Receiver,
-    sender: Sender,
+    batches: Batches,
     /// The sends in hand, all from one socket.
     batch: Vec<Slot>,
     /// Sends that wait for room in their sockets, oldest first.
     blocked: Vec<Slot>,
+    /// One for each socket, if sends are zero-copy.
+    pub held: Vec<HeldSlots>,
+    /// Those whose error queues have something.
+    with_notices: Vec<SocketId>,
+}
+
+/// How a socket is watched, if at all. Its error queue is reported whatever is asked for.
+pub(super) fn interest(config: &Config, socket: &Socket, input: EventFlags) -> Option<EventFlags> {
+    let is_watched = !config.scan && !socket.only_sends;
+    if is_watched { Some(input) } else { config.zero_copy.then_some(EventFlags::ET) }
 }
 
 impl Datagrams {
-    pub fn new(config: &Config, sockets: Vec<Socket>, slots: usize, capacity: usize) -> Self {
-        let &Config { batch: batch_size, scan, .. } = config;
+    pub fn new(
+        config: &Config,
+        sockets: Vec<Socket>,
+        input: EventFlags,
+        slots: usize,
+        capacity: usize,
+    ) -> Self {
+        let (scan, count) = (config.scan, sockets.len());
         let is_scanned = |id: &SocketId| scan && !sockets[id.index()].only_sends;
-        let mut readable = Vec::with_capacity(sockets.len());
-        readable.extend((0..sockets.len() as u32).map(SocketId).filter(is_scanned));
-        let watched =
-            |socket: Socket| Watched { listed: scan || socket.only_sends, socket, full: false };
+        let mut readable = Vec::with_capacity(count);
+        readable.extend((0..count as u32).map(SocketId).filter(is_scanned));
+        let watched = |socket: Socket| Watched {
+            interest: interest(config, &socket, input),
+            listed: scan || socket.only_sends,
+            socket,
+            full: false,
+        };
+        let mut batches = Batches::new(config.batch, capacity);
+        batches.sender.flags |= if config.zero_copy { libc::MSG_ZEROCOPY } else { 0 };
         Self {
-            batch_size,
             scan,
             readable,
-            writable: Vec::with_capacity(sockets.len()),
+            writable: Vec::with_capacity(count),
             sockets: sockets.into_iter().map(watched).collect(),
-            receiver: Receiver::new(batch_size, capacity),
-            sender: Sender::new(batch_size),
+            batches,
             batch: Vec::with_capacity(slots),
             blocked: Vec::with_capacity(slots),
+            held: vec![HeldSlots::default(); if config.zero_copy { count } else { 0 }],
+            with_notices: Vec::with_capacity(count),
         }
     }
 
@@ -61,6 +84,9 @@ impl Datagrams {
         let id = SocketId(index as u32);
         if events.contains(EventFlags::OUT) {
             self.writable.push(id);
+        }
+        if events.contains(EventFlags::ERR) && !self.held.is_empty() {
+            self.with_notices.push(id);
         }
         if events != EventFlags::OUT && !std::mem::replace(&mut self.sockets[index].listed, true) {
             self.readable.push(id);
@@ -77,6 +103,9 @@ impl<W: Worker> EventLoop<'_, W> {
     /// Reads each listed socket once, so that a busy one can't starve the others.
     #[inline]
     pub fn serve_sockets(&mut self) -> Result<()> {
+        while let Some(socket) = self.udp.with_notices.pop() {
+            self.take_back_slots(socket)?;
+        }
         while let Some(socket) = self.udp.writable.pop() {
             self.unblock(socket)?;
         }
@@ -97,48 +126,31 @@ impl<W: Worker> EventLoop<'_, W> {
     /// Says whether the socket may have more.
     #[inline]
     fn receive_batch(&mut self, id: SocketId) -> Result<bool> {
-        let socket = &self.udp.sockets[id.index()].socket;
+        // The answers need slots, which the kernel has yet to give back.
+        if !self.udp.held.is_empty() && self.reactor.cx.outbox.is_in_reserve() {
+            return Ok(true);
+        }
+        let Socket { udp, details, .. } = &self.udp.sockets[id.index()].socket;
         self.reactor.count(Count::Syscalls, 1);
-        let received = if socket.details == Details::Control {
-            self.udp.receiver.receive_with_control(socket.udp.as_fd())
-        } else {
-            self.udp.receiver.receive(socket.udp.as_fd(), socket.details == Details::Source)
-        };
-        let count = match received {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+        let count = match self.udp.batches.receive(udp.as_fd(), *details) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
             Err(error) if is_bounce(&error) => {
                 self.reactor.bounced(id, error);
                 return Ok(true);
             }
             result => result.map_err(Error::os("receive a datagram"))?,
         };
-        if socket.details == Details::Control {
-            self.deliver_with_control(id, count);
-        } else {
-            for index in 0..count {
-                let (bytes, source) = self.udp.receiver.get(index);
-                self.reactor.deliver(id, bytes, source);
-            }
+        self.udp.batches.deliver((id, *details), count, self.reactor);
+        if self.napi_search.goes_on() {
+            self.search_for_queue(udp.as_raw_fd())?;
         }
-        Ok(count == self.udp.batch_size)
-    }
-
-    #[inline(never)]
-    fn deliver_with_control(&mut self, id: SocketId, count: usize) {
-        for index in 0..count {
-            let (bytes, source) = self.udp.receiver.get(index);
-            self.reactor.deliver_with_control(id, bytes, source, self.udp.receiver.control(index));
-        }
+        Ok(count == self.udp.batches.size)
     }
 
     /// Sends all that is queued, with neighbours from one socket in one call.
     #[inline]
     pub fn flush_outbox(&mut self) -> Result<()> {
-        while let Some(first) = self.reactor.cx.outbox.take() {
-            let outbox = &mut self.reactor.cx.outbox;
-            let id = outbox.socket(first);
-            self.udp.batch.push(first);
-            self.udp.batch.extend(std::iter::from_fn(|| outbox.take_from(id)));
+        while let Some(id) = self.reactor.cx.outbox.take_batch(&mut self.udp.batch) {
             let waiting = self.send_batch(id)?;
             self.reactor.count(Count::SendsBlocked, waiting as u64);
         }
@@ -150,24 +162,32 @@ impl<W: Worker> EventLoop<'_, W> {
         let mut done = 0;
         while done < self.udp.batch.len() && !self.udp.sockets[id.index()].full {
             self.reactor.count(Count::Syscalls, 1);
-            let (outbox, rest) = (&mut self.reactor.cx.outbox, &self.udp.batch[done..]);
+            let (outbox, mut rest) = (&mut self.reactor.cx.outbox, &self.udp.batch[done..]);
+            let held = self.udp.held.get_mut(id.index());
+            if held.is_some() {
+                // A batch would hide an error after its first send, which may have used a number.
+                rest = &rest[..1];
+            }
             let socket = &self.udp.sockets[id.index()].socket;
-            let sent = if socket.sends_control {
-                let datagrams =
-                    rest.iter().map(|&slot| (outbox.datagram(slot), outbox.control(slot)));
-                self.udp.sender.send_with_control(socket.udp.as_fd(), datagrams)
-            } else {
-                let datagrams = rest.iter().map(|&slot| outbox.datagram(slot));
-                self.udp.sender.send(socket.udp.as_fd(), datagrams)
-            };
-            match sent {
-                Ok(sent) => {
+            let from = (socket.udp.as_fd(), socket.sends_control);
+            match (self.udp.batches.send(from, rest, outbox), held) {
+                (Ok(sent), None) => {
                     rest[..sent].iter().for_each(|&slot| outbox.release(slot));
                     done += sent;
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.set_full(id, true)?,
-                Err(error) => {
-                    self.reactor.send_failed(rest[0], error);
+                (Ok(_), Some(held)) => {
+                    held.add(rest[0]);
+                    done += 1;
+                }
+                (Err(error), _) if error.kind() == ErrorKind::WouldBlock => {
+                    self.set_full(id, true)?;
+                }
+                (Err(error), held) => {
+                    let slot = rest[0];
+                    if held.is_some() {
+                        self.after_refused_send(id, &error)?;
+                    }
+                    self.reactor.send_failed(slot, error);
                     done += 1;
                 }
             }
@@ -193,11 +213,11 @@ impl<W: Worker> EventLoop<'_, W> {
         watched.full = full;
         let (udp, token) = (&watched.socket.udp, Source::Socket.token(id.index()));
         self.reactor.count(Count::Syscalls, 1);
-        let changed = match (self.udp.scan || watched.socket.only_sends, full) {
-            (false, true) => self.epoll.modify(udp, token, self.input_flags | EventFlags::OUT),
-            (false, false) => self.epoll.modify(udp, token, self.input_flags),
-            (true, true) => self.epoll.add(udp, token, EventFlags::OUT),
-            (true, false) => self.epoll.delete(udp),
+        let changed = match (watched.interest, full) {
+            (Some(flags), true) => self.epoll.modify(udp, token, flags | EventFlags::OUT),
+            (Some(flags), false) => self.epoll.modify(udp, token, flags),
+            (None, true) => self.epoll.add(udp, token, EventFlags::OUT),
+            (None, false) => self.epoll.delete(udp),
         };
         changed.map_err(Error::os("watch a socket for room"))
     }

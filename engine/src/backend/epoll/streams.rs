@@ -6,17 +6,20 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use rustix::event::epoll::EventFlags;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketFlags, sockopt};
 use socket2::Socket;
 
+use super::zero_copy::check_memory;
 use super::{EventLoop, Source};
+use crate::backend::zero_copy::ZeroCopyInFlight;
 use crate::reactor::{Connection, Count, Demand};
+use crate::sys::error_queue;
 use crate::sys::stream::{StreamSockets, begin_connect, check_peer, reset_on_close};
-use crate::{Context, Error, Result, StreamKind, Worker};
+use crate::{Context, Error, Result, Worker};
 
 /// Bounds a turn's accepts, so that a flood of them can't starve open streams.
 const MOST_ACCEPTS: usize = 64;
@@ -28,20 +31,24 @@ const STOPS_READS: EventFlags = EventFlags::RDHUP.union(EventFlags::PRI);
 
 const INPUT_EDGES: EventFlags = EventFlags::IN.union(STOPS_READS).union(EventFlags::ET);
 
-struct Stream {
-    fd: OwnedFd,
+pub(super) struct Stream {
+    pub fd: OwnedFd,
     interest: EventFlags,
     readable: bool,
     writable: bool,
     /// Whether a short read may leave something behind, so that it is read until one fails.
     stops_short: bool,
+    /// Whether its error queue has notices of zero-copy sends.
+    has_notices: bool,
 }
 
 pub(super) struct Streams {
     /// Each with whether it may have connections.
     pub listeners: Vec<(Socket, bool)>,
     sockets: StreamSockets,
-    table: Vec<Option<Stream>>,
+    pub table: Vec<Option<Stream>>,
+    /// One for each stream, if sends are zero-copy.
+    pub zero_copy: Box<[ZeroCopyInFlight]>,
     /// The streams to serve, and whether each is among them.
     ready: VecDeque<u32>,
     listed: Vec<bool>,
@@ -54,8 +61,10 @@ impl Streams {
         sockets: StreamSockets,
         count: usize,
         read_size: usize,
+        zero_copy: bool,
     ) -> Self {
         Self {
+            zero_copy: vec![ZeroCopyInFlight::default(); if zero_copy { count } else { 0 }].into(),
             sockets,
             listeners: listeners.into_iter().map(|listener| (listener, false)).collect(),
             table: (0..count).map(|_| None).collect(),
@@ -66,8 +75,13 @@ impl Streams {
     }
 
     #[inline]
-    pub fn note(&mut self, index: usize, events: EventFlags) {
+    pub fn note(&mut self, index: usize, mut events: EventFlags) {
         let stream = self.table[index].as_mut().expect("a closed socket has no events");
+        if !self.zero_copy.is_empty() {
+            // A connection's own errors come with a hang-up.
+            stream.has_notices |= events.contains(EventFlags::ERR);
+            events -= EventFlags::ERR;
+        }
         stream.stops_short |= events.intersects(TROUBLE | STOPS_READS);
         stream.readable |= events.intersects(TROUBLE | EventFlags::IN);
         stream.writable |= events.intersects(TROUBLE | EventFlags::OUT);
@@ -94,7 +108,11 @@ impl<W: Worker> EventLoop<'_, W> {
         for _ in 0..self.tcp.ready.len() {
             let index = self.tcp.ready.pop_front().expect("it was counted") as usize;
             self.tcp.listed[index] = false;
-            self.read(index);
+            let stream = self.tcp.table[index].as_mut();
+            if stream.is_some_and(|stream| std::mem::take(&mut stream.has_notices)) {
+                self.take_back_bytes(index)?;
+            }
+            self.read(index)?;
             self.reactor.cx.streams.mark_changed(index);
             self.flush_streams()?;
         }
@@ -129,8 +147,9 @@ impl<W: Worker> EventLoop<'_, W> {
     pub fn watch(&mut self, index: usize, fd: OwnedFd, connected: bool) -> Result<()> {
         let interest = if !self.edge {
             level_interest(connected, !connected)
-        } else if connected && self.tcp.sockets.kind == StreamKind::Unix {
-            // Each read by its peer is an edge, so room is watched for only once it has lacked.
+        } else if connected {
+            // Room is watched for only once it has lacked. It would be an event at once, and on a
+            // Unix socket at each read by the peer.
             INPUT_EDGES
         } else {
             INPUT_EDGES | EventFlags::OUT
@@ -138,17 +157,23 @@ impl<W: Worker> EventLoop<'_, W> {
         if connected {
             self.reactor.established(index, fd.as_fd()).map_err(Error::os("set up a stream"))?;
         }
+        if let Some(in_flight) = self.tcp.zero_copy.get_mut(index) {
+            *in_flight = ZeroCopyInFlight::default();
+            self.reactor.count(Count::Syscalls, 1);
+            error_queue::enable_zero_copy(fd.as_fd()).map_err(Error::os("set SO_ZEROCOPY"))?;
+        }
         self.reactor.count(Count::Syscalls, 1);
         let watched = self.epoll.add(&fd, Source::Stream.token(index), interest);
         watched.map_err(Error::os("watch a stream"))?;
+        let (readable, writable, stops_short, has_notices) = (false, connected, false, false);
         self.tcp.table[index] =
-            Some(Stream { fd, interest, readable: false, writable: connected, stops_short: false });
+            Some(Stream { fd, interest, readable, writable, stops_short, has_notices });
         Ok(())
     }
 
     #[inline]
-    fn read(&mut self, index: usize) {
-        let Some(stream) = &mut self.tcp.table[index] else { return };
+    fn read(&mut self, index: usize) -> Result<()> {
+        let Some(stream) = &mut self.tcp.table[index] else { return Ok(()) };
         match self.reactor.cx.streams.demand(index) {
             Demand::Connect if stream.writable => {
                 self.reactor.count(Count::Syscalls, 2);
@@ -168,6 +193,10 @@ impl<W: Worker> EventLoop<'_, W> {
                         stream.readable =
                             self.edge && (len == self.tcp.buffer.len() || stream.stops_short);
                         self.reactor.received(index, &self.tcp.buffer[..len]);
+                        if self.napi_search.goes_on() {
+                            let fd = stream.fd.as_raw_fd();
+                            self.search_for_queue(fd)?;
+                        }
                     }
                     Err(Errno::AGAIN) => {}
                     Err(error) => self.reactor.stream_failed(index, error.into()),
@@ -175,6 +204,7 @@ impl<W: Worker> EventLoop<'_, W> {
             }
             _ => {}
         }
+        Ok(())
     }
 
     /// Meets the demand of every stream that has changed.
@@ -216,15 +246,21 @@ impl<W: Worker> EventLoop<'_, W> {
     #[inline]
     fn transfer(&mut self, index: usize, read: bool, write: bool, shut: bool) -> Result<()> {
         let stream = self.tcp.table[index].as_mut().expect("an open stream has its socket");
+        let in_flight = self.tcp.zero_copy.get_mut(index);
+        // With too many zero-copy sends under way, the next notice lists the stream.
+        let write = write && in_flight.as_ref().is_none_or(|own| own.next_tag().is_some());
         if write && stream.writable || shut {
             self.reactor.count(Count::Syscalls, 1);
             let done = if shut {
                 self.reactor.cx.streams.mark_shut(index);
                 net::shutdown(&stream.fd, Shutdown::Write)
             } else {
-                send(&mut self.reactor.cx, index, stream)
+                send(&mut self.reactor.cx, index, stream, in_flight)
             };
             if let Err(error) = done {
+                if !self.tcp.zero_copy.is_empty() {
+                    check_memory(&error.into())?;
+                }
                 self.reactor.stream_failed(index, error.into());
             }
             // What is left to do follows from the new demand.
@@ -249,15 +285,23 @@ impl<W: Worker> EventLoop<'_, W> {
 }
 
 #[inline]
-fn send<M>(cx: &mut Context<M>, index: usize, stream: &mut Stream) -> rustix::io::Result<()> {
-    let unsent = cx.streams.unsent(index);
-    let len = match net::send(&stream.fd, unsent, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
+fn send<M>(
+    cx: &mut Context<M>,
+    index: usize,
+    stream: &mut Stream,
+    in_flight: Option<&mut ZeroCopyInFlight>,
+) -> rustix::io::Result<()> {
+    let (unsent, mut flags) = (cx.streams.unsent(index), SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+    flags.set(SendFlags::from_bits_retain(libc::MSG_ZEROCOPY as u32), in_flight.is_some());
+    let len = match net::send(&stream.fd, unsent, flags) {
         Err(Errno::AGAIN) => 0,
         result => result?,
     };
     stream.writable = len == unsent.len();
     cx.counters.add(Count::SendsBlocked, (!stream.writable).into());
-    cx.streams.mark_written(index, len);
+    cx.streams.mark_sent(index, len);
+    let free = in_flight.filter(|_| len > 0).map_or(len, |own| own.on_sent(len, true));
+    cx.streams.release(index, free);
     Ok(())
 }
 

@@ -1,49 +1,64 @@
 //! tokio's single-thread runtime, over epoll.
 
 use std::cell::Ref;
+use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
-use std::net::SocketAddr;
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, RecvFlags, SendFlags, SocketFlags, sockopt};
-use socket2::{MsgHdr, SockAddr, SockRef, Socket};
+use socket2::{SockAddr, Socket};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::net::UdpSocket;
 use tokio::runtime::{Builder, LocalOptions};
 
-use super::runtime::{AsyncTcp, AsyncUdp, Received, Runtime, WithBuffer};
-use crate::backend::{BackendInfo, Driver, Resources};
-use crate::param::Params;
-use crate::reactor::Reactor;
-use crate::sys::async_fd::watch;
-use crate::sys::control::SendControl;
+use super::runtime::{AsyncTcp, Received, RingUdp, Runtime, fit};
+use crate::backend::{BackendInfo, CoreBuilder, Driver, Stopped, warn_if_no_udp};
+use crate::param::{Kind, Param, Params};
+use crate::sys::async_fd::{watch, watch_readable};
+use crate::sys::lent::Lent;
+use crate::sys::socket::Details;
 use crate::sys::stream::{StreamSockets, begin_connect};
-use crate::{Error, Limits, Report, Result, Worker};
+use crate::{Error, Limits, Report, Result};
 
-pub(crate) struct Tokio;
+const BATCH: Param = Param::new(
+    "tokio_batch",
+    Kind::Count(1, 1024),
+    "Datagrams for each recvmmsg or sendmmsg; 1 uses recv and sendto [default: 32]",
+);
+
+pub(crate) struct Tokio {
+    batch: usize,
+}
 
 impl Driver for Tokio {
     const INFO: BackendInfo = BackendInfo {
         name: "tokio",
         about: "tokio's single-thread runtime, with a task for each socket",
-        params: &[],
+        params: &[BATCH],
         probe: || runtime().map(|_| Vec::new()),
     };
     const COUNTS_SYSCALLS: bool = false;
 
-    fn configure(_: &Params, _: &Limits, _: &mut Report) -> Result<Self> {
-        Ok(Self)
+    fn configure(params: &Params, load: &Limits, report: &mut Report) -> Result<Self> {
+        let batch = params.number(&BATCH).unwrap_or(32) as usize;
+        report.set_effective(BATCH.name, batch);
+        warn_if_no_udp(load, &[BATCH], params, report);
+        Ok(Self { batch })
     }
 
-    fn run<W: Worker>(&self, reactor: Reactor<W>, resources: Resources) -> Result<Reactor<W>> {
-        let runtime = runtime()?;
-        let core = runtime.block_on(super::run::<W, Self>(reactor, resources))?;
-        drop(runtime);
-        Ok(core.into_reactor())
+    fn most_unanswered(&self, _sockets: usize) -> usize {
+        self.batch
+    }
+
+    fn run<B: CoreBuilder>(&self, core: &B) -> Stopped<B> {
+        super::run_core::<B, Self>(core, |reactor, resources| {
+            runtime()?.block_on(super::run(reactor, resources, self.batch))
+        })
     }
 }
 
@@ -53,47 +68,44 @@ fn runtime() -> Result<tokio::runtime::LocalRuntime> {
 }
 
 impl Runtime for Tokio {
-    type Udp = UdpSocket;
+    type Udp = Infallible;
     type Tcp = TcpStream;
+
+    fn spawn(task: impl Future<Output = ()> + 'static) {
+        tokio::task::spawn_local(task);
+    }
+
+    fn sleep(time: Duration) -> impl Future<Output = ()> {
+        tokio::time::sleep(time)
+    }
+
+    async fn listen(doorbell: BorrowedFd<'_>, on_ring: impl Fn()) -> io::Result<()> {
+        let doorbell = watch_readable(doorbell)?;
+        loop {
+            // Each write to an eventfd is an edge, so it never needs reading.
+            doorbell.readable().await?.clear_ready();
+            on_ring();
+        }
+    }
 }
 
-impl AsyncUdp for UdpSocket {
-    fn adopt(socket: std::net::UdpSocket) -> io::Result<Self> {
-        socket.set_nonblocking(true)?;
-        Self::from_std(socket)
+/// tokio has no ring.
+impl RingUdp for Infallible {
+    fn adopt(socket: UdpSocket, _: Details) -> io::Result<std::result::Result<Self, UdpSocket>> {
+        Ok(Err(socket))
     }
 
-    async fn receive(&self, mut buffer: Vec<u8>, source: bool) -> WithBuffer<Received> {
-        let received = if source {
-            self.recv_from(&mut buffer).await.map(|(len, source)| (len, Some(source)))
-        } else {
-            self.recv(&mut buffer).await.map(|len| (len, None))
-        };
-        (received, buffer)
-    }
-
-    async fn send(&self, buffer: Vec<u8>, len: usize, to: Option<SocketAddr>) -> WithBuffer<usize> {
-        let sent = match to {
-            Some(to) => self.send_to(&buffer[..len], to).await,
-            None => self.send(&buffer[..len]).await,
-        };
-        (sent, buffer)
-    }
-
-    async fn send_with_control(
+    async fn receive_all(
         &self,
-        buffer: Vec<u8>,
-        len: usize,
-        to: Option<SocketAddr>,
-        control: SendControl,
-    ) -> WithBuffer<usize> {
-        let send = || {
-            let (bytes, to) = ([IoSlice::new(&buffer[..len])], to.map(SockAddr::from));
-            let message = MsgHdr::new().with_buffers(&bytes).with_control(control.as_bytes());
-            let message = to.iter().fold(message, MsgHdr::with_addr);
-            SockRef::from(self).sendmsg(&message, 0)
-        };
-        (self.async_io(Interest::WRITABLE, send).await, buffer)
+        _: Details,
+        _: usize,
+        _: impl Fn(io::Result<Received<'_>>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        match *self {}
+    }
+
+    async fn send(&self, _: Lent, _: Option<SocketAddr>, _: Option<Vec<u8>>) -> io::Result<usize> {
+        match *self {}
     }
 }
 
@@ -178,19 +190,15 @@ impl AsyncTcp for TcpStream {
         self.0.as_fd()
     }
 
-    async fn read(&self, mut buffer: Vec<u8>) -> WithBuffer<usize> {
-        (poll_fn(|task| self.poll_read(task, &mut buffer)).await, buffer)
+    async fn read(&self, buffer: &mut Vec<u8>, most: usize, show: impl FnOnce(io::Result<&[u8]>)) {
+        fit(buffer, 0, most);
+        let read = poll_fn(|task| self.poll_read(task, buffer)).await;
+        let len = read.as_ref().map_or(0, |&len| len);
+        show(read.map(|len| &buffer[..len]));
+        fit(buffer, len, most);
     }
 
-    async fn write<'a>(
-        &self,
-        unsent: impl Fn() -> Ref<'a, [u8]>,
-        _: &mut Vec<u8>,
-    ) -> io::Result<usize> {
+    async fn write<'a>(&self, unsent: impl Fn() -> Ref<'a, [u8]>) -> io::Result<usize> {
         poll_fn(|task| self.poll_write(task, &unsent())).await
-    }
-
-    async fn write_constant(&self, bytes: &'static [u8]) -> io::Result<usize> {
-        poll_fn(|task| self.poll_write(task, bytes)).await
     }
 }

@@ -1,33 +1,35 @@
 //! The tokio-uring crate, which sleeps in epoll on its ring and submits apart from that.
+#![allow(unsafe_code)]
 
 use std::cell::Ref;
 use std::io;
-use std::net::{Shutdown, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::io::ioctl_fionbio;
 use socket2::{SockAddr, Socket};
-use tokio_uring::buf::BoundedBuf;
 use tokio_uring::net::{TcpListener, TcpStream, UdpSocket};
 
-use super::on_tokio::TcpStream as EpollStream;
-use super::runtime::{AsyncTcp, AsyncUdp, Received, Runtime, WithBuffer};
-use crate::backend::{BackendInfo, Driver, Resources, uring};
+use super::on_tokio::{TcpStream as EpollStream, Tokio};
+use super::runtime::{AsyncTcp, Received, RingUdp, Runtime, fit};
+use crate::backend::{BackendInfo, CoreBuilder, Driver, Stopped, uring};
 use crate::param::Params;
-use crate::reactor::Reactor;
 use crate::sys::async_fd::borrow;
-use crate::sys::control::SendControl;
+use crate::sys::lent::Lent;
+use crate::sys::socket::Details;
 use crate::sys::stream::StreamSockets;
-use crate::{Error, Limits, Report, Result, Worker};
+use crate::{Error, Limits, Report, Result};
 
 /// The crate's own default.
 const SQ_ENTRIES: u32 = 256;
 
-/// What a short write leaves is copied again, so there is a limit to how much is copied at once.
-const LONGEST_WRITE: usize = 256 << 10;
+/// Without multishot, a server's one socket would else bring one datagram in each turn.
+const RECEIVES: usize = 16;
 
 pub(crate) struct TokioUring {
     cq_entries: u32,
+    flags: uring::RuntimeFlags,
 }
 
 impl Driver for TokioUring {
@@ -49,22 +51,34 @@ impl Driver for TokioUring {
         }
         uring::basics()?;
         // The crate doesn't look for an overflow, so there is room for every request at once.
-        let requests = 2 * (load.sockets + load.streams) + load.datagrams_per_turn;
+        let requests = 4 * load.sockets + 2 * (load.streams + RECEIVES) + load.datagrams_per_turn;
         let cq_entries = requests.next_power_of_two().clamp(512, uring::LARGEST_CQ) as u32;
         report.set_effective("uring_entries", SQ_ENTRIES);
         report.set_effective("uring_cq_entries", cq_entries);
-        Ok(Self { cq_entries })
+        Ok(Self { cq_entries, flags: uring::RuntimeFlags::find(report) })
     }
 
-    fn run<W: Worker>(&self, reactor: Reactor<W>, resources: Resources) -> Result<Reactor<W>> {
+    fn most_unanswered(&self, sockets: usize) -> usize {
+        // A receive may end before the send of its last answer is known to have.
+        2 * (sockets + RECEIVES)
+    }
+
+    fn run<B: CoreBuilder>(&self, core: &B) -> Stopped<B> {
+        let mut ring = tokio_uring::uring_builder();
+        ring.setup_cqsize(self.cq_entries);
+        if self.flags.single_issuer {
+            ring.setup_single_issuer();
+        }
+        if self.flags.coop_taskrun {
+            ring.setup_coop_taskrun();
+        }
         let mut builder = tokio_uring::builder();
-        builder.entries(SQ_ENTRIES);
-        builder.uring_builder(tokio_uring::uring_builder().setup_cqsize(self.cq_entries));
-        let runtime =
-            tokio_uring::Runtime::new(&builder).map_err(|error| uring::refused(&error))?;
-        let core = runtime.block_on(super::run::<W, Self>(reactor, resources))?;
-        drop(runtime);
-        Ok(core.into_reactor())
+        builder.entries(SQ_ENTRIES).uring_builder(&ring);
+        super::run_core::<B, Self>(core, |reactor, resources| {
+            let runtime =
+                tokio_uring::Runtime::new(&builder).map_err(|error| uring::refused(&error))?;
+            runtime.block_on(super::run(reactor, resources, RECEIVES))
+        })
     }
 }
 
@@ -76,37 +90,63 @@ impl Runtime for TokioUring {
         "on a wildcard address UDP goes through epoll, as tokio-uring can't tell which address was \
          asked; listen on one address to measure its ring",
     );
+
+    fn spawn(task: impl Future<Output = ()> + 'static) {
+        Tokio::spawn(task);
+    }
+
+    fn sleep(time: Duration) -> impl Future<Output = ()> {
+        Tokio::sleep(time)
+    }
+
+    async fn listen(doorbell: BorrowedFd<'_>, on_ring: impl Fn()) -> io::Result<()> {
+        Tokio::listen(doorbell, on_ring).await
+    }
 }
 
-impl AsyncUdp for UdpSocket {
+impl RingUdp for UdpSocket {
+    const RECEIVES: usize = RECEIVES;
+
     /// The crate's own `bind` sets `SO_REUSEPORT`, with which two sockets can get the same port.
-    fn adopt(socket: std::net::UdpSocket) -> io::Result<Self> {
-        Ok(Self::from_std(socket))
+    fn adopt(
+        socket: std::net::UdpSocket,
+        details: Details,
+    ) -> io::Result<std::result::Result<Self, std::net::UdpSocket>> {
+        Ok(if details == Details::Control { Err(socket) } else { Ok(Self::from_std(socket)) })
     }
 
-    async fn receive(&self, buffer: Vec<u8>, _: bool) -> WithBuffer<Received> {
-        let (received, buffer) = self.recv_from(buffer).await;
-        (received.map(|(len, source)| (len, Some(source))), buffer)
-    }
-
-    async fn send(&self, buffer: Vec<u8>, len: usize, to: Option<SocketAddr>) -> WithBuffer<usize> {
-        let (sent, slice) = match to {
-            Some(to) => self.send_to(buffer.slice(..len), to).await,
-            None => self.write(buffer.slice(..len)).submit().await,
-        };
-        (sent, slice.into_inner())
-    }
-
-    async fn send_with_control(
+    async fn receive_all(
         &self,
-        buffer: Vec<u8>,
-        len: usize,
+        details: Details,
+        capacity: usize,
+        deliver: impl Fn(io::Result<Received<'_>>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut buffer = vec![0; capacity];
+        loop {
+            let received;
+            (received, buffer) = if details == Details::None {
+                // It spares the allocations of `recv_from`.
+                let (read, buffer) = self.read(buffer).await;
+                (read.map(|len| (len, None)), buffer)
+            } else {
+                let (received, buffer) = self.recv_from(buffer).await;
+                (received.map(|(len, source)| (len, Some(source.into()))), buffer)
+            };
+            deliver(received.map(|(len, source)| (&buffer[..len], source, &[][..])))?;
+        }
+    }
+
+    async fn send(
+        &self,
+        bytes: Lent,
         to: Option<SocketAddr>,
-        control: SendControl,
-    ) -> WithBuffer<usize> {
-        let (bytes, control) = (vec![buffer.slice(..len)], control.as_bytes().to_vec());
-        let (sent, mut bytes, _) = self.sendmsg(bytes, to, Some(control)).await;
-        (sent, bytes.swap_remove(0).into_inner())
+        control: Option<Vec<u8>>,
+    ) -> io::Result<usize> {
+        match (to, control) {
+            (None, None) => self.write(bytes).submit().await.0,
+            (Some(to), None) => self.send_to(bytes, to).await.0,
+            (to, control) => self.sendmsg(vec![bytes], to, control).await.0,
+        }
     }
 }
 
@@ -125,6 +165,9 @@ fn move_to_ring(stream: EpollStream) -> io::Result<TcpStream> {
 
 impl AsyncTcp for TcpStream {
     type Listener = Listener;
+
+    /// The crate doesn't cancel a dropped operation.
+    const OUTLIVES_FUTURES: bool = true;
 
     fn listen(listener: Socket) -> io::Result<Listener> {
         if listener.local_addr()?.is_unix() {
@@ -161,29 +204,18 @@ impl AsyncTcp for TcpStream {
         borrow(self)
     }
 
-    async fn read(&self, buffer: Vec<u8>) -> WithBuffer<usize> {
-        self.read(buffer).await
+    async fn read(&self, buffer: &mut Vec<u8>, most: usize, show: impl FnOnce(io::Result<&[u8]>)) {
+        fit(buffer, 0, most);
+        let read;
+        (read, *buffer) = self.read(std::mem::take(buffer)).await;
+        let len = read.as_ref().map_or(0, |&len| len);
+        show(read.map(|len| &buffer[..len]));
+        fit(buffer, len, most);
     }
 
-    async fn write<'a>(
-        &self,
-        unsent: impl Fn() -> Ref<'a, [u8]>,
-        copy: &mut Vec<u8>,
-    ) -> io::Result<usize> {
-        copy.clear();
-        copy.extend_from_slice(unsent().chunks(LONGEST_WRITE).next().unwrap_or_default());
-        let written;
-        (written, *copy) = self.write(std::mem::take(copy)).submit().await;
-        written
-    }
-
-    async fn write_constant(&self, bytes: &'static [u8]) -> io::Result<usize> {
+    async fn write<'a>(&self, unsent: impl Fn() -> Ref<'a, [u8]>) -> io::Result<usize> {
+        // SAFETY: the bytes stay as they are until this has ended.
+        let bytes = unsafe { Lent::new(&unsent()) };
         self.write(bytes).submit().await.0
-    }
-
-    /// The crate doesn't cancel a dropped operation, which then keeps the socket open.
-    fn interrupt(&self, was_writing: bool) {
-        // This fails only on a connection that is gone, whose operations have ended with it.
-        let _ = self.shutdown(if was_writing { Shutdown::Both } else { Shutdown::Read });
     }
 }

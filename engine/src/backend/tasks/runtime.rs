@@ -1,45 +1,62 @@
-//! What the tasks need of a runtime's sockets.
+//! What the tasks need of a runtime and its sockets.
 
 use std::cell::Ref;
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use socket2::{SockAddr, Socket};
 
-use crate::sys::control::SendControl;
+use crate::Address;
+use crate::sys::lent::Lent;
+use crate::sys::socket::Details;
 use crate::sys::stream::StreamSockets;
 
-/// Buffers pass by value and come back with the result, as a ring must own them.
-pub(super) type WithBuffer<T> = (io::Result<T>, Vec<u8>);
-
-/// A datagram's length, and its source at least if that is wanted.
-pub(super) type Received = (usize, Option<SocketAddr>);
+/// Each stream has a buffer of its own, which stays this small until a read fills it.
+const FIRST_READ: usize = 128;
 
 pub(super) trait Runtime: 'static {
-    type Udp: AsyncUdp;
+    type Udp: RingUdp;
     type Tcp: AsyncTcp;
 
     /// The alert for a server on a wildcard address, if UDP bypasses the runtime there.
     const WILDCARD_ALERT: Option<&str> = None;
+
+    fn spawn(task: impl Future<Output = ()> + 'static);
+
+    fn sleep(time: Duration) -> impl Future<Output = ()>;
+
+    /// Calls `on_ring` after writes to an eventfd. It ends only with an error.
+    async fn listen(doorbell: BorrowedFd<'_>, on_ring: impl Fn()) -> io::Result<()>;
 }
 
-pub(super) trait AsyncUdp: Sized + 'static {
-    fn adopt(socket: UdpSocket) -> io::Result<Self>;
+/// A datagram, with its source and control messages if those are wanted.
+pub(super) type Received<'a> = (&'a [u8], Option<Address>, &'a [u8]);
 
-    async fn receive(&self, buffer: Vec<u8>, source: bool) -> WithBuffer<Received>;
+/// A UDP socket whose operations go through a ring.
+pub(super) trait RingUdp: Sized + 'static {
+    /// How many receives a socket that has many senders needs under way, to get a batch in a turn.
+    const RECEIVES: usize = 1;
 
-    /// Sends the first `len` bytes, to the socket's peer if there is no address.
-    async fn send(&self, buffer: Vec<u8>, len: usize, to: Option<SocketAddr>) -> WithBuffer<usize>;
+    /// Gives the socket back if it has to go through tokio's epoll.
+    fn adopt(socket: UdpSocket, details: Details) -> io::Result<Result<Self, UdpSocket>>;
 
-    /// The same with control messages.
-    async fn send_with_control(
+    /// Receives until `deliver` gives an error.
+    async fn receive_all(
         &self,
-        buffer: Vec<u8>,
-        len: usize,
+        details: Details,
+        capacity: usize,
+        deliver: impl Fn(io::Result<Received<'_>>) -> io::Result<()>,
+    ) -> io::Result<()>;
+
+    /// Without an address it goes to the socket's peer.
+    async fn send(
+        &self,
+        bytes: Lent,
         to: Option<SocketAddr>,
-        control: SendControl,
-    ) -> WithBuffer<usize>;
+        control: Option<Vec<u8>>,
+    ) -> io::Result<usize>;
 }
 
 pub(super) trait AsyncTcp: Sized + 'static {
@@ -52,18 +69,21 @@ pub(super) trait AsyncTcp: Sized + 'static {
     fn into_fd(self) -> io::Result<OwnedFd>;
     fn fd(&self) -> BorrowedFd<'_>;
 
-    async fn read(&self, buffer: Vec<u8>) -> WithBuffer<usize>;
+    /// Reads up to `most` bytes, and shows them. `buffer` is the stream's own, and starts empty.
+    async fn read(&self, buffer: &mut Vec<u8>, most: usize, show: impl FnOnce(io::Result<&[u8]>));
 
-    /// Writes some of what `unsent` shows, which can't be held across a wait.
-    async fn write<'a>(
-        &self,
-        unsent: impl Fn() -> Ref<'a, [u8]>,
-        copy: &mut Vec<u8>,
-    ) -> io::Result<usize>;
+    /// Writes some of what `unsent` shows. Those bytes stay as they are until this has ended, but
+    /// their borrow can't be held across a wait.
+    async fn write<'a>(&self, unsent: impl Fn() -> Ref<'a, [u8]>) -> io::Result<usize>;
 
-    /// The same for bytes that never change.
-    async fn write_constant(&self, bytes: &'static [u8]) -> io::Result<usize>;
+    /// Whether an operation whose future was dropped may go on, and keep its socket open.
+    const OUTLIVES_FUTURES: bool = false;
+}
 
-    /// Ends reads and writes whose futures were dropped, if that doesn't end them.
-    fn interrupt(&self, _was_writing: bool) {}
+/// Sizes a stream's own buffer, after a read of `len` bytes into it.
+#[inline]
+pub(super) fn fit(buffer: &mut Vec<u8>, len: usize, most: usize) {
+    if len == buffer.len() && len < most {
+        *buffer = vec![0; if len == 0 { most.min(FIRST_READ) } else { most }];
+    }
 }

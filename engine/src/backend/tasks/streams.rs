@@ -14,17 +14,13 @@ use std::time::Duration;
 
 use rustix::net::{Shutdown, shutdown};
 use socket2::Socket;
-use tokio::time::sleep;
 
-use super::{AsyncTcp, Runtime, TaskCore};
-use crate::reactor::{Assigned, Connection, Demand, Reactor};
+use super::{AsyncTcp, CoreReactor, Runtime, TaskCore, is_out_of_buffers};
+use crate::Error;
+use crate::reactor::{Assigned, Connection, Count, Demand};
 use crate::sys::stream::{check_peer, reset_on_close};
-use crate::{Error, Worker};
 
-/// Each stream has a buffer of its own, which stays this small until a read fills it.
-const FIRST_READ: usize = 128;
-
-impl<W: Worker, R: Runtime> TaskCore<W, R> {
+impl<M: Send + 'static, R: Runtime> TaskCore<M, R> {
     pub fn start_streams(
         self: &Rc<Self>,
         listeners: Vec<Socket>,
@@ -41,7 +37,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     }
 
     /// Takes the connections that other cores have handed over.
-    pub fn adopt_streams(self: &Rc<Self>, reactor: &mut Reactor<W>) -> io::Result<()> {
+    pub fn adopt_streams(self: &Rc<Self>, reactor: &mut CoreReactor<M>) -> io::Result<()> {
         while let Some((index, connection)) = reactor.adopt(drop) {
             self.spawn_stream(index, Some(R::Tcp::adopt(connection.into_fd())?));
         }
@@ -49,7 +45,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
     }
 
     #[inline]
-    pub fn wake_streams(self: &Rc<Self>, reactor: &mut Reactor<W>, own: Option<usize>) {
+    pub fn wake_streams(self: &Rc<Self>, reactor: &mut CoreReactor<M>, own: Option<usize>) {
         while let Some(index) = reactor.cx.streams.take_changed() {
             if let Some(waker) = &self.wakers.borrow()[index] {
                 if own != Some(index) {
@@ -80,7 +76,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
                 return self.fail(Error::os("accept a connection")(error));
             }
             while !self.reactor.borrow().may_accept() {
-                sleep(Duration::from_millis(1)).await;
+                R::sleep(Duration::from_millis(1)).await;
             }
         }
     }
@@ -144,8 +140,8 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
         if let Err(error) = self.reactor.borrow_mut().established(index, stream.fd()) {
             return self.fail(Error::os("set up a stream")(error));
         }
-        let is_writing = Cell::new(false);
-        let mut read = pin!(self.read(index, stream));
+        let (is_reading, is_writing) = (Cell::new(false), Cell::new(false));
+        let mut read = pin!(self.read(index, stream, &is_reading));
         let mut write = pin!(self.write(index, stream, &is_writing));
         // Neither ends. `join!` would hold each twice, which an idle stream can't afford.
         let both = poll_fn(|task| match read.as_mut().poll(task) {
@@ -158,7 +154,13 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
         if reset && let Err(error) = reset_on_close(&stream.fd()) {
             self.fail(Error::os("reset a connection")(error));
         }
-        stream.interrupt(is_writing.get());
+        if R::Tcp::OUTLIVES_FUTURES && (is_reading.get() || is_writing.get()) {
+            // This fails only on a connection that is gone, whose operations have ended with it.
+            let _ = shutdown(
+                stream.fd(),
+                if is_writing.get() { Shutdown::Both } else { Shutdown::Read },
+            );
+        }
     }
 
     /// Waits for a demand. The task is woken whenever that changes.
@@ -167,29 +169,29 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
         poll_fn(|_| poll().map_or(Poll::Pending, Poll::Ready)).await
     }
 
-    async fn read(self: &Rc<Self>, index: usize, stream: &R::Tcp) {
-        let mut buffer = vec![0; self.read_size.min(FIRST_READ)];
+    async fn read(self: &Rc<Self>, index: usize, stream: &R::Tcp, is_reading: &Cell<bool>) {
+        let mut buffer = Vec::new();
         loop {
             self.wanted(index, |demand| matches!(demand, Demand::Transfer { read: true, .. }))
                 .await;
-            let read;
-            (read, buffer) = stream.read(buffer).await;
-            let mut reactor = self.join_turn();
-            match read {
-                Ok(len) => {
-                    reactor.received(index, &buffer[..len]);
-                    if len == buffer.len() && len < self.read_size {
-                        buffer = vec![0; self.read_size];
+            is_reading.set(true);
+            let show = |read: io::Result<&[u8]>| {
+                let mut reactor = self.join_turn();
+                match read {
+                    Ok(bytes) => reactor.received(index, bytes),
+                    Err(error) if is_out_of_buffers(&error) => {
+                        reactor.count(Count::BufferExhaustions, 1);
                     }
+                    Err(error) => reactor.stream_failed(index, error),
                 }
-                Err(error) => reactor.stream_failed(index, error),
-            }
-            self.dispatch(&mut reactor, Some(index));
+                self.dispatch(&mut reactor, Some(index));
+            };
+            stream.read(&mut buffer, self.read_size, show).await;
+            is_reading.set(false);
         }
     }
 
     async fn write(&self, index: usize, stream: &R::Tcp, is_writing: &Cell<bool>) {
-        let mut copy = Vec::new();
         let has_output =
             |demand| matches!(demand, Demand::Transfer { write, shut, .. } if write || shut);
         loop {
@@ -201,11 +203,7 @@ impl<W: Worker, R: Runtime> TaskCore<W, R> {
                 is_writing.set(true);
                 let unsent =
                     || Ref::map(self.reactor.borrow(), |reactor| reactor.cx.streams.unsent(index));
-                let constant = self.reactor.borrow().cx.streams.unsent_pattern(index);
-                match constant {
-                    Some(bytes) => stream.write_constant(bytes).await,
-                    None => stream.write(unsent, &mut copy).await,
-                }
+                stream.write(unsent).await
             };
             is_writing.set(false);
             match written {

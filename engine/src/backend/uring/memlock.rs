@@ -12,7 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Makes a ring or a buffer ring. A closed ring is freed in the background, so those of the probes
 /// or of the last trial may still be in the way.
-pub(super) fn when_free<T>(make: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub(crate) fn when_free<T>(make: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let is_limited = getrlimit(Resource::Memlock).current.is_some();
     retry(if is_limited { PATIENCE } else { Duration::ZERO }, make)
 }

@@ -2,15 +2,15 @@
 //!
 //! Memory that a request names belongs to the kernel until that request's last completion, even
 //! after a cancel. So the loop cancels and reaps everything before any of it is freed, on errors
-//! and panics too. A send without a completion is the exception; `sends` explains it.
+//! and panics too. A send without a completion is the exception; `sends` and `streams` explain it.
 #![allow(unsafe_code)]
 
+mod accepts;
 mod buffers;
 mod config;
 mod files;
 mod memlock;
 mod message;
-mod napi;
 mod options;
 mod probe;
 mod quirks;
@@ -21,24 +21,29 @@ mod sends;
 mod streams;
 mod zero_copy;
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::{io, mem};
 
-pub(super) use config::Config;
+use accepts::Accepts;
+pub(super) use config::{Config, RuntimeFlags};
 use files::Files;
 use io_uring::{opcode, types};
-use napi::Search;
-pub(super) use probe::basics;
+pub(super) use memlock::when_free;
+pub(super) use options::DIRECT_ACCEPT;
+pub(super) use probe::{basics, missing_multishot};
 use receives::Receives;
 pub(super) use refusal::refused;
 use refusal::refused_ring;
 use ring::{Completion, Op, Ring};
 use sends::Sends;
 use streams::Streams;
+use zero_copy::ZeroCopy;
 
 use crate::backend::Resources;
+use crate::backend::alarm::Alarm;
+use crate::backend::napi::Search;
 use crate::reactor::{Count, Pause, Reactor};
-use crate::{Error, Result, Worker};
+use crate::{Error, Nanos, Result, Worker};
 
 /// The most completions that the kernel lets a ring hold.
 pub(super) const LARGEST_CQ: usize = 65536;
@@ -51,45 +56,69 @@ struct EventLoop<'a, W: Worker> {
     receives: Receives,
     sends: Sends,
     streams: Streams,
+    accepts: Accepts,
+    zero_copy: Option<ZeroCopy>,
+    alarm: Alarm,
+    /// Whether a request waits for that.
+    is_alarm_polled: bool,
     /// Where the doorbell's count is read to.
     rings: Box<u64>,
     /// An empty list, which the ring gets in exchange for each turn's completions.
     spare: Vec<Completion>,
     sockets: u32,
     busy_polls: bool,
-    napi_search: Option<Search<'a>>,
+    napi_search: Search<'a>,
 }
 
 fn run<W: Worker>(config: &Config, reactor: &mut Reactor<W>, resources: Resources) -> Result<()> {
-    let Resources { sockets, listeners, connections, stream_read, stream_sockets, poller_cpu } =
-        resources;
+    let Resources {
+        sockets, listeners, connections, stream_read, stream_sockets, poller_cpu, ..
+    } = resources;
     let (kind, has_control) = (stream_sockets.kind, sockets.iter().any(|own| own.sends_control));
     let (slots, streams) = (reactor.cx.outbox.slots(), reactor.cx.streams.count());
     let most_completions = 2 * (config.buffers + slots) + sockets.len() + 4 * streams + 64;
     let capacity = reactor.receive_capacity();
+    let mut pinned = 0;
     let set_up = || {
         let mut ring = Ring::new(config.modes, config.sq_entries, config.cq_entries, poller_cpu)?;
         ring.completions.reserve(most_completions);
-        let napi_search = config.napi.as_ref().map(|napi| napi.start(&ring.uring)).transpose()?;
+        ring.min_wait = config.min_wait;
+        config
+            .napi
+            .iter()
+            .try_for_each(|napi| probe::register_napi(&ring.uring, napi.time, napi.prefer))?;
+        let accepts = Accepts::new(listeners, config.modes);
+        let [blocks, pattern] = reactor.cx.streams.memory();
+        let memory = [reactor.cx.outbox.memory(), blocks, pattern];
+        let memory = if config.modes.fixed_buffers { &memory[..] } else { &[] };
+        // SAFETY: that memory is the reactor's, which outlives the loop.
+        let zero_copy = || unsafe { ZeroCopy::new(&ring.uring, config.reports_copies, memory) };
+        pinned = memory.iter().map(|own| own.len()).sum();
         Ok(EventLoop {
-            files: Files::new(&ring, &sockets, (streams, kind), config.modes)?,
+            files: Files::new(&ring, &sockets, (streams, kind), accepts.entries(), config.modes)?,
             // SAFETY: nothing is armed before it lies in the loop.
             receives: unsafe { Receives::new(config, &ring, &sockets, capacity)? },
             // SAFETY: as above.
-            streams: unsafe {
-                Streams::new(config, &ring, listeners, stream_sockets, streams, stream_read)?
-            },
+            streams: unsafe { Streams::new(config, &ring, stream_sockets, streams, stream_read)? },
             sends: Sends::new(config.modes, slots, has_control),
             rings: Box::new(0),
             spare: Vec::with_capacity(most_completions),
             sockets: sockets.len() as u32,
             busy_polls: config.napi.is_some(),
-            napi_search,
+            napi_search: Search::new(config.napi.as_ref()),
+            accepts,
+            zero_copy: config.modes.zero_copy.then(zero_copy).transpose()?,
+            alarm: Alarm::new()?,
+            is_alarm_polled: false,
             ring,
             reactor,
         })
     };
-    set_up().map_err(|error| refused_ring(&error, Some(config.ring_bytes())))?.run(connections)
+    let made = set_up().map_err(|error: std::io::Error| match error.raw_os_error() {
+        Some(libc::ENOMEM) if pinned > 0 => zero_copy::cannot_pin(pinned),
+        _ => refused_ring(&error, Some(config.ring_bytes())),
+    });
+    made?.run(connections)
 }
 
 impl<W: Worker> EventLoop<'_, W> {
@@ -102,9 +131,11 @@ impl<W: Worker> EventLoop<'_, W> {
             self.reactor.end_turn()?;
             self.flush().map_err(Error::os("queue a request"))?;
             let Pause::AtMost(mut timeout) = self.reactor.pause() else { return Ok(()) };
-            if !self.sends.silent.is_empty() && self.reactor.waits_for_sends() {
+            let awaits_silent = !self.sends.silent.is_empty() && self.reactor.waits_for_sends();
+            if awaits_silent || self.streams.awaits_silent {
                 timeout = 0;
             }
+            let timeout = self.set_alarm(timeout).map_err(Error::os("set a timerfd"))?;
             self.ring.turn(timeout).map_err(Error::os("enter the ring"))?;
             let counts = mem::take(&mut self.ring.counts);
             self.reactor.count(Count::Syscalls, counts.syscalls);
@@ -123,6 +154,39 @@ impl<W: Worker> EventLoop<'_, W> {
         Ok(())
     }
 
+    /// Gives the timeout that the wait still needs.
+    #[inline]
+    fn set_alarm(&mut self, timeout: Nanos) -> io::Result<Nanos> {
+        // The kernel ends a minimum wait only within a timeout.
+        if self.ring.min_wait.is_some() {
+            return Ok(timeout);
+        }
+        let timeout = self.alarm.cover(timeout, self.reactor)?;
+        if timeout == Nanos::MAX && !mem::replace(&mut self.is_alarm_polled, true) {
+            let poll = opcode::PollAdd::new(
+                types::Fd(self.alarm.as_fd().as_raw_fd()),
+                libc::POLLIN as u32,
+            );
+            // SAFETY: a poll points at nothing.
+            unsafe { self.ring.push(poll.build(), Op::Alarm, 0)? };
+        }
+        Ok(timeout)
+    }
+
+    /// Asks the sockets that have just received for their queues.
+    #[cold]
+    fn search_for_queue(&mut self, completions: &[Completion]) -> io::Result<()> {
+        for completion in completions.iter().filter(|completion| completion.result > 0) {
+            let entry = match completion.op {
+                Op::Receive => completion.index as usize,
+                Op::Read => self.files.first_stream + completion.index as usize,
+                _ => continue,
+            };
+            self.ring.counts.syscalls += self.napi_search.ask(self.files.descriptors[entry])?;
+        }
+        Ok(())
+    }
+
     fn arm_doorbell(&mut self) -> io::Result<()> {
         let doorbell = types::Fd(self.reactor.doorbell().as_raw_fd());
         let read = opcode::Read::new(doorbell, (&raw mut *self.rings).cast(), 8).build();
@@ -133,25 +197,34 @@ impl<W: Worker> EventLoop<'_, W> {
     #[inline]
     fn handle_completions(&mut self) -> io::Result<()> {
         let mut completions = mem::replace(&mut self.ring.completions, mem::take(&mut self.spare));
-        if let Some(search) = &mut self.napi_search
-            && !search.look(&completions, &self.files, &mut self.ring.counts.syscalls)?
-        {
-            self.napi_search = None;
+        if self.napi_search.goes_on() {
+            self.search_for_queue(&completions)?;
         }
         // Sends come first, so that the answers find their slots free.
-        self.settle_sends(&completions)?;
+        let all_tried = self.ring.has_submitted_all();
+        self.settle_sends(&completions, all_tried)?;
+        self.settle_writes(&completions, all_tried)?;
         let mut rung = false;
         for completion in &completions {
+            // SAFETY: the list has left the ring, and is gone through once.
+            let descriptor = || unsafe { completion.descriptor() };
             match completion.op {
                 Op::Receive => self.receives.complete(completion, self.reactor)?,
                 Op::Read => self.on_read(completion)?,
                 Op::Write => self.on_write(completion)?,
-                // SAFETY: the list has left the ring, and is gone through once.
-                Op::Accept => self.on_accept(completion, unsafe { completion.accepted() })?,
+                Op::Accept => self.on_accept(completion, descriptor())?,
+                Op::DirectAccept => self.on_direct_accept(completion)?,
+                Op::Install => self.on_install(completion.index as usize, descriptor()?)?,
+                Op::HandOver => self.on_hand_over(completion, descriptor()?)?,
+                Op::ChangeFile => drop(completion.outcome()?),
+                Op::Alarm => {
+                    self.is_alarm_polled = false;
+                    self.alarm.on_fired();
+                }
                 Op::Connect => self.on_connect(completion),
                 Op::Cancel => self.on_cancel(completion),
                 Op::Doorbell => rung = completion.outcome()? > 0,
-                Op::Send | Op::SilentSend => {}
+                Op::Send | Op::SilentSend | Op::SilentWrite => {}
             }
         }
         completions.clear();
@@ -174,7 +247,7 @@ impl<W: Worker> EventLoop<'_, W> {
         self.abandon_streams(&mut requests)?;
         requests.extend((0..self.sockets).map(|socket| (Op::Receive, socket, 0)));
         requests.extend(self.reactor.cx.outbox.slots_in_use().map(|slot| (Op::Send, slot.0, 0)));
-        requests.push((Op::Doorbell, 0, 0));
+        requests.extend(self.accepts.requests().chain([(Op::Doorbell, 0, 0), (Op::Alarm, 0, 0)]));
         self.ring.quiesce(&requests)?;
         self.files.release(&self.ring)
     }

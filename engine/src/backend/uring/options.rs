@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::quirks::SMALL_TABLE;
 use super::ring::Modes;
-use crate::param::{Kind, Param, Params};
+use crate::backend::napi;
+use crate::param::{AUTO, Kind, Param, Params};
 use crate::{Error, Limits, Report, Result, WarningKind};
 
 /// The most entries of a submission queue or a buffer ring.
@@ -12,6 +13,11 @@ pub(super) const MOST_ENTRIES: usize = 32768;
 
 const fn tuning(name: &'static str, help: &'static str) -> Param {
     Param::switch(name, help).auto()
+}
+
+/// The same for one that a point has only if it was given. Its help names its default.
+const fn optional(name: &'static str, help: &'static str) -> Param {
+    Param::new(name, Kind::Switch, help).or_word(AUTO)
 }
 
 pub(super) const SINGLE_ISSUER: Param =
@@ -25,9 +31,54 @@ pub(super) const BUFFER_RING: Param =
 pub(super) const MULTISHOT: Param =
     tuning("uring_multishot", "Let one request receive or accept many times");
 pub(super) const SKIP_SUCCESS: Param =
-    tuning("uring_skip_success", "Ask for no completion of a UDP send that succeeds");
+    tuning("uring_skip_success", "Ask for no completion of a send that succeeds");
 pub(super) const PLAIN_SEND: Param =
     tuning("uring_plain_send", "Use send with an address, in place of sendmsg");
+
+pub(super) const REGISTERED_RING: Param =
+    optional("uring_registered_ring", "Register the ring's own descriptor [default: auto]");
+pub(super) const COOP_TASKRUN: Param = optional(
+    "uring_coop_taskrun",
+    "Where completion work isn't deferred, interrupt no core for it [default: auto]",
+);
+pub(super) const DIRECT_CLOSE: Param = optional(
+    "uring_direct_close",
+    "Register and close a connection's socket through the ring, with no system call [default: auto]",
+);
+
+pub(crate) const DIRECT_ACCEPT: Param = Param::new(
+    "uring_direct_accept",
+    Kind::Switch,
+    "Accept straight into the ring's table of files, with no descriptor [default: off]",
+);
+pub(super) const BUNDLES: Param = Param::new(
+    "uring_bundles",
+    Kind::Switch,
+    "Let one receive from a stream fill several buffers [default: off]",
+);
+pub(super) const INCREMENTAL: Param = Param::new(
+    "uring_incremental_buffers",
+    Kind::Switch,
+    "Let receives from streams share a buffer until it is full [default: off]",
+);
+pub(super) const FIXED_BUFFERS: Param = Param::new(
+    "uring_fixed_buffers",
+    Kind::Switch,
+    "With --uring-zero-copy, register the memory of sends once, and not for each [default: off]",
+);
+
+pub(super) const MIN_WAIT: Param = Param::new(
+    "uring_min_wait",
+    Kind::Duration(Duration::from_micros(1), Duration::from_millis(10)),
+    "Wait this long for a batch of completions, and then for any [default: off]",
+)
+.or_word("off");
+
+pub(super) const WAIT_BATCH: Param = Param::new(
+    "uring_wait_batch",
+    Kind::Count(2, 1024),
+    "With --uring-min-wait, how many completions end the wait early [default: 16]",
+);
 
 const BATCH_SUBMIT: Param = Param::switch(
     "uring_batch_submit",
@@ -50,12 +101,11 @@ pub(super) const SCAN: Param = Param::switch(
     "Spin, and read the UDP sockets in turn in place of waiting on them",
 );
 
-/// The kernel cuts a longer time to 10 ms.
 pub(super) const NAPI: Param = Param {
     word: Some("off"),
     ..Param::new(
         "uring_napi",
-        Kind::Duration(Duration::from_micros(1), Duration::from_millis(10)),
+        napi::TIME,
         "Poll the network card's receive queues for this long before sleeping",
     )
     .default("off")
@@ -97,16 +147,39 @@ pub(super) const PARAMS: &[Param] = &[
     NAPI_PREFER,
     ENTRIES,
     BUFFERS,
+    REGISTERED_RING,
+    COOP_TASKRUN,
+    DIRECT_CLOSE,
+    DIRECT_ACCEPT,
+    BUNDLES,
+    INCREMENTAL,
+    FIXED_BUFFERS,
+    MIN_WAIT,
+    WAIT_BATCH,
 ];
 
+/// Those that only streams use.
+pub(super) const OF_STREAMS: &[Param] = &[DIRECT_CLOSE, DIRECT_ACCEPT, BUNDLES, INCREMENTAL];
+
 /// The first option can't be in use while the second has this value, for this reason.
-const CONFLICTS: [(Param, Param, bool, &str); 6] = [
+const CONFLICTS: [(Param, Param, bool, &str); 17] = [
     (DEFER_TASKRUN, SINGLE_ISSUER, false, "the kernel defers work only for a single issuer"),
     (DEFER_TASKRUN, SQPOLL, true, "the kernel thread does that work itself"),
     (SKIP_SUCCESS, SQPOLL, true, "nothing would then say when a send's buffer is free"),
     (SKIP_SUCCESS, ZERO_COPY, true, "only a completion says when the bytes are free"),
     (MULTISHOT, BUFFER_RING, false, "a multishot receive takes its buffers from that ring"),
     (BUFFERS, BUFFER_RING, false, "it is the size of that ring"),
+    (COOP_TASKRUN, SQPOLL, true, "the kernel thread does that work itself"),
+    (DEFER_TASKRUN, COOP_TASKRUN, true, "deferred work interrupts no core anyway"),
+    (BUNDLES, BUFFER_RING, false, "the buffers come from that ring"),
+    (INCREMENTAL, BUFFER_RING, false, "the buffers come from that ring"),
+    (DIRECT_ACCEPT, REGISTERED_FILES, false, "a connection goes into that table"),
+    (DIRECT_ACCEPT, DIRECT_CLOSE, false, "a connection has no descriptor to close"),
+    (DIRECT_ACCEPT, ZERO_COPY, true, "it takes a descriptor to get bytes back from a silent peer"),
+    (FIXED_BUFFERS, ZERO_COPY, false, "only a zero-copy send uses them"),
+    (MIN_WAIT, SPIN, true, "a core that spins never waits"),
+    (MIN_WAIT, SCAN, true, "a core that scans never waits"),
+    (MIN_WAIT, SQPOLL, true, "many kernels then don't wake the core until a whole batch is done"),
 ];
 
 /// What the options need to know of a kernel.
@@ -122,12 +195,15 @@ pub(super) struct Kernel {
 /// Refuses what no kernel could do.
 pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
     for (option, other, value, reason) in &CONFLICTS {
-        let in_use = params.switch(option) == Some(true) || params.number(option).is_some();
+        let in_use = params.switch(option) == Some(true)
+            || params.number(option).is_some()
+            || params.duration(option).is_some();
         if in_use && params.switch(other) == Some(*value) {
+            let remedy = if option.word == Some(AUTO) { "at auto" } else { "out" };
             let (option, other, value) = (option.flag(), other.flag(), spell(*value));
             return Err(Error::Usage(format!(
                 "--{option} can't be combined with --{other} {value}, as {reason}; leave \
-                 --{option} at auto"
+                 --{option} {remedy}"
             )));
         }
     }
@@ -135,6 +211,7 @@ pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
     for (is_on, other, reason) in [
         (is_on(&SPIN) && !is_on(&SQPOLL), "spin", "polls only for a ring that waits"),
         (is_on(&SCAN), "scan", "learns of a queue only from a receive that waits"),
+        (is_on(&DIRECT_ACCEPT), "direct-accept", "names a socket's queue only by its descriptor"),
     ] {
         if is_on && params.duration(&NAPI).is_some() {
             return Err(Error::Usage(format!(
@@ -157,8 +234,8 @@ pub(super) fn refuse_conflicts(params: &Params) -> Result<()> {
 
 /// Settles each switch.
 ///
-/// `auto` is on, unless the kernel lacks the option, another that was asked for rules it out, or it
-/// would make streams close late.
+/// `auto` is on, unless the kernel lacks the option, another rules it out, or it would make streams
+/// close late.
 pub(super) fn resolve(
     params: &Params,
     load: &Limits,
@@ -182,13 +259,12 @@ pub(super) fn resolve(
             })
         })
     };
-    let mut settle = |option: Param| {
+    let mut settle_unless = |option: Param, harms: bool| {
         let ruled_out = CONFLICTS.iter().any(|(first, other, value, _)| {
             first.name == option.name && params.switch(other) == Some(*value)
         });
         let asked = params.switch(&option);
-        let harms = closes_late && option.name == REGISTERED_FILES.name;
-        let wanted = asked.unwrap_or(!ruled_out && !harms);
+        let wanted = asked.unwrap_or(option.word == Some(AUTO) && !ruled_out && !harms);
         let cause = wanted.then(|| missing(&option)).flatten();
         report.set_effective(option.name, wanted && cause.is_none());
         let Some(cause) = cause else { return Ok(wanted) };
@@ -202,20 +278,39 @@ pub(super) fn resolve(
         report.warn_as(WarningKind::OptionIneffective, message);
         Ok(false)
     };
+    let defer_taskrun = settle_unless(DEFER_TASKRUN, false)?;
+    let coop_taskrun = settle_unless(COOP_TASKRUN, defer_taskrun)?;
+    let registered_files = settle_unless(REGISTERED_FILES, closes_late)?;
+    let direct_close =
+        settle_unless(DIRECT_CLOSE, load.streams == 0 || (closes_late && registered_files))?;
+    let mut settle = |option| settle_unless(option, false);
     let modes = Modes {
         single_issuer: settle(SINGLE_ISSUER)?,
-        defer_taskrun: settle(DEFER_TASKRUN)?,
-        registered_files: settle(REGISTERED_FILES)?,
+        defer_taskrun,
+        coop_taskrun,
+        registered_ring: settle(REGISTERED_RING)?,
+        registered_files,
+        direct_close,
+        direct_accept: settle(DIRECT_ACCEPT)?,
         buffer_ring: settle(BUFFER_RING)?,
         multishot: settle(MULTISHOT)?,
+        bundles: settle(BUNDLES)?,
+        incremental: settle(INCREMENTAL)?,
         skip_success: settle(SKIP_SUCCESS)?,
         plain_send: settle(PLAIN_SEND)?,
         batch_submit: settle(BATCH_SUBMIT)?,
         sqpoll: settle(SQPOLL)?,
         zero_copy: settle(ZERO_COPY)?,
+        fixed_buffers: settle(FIXED_BUFFERS)?,
         spin: settle(SPIN)?,
-        closes_late: closes_late && registers == Some(true),
+        closes_late: closes_late && registered_files,
     };
+    if (modes.closes_late && direct_close) || (closes_late && modes.direct_accept) {
+        let flag = if modes.direct_accept { DIRECT_ACCEPT } else { DIRECT_CLOSE }.flag();
+        return Err(Error::Unavailable(format!(
+            "--{flag} doesn't work here, as a registered socket would close late; use Linux 6.13, or leave it out"
+        )));
+    }
     if closes_late {
         report.set_effective("uring_registered_files_close_late", true);
     }
@@ -235,12 +330,12 @@ fn spell(on: bool) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use super::super::napi::Napi;
     use super::*;
+    use crate::backend::napi::Napi;
 
     fn point(given: &[(Param, &str)]) -> Params {
         let mut params = Params::default();
-        let defaults = PARAMS.iter().map(|param| (*param, param.default.unwrap()));
+        let defaults = PARAMS.iter().filter_map(|param| Some((*param, param.default?)));
         for (param, text) in defaults.chain(given.iter().copied()) {
             params.set(param.name, param.parse(text).unwrap());
         }
@@ -326,7 +421,12 @@ mod tests {
         let resolve = |given: &[_], missing: Option<&str>| {
             let mut report = Report::default();
             refuse_conflicts(&point(given))?;
-            let napi = Napi::resolve(&point(given), || missing.map(str::to_owned), &mut report)?;
+            let napi = Napi::resolve(
+                [NAPI, NAPI_PREFER],
+                &point(given),
+                || missing.map(str::to_owned),
+                &mut report,
+            )?;
             Result::Ok((napi.is_some(), report.warnings.len()))
         };
         assert!(matches!(resolve(&[(NAPI, "50us")], None), Ok((true, 0))));
@@ -352,7 +452,10 @@ mod tests {
     #[test]
     fn conflicts_are_refused_with_both_names() {
         for (option, other, value, _) in CONFLICTS {
-            let params = point(&[(option, "1"), (other, spell(value))]);
+            let params = point(&[
+                (option, if option.name == MIN_WAIT.name { "1us" } else { "1" }),
+                (other, spell(value)),
+            ]);
             let Err(Error::Usage(why)) = refuse_conflicts(&params) else { panic!("{params:?}") };
             assert!(why.contains(&option.flag()) && why.contains(&other.flag()), "{why}");
         }

@@ -7,18 +7,20 @@
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use io_uring::types::Fd;
-use io_uring::{Parameters, cqueue, opcode, squeue};
+use io_uring::types::{self, Fd};
+use io_uring::{IoUring, Parameters, cqueue, opcode, squeue};
 
-use super::buffers::Buffers;
+use super::buffers::{Buffers, Layout};
 use super::options::{self, Kernel};
 use super::refusal::refused;
 use super::ring::{Completion, Modes, Op, Ring};
-use super::{memlock, napi, quirks};
+use super::streams::ALL_OR_FAIL;
+use super::zero_copy::{REPORT_USAGE, ZeroCopy};
+use super::{memlock, quirks};
 use crate::param::Param;
 use crate::sys::process;
 use crate::{Error, Feature, Result};
@@ -26,7 +28,7 @@ use crate::{Error, Feature, Result};
 /// An option, the first Linux that had it, and a way to try it.
 type Probe = (Param, &'static str, fn() -> io::Result<()>);
 
-const PROBES: [Probe; 10] = [
+const PROBES: [Probe; 18] = [
     (options::SINGLE_ISSUER, "6.0", || {
         try_modes(Modes { single_issuer: true, ..Modes::default() })
     }),
@@ -34,14 +36,28 @@ const PROBES: [Probe; 10] = [
         try_modes(Modes { single_issuer: true, defer_taskrun: true, ..Modes::default() })
     }),
     (options::REGISTERED_FILES, "5.1", try_registered_files),
-    (options::BUFFER_RING, "5.19", || try_buffer_ring(None)),
-    (options::MULTISHOT, "6.0", || try_buffer_ring(Some(0))),
+    (options::BUFFER_RING, "5.19", || try_buffer_ring(Layout::of(2), None)),
+    (options::MULTISHOT, "6.0", || try_buffer_ring(Layout::of(2), Some(0))),
     (options::SKIP_SUCCESS, "5.17", try_skip_success),
     (options::PLAIN_SEND, "6.1", try_plain_send),
     (options::ZERO_COPY, "6.1", try_zero_copy),
     (options::SQPOLL, "5.13", || try_modes(Modes { sqpoll: true, ..Modes::default() })),
     (options::NAPI, "6.9", || {
-        napi::register(&Ring::plain()?.uring, Duration::from_micros(1), false)
+        register_napi(&Ring::plain()?.uring, Duration::from_micros(1), false)
+    }),
+    (options::REGISTERED_RING, "5.18", || {
+        try_modes(Modes { registered_ring: true, ..Modes::default() })
+    }),
+    (options::COOP_TASKRUN, "5.19", || try_modes(Modes { coop_taskrun: true, ..Modes::default() })),
+    (options::DIRECT_CLOSE, "5.17", try_skip_success),
+    (options::DIRECT_ACCEPT, "6.8", || try_requests(&[opcode::FixedFdInstall::CODE])),
+    (options::BUNDLES, "6.10", || try_buffer_ring(Layout { bundles: true, ..Layout::of(2) }, None)),
+    (options::INCREMENTAL, "6.12", || {
+        try_buffer_ring(Layout { incremental: true, ..Layout::of(2) }, None)
+    }),
+    (options::FIXED_BUFFERS, "6.1", try_fixed_buffers),
+    (options::MIN_WAIT, "6.12", || {
+        supported_if(Ring::plain()?.uring.params().is_feature_min_timeout())
     }),
 ];
 
@@ -87,7 +103,50 @@ pub(super) fn missing(option: &Param) -> Option<String> {
 /// Whether a multishot receive can be given a limit in bytes, as it can since Linux 6.17.
 pub(super) fn limits_receives() -> bool {
     static FOUND: OnceLock<bool> = OnceLock::new();
-    *FOUND.get_or_init(|| try_buffer_ring(Some(1)).is_ok())
+    *FOUND.get_or_init(|| try_buffer_ring(Layout::of(2), Some(1)).is_ok())
+}
+
+/// Fails unless a plain ring works. Says why a multishot receive doesn't, if it doesn't.
+pub(crate) fn missing_multishot() -> Result<Option<String>> {
+    basics().map(|_| missing(&options::MULTISHOT))
+}
+
+/// Whether a silent send to a stream completes if it is short, with the bytes that it took.
+pub(super) fn fails_short_sends() -> bool {
+    static FOUND: OnceLock<bool> = OnceLock::new();
+    let attempt = || {
+        static BYTES: [u8; 1 << 15] = [0; _];
+        let (near, far) = UnixStream::pair()?;
+        socket2::SockRef::from(&near).set_send_buffer_size(1)?;
+        let send = opcode::Send::new(Fd(near.as_raw_fd()), BYTES.as_ptr(), BYTES.len() as u32);
+        let mut ring = Ring::plain()?;
+        let send = send.flags(ALL_OR_FAIL).build().flags(squeue::Flags::SKIP_SUCCESS);
+        // SAFETY: the bytes are static.
+        unsafe { ring.push(send, Op::SilentWrite, 0)? };
+        ring.turn(0)?;
+        let taken = rustix::io::ioctl_fionread(&far)? as i32;
+        io::Result::Ok(matches!(ring.completions[..], [done] if done.result == taken))
+    };
+    *FOUND.get_or_init(|| attempt().unwrap_or(false))
+}
+
+/// Whether the notice of a zero-copy send can say that it was copied, as it can since Linux 6.2.
+pub(super) fn reports_copies() -> bool {
+    static FOUND: OnceLock<bool> = OnceLock::new();
+    // An unknown flag is refused first, and a Unix socket only after that.
+    let attempt = || {
+        let (near, _far) = UnixDatagram::pair()?;
+        let send =
+            opcode::SendZc::new(Fd(near.as_raw_fd()), b"?".as_ptr(), 1).zc_flags(REPORT_USAGE);
+        // SAFETY: the byte is static.
+        unsafe { complete(&mut Ring::plain()?, send.build()) }
+    };
+    *FOUND.get_or_init(|| attempt().is_ok_and(|done| done.result != -libc::EINVAL))
+}
+
+pub(super) fn register_napi(uring: &IoUring, time: Duration, prefer: bool) -> io::Result<()> {
+    let settings = types::Napi::new().set_busy_poll_timeout(time.as_micros() as u32);
+    uring.submitter().register_napi(&mut settings.set_prefer_busy_poll(prefer))
 }
 
 pub(super) fn features() -> Result<Vec<Feature>> {
@@ -147,22 +206,29 @@ fn supported_if(works: bool) -> io::Result<()> {
 
 /// Unix sockets have no zero-copy, so this can only ask whether the kernel knows the requests.
 fn try_zero_copy() -> io::Result<()> {
+    try_requests(&[opcode::SendZc::CODE, opcode::SendMsgZc::CODE])
+}
+
+fn try_requests(codes: &[u8]) -> io::Result<()> {
     let mut known = io_uring::Probe::new();
     Ring::plain()?.uring.submitter().register_probe(&mut known)?;
-    supported_if(
-        [opcode::SendZc::CODE, opcode::SendMsgZc::CODE].map(|op| known.is_supported(op))
-            == [true; 2],
-    )
+    supported_if(codes.iter().all(|&code| known.is_supported(code)))
+}
+
+fn try_fixed_buffers() -> io::Result<()> {
+    let memory: *const [u8] = vec![0_u8; 1].leak();
+    // SAFETY: the byte is leaked.
+    unsafe { ZeroCopy::new(&Ring::plain()?.uring, false, &[memory]) }.and_then(|_| try_zero_copy())
 }
 
 /// Receives one byte, after which only a multishot request without a limit goes on.
-fn try_buffer_ring(multishot: Option<u32>) -> io::Result<()> {
+fn try_buffer_ring(layout: Layout, multishot: Option<u32>) -> io::Result<()> {
     let (near, far) = UnixDatagram::pair()?;
     far.send(b"?")?;
     let mut ring = Ring::plain()?;
     // SAFETY: the buffers are leaked.
     let completion = unsafe {
-        let buffers = Box::leak(Box::new(Buffers::new(&ring.uring, 0, Some(2), 1, 8)?));
+        let buffers = Box::leak(Box::new(Buffers::new(&ring.uring, 0, Some(layout), 1, 8)?));
         complete(&mut ring, buffers.request(Fd(near.as_raw_fd()), 0, multishot, 0))?
     };
     let goes_on = cqueue::more(completion.flags);

@@ -11,7 +11,7 @@ use io_uring::types::RecvMsgOut;
 use io_uring::{cqueue, opcode};
 
 use super::Config;
-use super::buffers::Buffers;
+use super::buffers::{Buffers, Layout};
 use super::files::Files;
 use super::message::Message;
 use super::ring::{Completion, Op, Ring};
@@ -66,7 +66,7 @@ impl Receives {
         Ok(Self {
             // SAFETY: the caller's promise.
             buffers: unsafe {
-                Buffers::new(&ring.uring, GROUP, config.buffer_ring(), count, size)?
+                Buffers::new(&ring.uring, GROUP, config.buffer_ring().map(Layout::of), count, size)?
             },
             details: sockets.iter().map(|socket| socket.details).collect(),
             controls: vec![[0; CONTROL_SIZE]; if any_control { count } else { 0 }].into(),

@@ -36,17 +36,6 @@ pub(super) fn refused_ring(error: &io::Error, ring_bytes: Option<usize>) -> Erro
     Error::Unavailable(format!("io_uring is refused ({error}): {advice}"))
 }
 
-/// A zero-copy send that finds no memory is the machine's limit, and no fault of the network.
-pub(super) fn check_zero_copy(result: i32) -> io::Result<()> {
-    if result != -libc::ENOMEM {
-        return Ok(());
-    }
-    Err(io::Error::other(
-        "zero-copy sends count as locked memory, and there is none left; raise ulimit -l, or keep \
-         fewer bytes in flight",
-    ))
-}
-
 fn explain(errno: Option<i32>, evidence: &Evidence) -> String {
     const SECCOMP: &str = "a seccomp filter is on this process, and is the likely cause, as \
         Docker's default profile is; allow io_uring_setup, io_uring_enter and io_uring_register, or \

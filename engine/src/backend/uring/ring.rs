@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use io_uring::types::{SubmitArgs, Timespec};
@@ -10,7 +10,7 @@ use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 
 use super::memlock;
 use crate::Nanos;
-use crate::sys::process;
+use crate::sys::{process, ring};
 
 /// How long a SQPOLL thread polls an empty queue before it sleeps.
 const POLLER_IDLE_MS: u32 = 1000;
@@ -20,14 +20,21 @@ const POLLER_IDLE_MS: u32 = 1000;
 pub(super) struct Modes {
     pub single_issuer: bool,
     pub defer_taskrun: bool,
+    pub coop_taskrun: bool,
+    pub registered_ring: bool,
     pub registered_files: bool,
+    pub direct_close: bool,
+    pub direct_accept: bool,
     pub buffer_ring: bool,
     pub multishot: bool,
+    pub bundles: bool,
+    pub incremental: bool,
     pub skip_success: bool,
     pub plain_send: bool,
     pub batch_submit: bool,
     pub sqpoll: bool,
     pub zero_copy: bool,
+    pub fixed_buffers: bool,
     pub spin: bool,
     /// Whether streams are registered on a kernel that would close them late.
     pub closes_late: bool,
@@ -41,18 +48,50 @@ pub(super) enum Op {
     /// A send that completes only if it fails.
     SilentSend,
     Accept,
+    /// An accept into the table of files.
+    DirectAccept,
+    /// Gives a socket of that table a descriptor: for a stream, or to hand it to another core.
+    Install,
+    HandOver,
     Connect,
     Read,
     Write,
+    /// A write that completes only if it fails or is short.
+    SilentWrite,
+    /// Registers or closes a socket, and completes only if it fails.
+    ChangeFile,
     Doorbell,
+    Alarm,
     Cancel,
 }
 
 impl Op {
-    const ALL: [Self; 9] = {
-        use Op::{Accept, Cancel, Connect, Doorbell, Read, Receive, Send, SilentSend, Write};
-        [Receive, Send, SilentSend, Accept, Connect, Read, Write, Doorbell, Cancel]
-    };
+    const ALL: [Self; Self::Cancel as usize + 1] = [
+        Self::Receive,
+        Self::Send,
+        Self::SilentSend,
+        Self::Accept,
+        Self::DirectAccept,
+        Self::Install,
+        Self::HandOver,
+        Self::Connect,
+        Self::Read,
+        Self::Write,
+        Self::SilentWrite,
+        Self::ChangeFile,
+        Self::Doorbell,
+        Self::Alarm,
+        Self::Cancel,
+    ];
+
+    #[inline]
+    fn is_silent(self) -> bool {
+        matches!(self, Self::SilentSend | Self::SilentWrite | Self::ChangeFile)
+    }
+
+    fn brings_descriptor(self) -> bool {
+        matches!(self, Self::Accept | Self::Install | Self::HandOver)
+    }
 
     #[inline]
     fn user_data(self, index: u32, tag: u8) -> u64 {
@@ -75,14 +114,14 @@ impl Completion {
         usize::try_from(self.result).map_err(|_| io::Error::from_raw_os_error(-self.result))
     }
 
-    /// The connection that an accept has brought.
+    /// The connection that an accept or an install has brought.
     ///
     /// # Safety
     ///
     /// The completion must be as the ring gave it, and neither it nor a copy may be asked again.
-    pub unsafe fn accepted(&self) -> io::Result<OwnedFd> {
-        assert_eq!(self.op, Op::Accept);
-        // SAFETY: the result of an accept is a new descriptor, which by the caller's promise
+    pub unsafe fn descriptor(&self) -> io::Result<OwnedFd> {
+        assert!(self.op.brings_descriptor());
+        // SAFETY: the result of such a request is a new descriptor, which by the caller's promise
         // nothing else owns.
         self.outcome().map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
     }
@@ -104,6 +143,10 @@ pub(super) struct Ring {
     sqpoll: bool,
     batch_submit: bool,
     wait_flags: EnterFlags,
+    /// Its index among the thread's registered rings, if it is one.
+    registered_as: Option<u32>,
+    /// How many completions a wait wants during its first so many nanoseconds.
+    pub min_wait: Option<(u32, Nanos)>,
     /// Requests whose last completion has yet to be read.
     outstanding: usize,
 }
@@ -119,6 +162,9 @@ impl Ring {
         if modes.defer_taskrun {
             builder.setup_defer_taskrun().setup_taskrun_flag();
         }
+        if modes.coop_taskrun {
+            builder.setup_coop_taskrun().setup_taskrun_flag();
+        }
         if modes.sqpoll {
             builder.setup_sqpoll(POLLER_IDLE_MS);
         }
@@ -126,10 +172,14 @@ impl Ring {
             builder.setup_sqpoll_cpu(cpu as u32);
         }
         let uring = memlock::when_free(|| builder.build(sq))?;
-        let mut wait_flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
+        let mut wait_flags = EnterFlags::GETEVENTS;
         // Waiting for the network is not iowait, which would also keep the CPU's clock up.
         wait_flags.set(EnterFlags::NO_IOWAIT, uring.params().is_feature_no_iowait());
+        let registered_as =
+            modes.registered_ring.then(|| ring::register_descriptor(uring.as_raw_fd()));
         Ok(Self {
+            registered_as: registered_as.transpose()?,
+            min_wait: None,
             uring,
             counts: RingCounts::default(),
             completions: Vec::new(),
@@ -175,7 +225,7 @@ impl Ring {
         while unsafe { self.uring.submission().push(&entry) }.is_err() {
             self.make_room()?;
         }
-        self.outstanding += usize::from(op != Op::SilentSend);
+        self.outstanding += usize::from(!op.is_silent());
         if self.batch_submit { Ok(()) } else { self.enter(EnterFlags::empty(), 0) }
     }
 
@@ -193,6 +243,7 @@ impl Ring {
     }
 
     /// Submits what is queued, waits at most `timeout` for a completion, and collects all of them.
+    /// `Nanos::MAX` is no timeout.
     #[inline]
     pub fn turn(&mut self, timeout: Nanos) -> io::Result<()> {
         let idle = self.completions.is_empty() && self.uring.completion().is_empty();
@@ -245,7 +296,7 @@ impl Ring {
             let (data, result, flags) = (entry.user_data(), entry.result(), entry.flags());
             let (op, tag, index) =
                 (Op::ALL[(data >> 40) as usize], (data >> 32) as u8, data as u32);
-            self.outstanding -= usize::from(op != Op::SilentSend && !cqueue::more(flags));
+            self.outstanding -= usize::from(!op.is_silent() && !cqueue::more(flags));
             self.completions.push(Completion { op, tag, index, result, flags });
         }
     }
@@ -263,12 +314,19 @@ impl Ring {
             return Ok(());
         }
         self.counts.syscalls += 1;
+        let (wanted, min_wait) =
+            self.min_wait.filter(|_| timeout > 0).unwrap_or(((timeout > 0).into(), 0));
+        // The kernel would let the minimum outlast the timeout. Without one it would wait for all.
+        let micros = (min_wait.min(timeout) / 1000) as u32;
+        let wanted = if micros == 0 { wanted.min(1) } else { wanted };
         let timespec = Timespec::from(Duration::from_nanos(timeout));
-        let args = SubmitArgs::new().timespec(&timespec);
-        let args = flags.contains(EnterFlags::EXT_ARG).then_some(&args);
-        let wanted = u32::from(timeout > 0);
-        // SAFETY: `args` is there exactly if the flags say so, and outlives the call.
-        let entered = unsafe { self.uring.submitter().enter(queued, wanted, flags.bits(), args) };
+        let args = SubmitArgs::new().timespec(&timespec).min_wait_usec(micros);
+        let args = (1..Nanos::MAX).contains(&timeout).then_some(&args);
+        let mut own_flags = flags;
+        own_flags.set(EnterFlags::REGISTERED_RING, self.registered_as.is_some());
+        let name = self.registered_as.map_or(self.uring.as_raw_fd(), |index| index as RawFd);
+        // SAFETY: whoever pushed a request has promised that its memory stays in place.
+        let entered = unsafe { ring::enter(name, [queued, wanted], own_flags, args) };
         match entered.as_ref().map_err(io::Error::raw_os_error) {
             Err(Some(libc::ETIME | libc::EINTR)) => {}
             // Older kernels take no more requests while completions are backed up.
@@ -292,9 +350,9 @@ impl Ring {
             let round_end = process::now() + ROUND;
             while self.outstanding > 0 && process::now() < round_end {
                 self.turn(ROUND)?;
-                for accept in self.completions.drain(..).filter(|done| done.op == Op::Accept) {
+                for done in self.completions.drain(..).filter(|done| done.op.brings_descriptor()) {
                     // SAFETY: nobody has handled it, and it leaves the list here.
-                    drop(unsafe { accept.accepted() });
+                    drop(unsafe { done.descriptor() });
                 }
             }
             if self.outstanding == 0 {
@@ -302,5 +360,14 @@ impl Ring {
             }
         }
         Err(io::Error::other(format!("{} requests would not end", self.outstanding)))
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        if let Some(index) = self.registered_as {
+            // If this fails, the ring is freed when its thread ends.
+            drop(ring::unregister_descriptor(self.uring.as_raw_fd(), index));
+        }
     }
 }

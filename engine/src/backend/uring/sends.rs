@@ -11,8 +11,8 @@ use io_uring::{cqueue, opcode, squeue};
 
 use super::EventLoop;
 use super::message::Message;
-use super::refusal::check_zero_copy;
 use super::ring::{Completion, Modes, Op};
+use super::zero_copy::ZeroCopy;
 use crate::Worker;
 use crate::reactor::{Count, Slot};
 
@@ -24,7 +24,6 @@ pub(super) struct Sends {
     /// One for each slot, if any send may use `sendmsg`.
     messages: Box<[Message]>,
     plain_send: bool,
-    zero_copy: bool,
 }
 
 impl Sends {
@@ -34,7 +33,6 @@ impl Sends {
             silent: Vec::with_capacity(slots),
             messages: Message::many(if modes.plain_send && !has_control { 0 } else { slots }),
             plain_send: modes.plain_send,
-            zero_copy: modes.zero_copy,
         }
     }
 }
@@ -64,33 +62,43 @@ impl<W: Worker> EventLoop<'_, W> {
             .then(|| sends.messages[slot.0 as usize].for_sending(bytes, to, control));
         let (start, len) = (bytes.as_ptr(), bytes.len() as u32);
         let (name, name_len) = (to.as_ptr(), to.len());
-        let entry = match (message, sends.zero_copy) {
-            (None, false) => opcode::Send::new(fd, start, len)
+        let entry = match (message, &self.zero_copy) {
+            (None, None) => opcode::Send::new(fd, start, len)
                 .flags(how)
                 .dest_addr(name)
                 .dest_addr_len(name_len)
                 .build(),
-            (None, true) => {
-                opcode::SendZc::new(fd, start, len).dest_addr(name).dest_addr_len(name_len).build()
+            (None, Some(zero_copy)) => opcode::SendZc::new(fd, start, len)
+                .zc_flags(zero_copy.flags)
+                .buf_index(zero_copy.buffer_of(bytes))
+                .dest_addr(name)
+                .dest_addr_len(name_len)
+                .build(),
+            (Some(message), None) => opcode::SendMsg::new(fd, message).flags(how as u32).build(),
+            (Some(message), Some(zero_copy)) => {
+                opcode::SendMsgZc::new(fd, message).ioprio(zero_copy.flags).build()
             }
-            (Some(message), false) => opcode::SendMsg::new(fd, message).flags(how as u32).build(),
-            (Some(message), true) => opcode::SendMsgZc::new(fd, message).build(),
         };
         // SAFETY: a slot and its message never move, and are not reused before they are released.
         unsafe { self.ring.push(entry.flags(flags), op, slot.0) }
     }
 
-    /// Takes back every slot that the kernel is done with, given all completions of an enter.
+    /// Takes back every slot that the kernel is done with, given all completions of an enter, and
+    /// whether that has taken every request.
     #[inline]
-    pub fn settle_sends(&mut self, completions: &[Completion]) -> io::Result<()> {
-        let all_tried = self.ring.has_submitted_all();
+    pub fn settle_sends(&mut self, completions: &[Completion], all_tried: bool) -> io::Result<()> {
         for completion in completions.iter().filter(|c| matches!(c.op, Op::Send | Op::SilentSend)) {
             let slot = Slot(completion.index);
             if completion.op == Op::SilentSend {
                 self.sends.silent.retain(|&other| other != slot);
             }
-            if self.sends.zero_copy {
-                check_zero_copy(completion.result)?;
+            if let Some(zero_copy) = &self.zero_copy {
+                if cqueue::notif(completion.flags) {
+                    zero_copy.count(completion, &mut self.reactor.cx.counters);
+                    self.reactor.cx.outbox.release(slot);
+                    continue;
+                }
+                ZeroCopy::check(completion)?;
             }
             match completion.outcome() {
                 // The kernel has a zero-copy send's bytes until a notice follows, even if it failed.

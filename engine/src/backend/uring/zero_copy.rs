@@ -1,64 +1,71 @@
-//! A stream's zero-copy sends, whose bytes the kernel keeps until the peer has acknowledged them.
-//!
-//! Notices that bytes are free may come in any order, but the bytes are freed oldest first.
+//! The flags and the registered memory of zero-copy sends, and their notices.
+#![allow(unsafe_code)]
 
-const MOST: u8 = 16;
+use std::io;
 
-#[derive(Debug, Clone, Default)]
-pub(super) struct ZeroCopyInFlight {
-    /// Each send's length, and whether the kernel still has it, by its tag.
-    sends: [(u32, bool); MOST as usize],
-    oldest: u8,
-    count: u8,
+use io_uring::IoUring;
+
+use super::ring::Completion;
+use crate::Error;
+use crate::backend::zero_copy::out_of_memory;
+use crate::reactor::Counters;
+
+/// `IORING_SEND_ZC_REPORT_USAGE`, with which a notice says whether the bytes were copied.
+pub(super) const REPORT_USAGE: u16 = 1 << 3;
+
+/// The most that the kernel registers as one buffer.
+pub(super) const LARGEST_BUFFER: usize = 1 << 30;
+
+pub(super) struct ZeroCopy {
+    /// Those of each send.
+    pub flags: u16,
+    /// The registered buffers, if there are any.
+    buffers: Vec<*const [u8]>,
 }
 
-impl ZeroCopyInFlight {
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    /// The tag of the next send, or of the one under way, if there is room for it.
-    pub fn next_tag(&self) -> Option<u8> {
-        (self.count < MOST).then_some((self.oldest + self.count) % MOST)
-    }
-
-    /// Notes the result of the send under way, and says how many bytes are free now.
-    pub fn on_sent(&mut self, len: usize, notice_follows: bool) -> usize {
-        let tag = self.next_tag().expect("a send is made only when there is room");
-        self.sends[usize::from(tag)] = (len as u32, notice_follows);
-        self.count += 1;
-        self.free_oldest()
-    }
-
-    /// Notes a notice, and says how many bytes are free now.
-    pub fn on_notice(&mut self, tag: u8) -> usize {
-        self.sends[usize::from(tag)].1 = false;
-        self.free_oldest()
-    }
-
-    fn free_oldest(&mut self) -> usize {
-        let mut free = 0;
-        while let (1.., (len, false)) = (self.count, self.sends[usize::from(self.oldest)]) {
-            free += len as usize;
-            (self.oldest, self.count) = ((self.oldest + 1) % MOST, self.count - 1);
+impl ZeroCopy {
+    /// Registers `memory`, which pins all of it.
+    ///
+    /// # Safety
+    ///
+    /// It must stay mapped until the ring is quiesced.
+    pub unsafe fn new(uring: &IoUring, reports: bool, memory: &[*const [u8]]) -> io::Result<Self> {
+        let buffers: Vec<_> = memory.iter().copied().filter(|own| !own.is_empty()).collect();
+        let vector =
+            |own: &*const [u8]| libc::iovec { iov_base: own.cast_mut().cast(), iov_len: own.len() };
+        let vectors: Vec<_> = buffers.iter().map(vector).collect();
+        if !buffers.is_empty() {
+            // SAFETY: the caller's promise.
+            unsafe {
+                uring.submitter().register_buffers(&vectors)?;
+            };
         }
-        free
+        Ok(Self { flags: if reports { REPORT_USAGE } else { 0 }, buffers })
+    }
+
+    /// The registered buffer that `bytes` lie in.
+    #[inline]
+    pub fn buffer_of(&self, bytes: &[u8]) -> Option<u16> {
+        let has = |own: &*const [u8]| bytes.as_ptr().addr().wrapping_sub(own.addr()) < own.len();
+        self.buffers.iter().position(has).map(|index| index as u16)
+    }
+
+    /// Counts a notice, which has the highest bit of its result set if the bytes were copied.
+    #[inline]
+    pub fn count(&self, notice: &Completion, counters: &mut Counters) {
+        counters.add_zero_copy((self.flags == REPORT_USAGE).into(), notice.result < 0);
+    }
+
+    /// Fails if a send's result is that there is no locked memory left.
+    pub fn check(send: &Completion) -> io::Result<()> {
+        if send.result == -libc::ENOMEM { Err(out_of_memory()) } else { Ok(()) }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bytes_are_freed_oldest_first_whatever_the_order_of_notices() {
-        let mut sends = ZeroCopyInFlight::default();
-        assert_eq!(
-            [sends.on_sent(1, true), sends.on_sent(20, false), sends.on_sent(300, true)],
-            [0; 3]
-        );
-        assert_eq!([sends.on_notice(2), sends.on_notice(0)], [0, 321]);
-        assert_eq!((0..MOST).map(|_| sends.on_sent(1, true)).sum::<usize>(), 0);
-        assert_eq!((sends.next_tag(), sends.on_notice(3), sends.next_tag()), (None, 1, Some(3)));
-    }
+pub(super) fn cannot_pin(bytes: usize) -> Error {
+    Error::Unavailable(format!(
+        "--uring-fixed-buffers pins {} KiB of send buffers for each core, which is more locked memory \
+         than is left; raise ulimit -l, or use fewer connections or a smaller write buffer",
+        bytes >> 10
+    ))
 }

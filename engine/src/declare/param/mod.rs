@@ -164,6 +164,11 @@ impl Param {
         Self { word: Some(AUTO), ..self.default(AUTO) }
     }
 
+    /// Lets it be a word that says what its absence means. A point has it only if it was given.
+    pub const fn or_word(self, word: &'static str) -> Self {
+        Self { word: Some(word), ..self }
+    }
+
     /// Lets the harness's pilot pick its value.
     pub const fn piloted(self) -> Self {
         Self { is_piloted: true, ..self }

@@ -63,7 +63,7 @@ impl<W: Worker> Reactor<W> {
             AcceptError::Connection => {}
             AcceptError::Shortage(alert) => {
                 self.cx.alert(alert);
-                self.accepts_resume = self.cx.now() + BACKOFF;
+                self.state.accepts_resume = self.cx.now() + BACKOFF;
             }
             AcceptError::Fatal => return Err(error),
         }
@@ -74,7 +74,7 @@ impl<W: Worker> Reactor<W> {
     /// Whether this turn may make an `accept`. If not, a turn follows as soon as one may.
     #[inline]
     pub fn may_accept(&self) -> bool {
-        self.turn_start >= self.accepts_resume
+        self.state.turn_start >= self.state.accepts_resume
     }
 }
 

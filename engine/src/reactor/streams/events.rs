@@ -33,7 +33,7 @@ impl<W: Worker> Reactor<W> {
     }
 
     #[cold]
-    fn count_refusal(&mut self) {
+    pub(in crate::reactor) fn count_refusal(&mut self) {
         self.cx.counters.add(Count::ConnectionsRefused, 1);
         self.cx.alert(
             "the server has all the connections it may have, and closes new ones; raise \
@@ -44,6 +44,12 @@ impl<W: Worker> Reactor<W> {
     pub fn hand_over(&mut self, core: usize, connection: Connection) {
         let rang = self.cx.shared.hand_over(core, connection);
         self.cx.counters.add(Count::Syscalls, rang.into());
+    }
+
+    /// Counts a connection that was assigned to this core, and that it can't take.
+    pub fn refuse_assigned(&mut self) {
+        self.cx.shared.balancer.closed(self.cx.core());
+        self.count_refusal();
     }
 
     /// Assigns a connection, and gives it back with its index if it stays here.
@@ -71,16 +77,15 @@ impl<W: Worker> Reactor<W> {
 
     /// Refuses the connection if the worker's own connects, which the balancer doesn't count, have
     /// filled the core.
-    fn open_accepted(&mut self) -> Option<usize> {
+    pub fn open_accepted(&mut self) -> Option<usize> {
         let Some(index) = self.cx.streams.open(State::Open) else {
-            self.cx.shared.balancer.closed(self.cx.core());
-            self.count_refusal();
+            self.refuse_assigned();
             return None;
         };
         let streams = &mut self.cx.streams;
         streams.table[index].accepted = true;
         streams.opened += 1;
-        self.events += 1;
+        self.state.events += 1;
         self.worker.on_accept(streams.id(index), &mut self.cx);
         Some(index)
     }
@@ -88,20 +93,26 @@ impl<W: Worker> Reactor<W> {
     /// Call it for each socket once it is connected, before any of its bytes are moved.
     pub fn established(&mut self, index: usize, fd: BorrowedFd<'_>) -> io::Result<()> {
         let is_accepted = self.cx.streams.table[index].accepted;
-        let calls = self.hooks.on_established(index, fd.as_raw_fd(), is_accepted)?;
+        let calls = self.state.hooks.on_established(index, fd.as_raw_fd(), is_accepted)?;
         self.count(Count::Syscalls, calls);
         Ok(())
     }
 
+    /// Asks, for a connection that has no descriptor, whether it needs one. If not, it is done with
+    /// [`Self::established`].
+    pub fn needs_descriptor(&mut self) -> bool {
+        self.state.hooks.needs_descriptor()
+    }
+
     /// Call it before a socket is closed.
     pub fn closing(&mut self, index: usize) {
-        let calls = self.hooks.on_closing(index);
+        let calls = self.state.hooks.on_closing(index);
         self.count(Count::Syscalls, calls);
     }
 
     #[cold]
     fn follow_read(&mut self, index: usize) {
-        match self.hooks.on_read(index) {
+        match self.state.hooks.on_read(index) {
             Ok(calls) => self.count(Count::Syscalls, calls),
             Err(error) => self.stream_failed(index, error),
         }
@@ -114,7 +125,7 @@ impl<W: Worker> Reactor<W> {
         if streams.table[index].state == State::Connecting {
             streams.table[index].state = State::Open;
             streams.opened += 1;
-            self.events += 1;
+            self.state.events += 1;
             self.worker.on_connect(streams.id(index), &mut self.cx);
         }
     }
@@ -124,12 +135,12 @@ impl<W: Worker> Reactor<W> {
     /// Reads that were under way when the demand for them ended may still come.
     #[inline]
     pub fn received(&mut self, index: usize, bytes: &[u8]) {
-        if self.follows_reads {
+        if self.state.follows_reads {
             self.follow_read(index);
         }
         let id = self.cx.streams.id(index);
         let Some(stream) = self.cx.streams.live(id) else { return };
-        self.events += 1;
+        self.state.events += 1;
         if bytes.is_empty() {
             stream.input_end = End::Pending;
             self.cx.streams.mark_changed(index);
@@ -170,11 +181,13 @@ impl<W: Worker> Reactor<W> {
     pub fn stream_failed(&mut self, index: usize, error: io::Error) {
         let id = self.cx.streams.id(index);
         let was_live = self.cx.streams.live(id).is_some();
-        self.cx.streams.table[index].state = State::Resetting;
+        let was_reset = error.raw_os_error() == Some(libc::ECONNRESET);
+        self.cx.streams.table[index].state =
+            if was_reset { State::WasReset } else { State::Resetting };
         self.cx.streams.mark_changed(index);
         if was_live {
-            self.events += 1;
-            self.failures += 1;
+            self.state.events += 1;
+            self.state.failures += 1;
             self.needs_turn();
             self.worker.on_stream_error(id, error, &mut self.cx);
         }
@@ -203,7 +216,7 @@ impl<W: Worker> Reactor<W> {
             let id = self.cx.streams.id(index);
             let stream = self.cx.streams.live(id);
             if stream.is_some_and(|stream| std::mem::take(&mut stream.has_new_room)) {
-                self.events += 1;
+                self.state.events += 1;
                 self.worker.on_writable(id, &mut self.cx);
             }
             self.cx.streams.table[index].noticed = false;
@@ -216,7 +229,7 @@ impl<W: Worker> Reactor<W> {
         let is_due = |stream: &&mut Stream| !stream.paused && !stream.stash.is_empty();
         let Some(stream) = self.cx.streams.live(id).filter(is_due) else { return };
         let mut stash = std::mem::take(&mut stream.stash);
-        self.events += 1;
+        self.state.events += 1;
         let taken = self.offer(index, stash.make_contiguous());
         stash.drain(..taken);
         if stash.is_empty() {

@@ -86,6 +86,8 @@ enum State {
     /// The worker is done with it, and its output is still to leave.
     Closing,
     Resetting,
+    /// The peer has reset it, so a plain close does as much.
+    WasReset,
 }
 
 /// How far the end of one direction has got.
@@ -166,6 +168,11 @@ impl Streams {
             is_wanted: false,
             opened: connected as u64,
         })
+    }
+
+    /// How much memory the blocks of so many streams take, if all are used.
+    pub fn memory_for(count: usize, buffer: usize) -> usize {
+        Blocks::memory_for(count, buffer)
     }
 
     pub fn count(&self) -> usize {
@@ -290,6 +297,19 @@ impl<M> Context<M> {
         }
     }
 
+    /// The same for bytes that lie in the pattern. Says whether they do, and could be queued.
+    #[inline]
+    pub fn write_constant(&mut self, stream: StreamId, bytes: &'static [u8]) -> bool {
+        let Pattern { bytes: all, period } = self.streams.pattern;
+        let (offset, len) =
+            (bytes.as_ptr().addr().wrapping_sub(all.as_ptr().addr()), bytes.len() as u32);
+        let is_possible = offset < period && len > 0 && self.unsent_pattern(stream) == 0;
+        if is_possible {
+            self.write_pattern(stream, offset as u64, len, len);
+        }
+        is_possible
+    }
+
     /// How many of those bytes the kernel has yet to take.
     #[inline]
     pub fn unsent_pattern(&self, stream: StreamId) -> u32 {
@@ -335,7 +355,24 @@ impl Streams {
             State::Closing if !stream.has_output() => Demand::Close { reset: false },
             State::Closing => Demand::Transfer { read: false, write, shut: false },
             State::Resetting => Demand::Close { reset: true },
+            State::WasReset => Demand::Close { reset: false },
         }
+    }
+
+    /// Whether one send takes all of a stream's output, and nothing waits for that to end.
+    #[inline]
+    pub fn ends_with_next_send(&self, index: usize) -> bool {
+        let stream = &self.table[index];
+        let is_awaited = stream.wants_room || stream.output_end != End::NotYet;
+        stream.state == State::Open
+            && !is_awaited
+            && stream.span.is_empty()
+            && self.blocks.is_contiguous(&stream.output)
+    }
+
+    /// The memory from which bytes are sent: all blocks, and the pattern.
+    pub fn memory(&self) -> [*const [u8]; 2] {
+        [self.blocks.memory.span(), self.pattern.bytes]
     }
 
     /// Where a stream is to connect. The address doesn't move.
@@ -346,14 +383,12 @@ impl Streams {
     /// The next bytes to write. They don't move or change until they are released.
     #[inline]
     pub fn unsent(&self, index: usize) -> &[u8] {
-        self.unsent_pattern(index).unwrap_or_else(|| self.blocks.unsent(&self.table[index].output))
-    }
-
-    /// The same, if they are of the pattern.
-    #[inline]
-    pub fn unsent_pattern(&self, index: usize) -> Option<&'static [u8]> {
         let Stream { span, output, .. } = &self.table[index];
-        (span.unsent > 0 && !output.has_unsent()).then(|| span.next_write(self.pattern))
+        if span.unsent > 0 && !output.has_unsent() {
+            span.next_write(self.pattern)
+        } else {
+            self.blocks.unsent(output)
+        }
     }
 
     /// The kernel has taken `len` bytes, and may still read them.

@@ -44,15 +44,25 @@ impl Output {
 }
 
 pub(super) struct Blocks {
-    memory: Pages,
+    pub memory: Pages,
     pub size: usize,
     free: Vec<u32>,
 }
 
 impl Blocks {
     pub fn new(count: usize, size: usize) -> io::Result<Self> {
-        let memory = Pages::new(count * (size + STAGGER))?;
+        let memory = Pages::new(Self::memory_for(count, size))?;
         Ok(Self { memory, size, free: (0..count as u32).rev().collect() })
+    }
+
+    pub fn memory_for(count: usize, size: usize) -> usize {
+        count * (size + STAGGER)
+    }
+
+    /// Whether all unsent bytes come before the end of the block.
+    #[inline]
+    pub fn is_contiguous(&self, output: &Output) -> bool {
+        self.wrap(output.start + output.held) + output.unsent <= self.size
     }
 
     /// Copies as much as fits, and says how much that was.

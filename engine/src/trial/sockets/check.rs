@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 
 use socket2::{Domain, Socket};
 
-use crate::options::socket::{UDP_GRO, UDP_GSO, flag_of};
+use crate::options::socket::{READ_SIZE, UDP_GRO, UDP_GSO, WRITE_BUFFER, flag_of, for_role};
 use crate::sys::control;
 use crate::sys::socket_options::{OptionValue, Setting, SocketKind, read_back};
 use crate::sys::sockopt::{self, MAXSEG, RCVBUF, SNDBUF, Scope};
@@ -33,6 +33,14 @@ pub(super) fn check(job: &Job<'_>, limits: &Limits) -> Result<Vec<Warning>> {
     check_hosts(job, limits)?;
     if options.ip_version.is_some() {
         open("--ip-version", Scope::Ip)?;
+    }
+    for (size, param) in [(options.read_size, READ_SIZE), (options.write_buffer, WRITE_BUFFER)] {
+        if size.is_some() && (limits.streams == 0 || limits.stream_kind == StreamKind::Control) {
+            let flag = for_role(&param, role).flag();
+            return Err(Error::Usage(format!(
+                "--{flag} is for TCP and Unix sockets, which this point doesn't measure; leave it out"
+            )));
+        }
     }
     let offloads = [
         (options.offload.gso, UDP_GSO, control::GSO),

@@ -48,6 +48,17 @@ impl Connections {
         Ok(calls)
     }
 
+    /// If not, the connection counts as one that closed with no reading.
+    pub fn needs_descriptor(&mut self) -> bool {
+        let Sockets { options, kind, of_stream, .. } = &*self.sockets;
+        let is_read = *kind == StreamKind::Tcp && self.readings_left > 0;
+        let is_needed = is_read || of_stream.get().is_none() || !options.settings.is_empty();
+        if !is_needed && *kind == StreamKind::Tcp {
+            self.totals.add_closed(None);
+        }
+        is_needed
+    }
+
     pub fn follows_reads(&self) -> bool {
         !self.after_reads.is_empty()
     }

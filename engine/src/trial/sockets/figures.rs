@@ -81,7 +81,11 @@ fn keep(metric: &Metric, part: f64, whole: f64, report: &mut Report) {
     report.keep_fraction(&key(metric), part, whole);
 }
 
-pub(super) fn report_offload<W: Worker>(cores: &[Reactor<W>], asked: Offload, report: &mut Report) {
+pub(super) fn report_offload<W: Worker>(
+    cores: &[&Reactor<W>],
+    asked: Offload,
+    report: &mut Report,
+) {
     let mut hardly_used = |metric, of_core: fn(&Reactor<W>) -> Batching| {
         let datagrams = cores.iter().map(|core| of_core(core).datagrams).sum::<u64>() as f64;
         let packets = cores.iter().map(|core| of_core(core).packets).sum::<u64>() as f64;
@@ -120,7 +124,7 @@ pub(super) fn report_offload<W: Worker>(cores: &[Reactor<W>], asked: Offload, re
     }
 }
 
-pub(in crate::trial) fn has_inexact_drops<W: Worker>(cores: &[Reactor<W>]) -> bool {
+pub(in crate::trial) fn has_inexact_drops<W: Worker>(cores: &[&Reactor<W>]) -> bool {
     cores.iter().any(|core| core.cx.counters[Count::SocketDrops] > 0 && !core.cx.are_drops_exact())
 }
 

@@ -75,7 +75,7 @@ impl Sockets {
     }
 
     /// Call it once the cores have stopped.
-    pub fn report<W: Worker>(&self, cores: &[Reactor<W>], report: &mut Report) {
+    pub fn report<W: Worker>(&self, cores: &[&Reactor<W>], report: &mut Report) {
         let mut by_name = Map::new();
         for (option, value) in
             [&self.of_udp, &self.of_stream].into_iter().filter_map(OnceLock::get).flatten()

@@ -52,7 +52,7 @@ fn bytes_behind_an_urgent_byte_arrive() {
         }
     }
     // Under SQPOLL the stall is a race, which a busy machine loses about one time in twenty.
-    for backend in REAL_BACKENDS.into_iter().chain([crate::SQPOLL; 20]) {
+    for backend in REAL_BACKENDS.into_iter().chain([crate::THREADS]).chain([crate::SQPOLL; 20]) {
         println!("{backend:?}");
         RECEIVED.store(0, SeqCst);
         converse::<Telnet, Reader>(backend);

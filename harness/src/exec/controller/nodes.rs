@@ -16,7 +16,7 @@ use crate::text;
 /// After this many seconds of a launch, the user is told what it waits for.
 const SLOW_LAUNCH: u32 = 3;
 /// The least time for a launcher that prompts, as for a password.
-const TYPING_TIME: Duration = Duration::from_secs(120);
+const TYPING_TIME: Duration = Duration::from_mins(2);
 /// What a shell, `env` and `srun` exit with when they can't run a program.
 const CANNOT_RUN: [i32; 3] = [2, 126, 127];
 const CHECK_LAUNCHER: &str = "see that this command works, or give another --launcher";

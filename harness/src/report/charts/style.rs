@@ -22,11 +22,13 @@ pub(super) const CATEGORIES: [RGBColor; 9] = [
 ];
 
 /// Fixed by name, so that a backend looks the same in every chart of every run.
-const BACKENDS: [(&str, RGBColor, Symbol); 4] = [
+const BACKENDS: [(&str, RGBColor, Symbol); 6] = [
     ("epoll", RGBColor(230, 159, 0), Symbol::Square),
     ("io_uring", BLUE, Symbol::Circle),
     ("tokio", RGBColor(0, 158, 115), Symbol::Triangle),
     ("tokio-uring", RGBColor(204, 121, 167), Symbol::Diamond),
+    ("compio", RGBColor(86, 180, 233), Symbol::Wedge),
+    ("threads", RGBColor(51, 34, 136), Symbol::Square),
 ];
 const SYMBOLS: [Symbol; 5] =
     [Symbol::Circle, Symbol::Square, Symbol::Triangle, Symbol::Diamond, Symbol::Wedge];

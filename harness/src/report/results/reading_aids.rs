@@ -1,8 +1,12 @@
 //! How to read the first table.
 
 use indexmap::IndexSet;
+use ringlab_engine::metric::{CLIENT_IDLE, LATENCIES};
+use ringlab_engine::options::CLIENT_PREFIX;
+use ringlab_engine::param::Value;
 
-use crate::analysis::{Findings, GeneratorCosts, MetricComparison};
+use crate::analysis::{Findings, GeneratorCosts, MetricComparison, Summary};
+use crate::model::Point;
 use crate::report::{prose, units};
 use crate::stats::FEWEST_ROUNDS;
 
@@ -13,6 +17,36 @@ fn has_generator_costs(findings: &Findings<'_>) -> bool {
     let experiment = findings.experiment;
     let mut shown = experiment.shown_metrics().map(|metric| &experiment.metrics[metric]);
     shown.any(|metric| GeneratorCosts::of(experiment, metric) != GeneratorCosts::None)
+}
+
+/// Waking takes 5 to 25 µs, which is a tenth or more of a latency up to this.
+const SHORT_LATENCY_NS: f64 = 200_000.0;
+
+/// A generator that is idle for so much of the window sleeps before most replies, unless it spins.
+const OFTEN_IDLE: f64 = 0.25;
+
+const WAKING: &str = "These latencies include the load generator's own waking, which can be half of a \
+    short round trip; --client-backend epoll with --client-epoll-spin leaves it out.";
+
+/// Whether a latency is shown of which a good part is the generator's waking.
+fn shows_waking(findings: &Findings<'_>) -> bool {
+    let experiment = findings.experiment;
+    let [median, idle] = [LATENCIES[0].0, CLIENT_IDLE]
+        .map(|metric| experiment.metrics.iter().position(|own| own.name == metric.name));
+    let is_latency =
+        |at: usize| LATENCIES.iter().any(|own| own.0.name == experiment.metrics[at].name);
+    let wakes = |(point, summary): (&Point, &Summary)| {
+        let is_on = |name: String| point.value(&name) == Some(&Value::Switch(true));
+        let spins = ["epoll_spin", "epoll_scan", "uring_spin", "uring_scan"]
+            .into_iter()
+            .any(|name| is_on(format!("{CLIENT_PREFIX}{name}")));
+        let figure = |at: Option<usize>| summary.figures[at?];
+        !spins
+            && figure(median).is_some_and(|median| median < SHORT_LATENCY_NS)
+            && figure(idle).is_some_and(|idle| idle > OFTEN_IDLE)
+    };
+    experiment.shown_metrics().any(is_latency)
+        && experiment.points.iter().zip(&findings.summaries).any(wakes)
 }
 
 pub(super) fn of(findings: &Findings<'_>) -> Vec<String> {
@@ -38,6 +72,7 @@ pub(super) fn of(findings: &Findings<'_>) -> Vec<String> {
         &prose::margin_note(findings.experiment.margin()),
     );
     add(has_generator_costs(findings), units::GENERATOR_COSTS);
+    add(shows_waking(findings), WAKING);
     let reasons = comparisons().filter_map(|own| Some(own.change.judgement.withheld?.reason()));
     for reason in reasons.collect::<IndexSet<_>>() {
         add(true, &format!("There is no verdict where {reason}."));

@@ -16,7 +16,7 @@ use super::{Address, failure, settings, tls};
 use crate::store::Warn;
 
 const CHECKSUM: &str = "content-md5";
-const SIGNATURE_TTL: Duration = Duration::from_secs(900);
+const SIGNATURE_TTL: Duration = Duration::from_mins(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The waits before a request is sent again.

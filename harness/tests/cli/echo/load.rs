@@ -4,14 +4,14 @@ use rustix::process::{Resource, getrlimit};
 use serde_json::Value;
 
 use super::{
-    BACKENDS, BRIEFLY, ECHO, PATIENT, PROTOCOLS, assert_all_ok, assert_within, figure,
+    BRIEFLY, ECHO, PATIENT, PROTOCOLS, WITH_THREADS, assert_all_ok, assert_within, figure,
     has_requests, trial, trial_until,
 };
 use crate::support::{Lab, list, skip};
 
 #[test]
 fn every_backend_serves_and_generates_on_both_protocols() {
-    for (backend, protocol) in BACKENDS.iter().flat_map(|b| PROTOCOLS.map(|p| (b, p))) {
+    for (backend, protocol) in WITH_THREADS.iter().flat_map(|b| PROTOCOLS.map(|p| (b, p))) {
         let sides = format!("--backend {backend} --client-backend {backend}");
         let load =
             format!("--protocol {protocol} --connections 8 --pipeline 2 --warmup 100ms {PATIENT}");
@@ -35,7 +35,7 @@ fn costs_are_the_servers_and_each_process_has_its_own() {
 
 #[test]
 fn payloads_run_from_a_byte_to_a_mebibyte() {
-    for backend in BACKENDS {
+    for backend in WITH_THREADS {
         for size in ["1", "1MiB"] {
             let load =
                 format!("--payload-size {size} --connections 2 --rate 20 {BRIEFLY} {PATIENT}");
@@ -49,7 +49,7 @@ fn payloads_run_from_a_byte_to_a_mebibyte() {
 
 #[test]
 fn churn_opens_a_connection_for_every_few_requests() {
-    for (backend, close) in BACKENDS.iter().flat_map(|b| ["reset", "fin"].map(|c| (b, c))) {
+    for (backend, close) in WITH_THREADS.iter().flat_map(|b| ["reset", "fin"].map(|c| (b, c))) {
         let churn = format!("--requests-per-connection 4 --close {close} --connections 2");
         let load = format!("--rate 400 --duration 500ms --warmup 0 {PATIENT}");
         let Some(record) = trial(&format!("--backend {backend} {churn} {load}")) else { continue };

@@ -15,7 +15,10 @@ use serde_json::Value;
 
 use crate::support::{Finished, Lab, await_in_window, await_some, is_alive, signal, skip};
 
-pub const BACKENDS: [&str; 4] = ["epoll", "io_uring", "tokio", "tokio-uring"];
+/// Those that run every workload, and those that run the protocols and `stream`.
+pub const BACKENDS: [&str; 5] = ["epoll", "io_uring", "tokio", "tokio-uring", "compio"];
+pub const WITH_THREADS: [&str; 6] =
+    ["epoll", "io_uring", "tokio", "tokio-uring", "compio", "threads"];
 const PROTOCOLS: [&str; 2] = ["tcp", "udp"];
 /// Works on a single CPU too.
 const ECHO: &str = "run echo --oversubscribe --out run";

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
-use super::{BACKENDS, unless_refused};
+use super::{WITH_THREADS, unless_refused};
 use crate::support::{Lab, await_sleep, cpu_ticks, first_core, signal, status_field};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 
 /// Runs `test` against a server on each backend, which must then stop in good order.
 fn on_each_backend(args: &str, test: impl Fn(SocketAddr, Pid)) {
-    for (backend, how) in BACKENDS.into_iter().zip([Signal::INT, Signal::TERM].repeat(2)) {
+    for (backend, how) in WITH_THREADS.into_iter().zip([Signal::INT, Signal::TERM].repeat(3)) {
         let lab = Lab::new();
         let server = lab.start(lab.command(&format!("serve echo --backend {backend} {args}")));
         if let Some(address) = server.address() {

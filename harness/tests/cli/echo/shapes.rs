@@ -5,8 +5,8 @@ use std::net::{Shutdown, TcpStream, UdpSocket};
 use std::os::unix::net::UnixStream;
 
 use super::{
-    BACKENDS, ECHO, PATIENT, assert_all_ok, assert_warns, count, figure, mocks, record_of,
-    with_server,
+    BACKENDS, ECHO, PATIENT, WITH_THREADS, assert_all_ok, assert_warns, count, figure, mocks,
+    record_of, with_server,
 };
 use crate::support::Lab;
 
@@ -18,7 +18,7 @@ fn echo(args: &str) -> Option<serde_json::Value> {
 
 #[test]
 fn every_backend_answers_with_the_size_and_the_work_that_were_asked_for() {
-    for backend in BACKENDS {
+    for backend in WITH_THREADS {
         for (protocol, reply) in [("tcp", 16 << 20), ("udp", 1400), ("unix", 300_000)] {
             let both = format!("--backend {backend} --client-backend {backend} --cores 2");
             let shape = format!("--response-size {reply} --service-time 500us --connections 2");
@@ -34,7 +34,7 @@ fn every_backend_answers_with_the_size_and_the_work_that_were_asked_for() {
 
 #[test]
 fn unix_connections_are_replaced_and_shared_out_as_those_of_tcp_are() {
-    for backend in BACKENDS {
+    for backend in WITH_THREADS {
         let both = format!("--backend {backend} --client-backend {backend} --cores 2");
         let Some(record) = echo(&format!("{both} --protocol unix --connections 6")) else {
             continue;
@@ -125,7 +125,7 @@ fn bytes_that_only_begin_like_a_greeting_are_echoed_at_once() {
 #[test]
 fn a_client_that_half_closes_gets_its_large_replies_whole() {
     const REPLY: u32 = 3 << 20;
-    for backend in BACKENDS {
+    for backend in WITH_THREADS {
         with_server(&format!("echo --backend {backend}"), |address| {
             let (mut stream, mut replies) = (TcpStream::connect(address).unwrap(), Vec::new());
             let shape = [REPLY, 0, 1].map(u32::to_le_bytes);

@@ -67,7 +67,7 @@ impl Admin {
     /// Unless the server hangs up without a greeting.
     fn try_connect(lab: &Lab) -> Option<Self> {
         let stream = UnixStream::connect(lab.path("state/admin.sock")).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
         let mut admin = Self(BufReader::new(stream));
         assert_eq!(admin.reply()?, json!({"hello": {"protocol": 1}}));
         Some(admin)

@@ -18,7 +18,7 @@ fn get(server: SocketAddr, path: &str) -> TcpStream {
     let opening = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
     let headers = [0, 0, fields.len() as u8, 1, 5, 0, 0, 0, 1];
     let mut stream = TcpStream::connect(server).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    stream.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
     stream.write_all(&[&opening[..], &headers, &fields].concat()).unwrap();
     stream
 }

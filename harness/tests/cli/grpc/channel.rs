@@ -28,7 +28,7 @@ static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
 
 #[track_caller]
 fn wait<T>(future: impl Future<Output = T>) -> T {
-    let bounded = async { tokio::time::timeout(Duration::from_secs(60), future).await };
+    let bounded = async { tokio::time::timeout(Duration::from_mins(1), future).await };
     RUNTIME.block_on(bounded).expect("the server is silent")
 }
 

@@ -46,7 +46,7 @@ pub fn call_with(stream: u32, pseudo: &[(&str, &str)], name: &str) -> Vec<u8> {
 
 pub fn socket(address: SocketAddr) -> TcpStream {
     let socket = TcpStream::connect(address).unwrap();
-    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    socket.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
     socket.set_nodelay(true).unwrap();
     socket
 }

@@ -5,6 +5,7 @@ mod generator;
 mod grpcio;
 mod grpcurl;
 mod nghttp;
+mod nginx;
 mod streams;
 
 use std::net::SocketAddr;

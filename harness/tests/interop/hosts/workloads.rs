@@ -139,12 +139,17 @@ fn busy_polling_takes_packets_from_a_queue_or_says_that_there_is_none() {
     let polled = || network.counter("h1", "TcpExtBusyPollRxPackets");
     assert!(run("")["metrics"]["idle_share"].is_number());
     assert_eq!(polled(), 0);
-    for options in ["--protocol tcp", "--protocol udp --uring-napi-prefer"] {
+    for (name, options) in [
+        ("uring", "--protocol tcp"),
+        ("uring", "--protocol udp --uring-napi-prefer"),
+        ("epoll", "--backend epoll --protocol tcp"),
+        ("epoll", "--backend epoll --protocol udp --epoll-napi-prefer"),
+    ] {
         let before = polled();
-        let record = run(&format!("--uring-napi 10ms {options}"));
+        let record = run(&format!("--{name}-napi 10ms {options}"));
         assert!(!has_warned(&record), "{options}");
-        assert_eq!(record["effective"]["uring_napi_cores"], 1);
-        assert_eq!(record["effective"]["uring_napi_ns"], 10_000_000);
+        assert_eq!(record["effective"][format!("{name}_napi_cores")], 1);
+        assert_eq!(record["effective"][format!("{name}_napi_ns")], 10_000_000);
         assert!(record["metrics"]["idle_share"].is_null());
         assert!(polled() > before, "{options}");
     }

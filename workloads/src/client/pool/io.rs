@@ -70,6 +70,10 @@ impl Sink for Io<'_> {
         self.state.connection_mut(self.index).output.write(bytes, self.cx);
     }
 
+    fn write_constant(&mut self, bytes: &'static [u8]) {
+        self.state.connection_mut(self.index).output.write_constant(bytes, self.cx);
+    }
+
     #[inline]
     fn is_full(&self) -> bool {
         self.state.connection(self.index).output.is_full()

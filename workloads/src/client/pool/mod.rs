@@ -18,7 +18,7 @@ use std::convert::Infallible;
 use std::io::{Error, ErrorKind};
 
 use io::{Ended, Io};
-use ringlab_engine::{Address, Nanos, Phase, Result, Setup, StreamId, Worker};
+use ringlab_engine::{Address, Nanos, Pattern, Phase, Result, Setup, StreamId, Worker};
 use start::Stage;
 pub(crate) use state::QueueWaits;
 use state::State;
@@ -50,6 +50,9 @@ impl<R: Requester> Pool<R> {
     ) -> Result<Self> {
         let channels = plan.split.connections_of(setup.core()).len();
         let load = plan.load(setup.core(), channels * USUAL_DEPTH)?;
+        if let Some(bytes) = requester.constant() {
+            setup.set_pattern(Pattern { bytes, period: bytes.len() });
+        }
         let streams = dialer.connect_all(channels, setup)?;
         let mut pool = Self {
             requester,

@@ -10,6 +10,7 @@ use std::time::Duration;
 use pattern::{HEADER_SIZE, NOT_OURS, Pattern};
 use responder::EchoResponder;
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
+use ringlab_engine::options::socket::CLIENT_WRITE_BUFFER;
 use ringlab_engine::options::{SERVER, TARGET};
 use ringlab_engine::param::{Kind, Param, Params};
 use ringlab_engine::{Error, Info, Outcome, Report, Result, Trial, WarningKind};
@@ -70,6 +71,8 @@ pub struct Echo {
     nonce: u64,
     /// Under `serve` the size of a request is unknown.
     is_trial: bool,
+    /// Whether a send buffer was asked for, which no request may then go around.
+    has_write_buffer: bool,
 }
 
 impl Echo {
@@ -155,6 +158,7 @@ impl Protocol for Echo {
             has_own_server: [TARGET, SERVER].iter().all(|own| params.get(own.name).is_none()),
             may_amplify: params.switch(&ALLOW_AMPLIFICATION) == Some(true),
             is_trial: server::is_trial(params),
+            has_write_buffer: params.number(&CLIENT_WRITE_BUFFER).is_some(),
             seed,
             nonce: RandomState::new().hash_one(()),
         };
@@ -195,6 +199,7 @@ impl Protocol for Echo {
     fn requester(&self, core: usize) -> Result<Pattern> {
         let mut rng = fastrand::Rng::with_seed(!self.seed ^ core as u64);
         let pattern = Pattern::new(self.shape.request, self.nonce, &mut rng);
+        let pattern = if self.has_write_buffer { pattern } else { pattern.uncopied_if_large() };
         Ok(pattern.with_shape(self.shape, self.tells_shape()))
     }
 

@@ -4,6 +4,8 @@
 //! is the id under the core's key, a checksum by which any trial's request can be recognised, and
 //! the trial's nonce.
 
+use std::borrow::Cow;
+
 use super::shape::{GREETING_SIZE, Replies, Shape};
 use crate::connection::{
     ClientIo, DatagramRequester, DatagramSink, ProtocolError, Request, RequestId, RequestResult,
@@ -20,12 +22,17 @@ pub(super) const HEADER_SIZE: usize = 16;
 /// How many stretches there are. They overlap, a cache line apart.
 const STRETCHES: u64 = 61;
 
+/// Of a request of this size or more, only a first part is copied, which has the header.
+const LARGE: usize = 512 << 10;
+const COPIED: usize = 32 << 10;
+
 /// One core of echo's generator.
 pub struct Pattern {
     size: usize,
     key: u64,
     nonce: u32,
-    random: Box<[u8]>,
+    /// For large requests it is leaked, so that the kernel can send from it.
+    random: Cow<'static, [u8]>,
     reply_size: usize,
     shaped: Option<Shaped>,
 }
@@ -50,8 +57,16 @@ impl Pattern {
     pub(super) fn new(size: usize, nonce: u64, rng: &mut fastrand::Rng) -> Self {
         let mut random = vec![0; size + 64 * STRETCHES as usize];
         rng.fill(&mut random);
-        let (key, random) = (nonce ^ rng.u64(..), random.into());
+        let random = Cow::Owned(random);
+        let key = nonce ^ rng.u64(..);
         Self { size, key, nonce: nonce as u32, random, reply_size: size, shaped: None }
+    }
+
+    pub(super) fn uncopied_if_large(self) -> Self {
+        if self.size < LARGE {
+            return self;
+        }
+        Self { random: Cow::Borrowed(self.random.into_owned().leak()), ..self }
     }
 
     pub(super) fn with_shape(self, shape: Shape, is_told: bool) -> Self {
@@ -85,7 +100,9 @@ impl Pattern {
 
     #[inline]
     fn replace_at(&mut self, start: usize, bytes: [u8; HEADER_SIZE]) -> [u8; HEADER_SIZE] {
-        let old = self.random[start..].first_chunk_mut().expect("a cache line follows any stretch");
+        let old = self.random.to_mut()[start..]
+            .first_chunk_mut()
+            .expect("a cache line follows any stretch");
         std::mem::replace(old, bytes)
     }
 
@@ -151,14 +168,24 @@ impl Requester for Pattern {
     }
 
     #[inline]
+    fn constant(&self) -> Option<&'static [u8]> {
+        if let Cow::Borrowed(random) = self.random { Some(random) } else { None }
+    }
+
+    #[inline]
     fn start(&mut self, progress: &mut Progress, request: Request, io: &mut impl ClientIo) {
         progress.awaited += self.reply_size;
         if let Some(shape) = self.told().filter(|_| !progress.has_greeted) {
             (progress.answer_left, progress.has_greeted) = (GREETING_SIZE, true);
             io.write(&shape.greeting());
         }
-        // The header goes over the start of its stretch for a moment, which saves a second write.
         let start = Self::stretch_of(request.id);
+        if let Some(random) = self.constant() {
+            io.write(&header(request.id.0 ^ self.key, self.nonce));
+            io.write(&random[start..][HEADER_SIZE..COPIED]);
+            return io.write_constant(&random[start..][COPIED..self.size]);
+        }
+        // The header goes over the start of its stretch for a moment, which saves a second write.
         let covered = self.replace_at(start, header(request.id.0 ^ self.key, self.nonce));
         io.write(&self.random[start..][..self.size]);
         self.replace_at(start, covered);

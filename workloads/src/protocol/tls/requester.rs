@@ -98,6 +98,10 @@ impl<R: Requester> Requester for TlsRequester<R> {
         Connection { inner: self.inner.connect(), session }
     }
 
+    fn constant(&self) -> Option<&'static [u8]> {
+        self.inner.constant()
+    }
+
     fn is_established(&self, connection: &Self::Connection) -> bool {
         connection.session.as_ref().is_none_or(|own| !own.tls.is_handshaking())
     }

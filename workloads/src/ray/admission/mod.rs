@@ -9,7 +9,7 @@ use ringlab_engine::metric::Metric;
 use ringlab_engine::param::Params;
 use ringlab_engine::{
     Client, Entry, Error, FirstRequest, GeneratorHooks, Info, Limits, Outcome, PointRules, Report,
-    Result, Setup, Trial, Workload,
+    Result, Setup, Threading, Trial, Workload,
 };
 
 use scenario::{Backpressure, Script};
@@ -60,6 +60,13 @@ impl Workload for Admission {
         "ringlab run admission --scenario backpressure",
         "ringlab run admission --target 127.0.0.1:9000 --rate 1k",
     ];
+
+    fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        if settings::is_backpressure(trial.params) {
+            return Ok(Threading::Refused("one script makes all calls of its scenario"));
+        }
+        GrpcClient::threading(trial)
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         if settings::is_backpressure(trial.params) {

@@ -29,7 +29,7 @@ pub(crate) const QUEUE_POLICY: Param = Param::new(
 
 pub(crate) const SERVICE_TIME: Param = Param::new(
     "service_time",
-    Kind::Duration(Duration::ZERO, Duration::from_secs(3600)),
+    Kind::Duration(Duration::ZERO, Duration::from_hours(1)),
     "How long a call runs, or the mean of that",
 )
 .default("0");

@@ -29,7 +29,7 @@ use gate::Peaks;
 use messages::{UserDefinedMessage, UserDefinedResponse};
 use prost::Message;
 use ringlab_engine::{
-    Info, Limits, Mailer, Outcome, Report, Result, Setup, SharedPort, Trial, Workload,
+    Info, Limits, Mailer, Outcome, Report, Result, Setup, SharedPort, Threading, Trial, Workload,
 };
 pub(crate) use services::{HOLD, OCCUPANCY, RELEASE};
 pub(crate) use settings::{Settings, Source};
@@ -117,6 +117,10 @@ impl Workload for GrpcServer {
         "ringlab serve grpc --listen 127.0.0.1:9000 --service-time 5ms --max-queued-requests 10",
         "ringlab serve grpc --state lab",
     ];
+
+    fn threading(_: &Trial<'_>) -> Result<Threading> {
+        Ok(Threading::Refused("its calls wait at gates that all connections share"))
+    }
 
     fn new(trial: &Trial<'_>) -> Result<Self> {
         Settings::read(trial).map(Self::with)

@@ -64,7 +64,7 @@ pub(super) struct Request {
 
 #[inline]
 pub(super) fn is_grpc(head: &Parts) -> bool {
-    head.headers.get(CONTENT_TYPE).is_some_and(header::is_grpc)
+    head.headers.get(CONTENT_TYPE).is_some_and(|own| header::is_grpc(own.as_bytes()))
 }
 
 impl Request {

@@ -1,11 +1,12 @@
 //! What to call, and the requests that are made of that.
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, TE, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
+use http::header::USER_AGENT;
+use http::{HeaderName, HeaderValue, Uri};
 use ringlab_engine::{Error, Result};
 
 use super::streaming::Streaming;
+use crate::protocol::grpc::http2::{Body, Field, Indexing};
 use crate::protocol::grpc::wire::header;
 
 /// Up to this size each core has its own copy of a request, so that none share a reference count.
@@ -27,9 +28,10 @@ pub(crate) struct Call {
 
 /// A call as one core makes it.
 pub(crate) struct Template {
-    uri: Uri,
-    headers: HeaderMap,
-    pub body: Bytes,
+    /// The fields that come before the timeout, and those behind it.
+    start: [Field; 4],
+    metadata: Vec<Field>,
+    message: Bytes,
     pub streaming: Option<Streaming>,
     pub expected: Option<Bytes>,
 }
@@ -38,46 +40,59 @@ impl Call {
     /// `origin` is the scheme and the authority, as in `http://lab:9000`.
     pub fn template(&self, origin: &str) -> Result<Template> {
         let address = format!("{origin}{}", self.method);
-        let uri = address.parse().map_err(|error| {
+        let uri: Uri = address.parse().map_err(|error| {
             Error::Usage(format!("{address} is no URI ({error}); check --target and --method"))
         })?;
-        let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, header::GRPC.clone());
-        headers.insert(TE, HeaderValue::from_static("trailers"));
+        let agent = concat!("ringlab/", env!("CARGO_PKG_VERSION")).as_bytes();
+        let has_agent = self.metadata.iter().any(|(name, _)| name == USER_AGENT);
+        let usual =
+            [("content-type", header::GRPC.as_bytes()), ("te", b"trailers"), ("user-agent", agent)];
+        let usual = usual.into_iter().filter(|own| !(has_agent && own.0 == USER_AGENT));
+        let mut metadata: Vec<_> =
+            usual.map(|(name, value)| Field::new(name, value, Indexing::Wanted)).collect();
         for (name, value) in &self.metadata {
-            let mut own = HeaderValue::from_bytes(value.as_bytes()).expect("it was a header");
-            own.set_sensitive(value.is_sensitive());
-            headers.append(HeaderName::from_bytes(name.as_ref()).expect("it was a header"), own);
+            let indexing =
+                if value.is_sensitive() { Indexing::Forbidden } else { Indexing::Wanted };
+            metadata.push(Field::new(name.as_str(), value.as_bytes(), indexing));
         }
-        let agent = HeaderValue::from_static(concat!("ringlab/", env!("CARGO_PKG_VERSION")));
-        headers.entry(USER_AGENT).or_insert(agent);
-        let body = match &self.request {
+        let message = match &self.request {
             small if small.len() <= LARGEST_COPY => Bytes::copy_from_slice(small),
             large => large.clone(),
         };
         Ok(Template {
-            uri,
-            headers,
-            body,
+            start: pseudo_headers("POST", &uri),
+            metadata,
+            message,
             streaming: self.streaming,
             expected: self.expected.clone(),
         })
     }
 }
 
+/// The fields with which a request to an absolute URI begins.
+pub(crate) fn pseudo_headers(method: &str, uri: &Uri) -> [Field; 4] {
+    let authority = uri.authority().map(http::uri::Authority::as_str);
+    let path = uri.path_and_query().map(http::uri::PathAndQuery::as_str);
+    [
+        (":method", Some(method)),
+        (":scheme", uri.scheme_str()),
+        (":authority", authority),
+        (":path", path),
+    ]
+    .map(|(name, value)| Field::new(name, value.unwrap_or_default().as_bytes(), Indexing::Wanted))
+}
+
 impl Template {
+    /// gRPC wants the timeout ahead of the metadata.
     #[inline]
-    pub fn head(&self, timeout: Option<HeaderValue>) -> Request<()> {
-        let mut request = Request::new(());
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.uri.clone();
-        let headers = request.headers_mut();
-        headers.reserve(self.headers.len() + 1);
-        // gRPC wants the timeout ahead of the metadata.
-        headers.extend(timeout.map(|timeout| (header::TIMEOUT.clone(), timeout)));
-        for (name, value) in &self.headers {
-            headers.append(name, value.clone());
-        }
-        request
+    pub fn fields<'a>(&'a self, timeout: Option<&'a Field>) -> impl Iterator<Item = &'a Field> {
+        self.start.iter().chain(timeout).chain(&self.metadata)
+    }
+
+    #[inline]
+    pub fn body(&self) -> Body {
+        let count = self.streaming.map_or(1, |own| own.messages);
+        let in_lockstep = self.streaming.is_some_and(|own| own.in_lockstep);
+        Body { message: self.message.clone(), count, allowed: if in_lockstep { 1 } else { count } }
     }
 }

@@ -1,24 +1,21 @@
 //! A load generator of gRPC calls, built from a plain description of them.
 
 mod call;
-mod goaway;
 pub(crate) mod metrics;
 mod reply;
 mod requester;
-mod session;
 mod stats;
 pub(crate) mod streaming;
 mod unary;
 
-pub(crate) use call::{Call, Template};
+pub(crate) use call::{Call, Template, pseudo_headers};
 pub(crate) use reply::{CallEnd, Reply, Source};
 use requester::GrpcRequester;
 use ringlab_engine::param::Params;
-use ringlab_engine::{FirstRequest, Limits, Outcome, Report, Result, Setup, Trial};
-pub(crate) use session::ClientSession;
+use ringlab_engine::{FirstRequest, Limits, Outcome, Report, Result, Setup, Threading, Trial};
 use stats::CallStats;
 use streaming::MessageTimes;
-pub(crate) use unary::Caller;
+pub(crate) use unary::{Caller, SingleCall};
 
 use super::ALPN;
 use super::wire::{Code, LARGEST_MESSAGE};
@@ -78,6 +75,10 @@ impl GrpcClient {
             refusals,
             files_left: trial.files_left,
         })
+    }
+
+    pub fn threading(trial: &Trial<'_>) -> Result<Threading> {
+        Ok(client::plan::threading(&settings_of(trial.params)?, trial))
     }
 
     fn origin(&self) -> String {

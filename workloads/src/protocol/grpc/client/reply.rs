@@ -1,17 +1,13 @@
 //! Reading the reply to a call, whatever a server makes of it.
 
 use std::fmt;
-use std::pin::Pin;
-use std::task::{self, Poll, Waker, ready};
 
 use bytes::Bytes;
-use h2::client::ResponseFuture;
-use h2::{Reason, RecvStream, SendStream};
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use h2::Reason;
+use http::StatusCode;
 
-use super::goaway;
 use crate::connection::stranger;
+use crate::protocol::grpc::http2::{Ending, Event};
 use crate::protocol::grpc::wire::{BadMessage, Code, Deframer, header, text};
 
 /// How a call ended.
@@ -27,7 +23,7 @@ pub(crate) struct CallEnd {
 #[derive(Debug)]
 pub(crate) enum Source {
     /// `grpc-status`, with any `grpc-message`.
-    Status(Option<HeaderValue>),
+    Status(Option<Box<[u8]>>),
     /// A reply that is HTTP's and not gRPC's.
     Http(StatusCode),
     /// The server reset the stream.
@@ -48,119 +44,137 @@ impl Source {
     }
 }
 
-type OnMessage<'a> = &'a mut dyn FnMut(&mut SendStream<Bytes>) -> bool;
-
-/// A call that has begun.
+/// What has come of a call's reply.
 pub(crate) struct Reply {
-    pub request: SendStream<Bytes>,
-    stage: Stage,
+    has_head: bool,
+    has_trailers: bool,
+    /// What `content-length` has announced, less what has come.
+    missing: Option<i64>,
+    http_status: Option<StatusCode>,
+    is_grpc: bool,
+    /// `grpc-status` and `grpc-message`.
+    code: Option<Code>,
+    text: Option<Box<[u8]>>,
     deframer: Deframer,
     message: Option<Bytes>,
 }
 
-enum Stage {
-    Head(ResponseFuture),
-    Body(RecvStream),
-}
-
 impl Reply {
+    /// It takes messages of up to this size.
     #[inline]
-    pub fn new((response, request): (ResponseFuture, SendStream<Bytes>)) -> Self {
-        Self { request, stage: Stage::Head(response), deframer: Deframer::default(), message: None }
+    pub fn new(largest: usize) -> Self {
+        let mut deframer = Deframer::default();
+        deframer.largest = largest;
+        Self {
+            has_head: false,
+            has_trailers: false,
+            missing: None,
+            http_status: None,
+            is_grpc: false,
+            code: None,
+            text: None,
+            deframer,
+            message: None,
+        }
     }
 
-    /// Takes messages of up to this size.
+    /// Takes an event of its stream, and says how the call ended, if it has. If it streams,
+    /// `on_message` is called for each message, and says whether the call goes on.
     #[inline]
-    pub fn up_to(mut self, largest: usize) -> Self {
-        self.deframer.largest = largest;
-        self
-    }
-
-    pub fn cancel(mut self) {
-        self.request.send_reset(Reason::CANCEL);
-    }
-
-    /// Reads what has come. Unless that ends the call, `waker` is woken when there is more.
-    #[inline]
-    pub fn read(&mut self, waker: &Waker) -> Option<CallEnd> {
-        self.read_stream(waker, None)
-    }
-
-    /// The same for a call that streams, if there is `on_message`. That is called for each message,
-    /// and says whether the call goes on.
-    #[inline]
-    pub fn read_stream(
+    pub fn read(
         &mut self,
-        waker: &Waker,
-        on_message: Option<OnMessage<'_>>,
+        event: Event<'_>,
+        on_message: Option<&mut dyn FnMut() -> bool>,
     ) -> Option<CallEnd> {
-        match self.poll(&mut task::Context::from_waker(waker), on_message) {
-            Poll::Ready(end) => Some(end.unwrap_or_else(|error| CallEnd::of_error(&error))),
-            Poll::Pending => None,
+        match event {
+            Event::FieldsEnd | Event::Data(_) if self.has_trailers => {
+                return Some(CallEnd::local(Code::Internal, "a reply went on after its trailers"));
+            }
+            Event::Field(b"content-length", value) if !self.has_head => {
+                let len = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
+                self.missing = Some(len.unwrap_or(-1));
+            }
+            Event::Field(b":status", value) => {
+                self.http_status = StatusCode::from_bytes(value).ok();
+            }
+            Event::Field(b"content-type", value) => self.is_grpc = header::is_grpc(value),
+            Event::Field(b"grpc-status", value) => {
+                self.code = self.code.or(Some(Code::from_header(value)));
+            }
+            Event::Field(b"grpc-message", value) => self.text = Some(value.into()),
+            Event::FieldsEnd if !self.has_head => return self.read_head(on_message.is_some()),
+            Event::FieldsEnd => self.has_trailers = true,
+            Event::Field(..) => {}
+            Event::Data(bytes) if self.has_head => return self.read_messages(bytes, on_message),
+            Event::Data(_) => {
+                return Some(CallEnd::local(Code::Internal, "a reply had no headers"));
+            }
+            Event::End(Ending::Complete) => return Some(self.conclude(on_message.is_some())),
+            Event::End(ending) => return Some(CallEnd::of(ending)),
         }
+        None
     }
 
-    fn poll(
+    #[inline]
+    fn read_head(&mut self, streams: bool) -> Option<CallEnd> {
+        match self.http_status.take() {
+            None => return Some(CallEnd::local(Code::Internal, "a reply had no HTTP status")),
+            Some(status) if status.is_informational() => {}
+            Some(_) if self.code.is_some() => return Some(self.conclude(streams)),
+            Some(StatusCode::OK) if self.is_grpc => self.has_head = true,
+            Some(status) => {
+                return Some(CallEnd {
+                    code: Code::from_http(status),
+                    source: Source::Http(status),
+                    message: None,
+                });
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn read_messages(
         &mut self,
-        task: &mut task::Context<'_>,
-        mut on_message: Option<OnMessage<'_>>,
-    ) -> Poll<Result<CallEnd, h2::Error>> {
-        let ends = |end| Poll::Ready(Ok(end));
-        let body = match &mut self.stage {
-            Stage::Body(body) => body,
-            Stage::Head(response) => {
-                let (head, body) = ready!(Pin::new(response).poll(task))?.into_parts();
-                if head.headers.contains_key(&header::STATUS) {
-                    return ends(self.conclude(Some(head.headers), on_message.is_some()));
-                }
-                let is_grpc = head.headers.get(CONTENT_TYPE).is_some_and(header::is_grpc);
-                if head.status != StatusCode::OK || !is_grpc {
-                    let code = Code::from_http(head.status);
-                    return ends(CallEnd {
-                        code,
-                        source: Source::Http(head.status),
-                        message: None,
-                    });
-                }
-                self.stage = Stage::Body(body);
-                return self.poll(task, on_message);
-            }
-        };
-        while let Some(mut chunk) = ready!(body.poll_data(task)).transpose()? {
-            body.flow_control().release_capacity(chunk.len())?;
-            while !chunk.is_empty() {
-                match (self.deframer.next(&mut chunk), &mut on_message) {
-                    (Ok(None), _) => {}
-                    (Ok(_), Some(goes_on)) => {
-                        if !goes_on(&mut self.request) {
-                            self.request.send_reset(Reason::CANCEL);
-                            return ends(CallEnd {
-                                code: Code::Ok,
-                                source: Source::Status(None),
-                                message: None,
-                            });
-                        }
+        bytes: &[u8],
+        mut on_message: Option<&mut dyn FnMut() -> bool>,
+    ) -> Option<CallEnd> {
+        self.missing = self.missing.map(|len| len.saturating_sub(bytes.len() as i64));
+        let mut chunk = Bytes::copy_from_slice(bytes);
+        while !chunk.is_empty() {
+            match (self.deframer.next(&mut chunk), &mut on_message) {
+                (Ok(None), _) => {}
+                (Ok(_), Some(goes_on)) => {
+                    if !goes_on() {
+                        return Some(CallEnd {
+                            code: Code::Ok,
+                            source: Source::Status(None),
+                            message: None,
+                        });
                     }
-                    (Ok(message), None) if self.message.is_none() => self.message = message,
-                    (Ok(_), None) => return ends(CallEnd::local(Code::Internal, SEVERAL)),
-                    (Err(bad), _) => return ends(CallEnd::of_message(bad, self.deframer.largest)),
                 }
+                (Ok(message), None) if self.message.is_none() => self.message = message,
+                (Ok(_), None) => return Some(CallEnd::local(Code::Internal, SEVERAL)),
+                (Err(bad), _) => return Some(CallEnd::of_message(bad, self.deframer.largest)),
             }
         }
-        let trailers = ready!(body.poll_trailers(task))?;
-        ends(self.conclude(trailers, on_message.is_some()))
+        None
     }
 
-    fn conclude(&mut self, trailers: Option<HeaderMap>, streams: bool) -> CallEnd {
-        let mut trailers = trailers.unwrap_or_default();
-        let status = trailers.get(&header::STATUS).map(|code| Code::from_header(code.as_bytes()));
-        match status {
+    #[inline]
+    fn conclude(&mut self, streams: bool) -> CallEnd {
+        match self.code {
             None => CallEnd::local(Code::Unknown, "the reply had no grpc-status"),
             Some(Code::Ok) if (self.message.is_none() && !streams) || self.deframer.held() > 0 => {
                 CallEnd::local(Code::Internal, "the reply said OK, and was not one whole message")
             }
+            Some(Code::Ok) if self.missing.is_some_and(|len| len != 0) => CallEnd::local(
+                Code::Internal,
+                "the reply said OK, and had another length than its content-length",
+            ),
             Some(code) => {
-                let source = Source::Status(trailers.remove(&header::MESSAGE));
+                // Some servers send an empty one with every reply.
+                let source = Source::Status(self.text.take().filter(|text| !text.is_empty()));
                 CallEnd { code, source, message: self.message.take() }
             }
         }
@@ -176,19 +190,16 @@ impl CallEnd {
     }
 
     #[cold]
-    pub fn of_error(error: &h2::Error) -> Self {
-        if let Some((reason, goaway)) = error.reason().zip(goaway::describe(error)) {
-            return Self {
-                code: Code::Unavailable,
-                source: Source::AboveGoAway(reason, goaway),
-                message: None,
-            };
-        }
-        let (code, source) = match error.reason().filter(|_| error.is_remote()) {
-            Some(Reason::REFUSED_STREAM) => (Code::Unavailable, Source::Refused),
-            Some(reason) => (Code::from_reset(reason), Source::Reset(reason)),
-            None if error.is_io() => (Code::Unavailable, Source::Broken(None)),
-            None => return Self::local(Code::Internal, format!("HTTP/2: {error}")),
+    pub fn of(ending: Ending) -> Self {
+        let (code, source) = match ending {
+            Ending::Complete => (Code::Ok, Source::Status(None)),
+            Ending::Reset(Reason::REFUSED_STREAM) => (Code::Unavailable, Source::Refused),
+            Ending::Reset(reason) => (Code::from_reset(reason), Source::Reset(reason)),
+            Ending::AboveGoAway(reason, goaway) => {
+                (Code::Unavailable, Source::AboveGoAway(reason, goaway))
+            }
+            Ending::Broken(goaway) => (Code::Unavailable, Source::Broken(goaway)),
+            Ending::Fault(fault) => return Self::local(Code::Internal, format!("HTTP/2: {fault}")),
         };
         Self { code, source, message: None }
     }
@@ -212,7 +223,7 @@ impl CallEnd {
     /// The server's `grpc-message`, cut short and fit to print.
     pub fn text(&self) -> String {
         let Source::Status(Some(value)) = &self.source else { return String::new() };
-        stranger::printable(&text::parse(value.as_bytes()))
+        stranger::printable(&text::parse(value))
     }
 }
 
@@ -229,5 +240,32 @@ impl fmt::Display for CallEnd {
             Source::Broken(Some(goaway)) => write!(f, " ({goaway}, and ended the connection)"),
             Source::AboveGoAway(_, finding) | Source::Local(finding) => write!(f, " ({finding})"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_reply_is_not_ok_though_it_says_so() {
+        let code = |length: &[u8], rest: &[Event<'_>]| {
+            let head = [
+                Event::Field(b":status", b"200"),
+                Event::Field(b"content-type", b"application/grpc"),
+                Event::Field(b"content-length", length),
+                Event::FieldsEnd,
+            ];
+            let mut reply = Reply::new(100);
+            let mut events = head.iter().chain(rest).chain([&Event::End(Ending::Complete)]);
+            events.find_map(|event| reply.read(event.clone(), None)).unwrap().code
+        };
+        let mut rest = [Event::Data(&[0; 5]), Event::Field(b"grpc-status", b"0"), Event::FieldsEnd];
+        assert_eq!(code(b"5", &rest), Code::Ok);
+        for length in [&b"4"[..], b"99", b"five"] {
+            assert_eq!(code(length, &rest), Code::Internal);
+        }
+        rest.rotate_left(1);
+        assert_eq!(code(b"5", &rest), Code::Internal);
     }
 }

@@ -1,37 +1,35 @@
 //! One core's calls: starting them, and reading how they ended.
 
 use std::cmp::Reverse;
-use std::task::Waker;
 
 use h2::Reason;
-use http::HeaderValue;
 use ringlab_engine::Nanos;
 
 use super::streaming::{MessageTimes, Progress};
-use super::{CallEnd, CallStats, ClientSession, Reply, Source, Template};
+use super::{CallEnd, CallStats, Reply, Source, Template};
 use crate::connection::{
     Capacity, ClientIo, Loss, ProtocolError, Request, RequestId, RequestResult, Requester,
 };
-use crate::protocol::grpc::wire::{Code, Wakeups, timeout};
+use crate::protocol::grpc::http2::{Event, Field, Indexing, Next, Session};
+use crate::protocol::grpc::wire::{Code, header, timeout};
 
 const MILLISECOND: Nanos = 1_000_000;
 
-/// What is kept at a request's [slot](RequestId::slot).
-struct Slot {
-    waker: Waker,
-    /// While the call is in flight.
-    call: Option<(Request, Reply)>,
-    /// If that streams.
+/// A call in flight. It is kept at its request's [slot](RequestId::slot).
+struct Call {
+    request: Request,
+    stream: u32,
+    reply: Reply,
+    /// If it streams.
     progress: Option<Progress>,
 }
 
 /// One connection of the generator.
 pub struct Connection {
-    session: ClientSession,
+    /// Each stream has the slot of its call.
+    session: Session<usize>,
     /// The calls that started on it, less those that a GOAWAY gave back.
     taken: u64,
-    /// Calls that a GOAWAY has just given back.
-    returned: Vec<(Request, CallEnd)>,
 }
 
 /// One core of a gRPC load generator.
@@ -42,24 +40,23 @@ pub struct GrpcRequester {
     /// They are called in turn.
     templates: Vec<Template>,
     /// The last `grpc-timeout` that went out, and its time.
-    last_timeout: Option<(Nanos, HeaderValue)>,
-    slots: Vec<Slot>,
-    wakeups: Wakeups,
-    woken: Vec<usize>,
+    last_timeout: Option<(Nanos, Field)>,
+    calls: Vec<Option<Call>>,
+    /// Calls that a GOAWAY has just given back.
+    returned: Vec<(Request, CallEnd)>,
 }
 
 impl GrpcRequester {
     pub(super) fn new(templates: Vec<Template>, stats: CallStats, largest_reply: usize) -> Self {
-        let (slots, wakeups, woken) = Default::default();
+        let (last_timeout, calls, returned) = Default::default();
         Self {
             stats,
             times: MessageTimes::new(),
             largest_reply,
             templates,
-            last_timeout: None,
-            slots,
-            wakeups,
-            woken,
+            last_timeout,
+            calls,
+            returned,
         }
     }
 
@@ -70,24 +67,14 @@ impl GrpcRequester {
 
     /// Rounded up to a millisecond, so that most calls have one value and HPACK sends it as a byte.
     #[inline]
-    fn timeout_header(&mut self, time_left: Nanos) -> HeaderValue {
+    fn set_timeout(&mut self, time_left: Nanos) {
         let left = time_left.max(1).next_multiple_of(MILLISECOND).min(self.stats.timeout);
-        self.last_timeout.take_if(|(last, _)| *last != left);
-        self.last_timeout.get_or_insert_with(|| (left, timeout::to_header(left))).1.clone()
-    }
-
-    /// Reads the replies that have news. `h2` wakes only those of the connection that it has just
-    /// polled or dropped.
-    #[inline]
-    fn collect(&mut self, connection: &mut Connection, io: &mut impl ClientIo) {
-        let mut woken = std::mem::take(&mut self.woken);
-        self.wakeups.take(&mut woken);
-        for &slot in &woken {
-            self.read(slot, connection, io);
-        }
-        self.woken = woken;
-        if !connection.returned.is_empty() {
-            self.resend(connection, io);
+        if self.last_timeout.as_ref().is_none_or(|(last, _)| *last != left) {
+            let indexing =
+                if left == self.stats.timeout { Indexing::Wanted } else { Indexing::Pointless };
+            let value = timeout::to_header(left);
+            self.last_timeout =
+                Some((left, Field::new(header::TIMEOUT.as_str(), value.as_bytes(), indexing)));
         }
     }
 
@@ -95,8 +82,9 @@ impl GrpcRequester {
     /// other use gives back, and not for the first time, is refused: the server takes no calls.
     #[cold]
     fn resend(&mut self, connection: &mut Connection, io: &mut impl ClientIo) {
-        connection.returned.sort_unstable_by_key(|(request, _)| Reverse(request.id.serial()));
-        for (request, end) in connection.returned.drain(..) {
+        connection.taken -= self.returned.len() as u64;
+        self.returned.sort_unstable_by_key(|(request, _)| Reverse(request.id.serial()));
+        for (request, end) in std::mem::take(&mut self.returned) {
             if connection.taken == 0 && request.is_resent {
                 self.end(request.id, end, io);
             } else {
@@ -106,44 +94,37 @@ impl GrpcRequester {
     }
 
     #[inline]
-    fn read(&mut self, slot: usize, connection: &mut Connection, io: &mut impl ClientIo) {
-        let Slot { waker, call, progress } = &mut self.slots[slot];
-        let Some((request, reply)) = call else { return };
+    fn on_event(&mut self, slot: usize, event: Event<'_>, io: &mut impl ClientIo) -> Next {
+        let Call { request, reply, progress, .. } =
+            self.calls[slot].as_mut().expect("it has a stream");
+        let mut earned = 0;
         let end = match progress {
-            None => reply.read(waker),
+            None => reply.read(event, None),
             Some(progress) => {
-                let message =
-                    &self.templates[request.id.serial() as usize % self.templates.len()].body;
-                progress.send(&mut reply.request, message);
-                reply.read_stream(
-                    waker,
-                    Some(&mut |stream| {
-                        let goes_on = progress.receive(&mut self.times, io);
-                        progress.send(stream, message);
-                        goes_on
-                    }),
-                )
+                let mut on_message = || {
+                    earned += progress.earned();
+                    progress.receive(&mut self.times, io)
+                };
+                reply.read(event, Some(&mut on_message))
             }
         };
-        let (request, Some(mut end)) = (*request, end) else { return };
-        *call = None;
+        let Some(mut end) = end else { return Next::Send(earned) };
+        let request = *request;
         if let Some(finding) =
             progress.filter(|_| end.code == Code::Ok).and_then(|own| own.shortfall())
         {
             end = CallEnd::local(Code::OutOfRange, finding);
         }
-        match &mut end.source {
-            Source::AboveGoAway(reason, goaway) => {
-                if *reason != Reason::NO_ERROR {
-                    io.note_error(|| goaway.clone());
-                }
-                connection.taken -= 1;
-                return connection.returned.push((request, end));
+        self.calls[slot] = None;
+        if let Source::AboveGoAway(reason, goaway) = &end.source {
+            if *reason != Reason::NO_ERROR {
+                io.note_error(|| goaway.clone());
             }
-            Source::Broken(goaway) => goaway.clone_from(&connection.session.goaway),
-            _ => {}
+            self.returned.push((request, end));
+        } else {
+            self.end(request.id, end, io);
         }
-        self.end(request.id, end, io);
+        Next::Done
     }
 
     #[inline]
@@ -168,44 +149,31 @@ impl Requester for GrpcRequester {
     type Connection = Connection;
 
     fn connect(&mut self) -> Connection {
-        Connection { session: ClientSession::new(), taken: 0, returned: Vec::new() }
+        Connection { session: Session::new(), taken: 0 }
     }
 
     #[inline]
-    fn capacity(&mut self, connection: &mut Connection, in_flight: usize) -> Capacity {
-        connection.session.capacity(in_flight)
+    fn capacity(&mut self, connection: &mut Connection, _: usize) -> Capacity {
+        connection.session.capacity()
     }
 
     #[inline]
     fn start(&mut self, connection: &mut Connection, request: Request, io: &mut impl ClientIo) {
         let slot = request.id.slot();
-        while self.slots.len() <= slot {
-            self.slots.push(Slot {
-                waker: self.wakeups.waker(self.slots.len()),
-                call: None,
-                progress: None,
-            });
+        if self.calls.len() <= slot {
+            self.calls.resize_with(slot + 1, || None);
         }
         connection.taken += 1;
-        let timeout = self.timeout_header(request.time_left);
-        let template = self.template(request.id);
-        let (head, session) = (template.head(Some(timeout)), &mut connection.session);
+        self.set_timeout(request.time_left);
+        let (template, timeout) = (self.template(request.id), self.last_timeout.as_ref());
         let progress = template.streaming.map(|streaming| {
             let deadline = io.now() + request.time_left;
             Progress::new(streaming, [deadline.saturating_sub(self.stats.timeout), deadline], io)
         });
-        match if progress.is_some() {
-            session.open(head)
-        } else {
-            session.send(head, template.body.clone())
-        } {
-            Ok(sent) => {
-                self.slots[slot].call = Some((request, Reply::new(sent).up_to(self.largest_reply)));
-                self.slots[slot].progress = progress;
-                self.read(slot, connection, io);
-            }
-            Err(error) => self.end(request.id, CallEnd::of_error(&error), io),
-        }
+        let fields = template.fields(timeout.map(|(_, field)| field));
+        let stream = connection.session.open(fields, template.body(), slot);
+        self.calls[slot] =
+            Some(Call { request, stream, reply: Reply::new(self.largest_reply), progress });
     }
 
     #[inline]
@@ -215,7 +183,11 @@ impl Requester for GrpcRequester {
         bytes: &[u8],
         io: &mut impl ClientIo,
     ) -> Result<usize, ProtocolError> {
-        let taken = connection.session.feed(bytes).map_err(|sign| {
+        // Taking no bytes must mean that the sink is full.
+        self.flush(connection, io)?;
+        let taken =
+            connection.session.feed(bytes, &mut |slot, event| self.on_event(*slot, event, io));
+        let taken = taken.map_err(|sign| {
             self.stats.handshake_error = Some(sign.clone());
             if self.stats.is_greeted {
                 ProtocolError::Closed(sign)
@@ -224,6 +196,9 @@ impl Requester for GrpcRequester {
             }
         })?;
         self.stats.is_greeted |= connection.session.is_greeted();
+        if !self.returned.is_empty() {
+            self.resend(connection, io);
+        }
         self.flush(connection, io).map(|()| taken)
     }
 
@@ -233,33 +208,22 @@ impl Requester for GrpcRequester {
         connection: &mut Connection,
         io: &mut impl ClientIo,
     ) -> Result<(), ProtocolError> {
-        connection.session.drive(io).map_err(ProtocolError::Closed)?;
-        self.collect(connection, io);
-        if self.templates.first().is_some_and(|own| own.streaming.is_some()) {
-            // Reading has sent the next messages, and opened windows.
-            connection.session.drive(io).map_err(ProtocolError::Closed)?;
-            self.collect(connection, io);
-        }
-        Ok(())
+        connection.session.flush(io).map_err(ProtocolError::Closed)
     }
 
-    fn cancel(&mut self, _: &mut Connection, id: RequestId) -> bool {
-        if let Some((_, reply)) = self.slots[id.slot()].call.take() {
-            reply.cancel();
-            if let Some(progress) = &self.slots[id.slot()].progress {
-                progress.time_out(&mut self.times);
-            }
+    fn cancel(&mut self, connection: &mut Connection, id: RequestId) -> bool {
+        if let Some(call) = self.calls[id.slot()].take() {
+            connection.session.cancel(call.stream);
+            call.progress.iter().for_each(|progress| progress.time_out(&mut self.times));
         }
         true
     }
 
-    /// Its calls fail, unless their replies had come.
     fn on_lost(&mut self, mut connection: Connection, loss: Loss<'_>, io: &mut impl ClientIo) {
         if !connection.session.is_greeted() {
             self.stats.handshake_error.get_or_insert_with(|| loss.cause.to_owned());
         }
-        connection.session.hang_up();
-        self.collect(&mut connection, io);
+        connection.session.hang_up(&mut |slot, event| self.on_event(*slot, event, io));
     }
 
     fn on_unanswered(&mut self, latency: Nanos) {

@@ -1,7 +1,5 @@
 //! Calls with several messages one way or both, and the times of those that come back.
 
-use bytes::Bytes;
-use h2::SendStream;
 use ringlab_engine::histogram::{self, Histogram};
 use ringlab_engine::metric::{Better, Merge, Metric, Unit};
 use ringlab_engine::{Nanos, Outcome, Report, WarningKind};
@@ -53,7 +51,6 @@ pub(crate) struct Streaming {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Progress {
     streaming: Streaming,
-    sent: u64,
     received: u64,
     /// When it was due, and then when its last message came.
     last: Nanos,
@@ -65,7 +62,6 @@ impl Progress {
     pub fn new(streaming: Streaming, [due, deadline]: [Nanos; 2], clock: &impl Clock) -> Self {
         Self {
             streaming,
-            sent: 0,
             received: 0,
             last: due,
             deadline,
@@ -73,16 +69,9 @@ impl Progress {
         }
     }
 
-    /// Sends the messages that may go now.
-    pub fn send(&mut self, stream: &mut SendStream<Bytes>, message: &Bytes) {
-        let Streaming { messages, in_lockstep, .. } = self.streaming;
-        while self.sent < if in_lockstep { messages.min(self.received + 1) } else { messages } {
-            self.sent += 1;
-            // A server may end a call before it has all, and its reply then says how.
-            if stream.send_data(message.clone(), self.sent == messages).is_err() {
-                self.sent = messages;
-            }
-        }
+    /// How many more of its own messages may go, for each of the server's.
+    pub fn earned(&self) -> u64 {
+        self.streaming.in_lockstep.into()
     }
 
     /// Enters a message of the server's, and says whether the call goes on.

@@ -13,7 +13,7 @@ pub(crate) static APPLICATION: HeaderName = HeaderName::from_static("application
 pub(crate) static GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
 
 /// Whether a content type is gRPC's, which `application/grpc-web` is not.
-pub(crate) fn is_grpc(content_type: &HeaderValue) -> bool {
-    let rest = content_type.as_bytes().strip_prefix(GRPC.as_bytes());
+pub(crate) fn is_grpc(content_type: &[u8]) -> bool {
+    let rest = content_type.strip_prefix(GRPC.as_bytes());
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }

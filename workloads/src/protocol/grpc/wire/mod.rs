@@ -1,6 +1,6 @@
 //! gRPC over HTTP/2, as both the server and the generator speak it.
 //!
-//! `h2` runs with no runtime. It reads and writes a [`Pipe`], and moves bytes only while its
+//! The server's `h2` runs with no runtime. It reads and writes a [`Pipe`], and moves bytes only while its
 //! connection is polled. [`Wakeups`] tells which of its streams then have news.
 
 mod framing;

@@ -1,68 +1,58 @@
 //! One call of the scenario, on a connection of its own.
 
-use std::task::Waker;
-
 use ringlab_engine::Result;
 
-use crate::connection::Capacity;
-use crate::protocol::grpc::client::{CallEnd, ClientSession, Reply, Template};
+use crate::protocol::grpc::client::{CallEnd, SingleCall};
+use crate::protocol::grpc::http2::{Event, Next, Session};
 use crate::protocol::grpc::wire::Code;
 use crate::ray::proxy::greeting;
 
 /// How Ray's text begins, in all its modes.
 pub(super) const BACKPRESSURE: &str = "Request dropped due to backpressure";
 
-enum State {
-    Idle,
-    Due,
-    Sent(Box<Reply>),
-    Ended(CallEnd),
-}
-
 pub(super) struct ScriptedCall {
-    template: Template,
-    state: State,
+    call: SingleCall,
+    is_offered: bool,
 }
 
 impl ScriptedCall {
     pub fn new(name: &str, num: usize) -> Result<Self> {
         let template = greeting(name, num as i64).template("http://localhost")?;
-        Ok(Self { template, state: State::Idle })
+        Ok(Self { call: SingleCall::new(template), is_offered: false })
     }
 
     /// Makes the call as soon as its session has room.
     pub fn make(&mut self) {
-        self.state = State::Due;
+        self.is_offered = true;
     }
 
-    /// Sends or reads, whichever is due.
-    pub fn advance(&mut self, session: &mut ClientSession) {
-        if matches!(self.state, State::Due) && session.capacity(0) != Capacity::Later {
-            self.state = match session.send(self.template.head(None), self.template.body.clone()) {
-                Ok(sent) => State::Sent(Box::new(Reply::new(sent))),
-                Err(error) => State::Ended(CallEnd::of_error(&error)),
-            };
+    /// Sends it, if that is due.
+    pub fn advance(&mut self, session: &mut Session<()>) {
+        if self.is_offered {
+            self.call.send(session);
         }
-        if let State::Sent(reply) = &mut self.state
-            && let Some(end) = reply.read(Waker::noop())
+    }
+
+    pub fn on_event(&mut self, event: Event<'_>) -> Next {
+        let next = self.call.on_event(event);
+        if self.is_ok() && self.end().is_some_and(|end| end.message != self.call.template.expected)
         {
-            let is_wrong = end.code == Code::Ok && end.message != self.template.expected;
-            let wrong =
-                || CallEnd::local(Code::Internal, "it said OK, with another call's greeting");
-            self.state = State::Ended(if is_wrong { wrong() } else { end });
+            self.call.end =
+                Some(CallEnd::local(Code::Internal, "it said OK, with another call's greeting"));
         }
+        next
     }
 
     pub fn is_offered(&self) -> bool {
-        !matches!(self.state, State::Idle)
+        self.is_offered
     }
 
     pub fn is_sent(&self) -> bool {
-        matches!(self.state, State::Sent(_) | State::Ended(_))
+        self.call.is_sent()
     }
 
     pub fn end(&self) -> Option<&CallEnd> {
-        if let State::Ended(end) = &self.state { Some(end) } else { None }
+        self.call.end.as_ref()
     }
 
     pub fn is_ok(&self) -> bool {

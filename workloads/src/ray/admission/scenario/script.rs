@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::io;
 use std::ops::Range;
-use std::task::Poll;
 
 use ringlab_engine::{Nanos, Phase, Report, Result, StreamId, Worker};
 
@@ -13,7 +12,8 @@ use super::steps::{Finding, Observation, Substep, Tally};
 use super::{CallCounts, STEPS};
 use crate::client::{Cx, stats};
 use crate::connection::Output;
-use crate::protocol::grpc::client::{ClientSession, metrics};
+use crate::protocol::grpc::client::metrics;
+use crate::protocol::grpc::http2::{Event, Next, Session};
 use crate::protocol::grpc::wire::Code;
 use crate::ray::endpoints::Occupancy;
 
@@ -28,7 +28,7 @@ pub struct Script {
     counts: CallCounts,
     timeout: Nanos,
     /// At each stream's index: those of the calls, and last the one for control requests.
-    sessions: Vec<ClientSession>,
+    sessions: Vec<Session<()>>,
     outputs: Vec<Output>,
     /// The first calls, and then the burst.
     calls: Vec<ScriptedCall>,
@@ -49,7 +49,7 @@ impl Script {
         Ok(Self {
             counts,
             timeout,
-            sessions: streams.iter().map(|_| ClientSession::new()).collect(),
+            sessions: streams.iter().map(|_| Session::new()).collect(),
             outputs: streams.iter().copied().map(Output::new).collect(),
             calls: first.chain(burst).collect::<Result<_>>()?,
             substep: None,
@@ -63,18 +63,31 @@ impl Script {
 
     /// Moves a session's bytes, and lets its call or control go on.
     fn drive(&mut self, index: usize, cx: &mut Cx) {
-        // A session that has ended shows in what was under way on it, or is sent next.
-        drop(self.sessions[index].drive(&mut self.outputs[index].sink(Phase::Measure, cx)));
         if let Some(call) = self.calls.get_mut(index) {
             call.advance(&mut self.sessions[index]);
         } else if let Some(control) = &mut self.control
-            && let Poll::Ready(answer) = control.advance(&mut self.sessions[index])
+            && let Some(answer) = control.advance(&mut self.sessions[index])
         {
             let command = control.command;
             self.control = None;
             self.error = self.on_answer(command, answer, cx.now()).err().or(self.error.take());
         }
-        drop(self.sessions[index].drive(&mut self.outputs[index].sink(Phase::Measure, cx)));
+        // A session that has ended shows in what was under way on it, or is sent next.
+        drop(self.sessions[index].flush(&mut self.outputs[index].sink(Phase::Measure, cx)));
+    }
+
+    /// A session, and what takes the events of its one stream.
+    fn parts(
+        &mut self,
+        index: usize,
+    ) -> (&mut Session<()>, impl FnMut(&mut (), Event<'_>) -> Next) {
+        let (mut call, control) = (self.calls.get_mut(index), &mut self.control);
+        let on_event = move |(): &mut (), event: Event<'_>| match (&mut call, &mut *control) {
+            (Some(call), _) => call.on_event(event),
+            (None, Some(control)) => control.on_event(event),
+            (None, None) => Next::Done,
+        };
+        (&mut self.sessions[index], on_event)
     }
 
     fn on_answer(
@@ -178,7 +191,11 @@ impl Worker for Script {
     type Mail = Infallible;
 
     fn on_stream_data(&mut self, stream: StreamId, bytes: &[u8], cx: &mut Cx) -> usize {
-        let taken = self.sessions[stream.index()].feed(bytes).unwrap_or_else(|other_protocol| {
+        let fed = {
+            let (session, mut on_event) = self.parts(stream.index());
+            session.feed(bytes, &mut on_event)
+        };
+        let taken = fed.unwrap_or_else(|other_protocol| {
             self.error = Some(other_protocol);
             bytes.len()
         });
@@ -193,7 +210,10 @@ impl Worker for Script {
     }
 
     fn on_stream_end(&mut self, stream: StreamId, cx: &mut Cx) {
-        self.sessions[stream.index()].hang_up();
+        {
+            let (session, mut on_event) = self.parts(stream.index());
+            session.hang_up(&mut on_event);
+        }
         self.drive(stream.index(), cx);
     }
 
