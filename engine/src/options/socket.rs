@@ -53,7 +53,7 @@ pub const READ_SIZE: Param = or_auto(
 );
 
 /// In place of the workload's [`stream_buffer`](crate::Limits::stream_buffer).
-pub(crate) const WRITE_BUFFER: Param = or_auto(
+pub const WRITE_BUFFER: Param = or_auto(
     "write_buffer",
     Kind::Size(4 << 10, 16 << 20),
     "Each stream's send buffer in user space, and so the most in one send; auto follows the workload",

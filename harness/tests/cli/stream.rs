@@ -128,5 +128,8 @@ fn an_option_on_the_wrong_side_and_a_rate_without_its_unit_are_named() {
         "--congestion is set on the side that only receives; use --client-congestion",
     );
     assert_warns(&record, "--client-socket-buffer is set on the side that only sends");
+    let record = stream("--backend epoll --client-read-size 4k --client-write-buffer 4k").unwrap();
+    assert_warns(&record, "--client-read-size is set on the side that only sends");
+    assert_warns(&record, "--client-write-buffer bounds no send here");
     Lab::new().run("run stream --rate 1G").exits(2).says("says bits or bytes");
 }

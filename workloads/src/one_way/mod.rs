@@ -2,7 +2,9 @@
 
 pub(crate) mod words;
 
-use ringlab_engine::options::socket::{OF_CLIENT, OF_SERVER, READ_SIZE, SOCKET_BUFFER, SOCKOPT};
+use ringlab_engine::options::socket::{
+    OF_CLIENT, OF_SERVER, READ_SIZE, SOCKET_BUFFER, SOCKOPT, WRITE_BUFFER,
+};
 use ringlab_engine::param::Params;
 use ringlab_engine::{Nanos, Outcome, Report, Role, WarningKind};
 
@@ -31,7 +33,7 @@ pub(crate) fn warn_of_wrong_side(point: &Params, sender: Role, report: &mut Repo
             (of_server, of_client)
         };
         let is_only_wrong = point.get(wrong.name).is_some() && point.get(right.name).is_none();
-        if is_only_wrong && of_server.name != SOCKOPT.name {
+        if is_only_wrong && ![SOCKOPT.name, WRITE_BUFFER.name].contains(&of_server.name) {
             let (wrong, right) = (wrong.flag(), right.flag());
             let does = if is_of_sender { "receives" } else { "sends" };
             let message = format!("--{wrong} is set on the side that only {does}; use --{right}");

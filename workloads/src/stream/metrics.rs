@@ -3,6 +3,7 @@
 use ringlab_engine::metric::{
     BOTH_CPU, Better, CLIENT_CPU, CPU_PER_OP, ELAPSED, Merge, Metric, TCP_RTT, TCP_WINDOW, Unit,
 };
+use ringlab_engine::options::socket::{CLIENT_WRITE_BUFFER, WRITE_BUFFER};
 use ringlab_engine::param::Params;
 use ringlab_engine::{ANSWERED, Outcome, Report, Role, WarningKind};
 
@@ -115,6 +116,15 @@ pub(super) fn conclude(point: &Params, least: f64, report: &mut Report) {
             WarningKind::ServerOverloaded,
             format!("overloaded: only {:.0}% of --rate arrived; lower it", 100.0 * bytes / due),
         );
+    }
+    for option in
+        [WRITE_BUFFER, CLIENT_WRITE_BUFFER].iter().filter(|own| point.number(own).is_some())
+    {
+        let flag = option.flag();
+        let message = format!(
+            "--{flag} bounds no send here, as a stream is sent with no buffer; use --write-size"
+        );
+        report.warn_as(WarningKind::OptionIneffective, message);
     }
     if let &[direction] = settings.directions {
         let sender = if direction == Direction::ToServer { Role::Client } else { Role::Server };
