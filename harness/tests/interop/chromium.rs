@@ -69,7 +69,7 @@ fn a_file_of_many_variants() {
     finish(
         lab.command("run")
             .arg(file)
-            .args("--duration 10ms --warmup 0 --repeat 3 --oversubscribe --out run".split(' '))
+            .args("--receives 300 --repeat 3 --oversubscribe --out run".split(' '))
             .args(["--experiment", "one at a time"]),
     )
     .exits(0);
